@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <lamellar/pe.hpp>
+
+#include "lib/support/heap.hpp"
+
+namespace lamellar::detail {
+
+using Bytes = std::span<const std::byte>;
+
+/// The most that a command carries besides its header.
+inline constexpr std::size_t max_command_payload = 4096;
+
+/// The most that a segment's key may take.
+inline constexpr std::size_t max_key_size = 1024;
+
+/// A heap block that other PEs can read and write while this object lives.
+class Segment {
+ public:
+  Segment(std::byte* data, std::string key) : data_(data), key_(std::move(key)) {}
+  Segment(const Segment&) = delete;
+  Segment& operator=(const Segment&) = delete;
+  virtual ~Segment() = default;
+
+  [[nodiscard]] std::byte* data() const noexcept { return data_; }
+
+  /// All that a peer needs to reach the segment.
+  [[nodiscard]] std::string_view key() const noexcept { return key_; }
+
+ private:
+  std::byte* data_;
+  std::string key_;
+};
+
+class Completion {
+ public:
+  /// The bytes are in place, and for a put visible at the target. It may be called before the put
+  /// or get returns, and must not call the lamella.
+  virtual void on_complete() noexcept = 0;
+
+ protected:
+  ~Completion() = default;
+};
+
+/// A one-sided copy between a segment of this PE and one of a peer.
+struct Transfer {
+  enum class Direction : std::uint8_t { get, put };
+
+  Direction direction = Direction::get;
+  Pe pe = 0;
+  std::string_view remote_key;
+  std::uint64_t remote_offset = 0;
+  const Segment* local = nullptr;
+  std::uint64_t local_offset = 0;
+  std::uint64_t size = 0;
+};
+
+class CommandSink {
+ public:
+  /// The payload is valid only during the call, which must not call the lamella.
+  virtual void on_command(Pe source, std::uint64_t header, Bytes payload) = 0;
+
+ protected:
+  ~CommandSink() = default;
+};
+
+/// A network. Nothing is ordered, and nothing blocks: a call that gives false has done nothing
+/// and should be repeated after a poll. A failure throws Error.
+///
+/// The caller serialises all calls but `may_have_work`. To sleep, it calls `arm`, waits for its
+/// own doorbell and for `descriptor()`, and calls `disarm`.
+class Lamella {
+ public:
+  enum class Rest : std::uint8_t {
+    none,   ///< Something has arrived: poll again.
+    brief,  ///< Nothing will signal the next event: sleep a millisecond at most.
+    sound,  ///< The doorbell or the descriptor will.
+  };
+
+  Lamella() = default;
+  Lamella(const Lamella&) = delete;
+  Lamella& operator=(const Lamella&) = delete;
+  virtual ~Lamella() = default;
+
+  virtual std::unique_ptr<Segment> expose(const HeapBlock& block) = 0;
+
+  /// This process's address of a peer's segment, or null if only transfers can reach it.
+  virtual std::byte* map(Pe pe, std::string_view key) = 0;
+
+  [[nodiscard]] virtual bool transfer(const Transfer& transfer, Completion& completion) = 0;
+
+  /// Sends a command. The payload has been copied when this returns.
+  [[nodiscard]] virtual bool send(Pe pe, std::uint64_t header, Bytes payload) = 0;
+
+  /// Delivers commands and completions. False when there were none.
+  virtual bool poll(CommandSink& sink) = 0;
+
+  /// False only if a poll would find nothing. Any thread may ask at any time.
+  [[nodiscard]] virtual bool may_have_work() const noexcept = 0;
+
+  virtual Rest arm() = 0;
+  virtual void disarm() noexcept = 0;
+
+  /// -1 where the doorbell is enough.
+  [[nodiscard]] virtual int descriptor() const noexcept { return -1; }
+};
+
+}  // namespace lamellar::detail

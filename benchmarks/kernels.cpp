@@ -1,0 +1,165 @@
+// The kernels that `compare` sets against the MPI yardstick. Each checks its result, and prints
+// "name value unit". Rates are per PE. Arguments name the kernels to run; none runs all.
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <functional>
+#include <map>
+#include <random>
+#include <string>
+#include <vector>
+
+#include <lamellar/lamellar.hpp>
+
+namespace {
+
+using lamellar::Distribution;
+using lamellar::World;
+using Table = lamellar::AtomicArray<std::uint64_t>;
+
+constexpr std::size_t runs = 6;  // the first is a warm-up
+constexpr std::size_t updates = 10'000'000;
+constexpr std::size_t latency_steps = 50'000;
+
+struct Result {
+  double value;
+  const char* unit;
+};
+
+void require(bool holds) {
+  if (!holds) throw lamellar::Error("a kernel gave a wrong result");
+}
+
+/// The median of the runs, barrier to barrier, as the yardstick takes it.
+double seconds(const World& world, const std::function<void()>& run) {
+  std::array<std::chrono::duration<double>, runs> times{};
+  for (auto& time : times) {
+    world.barrier();
+    const auto start = std::chrono::steady_clock::now();
+    run();
+    world.barrier();
+    time = std::chrono::steady_clock::now() - start;
+  }
+  std::sort(times.begin() + 1, times.end());
+  return times[runs / 2].count();
+}
+
+Result rate(const World& world, std::size_t count, const std::function<void()>& run) {
+  return {static_cast<double>(count) / seconds(world, run) / 1e6, "M/s"};
+}
+
+Result latency(const World& world, const std::function<void()>& step) {
+  const double time = seconds(world, [&] {
+    for (std::size_t i = 0; i < latency_steps; ++i) step();
+  });
+  return {time / latency_steps * 1e6, "us"};
+}
+
+lamellar::Pe next_pe(const World& world) { return (world.my_pe() + 1) % world.num_pes(); }
+
+std::vector<std::uint64_t> random_indices(const World& world, std::uint64_t bound) {
+  std::mt19937_64 random(world.my_pe() + 1);
+  std::vector<std::uint64_t> indices(updates);
+  for (std::uint64_t& index : indices) index = random() % bound;
+  return indices;
+}
+
+Result histogram(const World& world, std::size_t per_pe, Distribution distribution) {
+  const Table table(world, per_pe * world.num_pes(), distribution);
+  const auto indices = random_indices(world, table.size());
+  const Result result = rate(world, updates, [&] { table.batch_add(indices, 1).get(); });
+  require(table.sum().get() == runs * updates * world.num_pes());
+  return result;
+}
+
+Result index_gather(const World& world, std::size_t per_pe, Distribution distribution) {
+  const Table table(world, per_pe * world.num_pes(), distribution);
+  const auto local = table.local_data();
+  for (std::size_t i = 0; i < local.size(); ++i) local[i].store(3 * table.global_index(i));
+  const auto indices = random_indices(world, table.size());
+  std::vector<std::uint64_t> values(updates);
+  const Result result = rate(world, updates, [&] { table.batch_load_into(indices, values).get(); });
+  require(
+      std::ranges::equal(values, indices, {}, {}, [](std::uint64_t index) { return 3 * index; }));
+  return result;
+}
+
+std::atomic<std::uint64_t> posted{0};
+
+Result post(const World& world) {
+  const lamellar::Pe peer = next_pe(world);
+  const Result result = rate(world, updates, [&] {
+    for (std::uint64_t i = 0; i < updates; ++i) {
+      world.post(
+          peer, [](std::uint64_t value) { posted.fetch_add(value, std::memory_order_relaxed); }, i);
+    }
+    world.wait_all();
+  });
+  require(posted == runs * (updates * (updates - 1) / 2));
+  return result;
+}
+
+Result round_trip(const World& world) {
+  std::uint64_t word = 0;
+  const Result result = latency(world, [&] {
+    if (world.my_pe() != 0) return;
+    word =
+        world.exec_am_pe(next_pe(world), [](std::uint64_t value) { return value + 1; }, word).get();
+  });
+  require(world.my_pe() != 0 || word == runs * latency_steps);
+  return result;
+}
+
+Result barrier(const World& world) {
+  return latency(world, [&] { world.barrier(); });
+}
+
+Result all_reduce(const World& world) {
+  double sum = 0;
+  const Result result = latency(world, [&] { sum = world.all_reduce(1.0, lamellar::op::sum); });
+  require(sum == static_cast<double>(world.num_pes()));
+  return result;
+}
+
+using Kernels = std::map<std::string, std::function<Result(const World&)>>;
+
+Kernels all_kernels() {
+  Kernels kernels{{"post", post},
+                  {"round_trip", round_trip},
+                  {"barrier", barrier},
+                  {"all_reduce_8", all_reduce}};
+  const std::map<std::string, std::size_t> sizes{{"_1k", 1000}, {"_1m", 1'000'000}};
+  const std::map<std::string, Distribution> layouts{{"", Distribution::cyclic},
+                                                    {"_block", Distribution::block}};
+  for (const auto& size : sizes) {
+    for (const auto& layout : layouts) {
+      const std::string suffix = size.first + layout.first;
+      kernels["histogram" + suffix] = [=](const World& world) {
+        return histogram(world, size.second, layout.second);
+      };
+      kernels["index_gather" + suffix] = [=](const World& world) {
+        return index_gather(world, size.second, layout.second);
+      };
+    }
+  }
+  return kernels;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const World world;
+  const Kernels kernels = all_kernels();
+  std::vector<std::string> names(argv + 1, argv + argc);
+  if (names.empty()) {
+    for (const auto& kernel : kernels) names.push_back(kernel.first);
+  }
+  for (const std::string& name : names) {
+    if (!kernels.contains(name)) throw lamellar::Error("there is no kernel called " + name);
+    const Result result = kernels.at(name)(world);
+    if (world.my_pe() == 0) std::printf("%s %.4g %s\n", name.c_str(), result.value, result.unit);
+  }
+}

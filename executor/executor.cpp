@@ -1,0 +1,148 @@
+#include "executor/executor.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include <lamellar/error.hpp>
+
+namespace lamellar::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto tick_interval = 1ms;
+constexpr auto doze_interval = 50ms;
+constexpr unsigned idle_ticks_before_dozing = 20;
+
+}  // namespace
+
+Executor::Executor(const Options& options) : options_(options), tasks_(options.workers + 1) {
+  for (std::size_t index = 0; index <= options.workers; ++index) {
+    workers_.emplace_back(*this, index);
+  }
+}
+
+void Executor::start(Poller& poller) {
+  poller_ = &poller;
+  workers_.front().attach();
+  try {
+    for (std::size_t index = 1; index < workers_.size(); ++index) {
+      threads_.emplace_back([this, index] { run_thread(workers_[index]); });
+    }
+  } catch (const std::system_error& error) {
+    stop();
+    throw Error(fmt::format("cannot start {} threads ({}); lower LAMELLAR_THREADS",
+                            workers_.size() - 1, error.what()));
+  }
+}
+
+void Executor::stop() {
+  if (poller_ == nullptr) return;
+  {
+    const std::lock_guard lock(stop_guard_);
+    stopping_ = true;
+    wake_all(std::exchange(stop_waiters_, {}));
+  }
+  for (std::thread& thread : threads_) thread.join();
+  workers_.front().detach();
+  poller_ = nullptr;
+}
+
+void Executor::spawn(Task& task) {
+  const Worker* worker = Worker::current();
+  if (worker != nullptr && &worker->executor() == this) {
+    tasks_.push(worker->index(), task);
+  } else {
+    tasks_.push_from_outside(task);
+  }
+  if (!wake_one()) rouse_standby();
+}
+
+bool Executor::wake_one() noexcept {
+  if (sleepers_.load() == 0) return false;
+  // From the last, so that `main` is the least likely to be caught in a long task.
+  return std::any_of(workers_.rbegin() + 1, workers_.rend(),
+                     [](Worker& worker) { return worker.wake(); });
+}
+
+void Executor::run_thread(Worker& worker) {
+  const bool is_standby = &worker == &standby();
+  const std::string name = is_standby ? "lam-standby" : fmt::format("lam-work-{}", worker.index());
+  pthread_setname_np(pthread_self(), name.c_str());
+  worker.attach();
+  Waiter stop;
+  {
+    const std::lock_guard lock(stop_guard_);
+    if (stopping_) {
+      stop.wake();
+    } else {
+      stop_waiters_.push_back(stop);
+    }
+  }
+  if (is_standby) {
+    run_standby(stop);
+  } else {
+    stop.wait();
+  }
+  worker.detach();
+}
+
+std::uint64_t Executor::worker_polls() const noexcept {
+  std::uint64_t polls = 0;
+  for (std::size_t index = 0; index < options_.workers; ++index) polls += workers_[index].polls();
+  return polls;
+}
+
+bool Executor::a_worker_runs_a_task() const noexcept {
+  return std::any_of(workers_.begin(), workers_.end() - 1,
+                     [](const Worker& worker) { return worker.fiber() != nullptr; });
+}
+
+// The standby usually shares a CPU with a worker, so it never spins, and it serves only from the
+// tick that finds no worker polling or listening until one polls again.
+void Executor::run_standby(Waiter& stop) {
+  Worker& self = standby();
+  std::uint64_t polls_seen = worker_polls();
+  bool serving = false;
+  unsigned idle_ticks = 0;
+  Deadline next_tick = Clock::now() + tick_interval;
+
+  while (!stop.woken()) {
+    const std::uint64_t polls = worker_polls();
+    if (polls != polls_seen) serving = false;
+    if (const Deadline now = Clock::now(); now >= next_tick) {
+      const bool unpolled = polls == std::exchange(polls_seen, polls);
+      serving = unpolled && !listening_.load() && !wake_one();
+      const bool busy = poller_->tick() || !unpolled || !tasks_.empty();
+      idle_ticks = busy ? 0 : idle_ticks + 1;
+      next_tick = now + tick_interval;
+    }
+
+    // A long task would keep it from serving, so it leaves tasks to workers that are running some.
+    const auto tasks = serving && !a_worker_runs_a_task() ? Worker::Tasks::any : Worker::Tasks::own;
+    const bool resumed = self.resume_ready();
+    const bool polled = serving && self.poll();
+    if (self.start_task(tasks) || resumed || polled) {
+      idle_ticks = 0;
+      continue;
+    }
+
+    poller_->flush(self);
+    const bool doze = idle_ticks >= idle_ticks_before_dozing;
+    dozing_.store(doze);
+    self.sleep(stop, doze ? next_tick + doze_interval : next_tick, tasks, serving);
+    if (doze && !dozing_.exchange(false)) {
+      idle_ticks = 0;
+      next_tick = Clock::now() + tick_interval;
+    }
+  }
+}
+
+}  // namespace lamellar::detail

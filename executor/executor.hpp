@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <deque>
+#include <thread>
+#include <vector>
+
+#include <lamellar/sync.hpp>
+
+#include "executor/poller.hpp"
+#include "executor/task_queue.hpp"
+#include "executor/worker.hpp"
+
+namespace lamellar::detail {
+
+/// One PE's threads. The thread that starts it is worker 0, and schedules only while it waits.
+/// One more thread, the standby, keeps the PE responsive while its workers are in user code.
+class Executor {
+ public:
+  struct Options {
+    std::size_t workers = 1;
+    std::size_t stack_size = 0;
+    bool oversubscribed = false;  ///< There are more workers than CPUs, so spinning only harms.
+  };
+
+  explicit Executor(const Options& options);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  ~Executor() { stop(); }
+
+  void start(Poller& poller);
+
+  /// From the thread that started it, once every task has finished.
+  void stop();
+
+  void spawn(Task& task);
+
+  /// Wakes a sleeping worker for work that any of them could do. False when none sleeps.
+  bool wake_one() noexcept;
+
+  /// There is new work for the standby to watch over, so it must not doze.
+  void rouse_standby() noexcept {
+    if (dozing_.load(std::memory_order_relaxed) && dozing_.exchange(false)) standby().wake();
+  }
+
+  [[nodiscard]] const Options& options() const noexcept { return options_; }
+
+  /// The workers and the standby, whose index is the last.
+  [[nodiscard]] std::size_t num_threads() const noexcept { return workers_.size(); }
+
+  [[nodiscard]] TaskQueue& tasks() noexcept { return tasks_; }
+  [[nodiscard]] Poller& poller() const noexcept { return *poller_; }
+
+ private:
+  friend class Worker;
+
+  Worker& standby() noexcept { return workers_.back(); }
+  void run_thread(Worker& worker);
+  void run_standby(Waiter& stop);
+  [[nodiscard]] std::uint64_t worker_polls() const noexcept;
+  [[nodiscard]] bool a_worker_runs_a_task() const noexcept;
+
+  bool begin_listening() noexcept { return !listening_.exchange(true); }
+  void end_listening() noexcept { listening_.store(false); }
+  void count_sleeper(const Worker& worker, int change) noexcept {
+    if (&worker != &standby()) sleepers_ += change;
+  }
+
+  const Options options_;
+  Poller* poller_ = nullptr;
+  TaskQueue tasks_;
+  std::deque<Worker> workers_;
+  std::vector<std::thread> threads_;
+
+  SpinLock stop_guard_;
+  WaitQueue stop_waiters_;
+  bool stopping_ = false;
+
+  alignas(64) std::atomic<int> sleepers_{0};
+  std::atomic<bool> listening_{false};
+  std::atomic<bool> dozing_{false};
+};
+
+}  // namespace lamellar::detail

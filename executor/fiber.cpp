@@ -1,0 +1,111 @@
+#include "executor/fiber.hpp"
+
+#include <cxxabi.h>
+#include <sys/mman.h>
+
+#include <utility>
+
+// The bare switch, not boost::context::fiber: from Boost 1.88 that class saves the exception
+// state itself and before it does not, whereas this behaves the same in every version.
+#include <boost/context/detail/fcontext.hpp>
+#include <fmt/core.h>
+
+#include <lamellar/error.hpp>
+
+#include "lib/support/posix.hpp"
+
+#ifdef __has_feature
+#define LAMELLAR_HAS_FEATURE(name) __has_feature(name)
+#else
+#define LAMELLAR_HAS_FEATURE(name) 0
+#endif
+
+#if defined(__SANITIZE_ADDRESS__) || LAMELLAR_HAS_FEATURE(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+#define LAMELLAR_ASAN(...) __VA_ARGS__
+#else
+#define LAMELLAR_ASAN(...)
+#endif
+
+#if defined(__SANITIZE_THREAD__) || LAMELLAR_HAS_FEATURE(thread_sanitizer)
+#include <sanitizer/tsan_interface.h>
+#define LAMELLAR_TSAN(...) __VA_ARGS__
+#else
+#define LAMELLAR_TSAN(...)
+#endif
+
+namespace lamellar::detail {
+namespace {
+
+namespace context = boost::context::detail;
+
+constexpr std::size_t guard_size = std::size_t{64} << 10;
+
+std::span<std::byte> map_stack(std::size_t size) {
+  void* mapping = mmap(nullptr, guard_size + size, PROT_NONE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+  if (mapping != MAP_FAILED) {
+    std::byte* stack = static_cast<std::byte*>(mapping) + guard_size;
+    if (mprotect(stack, size, PROT_READ | PROT_WRITE) == 0) return {stack, size};
+    munmap(mapping, guard_size + size);
+  }
+  throw OutOfMemory(fmt::format(
+      "cannot map another task stack of {} bytes: each waiting task or handler holds two "
+      "mappings; let fewer wait at once, or raise the kernel's vm.max_map_count",
+      size));
+}
+
+}  // namespace
+
+Fiber::Fiber(std::size_t stack_size)
+    : stack_(map_stack(round_up(stack_size, page_size()))),
+      thread_exceptions_(reinterpret_cast<ExceptionState*>(abi::__cxa_get_globals())) {
+  context_ = context::make_fcontext(
+      stack_.data() + stack_.size(), stack_.size(),
+      [](context::transfer_t from) { static_cast<Fiber*>(from.data)->run_tasks(from.fctx); });
+  LAMELLAR_TSAN(sanitizer_.fiber = __tsan_create_fiber(0));
+  LAMELLAR_TSAN(sanitizer_.scheduler = __tsan_get_current_fiber());
+}
+
+Fiber::~Fiber() {
+  LAMELLAR_TSAN(__tsan_destroy_fiber(sanitizer_.fiber));
+  LAMELLAR_ASAN(__asan_unpoison_memory_region(stack_.data(), stack_.size()));
+  munmap(stack_.data() - guard_size, guard_size + stack_.size());
+}
+
+bool Fiber::resume() noexcept {
+  std::swap(*thread_exceptions_, other_exceptions_);
+  LAMELLAR_ASAN(void* fake_stack = nullptr);
+  LAMELLAR_ASAN(__sanitizer_start_switch_fiber(&fake_stack, stack_.data(), stack_.size()));
+  void* const fiber = context_;
+  LAMELLAR_TSAN(__tsan_switch_to_fiber(sanitizer_.fiber, 0));
+  context_ = context::jump_fcontext(fiber, this).fctx;
+  LAMELLAR_ASAN(__sanitizer_finish_switch_fiber(fake_stack, nullptr, nullptr));
+  std::swap(*thread_exceptions_, other_exceptions_);
+  return task_ == nullptr;
+}
+
+void Fiber::suspend() noexcept {
+  LAMELLAR_ASAN(__sanitizer_start_switch_fiber(&sanitizer_.fake_stack, sanitizer_.scheduler_stack,
+                                               sanitizer_.scheduler_stack_size));
+  void* const scheduler = context_;
+  LAMELLAR_TSAN(__tsan_switch_to_fiber(sanitizer_.scheduler, 0));
+  arrive(context::jump_fcontext(scheduler, nullptr).fctx);
+}
+
+void Fiber::arrive(void* scheduler) noexcept {
+  LAMELLAR_ASAN(__sanitizer_finish_switch_fiber(sanitizer_.fake_stack, &sanitizer_.scheduler_stack,
+                                                &sanitizer_.scheduler_stack_size));
+  context_ = scheduler;
+}
+
+void Fiber::run_tasks(void* scheduler) noexcept {
+  arrive(scheduler);
+  for (;;) {
+    task_->run();
+    task_ = nullptr;
+    suspend();
+  }
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include <lamellar/detail/task.hpp>
+
+namespace lamellar::detail {
+
+/// Told when the task that installed it leaves its thread and when it comes back.
+class SuspendObserver {
+ public:
+  virtual void on_suspend() noexcept = 0;
+  virtual void on_resume() noexcept = 0;
+
+ protected:
+  ~SuspendObserver() = default;
+};
+
+/// A guarded stack that runs one task after another. It is made, resumed and destroyed by one
+/// thread, so the `thread_local` addresses that a compiler keeps across a wait stay right.
+class Fiber {
+ public:
+  /// Throws OutOfMemory, naming vm.max_map_count.
+  explicit Fiber(std::size_t stack_size);
+  Fiber(const Fiber&) = delete;
+  Fiber& operator=(const Fiber&) = delete;
+  ~Fiber();
+
+  void assign(Task& task) noexcept { task_ = &task; }
+
+  /// From the scheduler: runs until the task suspends or returns. True when it has returned.
+  bool resume() noexcept;
+
+  /// From the task: goes back to the scheduler.
+  void suspend() noexcept;
+
+  Fiber* next = nullptr;
+  SuspendObserver* observer = nullptr;
+
+ private:
+  /// The Itanium C++ ABI's per-thread record of exceptions being thrown and handled.
+  struct ExceptionState {
+    void* caught = nullptr;
+    unsigned int uncaught = 0;
+  };
+
+  /// What the sanitizers need to follow a switch of stacks.
+  struct SanitizerState {
+    void* fake_stack = nullptr;
+    const void* scheduler_stack = nullptr;
+    std::size_t scheduler_stack_size = 0;
+    void* fiber = nullptr;
+    void* scheduler = nullptr;
+  };
+
+  [[noreturn]] void run_tasks(void* scheduler) noexcept;
+  void arrive(void* scheduler) noexcept;
+
+  std::span<std::byte> stack_;
+  void* context_ = nullptr;  // of whichever side is not running
+  Task* task_ = nullptr;
+  ExceptionState* thread_exceptions_;
+  ExceptionState other_exceptions_;
+  [[maybe_unused]] SanitizerState sanitizer_;
+};
+
+}  // namespace lamellar::detail

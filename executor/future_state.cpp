@@ -1,0 +1,53 @@
+#include <lamellar/detail/future_state.hpp>
+#include <lamellar/error.hpp>
+
+#include "executor/waiter.hpp"
+#include "lib/support/failure.hpp"
+#include "lib/support/log.hpp"
+
+namespace lamellar::detail {
+
+void FutureState::complete() noexcept {
+  const std::uintptr_t before = word_.exchange(is_ready, std::memory_order_acq_rel);
+  if (before == is_abandoned) {
+    discard();
+  } else if (before != is_pending) {
+    reinterpret_cast<Waiter*>(before)->wake();  // NOLINT(performance-no-int-to-ptr)
+  }
+}
+
+bool FutureState::wait_until(Deadline deadline) {
+  Waiter waiter;
+  std::uintptr_t seen = is_pending;
+  auto address = reinterpret_cast<std::uintptr_t>(&waiter);
+  if (!word_.compare_exchange_strong(seen, address, std::memory_order_acq_rel)) {
+    if (seen != is_ready) throw Error("two tasks are waiting for one Future; only one may");
+    return true;
+  }
+  if (waiter.wait(deadline)) return true;
+  // If the address cannot be taken back, the producer has it and is about to wake the waiter.
+  return !word_.compare_exchange_strong(address, is_pending) && waiter.wait();
+}
+
+void FutureState::abandon() noexcept {
+  if (borrows_ && !ready()) wait_until(never);
+  if (word_.exchange(is_abandoned, std::memory_order_acq_rel) == is_ready) discard();
+}
+
+void FutureState::discard() noexcept {
+  if (error_) fail("a dropped or detached future holds an exception: " + describe(error_));
+  delete this;
+}
+
+void warn_dropped_future() noexcept {
+  if (std::uncaught_exceptions() != 0) return;
+  warn_once(Warning::dropped_future,
+            "a Future was dropped with no get(), wait() or detach(); its work goes on "
+            "(LAMELLAR_DROPPED_UNUSED_HANDLE_WARNING=false hides this)");
+}
+
+void throw_empty_future() {
+  throw Error("this Future is empty: it was moved from, or get() or detach() was already called");
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,109 @@
+#include "executor/parallel_for.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <vector>
+
+#include "executor/executor.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+/// Every schedule is the same loop: the range is cut into parts, and each participant takes
+/// pieces from its own part and then from the others. One Loop is queued once for each helper.
+class Loop final : public Task {
+ public:
+  Loop(std::uint64_t count, std::size_t participants, Schedule schedule,
+       FunctionRef<void(std::uint64_t, std::uint64_t)> body)
+      : schedule_(schedule),
+        body_(body),
+        participants_(participants),
+        parts_(has_own_parts(schedule) ? participants : 1),
+        running_(participants) {
+    const std::uint64_t share = count / parts_.size();
+    const std::uint64_t longer = count % parts_.size();
+    for (std::uint64_t i = 0, begin = 0; i < parts_.size(); begin = parts_[i++].end) {
+      parts_[i].next = begin;
+      parts_[i].end = begin + share + (i < longer ? 1 : 0);
+    }
+  }
+
+  void run() noexcept override {
+    const std::size_t first = joined_++;
+    try {
+      for (std::size_t i = 0; i < parts_.size(); ++i) drain(parts_[(first + i) % parts_.size()]);
+    } catch (...) {
+      if (!failed_.exchange(true)) error_ = std::current_exception();
+    }
+    if (--running_ == 0) done_.set();
+  }
+
+  void finish() {
+    done_.wait();
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  struct alignas(64) Part {
+    std::atomic<std::uint64_t> next{0};
+    std::uint64_t end = 0;
+  };
+
+  static bool has_own_parts(Schedule schedule) {
+    return schedule.kind() == Schedule::Kind::fixed ||
+           schedule.kind() == Schedule::Kind::work_stealing;
+  }
+
+  [[nodiscard]] std::uint64_t piece_size(std::uint64_t left) const {
+    constexpr std::uint64_t stealing_fraction = 16;
+    switch (schedule_.kind()) {
+      case Schedule::Kind::fixed:
+        return left;
+      case Schedule::Kind::chunk:
+        return std::min<std::uint64_t>(left, schedule_.chunk_size());
+      case Schedule::Kind::guided:
+        return std::max<std::uint64_t>(left / (2 * participants_), 1);
+      case Schedule::Kind::work_stealing:
+        break;
+    }
+    return std::max<std::uint64_t>(left / stealing_fraction, 1);
+  }
+
+  void drain(Part& part) {
+    std::uint64_t begin = part.next.load(std::memory_order_relaxed);
+    while (begin < part.end && !failed_.load(std::memory_order_relaxed)) {
+      const std::uint64_t end = begin + piece_size(part.end - begin);
+      if (!part.next.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
+      body_(begin, end);
+      begin = part.next.load(std::memory_order_relaxed);
+    }
+  }
+
+  const Schedule schedule_;
+  const FunctionRef<void(std::uint64_t, std::uint64_t)> body_;
+  const std::size_t participants_;
+  std::vector<Part> parts_;
+  std::atomic<std::size_t> joined_{0};
+  std::atomic<std::size_t> running_;
+  std::atomic<bool> failed_{false};
+  std::exception_ptr error_;
+  Event done_;
+};
+
+}  // namespace
+
+void parallel_for(Executor& executor, std::uint64_t count, Schedule schedule,
+                  FunctionRef<void(std::uint64_t, std::uint64_t)> body) {
+  const std::size_t participants = std::min<std::uint64_t>(count, executor.options().workers);
+  if (participants <= 1) {
+    body(0, count);
+    return;
+  }
+  Loop loop(count, participants, schedule, body);
+  for (std::size_t helper = 1; helper < participants; ++helper) executor.spawn(loop);
+  loop.run();
+  loop.finish();
+}
+
+}  // namespace lamellar::detail

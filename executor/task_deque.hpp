@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include <lamellar/detail/task.hpp>
+
+namespace lamellar::detail {
+
+/// A Chase-Lev deque: its owner pushes and pops the newest task, and others steal the oldest.
+/// The ends are read and written in sequential consistency where the algorithm needs a fence.
+class TaskDeque {
+ public:
+  TaskDeque() { ring_ = rings_.emplace_back(std::make_unique<Ring>(initial_capacity)).get(); }
+
+  void push(Task& task) {
+    const std::int64_t bottom = bottom_.load(std::memory_order_relaxed);
+    const std::int64_t top = top_.load(std::memory_order_acquire);
+    Ring* ring = ring_.load(std::memory_order_relaxed);
+    if (bottom - top == static_cast<std::int64_t>(ring->size())) ring = grow(*ring, top, bottom);
+    slot(*ring, bottom).store(&task, std::memory_order_relaxed);
+    bottom_.store(bottom + 1);
+  }
+
+  Task* pop() noexcept {
+    if (empty()) return nullptr;
+    const std::int64_t bottom = bottom_.load(std::memory_order_relaxed) - 1;
+    bottom_.store(bottom);
+    std::int64_t top = top_.load();
+    Task* task =
+        slot(*ring_.load(std::memory_order_relaxed), bottom).load(std::memory_order_relaxed);
+    if (top < bottom) return task;
+    // The last task goes to whoever moves the top.
+    const bool won = top == bottom && top_.compare_exchange_strong(top, top + 1);
+    bottom_.store(bottom + 1, std::memory_order_release);
+    return won ? task : nullptr;
+  }
+
+  /// Null when empty, or when another thread took the task first.
+  Task* steal() noexcept {
+    std::int64_t top = top_.load();
+    if (top >= bottom_.load()) return nullptr;
+    Task* task = slot(*ring_.load(std::memory_order_acquire), top).load(std::memory_order_relaxed);
+    return top_.compare_exchange_strong(top, top + 1) ? task : nullptr;
+  }
+
+  [[nodiscard]] bool empty() const noexcept { return top_.load() >= bottom_.load(); }
+
+ private:
+  using Ring = std::vector<std::atomic<Task*>>;
+  static constexpr std::size_t initial_capacity = 256;
+
+  static std::atomic<Task*>& slot(Ring& ring, std::int64_t index) noexcept {
+    return ring[static_cast<std::size_t>(index) & (ring.size() - 1)];
+  }
+
+  Ring* grow(Ring& old, std::int64_t top, std::int64_t bottom) {
+    Ring* ring = rings_.emplace_back(std::make_unique<Ring>(2 * old.size())).get();
+    for (std::int64_t i = top; i < bottom; ++i) {
+      slot(*ring, i).store(slot(old, i).load(std::memory_order_relaxed), std::memory_order_relaxed);
+    }
+    ring_.store(ring, std::memory_order_release);
+    return ring;
+  }
+
+  alignas(64) std::atomic<std::int64_t> top_{0};
+  alignas(64) std::atomic<std::int64_t> bottom_{0};
+  std::atomic<Ring*> ring_{nullptr};
+  std::vector<std::unique_ptr<Ring>> rings_;  // a thief may still be reading an outgrown one
+};
+
+}  // namespace lamellar::detail

@@ -1,0 +1,48 @@
+#include "executor/task_queue.hpp"
+
+#include <algorithm>
+
+#include "lib/support/counter.hpp"
+
+namespace lamellar::detail {
+
+void TaskQueue::push(std::size_t thread, Task& task) {
+  bump(slots_[thread].pushes);
+  slots_[thread].deque.push(task);
+}
+
+void TaskQueue::push_from_outside(Task& task) {
+  const std::lock_guard lock(outside_mutex_);
+  push(slots_.size() - 1, task);
+}
+
+Task* TaskQueue::steal(std::size_t thread) noexcept {
+  Slot& own = slots_[thread];
+  for (std::size_t tries = slots_.size(); tries > 0; --tries) {
+    if (++own.victim == slots_.size()) own.victim = 0;
+    if (own.victim == thread) continue;
+    if (Task* task = slots_[own.victim].deque.steal()) {
+      bump(own.steals);
+      return task;
+    }
+  }
+  return nullptr;
+}
+
+bool TaskQueue::empty() const noexcept {
+  return std::ranges::all_of(slots_, [](const Slot& slot) { return slot.deque.empty(); });
+}
+
+std::uint64_t TaskQueue::pushes() const noexcept {
+  std::uint64_t total = 0;
+  for (const Slot& slot : slots_) total += slot.pushes;
+  return total;
+}
+
+std::uint64_t TaskQueue::steals() const noexcept {
+  std::uint64_t total = 0;
+  for (const Slot& slot : slots_) total += slot.steals;
+  return total;
+}
+
+}  // namespace lamellar::detail

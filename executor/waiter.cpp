@@ -1,0 +1,82 @@
+#include "executor/waiter.hpp"
+
+#include <thread>
+
+#include <lamellar/task.hpp>
+
+#include "executor/futex.hpp"
+#include "executor/worker.hpp"
+
+namespace lamellar {
+namespace detail {
+
+Waiter::Waiter() noexcept
+    : worker_(Worker::current()), fiber_(worker_ != nullptr ? worker_->fiber() : nullptr) {}
+
+bool Waiter::wait(Deadline deadline) {
+  if (worker_ == nullptr) return block_thread(deadline);
+  if (fiber_ == nullptr) {
+    worker_->run_until_woken(*this, deadline);
+  } else if (State expected = State::running;
+             state_.compare_exchange_strong(expected, State::suspended)) {
+    worker_->suspend_until_woken(*this, deadline);
+  }
+  return woken();
+}
+
+bool Waiter::block_thread(Deadline deadline) {
+  while (!woken()) {
+    if (deadline != never && Clock::now() >= deadline) return false;
+    futex_wait(state_, State::running, deadline);
+  }
+  return true;
+}
+
+void Waiter::wake() noexcept {
+  Worker* const worker = worker_;
+  Fiber* const fiber = fiber_;
+  if (fiber != nullptr) {
+    if (state_.exchange(State::woken) == State::suspended) worker->make_ready(*fiber);
+  } else if (worker == nullptr) {
+    const void* const word = &state_;
+    state_.store(State::woken);
+    futex_wake(word);
+  } else if (worker == Worker::current()) {
+    state_.store(State::woken, std::memory_order_relaxed);
+  } else {
+    state_.store(State::woken);
+    worker->wake();
+  }
+}
+
+bool Waiter::expire() noexcept {
+  State expected = State::suspended;
+  return state_.compare_exchange_strong(expected, State::running);
+}
+
+bool wait_queued(Waiter& waiter, WaitQueue& queue, SpinLock& guard, Deadline deadline) {
+  if (waiter.wait(deadline)) return true;
+  {
+    const std::lock_guard lock(guard);
+    if (queue.remove(waiter)) return false;
+  }
+  return waiter.wait();  // a waker has taken it out and is about to wake it
+}
+
+void wake_all(WaitQueue waiters) noexcept {
+  while (Waiter* waiter = waiters.pop_front()) waiter->wake();
+}
+
+void sleep_until(Deadline deadline) { Waiter().wait(deadline); }
+
+}  // namespace detail
+
+void yield() {
+  if (detail::Worker* worker = detail::Worker::current()) {
+    worker->yield();
+  } else {
+    std::this_thread::yield();
+  }
+}
+
+}  // namespace lamellar

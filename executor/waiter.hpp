@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+
+#include <lamellar/detail/deadline.hpp>
+#include <lamellar/detail/intrusive_queue.hpp>
+#include <lamellar/detail/spin_lock.hpp>
+
+namespace lamellar::detail {
+
+class Fiber;
+class Worker;
+
+/// One wait for one wake, which may come first and from any thread. Every wait in the runtime is
+/// one of these: a task suspends, `main` runs the scheduler, and a user's thread blocks.
+class Waiter {
+ public:
+  /// For the calling task or thread.
+  Waiter() noexcept;
+
+  /// False when the deadline came first. Whoever holds the waiter's address may then still wake
+  /// it: take the address back from them or wait again.
+  bool wait(Deadline deadline = never);
+
+  /// The waiter may be gone before this returns.
+  void wake() noexcept;
+
+  [[nodiscard]] bool woken() const noexcept { return state_.load() == State::woken; }
+
+  Waiter* next = nullptr;
+
+ private:
+  friend class Worker;
+  enum class State : std::uint32_t { running, suspended, woken };
+
+  bool block_thread(Deadline deadline);
+
+  /// The deadline of a suspended task has passed. False when a wake came first.
+  bool expire() noexcept;
+
+  Worker* worker_;
+  Fiber* fiber_;
+  std::atomic<State> state_{State::running};
+};
+
+using WaitQueue = IntrusiveQueue<Waiter>;
+
+/// Waits as a member of `queue`, which `guard` protects and which the caller must not hold.
+/// False when the deadline came first; the waiter is then out of the queue.
+bool wait_queued(Waiter& waiter, WaitQueue& queue, SpinLock& guard, Deadline deadline);
+
+/// Wakes waiters that have been taken out of their shared queue.
+void wake_all(WaitQueue waiters) noexcept;
+
+}  // namespace lamellar::detail

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+
+#include <lamellar/detail/deadline.hpp>
+#include <lamellar/detail/intrusive_queue.hpp>
+
+#include "executor/fiber.hpp"
+#include "executor/waiter.hpp"
+
+namespace lamellar::detail {
+
+class Executor;
+
+/// The scheduler of one thread. It runs on the thread's own stack and switches to a fiber for
+/// each task. Only `make_ready`, `wake` and the atomic readers may be used by other threads.
+class alignas(64) Worker {
+ public:
+  /// Which unstarted tasks a round of scheduling may start.
+  enum class Tasks : std::uint8_t { none, own, any };
+
+  Worker(Executor& executor, std::size_t index) : executor_(executor), index_(index) {}
+
+  /// Null on a thread that the user made.
+  static Worker* current() noexcept { return current_; }
+
+  /// Makes this the calling thread's worker, and ends that.
+  void attach();
+  void detach();
+
+  [[nodiscard]] Executor& executor() const noexcept { return executor_; }
+  [[nodiscard]] std::size_t index() const noexcept { return index_; }
+
+  /// The running task's fiber; null in `main` and in the scheduler.
+  [[nodiscard]] Fiber* fiber() const noexcept { return fiber_.load(std::memory_order_relaxed); }
+
+  /// How many rounds have polled the network; it stands still while the thread is away.
+  [[nodiscard]] std::uint64_t polls() const noexcept {
+    return polls_.load(std::memory_order_relaxed);
+  }
+
+  /// From the scheduler or the poller: runs the task until it returns or first suspends.
+  void run_now(Task& task);
+
+  /// So many tasks are suspended here that no more should start while those keep finishing.
+  bool crowded() noexcept { return suspended_ >= crowd_limit_ && still_crowded(); }
+
+  /// Sends what is buffered and lets everything else run once.
+  void yield();
+
+  /// Lets arrivals and suspended tasks run once, without sending half-filled buffers or starting
+  /// tasks: for a sender that would otherwise never let its thread receive.
+  void serve();
+
+  /// From `main` or a thread's loop: schedules until the waiter is woken or the deadline passes.
+  void run_until_woken(const Waiter& waiter, Deadline deadline);
+
+  /// From a task.
+  void suspend_until_woken(Waiter& waiter, Deadline deadline);
+
+  /// Queues a suspended fiber of this worker to be resumed.
+  void make_ready(Fiber& fiber) noexcept;
+
+  /// Ends the worker's sleep; false if it was awake. Call it after a sequentially consistent write
+  /// of whatever it should find.
+  bool wake() noexcept;
+
+  // The parts of the scheduler, from which the standby thread builds its own loop.
+
+  /// Resumes tasks whose waits have ended. False when there were none.
+  bool resume_ready();
+  bool poll();
+  bool start_task(Tasks tasks);
+
+  /// Sleeps until woken, the deadline, a timer, or (if `may_listen` and no other thread listens)
+  /// an arrival. It does not sleep if the waiter is woken or one of `tasks` could start.
+  void sleep(const Waiter& waiter, Deadline deadline, Tasks tasks, bool may_listen);
+
+ private:
+  enum class Sleep : std::uint32_t { awake, parked, listening };
+
+  /// Suspended tasks past which a worker is crowded, and the step by which that limit gives way.
+  static constexpr std::size_t crowd_size = 2048;
+
+  bool step(Tasks tasks);
+  void enter(Fiber& fiber);
+  void leave(Fiber& fiber);
+  void expire_timers();
+  bool still_crowded() noexcept;
+  [[nodiscard]] bool has_task(Tasks tasks) const noexcept;
+
+  [[gnu::tls_model("initial-exec")]] static inline thread_local Worker* current_ = nullptr;
+
+  Executor& executor_;
+  const std::size_t index_;
+  std::atomic<Fiber*> fiber_{nullptr};
+  std::atomic<std::uint64_t> polls_{0};
+  IntrusiveQueue<Fiber> ready_;
+  IntrusiveQueue<Fiber> spare_;
+  std::size_t spare_count_ = 0;
+  std::multimap<Deadline, Waiter*> timers_;
+  bool only_serving_ = false;
+
+  std::size_t suspended_ = 0;
+  std::size_t crowd_limit_ = crowd_size;
+  Deadline crowd_patience_ = never;  // when a crowd in which nothing finishes may grow
+
+  alignas(64) std::atomic<Fiber*> woken_{nullptr};  // a stack, pushed by other threads
+  std::atomic<Sleep> sleep_{Sleep::awake};
+};
+
+}  // namespace lamellar::detail

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include <lamellar/detail/deadline.hpp>
+#include <lamellar/detail/export.hpp>
+
+namespace lamellar::detail {
+
+/// Stands for the value of a `Future<void>`.
+struct Unit {};
+
+template <class T>
+using Stored = std::conditional_t<std::is_void_v<T>, Unit, T>;
+
+/// What a Future and its producer share. One atomic word is both the readiness and the
+/// ownership: whichever side lets go second deletes the state.
+class LAMELLAR_EXPORT FutureState {
+ public:
+  FutureState() = default;
+  FutureState(const FutureState&) = delete;
+  FutureState& operator=(const FutureState&) = delete;
+  virtual ~FutureState() = default;
+
+  /// The producer lets go, after storing the value or the error.
+  void complete() noexcept;
+  void set_error(std::exception_ptr error) noexcept { error_ = std::move(error); }
+  [[nodiscard]] bool failed() const noexcept { return error_ != nullptr; }
+
+  /// The work reads or writes the caller's memory, so abandoning it waits for it.
+  void mark_borrowing() noexcept { borrows_ = true; }
+
+  [[nodiscard]] bool ready() const noexcept {
+    return word_.load(std::memory_order_acquire) == is_ready;
+  }
+  bool wait_until(Deadline deadline);
+  void rethrow_error() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+  /// The consumer lets go without taking the result. An error, now or later, ends the job.
+  void abandon() noexcept;
+
+ private:
+  // Any other value is the address of the Waiter to wake.
+  static constexpr std::uintptr_t is_pending = 0;
+  static constexpr std::uintptr_t is_ready = 1;
+  static constexpr std::uintptr_t is_abandoned = 2;
+
+  void discard() noexcept;
+
+  std::atomic<std::uintptr_t> word_{is_pending};
+  std::exception_ptr error_;
+  bool borrows_ = false;
+};
+
+template <class T>
+class ValueState : public FutureState {
+ public:
+  std::optional<Stored<T>> value;
+};
+
+/// Calls `f`, giving Unit where it gives nothing.
+template <class F>
+auto call_stored(F&& f) {
+  if constexpr (std::is_void_v<std::invoke_result_t<F>>) {
+    std::forward<F>(f)();
+    return Unit{};
+  } else {
+    return std::forward<F>(f)();
+  }
+}
+
+LAMELLAR_EXPORT void warn_dropped_future() noexcept;
+[[noreturn]] LAMELLAR_EXPORT void throw_empty_future();
+
+}  // namespace lamellar::detail

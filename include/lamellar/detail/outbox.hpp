@@ -1,0 +1,98 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include <lamellar/detail/codec.hpp>
+#include <lamellar/detail/delivery.hpp>
+#include <lamellar/detail/group.hpp>
+
+namespace lamellar::detail {
+
+/// A number of messages and of bytes in one word, so that one store publishes both.
+struct Extent {
+  static constexpr unsigned byte_bits = 40;
+
+  static constexpr Extent of(std::uint64_t messages, std::uint64_t bytes) noexcept {
+    return {messages << byte_bits | bytes};
+  }
+  [[nodiscard]] constexpr std::uint64_t messages() const noexcept { return word >> byte_bits; }
+  [[nodiscard]] constexpr std::uint64_t bytes() const noexcept {
+    return word & ((std::uint64_t{1} << byte_bits) - 1);
+  }
+  constexpr Extent operator+(Extent other) const noexcept { return {word + other.word}; }
+  constexpr Extent operator-(Extent other) const noexcept { return {word - other.word}; }
+
+  std::uint64_t word = 0;
+};
+
+/// The open end of one thread's buffer for one PE. Only that thread writes it; others may ship
+/// the bytes that `written` has published, which never change.
+struct alignas(64) Outbox {
+  const Handler* handler = nullptr;  ///< Of the open run; null when there is none.
+  const Group* group = nullptr;
+  std::byte* data = nullptr;
+  std::atomic<Extent> written{};
+  std::uint64_t limit = 0;
+  std::array<const Pinnable*, 2> pinned{};  ///< Some of what the buffer has pinned.
+
+  [[nodiscard]] bool has_pinned(const auto& value) const noexcept {
+    if constexpr (IsHandle<std::remove_cvref_t<decltype(value)>>) {
+      const Pinnable* object = object_of(value);
+      return object == pinned[0] || object == pinned[1];
+    } else {
+      return true;
+    }
+  }
+};
+
+/// This thread's outboxes, by world PE, on the lane that the running code sends on. Null on a
+/// thread that the user made.
+LAMELLAR_EXPORT extern constinit thread_local Outbox* current_outboxes
+    [[gnu::tls_model("initial-exec")]];
+
+/// Sends any message from any thread, and may wait for credit. `pe` is a world PE.
+LAMELLAR_EXPORT void send_payload(Group& group, Pe pe, const Handler& handler, Payload payload);
+
+/// Every message takes a byte, so that a buffer's size bounds their number.
+constexpr std::size_t message_size(std::size_t payload) noexcept {
+  return std::max<std::size_t>(payload, 1);
+}
+
+template <Fixed T>
+void write_fixed(std::byte*& at, const T& value) noexcept {
+  if constexpr (IsHandle<T>) {
+    write_fixed(at, id_of(value));
+  } else {
+    std::memcpy(at, std::addressof(value), fixed_size<T>);
+    at += fixed_size<T>;
+  }
+}
+
+/// The hot path: a message of fixed size that continues the open run is a copy and a store.
+template <class... Values>
+[[gnu::always_inline]] inline void send(Group& group, Pe pe, const Handler& handler,
+                                        const Values&... values) {
+  if constexpr ((Fixed<Values> && ...)) {
+    constexpr std::size_t size = message_size((fixed_size<Values> + ... + 0));
+    if (Outbox* const boxes = current_outboxes) [[likely]] {
+      Outbox& box = boxes[pe];
+      const Extent written = box.written.load(std::memory_order_relaxed);
+      if (box.handler == &handler && box.group == &group && written.bytes() + size <= box.limit &&
+          (box.has_pinned(values) && ...)) [[likely]] {
+        [[maybe_unused]] std::byte* at = box.data + written.bytes();
+        (write_fixed(at, values), ...);
+        box.written.store(written + Extent::of(1, size), std::memory_order_release);
+        return;
+      }
+    }
+  }
+  send_payload(group, pe, handler,
+               [&]([[maybe_unused]] Writer& out) { (encode(out, values), ...); });
+}
+
+}  // namespace lamellar::detail

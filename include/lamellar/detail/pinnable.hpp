@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+namespace lamellar::detail {
+
+/// Names a distributed object on every PE.
+enum class ObjectId : std::uint64_t {};
+
+/// What a handle in a message refers to. A batch pins each such object once at its sender, and
+/// the pin lasts until the receiver gives it back.
+class Pinnable {
+ public:
+  [[nodiscard]] ObjectId id() const noexcept { return id_; }
+
+  /// The caller holds a handle or a pin already.
+  virtual void pin() noexcept = 0;
+  virtual void unpin() noexcept = 0;
+
+ protected:
+  Pinnable() = default;
+  ~Pinnable() = default;
+
+  ObjectId id_{};
+};
+
+/// An object that the batch being read has pinned.
+struct Pin {
+  ObjectId id{};
+  Pinnable* object = nullptr;
+  bool returnable = false;  ///< The sender's pin goes back when the batch is done.
+};
+
+}  // namespace lamellar::detail

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+#include <lamellar/detail/future_state.hpp>
+#include <lamellar/task.hpp>
+
+namespace lamellar {
+
+/// The result of work that has already started. Move-only, and used by one task at a time.
+///
+/// Waiting suspends the task, not the thread. Dropping a future does not cancel its work, but
+/// an exception that then has nobody to reach ends the job.
+template <class T>
+class [[nodiscard]] Future {
+ public:
+  using value_type = T;
+
+  /// An empty future, to be assigned to.
+  Future() = default;
+  explicit Future(detail::ValueState<T>* state) noexcept : state_(state) {}
+
+  Future(Future&& other) noexcept
+      : state_(std::exchange(other.state_, nullptr)), waited_(other.waited_) {}
+  Future& operator=(Future&& other) noexcept {
+    Future taken(std::move(other));
+    std::swap(state_, taken.state_);
+    std::swap(waited_, taken.waited_);
+    return *this;
+  }
+  ~Future() {
+    if (state_ == nullptr) return;
+    if (!waited_) detail::warn_dropped_future();
+    state_->abandon();
+  }
+
+  /// False after `get`, `detach` or a move. The other calls throw Error on an empty future.
+  [[nodiscard]] bool valid() const noexcept { return state_ != nullptr; }
+
+  /// Waits, then gives the result or throws the work's exception. Leaves the future empty.
+  T get() {
+    wait();
+    const std::unique_ptr<detail::ValueState<T>> state(std::exchange(state_, nullptr));
+    state->rethrow_error();
+    if constexpr (!std::is_void_v<T>) {
+      return std::move(*state->value);  // NOLINT(bugprone-unchecked-optional-access): no error
+    }
+  }
+
+  /// Waits until the work has finished. An exception stays in the future for `get`.
+  void wait() const {
+    waited_ = true;
+    if (!state().ready()) state_->wait_until(detail::never);
+  }
+
+  /// Waits at most `timeout`; true when the work has finished.
+  template <class Rep, class Period>
+  bool wait_for(std::chrono::duration<Rep, Period> timeout) const {  // NOLINT(*-nodiscard)
+    waited_ = true;
+    return state().ready() || state_->wait_until(detail::deadline_after(timeout));
+  }
+
+  /// Whether the work has finished. If not, it yields once, so a loop around it makes progress.
+  [[nodiscard]] bool ready() const {
+    if (!state().ready()) yield();
+    return state_->ready();
+  }
+
+  /// Lets the work finish unobserved, and leaves the future empty. If the work borrows the
+  /// caller's memory, this waits for it.
+  void detach() {
+    state().abandon();
+    state_ = nullptr;
+  }
+
+ private:
+  [[nodiscard]] detail::FutureState& state() const {
+    if (state_ == nullptr) detail::throw_empty_future();
+    return *state_;
+  }
+
+  detail::ValueState<T>* state_ = nullptr;
+  mutable bool waited_ = false;
+};
+
+}  // namespace lamellar

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+#include <lamellar/config.hpp>
+#include <lamellar/detail/convert.hpp>
+#include <lamellar/detail/spawned_task.hpp>
+#include <lamellar/schedule.hpp>
+#include <lamellar/stats.hpp>
+#include <lamellar/team.hpp>
+
+namespace lamellar {
+
+namespace detail {
+class Runtime;
+}  // namespace detail
+
+/// The job: the team of all PEs, and this process's part in it. A process has one at a time. The
+/// thread that makes it becomes worker 0 whenever it waits, and must be the one to destroy it.
+class LAMELLAR_EXPORT World : public Team {
+ public:
+  /// Collective. Joins the job that the `LAMELLAR_*` variables describe, which is this process
+  /// alone when no launcher started it. Throws ConfigError for a bad setting, and Error if the
+  /// other PEs do not arrive.
+  World();
+  explicit World(const Config& config);
+
+  /// Collective. Quiesces and shuts down. During stack unwinding it ends the job instead.
+  ~World();
+
+  World(const World&) = delete;
+  World& operator=(const World&) = delete;
+
+  /// The settings in force, with the back end and the thread count that were chosen.
+  [[nodiscard]] const Config& config() const noexcept;
+
+  /// This PE's workers, counting the main thread.
+  [[nodiscard]] std::size_t num_threads() const noexcept { return config().threads; }
+
+  [[nodiscard]] Stats stats() const;
+
+  /// Runs `f()`, which may capture, as a task on this PE.
+  template <class F, class R = std::remove_cvref_t<std::invoke_result_t<std::decay_t<F>&>>>
+    requires std::move_constructible<std::decay_t<F>>
+  Future<R> spawn(F&& f) const {
+    auto task = std::make_unique<detail::SpawnedTask<R, std::decay_t<F>>>(group_of(*this),
+                                                                          std::forward<F>(f));
+    detail::begin_task(group_of(*this), *task);
+    return Future<R>(task.release());
+  }
+
+  /// Calls `f(i)` for each `i` from `begin` up to `end` on this PE's workers, and returns when
+  /// done. `i` has the bounds' common type. If a call throws, this rethrows the first exception
+  /// once the calls that had started have ended.
+  template <std::integral Begin, std::integral End, class F,
+            class Index = std::common_type_t<Begin, End>>
+    requires std::invocable<F&, Index>
+  void parallel_for(Begin begin, End end, F&& f, Schedule schedule = {}) const {
+    if (std::cmp_greater_equal(+begin, +end)) return;
+    const auto first = static_cast<std::uint64_t>(detail::convert<Index>(begin));
+    run_loop(static_cast<std::uint64_t>(end) - first, schedule,
+             [&f, first](std::uint64_t from, std::uint64_t to) {
+               for (std::uint64_t i = from; i < to; ++i)
+                 std::invoke(f, static_cast<Index>(first + i));
+             });
+  }
+
+ private:
+  explicit World(std::unique_ptr<detail::Runtime> runtime);
+
+  void run_loop(std::uint64_t count, Schedule schedule,
+                detail::FunctionRef<void(std::uint64_t, std::uint64_t)> body) const;
+
+  std::unique_ptr<detail::Runtime> runtime_;
+  int exceptions_at_start_;
+};
+
+}  // namespace lamellar

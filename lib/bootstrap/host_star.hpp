@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <lamellar/pe.hpp>
+
+#include "lib/bootstrap/packet_socket.hpp"
+
+namespace lamellar::detail {
+
+using Seconds = std::chrono::duration<double>;
+
+/// "PE 3 did not arrive within 60 s (LAMELLAR_STARTUP_TIMEOUT)", for any number of PEs.
+std::string describe_missing(std::span<const Pe> missing, Seconds timeout);
+
+/// The PEs of one host, each connected to the first of them, the hub. What goes wrong at the hub
+/// is thrown on every member.
+class HostStar {
+ public:
+  struct Link {
+    Pe pe = 0;
+    PacketSocket socket;
+  };
+
+  /// Collective over `members`, which are in order and may start in any.
+  HostStar(std::string_view name, std::vector<Pe> members, Pe my_pe, Seconds timeout);
+
+  /// Collective. Each member's bytes and its own copies of their descriptors, in member order.
+  std::vector<Packet> all_gather(std::string_view bytes, std::span<const int> fds);
+
+  [[nodiscard]] std::span<const Pe> members() const noexcept { return members_; }
+  [[nodiscard]] Pe my_pe() const noexcept { return my_pe_; }
+  [[nodiscard]] bool is_hub() const noexcept { return my_pe_ == members_.front(); }
+
+  /// The hub has a link to every other member, and they have one to the hub.
+  [[nodiscard]] std::span<const Link> links() const noexcept { return links_; }
+
+ private:
+  void admit_members(std::string_view name);
+  void admit(PacketSocket socket);
+  void join_hub(std::string_view name);
+  std::vector<Packet> gather_at_hub(std::string_view bytes, std::span<const int> fds);
+  Packet receive(const Link& link, Deadline deadline);
+  [[noreturn]] void throw_everywhere(const std::string& reason) const;
+
+  std::vector<Pe> members_;
+  Pe my_pe_;
+  Seconds timeout_;
+  std::vector<Link> links_;
+};
+
+}  // namespace lamellar::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "lib/support/posix.hpp"
+
+namespace lamellar::detail {
+
+/// One message on a PacketSocket.
+struct Packet {
+  char kind = 0;
+  std::string bytes;
+  std::vector<UniqueFd> fds;
+};
+
+/// A Unix socket that keeps message boundaries and can pass descriptors. Its name is in the
+/// abstract namespace, so it leaves no file, and it talks only to processes of the same user.
+class PacketSocket {
+ public:
+  PacketSocket() = default;
+
+  /// Nothing if the name is taken.
+  static std::optional<PacketSocket> listen(std::string_view name);
+
+  /// Nothing if nobody listens yet. Throws Error if another user does.
+  static std::optional<PacketSocket> connect(std::string_view name);
+
+  /// Nothing if the caller is another user.
+  [[nodiscard]] std::optional<PacketSocket> accept() const;
+
+  /// Sending to a peer that has gone does nothing: the next `receive` reports it.
+  void send(char kind, std::string_view bytes = {}, std::span<const int> fds = {}) const;
+
+  /// Blocks. Nothing once the peer has gone.
+  [[nodiscard]] std::optional<Packet> receive() const;
+
+  /// For poll_until. An empty socket never has an event.
+  [[nodiscard]] pollfd readable() const noexcept { return {fd_.get(), POLLIN, 0}; }
+  explicit operator bool() const noexcept { return static_cast<bool>(fd_); }
+
+ private:
+  explicit PacketSocket(UniqueFd fd) : fd_(std::move(fd)) {}
+  static PacketSocket open();
+  [[nodiscard]] bool peer_is_same_user() const;
+
+  UniqueFd fd_;
+};
+
+}  // namespace lamellar::detail

@@ -1,0 +1,89 @@
+#include "lib/collectives/text_lines.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <limits>
+#include <optional>
+#include <string>
+
+#include <fmt/core.h>
+
+#include <lamellar/error.hpp>
+
+#include "lib/collectives/agreement.hpp"
+#include "lib/support/line_reader.hpp"
+#include "lib/support/posix.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+constexpr Signature signature{.call = Call::for_each_line};
+
+/// The size of a file that can be shared out, and 0 for a pipe or the like.
+std::uint64_t divisible_size(const std::filesystem::path& path) {
+  struct stat file{};
+  checked(stat(path.c_str(), &file), "read " + path.string());
+  if (S_ISDIR(file.st_mode)) {
+    errno = EISDIR;
+    throw_system_error("read " + path.string());
+  }
+  return S_ISREG(file.st_mode) ? static_cast<std::uint64_t>(file.st_size) : 0;
+}
+
+/// Collective. Throws on every member unless all have opened files of one size.
+std::optional<LineReader> open_share(Group& group, const std::filesystem::path& path) {
+  std::optional<LineReader> reader;
+  std::uint64_t size = 0;
+  Outcome opened;
+  try {
+    size = divisible_size(path);
+    const auto edge = [&](Pe rank) {
+      return size / group.size * rank + std::min<std::uint64_t>(size % group.size, rank);
+    };
+    if (size != 0) {
+      reader.emplace(path, edge(group.my_rank), edge(group.my_rank + 1));
+    } else if (group.my_rank == 0) {
+      reader.emplace(path, 0, std::numeric_limits<std::uint64_t>::max());
+    }
+  } catch (const Error&) {
+    opened.error = std::current_exception();
+  }
+  if (const Verdict verdict = agree(group, signature, opened); verdict.failed) {
+    throw Error(verdict.rank == 0 ? verdict.reason
+                                  : fmt::format("{} (on PE {})", verdict.reason, verdict.rank));
+  }
+  const auto [largest, not_smallest] =
+      start_all_reduce(group, std::array{size, ~size}, op::max, signature.call, Waiting::at_once)
+          .get();
+  if (largest != ~not_smallest) {
+    throw Error(fmt::format("{} is not the same file on every PE: its size is from {} to {} bytes",
+                            path.string(), ~not_smallest, largest));
+  }
+  return reader;
+}
+
+}  // namespace
+
+void for_each_line(Group& group, const std::filesystem::path& path,
+                   FunctionRef<void(std::string_view)> visit) {
+  std::optional<LineReader> reader = open_share(group, path);
+  Outcome read;
+  try {
+    for (std::optional<std::string_view> line; reader && (line = reader->next()); ++read.count) {
+      visit(*line);
+    }
+  } catch (...) {
+    ++read.count;
+    read.error = std::current_exception();
+  }
+  // The members before the first that failed have counted all their lines.
+  if (const Verdict verdict = agree(group, signature, read); verdict.failed) {
+    throw Error(fmt::format("{}:{}: {}", path.string(), verdict.count, verdict.reason));
+  }
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,177 @@
+#include "lib/messaging/channel.hpp"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <mutex>
+#include <utility>
+
+#include "lib/messaging/activity.hpp"
+#include "lib/support/failure.hpp"
+
+namespace lamellar::detail {
+
+using namespace std::chrono_literals;
+
+// A longer queue for one peer would add no throughput, and would leave the cache.
+Budget::Budget(std::size_t total)
+    : requests(total / 4),
+      per_peer(std::min(total / 16, std::size_t{512} << 10)),
+      follow_ups(total / 8),
+      open(total / 4),
+      spare(total / 8) {}
+
+void write_payload(std::byte* at, std::size_t size, Payload payload) {
+  Writer out(std::span(at, size));
+  payload(out);
+  if (message_size(out.size()) != message_size(size)) Writer::throw_unsteady();
+}
+
+Channel::Channel(const Config& config, GroupTable& groups, Heap& heap, Lamella& lamella,
+                 const Doorbell& doorbell)
+    : budget_(config.buffer_budget),
+      groups_(groups),
+      lamella_(lamella),
+      doorbell_(doorbell),
+      pool_(heap, lamella, budget_.spare),
+      queue_(lamella, pool_, groups.world().size, QueueParameters::from(config)) {}
+
+void Channel::unlock() noexcept {
+  const bool backlog = queue_.must_retry() || !queue_.inbox(Lane::control).empty() ||
+                       !queue_.inbox(Lane::follow_up).empty() ||
+                       !queue_.inbox(Lane::request).empty();
+  if (backlog != has_backlog()) backlog_.store(backlog, std::memory_order_relaxed);
+  lock_.unlock();
+}
+
+void Channel::count_messages(Bytes batch) {
+  for_each_run(batch, [this](const RunHeader& run, Bytes /*body*/) {
+    messages_sent_ += run.extent.messages();
+    if (run.kind == RunKind::one_way || run.kind == RunKind::request) {
+      Activity::start(groups_.find(run.group).messages, run.extent.messages());
+    }
+  });
+}
+
+void Channel::send(Pe pe, Lane lane, Bytes batch) noexcept {
+  or_fail([&] {
+    if (lane != Lane::control) count_messages(batch);
+    queue_.send_copy(pe, lane, batch);
+  });
+}
+
+void Channel::send(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) noexcept {
+  or_fail([&] {
+    if (lane != Lane::control) count_messages({buffer->data(), size});
+    queue_.send_buffer(pe, lane, std::move(buffer), size);
+  });
+}
+
+void Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pinnable* const> pins,
+                         Payload payload) {
+  const std::size_t body = header.extent.bytes();
+  const std::size_t size = run_size(body) + pin_run_size(pins.size());
+  const auto write = [&](std::byte* at) {
+    std::memcpy(at, &header, sizeof header);
+    write_payload(at + sizeof header, body, payload);
+    write_pin_run(at + run_size(body), pins);
+    for (Pinnable* object : pins) object->pin();
+  };
+
+  if (size <= max_command_payload) {
+    std::array<std::byte, max_command_payload> batch;  // NOLINT(*-member-init): filled as used
+    write(batch.data());
+    const std::lock_guard guard(*this);
+    send(pe, lane, std::span(batch).first(size));
+    return;
+  }
+  std::unique_lock guard(*this);
+  BufferPtr buffer = pool_.take(size);
+  guard.unlock();
+  try {
+    write(buffer->data());
+  } catch (...) {
+    guard.lock();
+    pool_.give_back(std::move(buffer));
+    throw;
+  }
+  guard.lock();
+  send(pe, lane, std::move(buffer), size);
+}
+
+bool Channel::congested(Pe pe, Lane lane) const noexcept {
+  if (lane == Lane::follow_up) return holds_requests_back();
+  return queue_.queued_bytes(pe, lane) > budget_.per_peer ||
+         queue_.held_bytes(lane) > budget_.requests;
+}
+
+void Channel::wait_for_credit(Pe pe, Lane lane) {
+  CreditWaiter self{{}, pe, lane};
+  {
+    const std::lock_guard guard(*this);
+    if (!congested(pe, lane)) return;
+    ++credit_waits_;
+    credit_waiters_.push_back(&self);
+  }
+  self.waiter.wait();
+}
+
+bool Channel::poll() noexcept {
+  if (!or_fail([this] { return queue_.poll(); })) return false;
+  std::erase_if(credit_waiters_, [this](CreditWaiter* each) {
+    if (congested(each->pe, each->lane)) return false;
+    each->waiter.wake();
+    return true;
+  });
+  return true;
+}
+
+IntrusiveQueue<Batch>* Channel::next_inbox(bool accept_requests) noexcept {
+  if (!queue_.inbox(Lane::control).empty()) return &queue_.inbox(Lane::control);
+  IntrusiveQueue<Batch>& requests = queue_.inbox(Lane::request);
+  IntrusiveQueue<Batch>& follow_ups = queue_.inbox(Lane::follow_up);
+  const bool has_request = accept_requests && !requests.empty() && !holds_requests_back();
+  if (follow_ups.empty()) return has_request ? &requests : nullptr;
+  // The lanes take turns, so that an endless chain of follow-ups starves no request.
+  return has_request && last_taken_ == Lane::follow_up ? &requests : &follow_ups;
+}
+
+Batch* Channel::take(bool accept_requests) noexcept {
+  IntrusiveQueue<Batch>* inbox = next_inbox(accept_requests);
+  if (inbox == nullptr) return nullptr;
+  Batch* batch = inbox->pop_front();
+  if (batch->lane != Lane::control) last_taken_ = batch->lane;
+  if (!batch->opened) or_fail([&] { queue_.started(*batch); });
+  return batch;
+}
+
+void Channel::consumed(Batch& batch) noexcept {
+  or_fail([&] { queue_.consumed(batch); });
+}
+
+void Channel::listen(bool accept_requests, Deadline deadline) {
+  std::unique_lock guard(*this);
+  if (next_inbox(accept_requests) != nullptr) return;
+  const Lamella::Rest rest = or_fail([this] { return lamella_.arm(); });
+  // Nothing rings when a full ring drains, or when requests that were held back may start.
+  if (rest == Lamella::Rest::brief || queue_.must_retry() || !queue_.inbox(Lane::request).empty()) {
+    deadline = std::min(deadline, Clock::now() + 1ms);
+  }
+  if (rest != Lamella::Rest::none) {
+    guard.unlock();
+    std::array<pollfd, 2> fds{{{doorbell_.fd(), POLLIN, 0}, {lamella_.descriptor(), POLLIN, 0}}};
+    poll_until(fds, deadline);
+    if (fds[0].revents != 0) doorbell_.silence();
+    guard.lock();
+  }
+  lamella_.disarm();
+}
+
+void Channel::add_counters(Stats& stats) {
+  const std::lock_guard guard(*this);
+  queue_.add_counters(stats);
+  stats.messages_sent += messages_sent_;
+  stats.credit_waits += credit_waits_;
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include <lamellar/config.hpp>
+#include <lamellar/stats.hpp>
+
+#include "executor/waiter.hpp"
+#include "lib/messaging/get_queue.hpp"
+#include "lib/messaging/group_table.hpp"
+#include "lib/support/doorbell.hpp"
+
+namespace lamellar::detail {
+
+/// How LAMELLAR_BUFFER_BUDGET is divided.
+struct Budget {
+  explicit Budget(std::size_t total);
+
+  std::size_t requests;    ///< Shipped and not yet released, before senders wait.
+  std::size_t per_peer;    ///< Requests queued for one PE, before its senders wait.
+  std::size_t follow_ups;  ///< Shipped and not yet released, before requests are held back.
+  std::size_t open;        ///< Buffers that are being filled.
+  std::size_t spare;       ///< Buffers kept for reuse.
+};
+
+/// The command queue as the PE's threads share it: one lock, and the rules of flow control.
+/// A failure of the network ends the job. Nothing here calls a higher layer.
+class Channel {
+ public:
+  Channel(const Config& config, GroupTable& groups, Heap& heap, Lamella& lamella,
+          const Doorbell& doorbell);
+
+  void lock() noexcept { lock_.lock(); }
+  void unlock() noexcept;
+
+  // With the lock held.
+
+  BufferPool& pool() noexcept { return pool_; }
+
+  /// Whether a batch is better copied out than sent in the buffer that holds it.
+  [[nodiscard]] bool prefers_copy(Lane lane, std::size_t size,
+                                  const Buffer& buffer) const noexcept {
+    return queue_.is_eager(lane, size) || size <= buffer.capacity() / 4;
+  }
+  void send(Pe pe, Lane lane, Bytes batch) noexcept;
+  void send(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) noexcept;
+
+  /// Whether those who can wait should, before they send more on this lane.
+  [[nodiscard]] bool congested(Pe pe, Lane lane) const noexcept;
+
+  /// False when nothing happened.
+  bool poll() noexcept;
+
+  /// The next batch to run, control first; null when none may start. The caller gives each one
+  /// to `put_back` or `consumed`, and in the end to `recycle`.
+  Batch* take(bool accept_requests) noexcept;
+  void put_back(Batch& batch) noexcept { queue_.inbox(batch.lane).push_front(batch); }
+  void consumed(Batch& batch) noexcept;
+  void recycle(Batch& batch) noexcept { queue_.recycle(batch); }
+
+  // Without the lock.
+
+  /// Sends one run as a batch of its own, with a new pin on each of `pins`.
+  void send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pinnable* const> pins,
+                  Payload payload);
+
+  /// Waits until the lane is not congested, or has just been so.
+  void wait_for_credit(Pe pe, Lane lane);
+
+  /// Batches wait to be run, or commands to be sent.
+  [[nodiscard]] bool has_backlog() const noexcept {
+    return backlog_.load(std::memory_order_relaxed);
+  }
+  [[nodiscard]] bool may_have_work() const noexcept {
+    return has_backlog() || lamella_.may_have_work();
+  }
+
+  /// Sleeps until `take` or `poll` may have something, `interrupt` is called or the deadline.
+  void listen(bool accept_requests, Deadline deadline);
+  void interrupt() const noexcept { doorbell_.ring(); }
+
+  void add_counters(Stats& stats);
+
+  [[nodiscard]] const Budget& budget() const noexcept { return budget_; }
+
+ private:
+  struct CreditWaiter {
+    Waiter waiter;
+    Pe pe;
+    Lane lane;
+  };
+
+  void count_messages(Bytes batch);
+  [[nodiscard]] bool holds_requests_back() const noexcept {
+    return queue_.held_bytes(Lane::follow_up) > budget_.follow_ups;
+  }
+  [[nodiscard]] IntrusiveQueue<Batch>* next_inbox(bool accept_requests) noexcept;
+
+  const Budget budget_;
+  GroupTable& groups_;
+  Lamella& lamella_;
+  const Doorbell& doorbell_;
+
+  alignas(64) std::atomic<bool> backlog_{false};
+  alignas(64) SpinLock lock_;
+  BufferPool pool_;
+  GetQueue queue_;
+  std::vector<CreditWaiter*> credit_waiters_;
+  Lane last_taken_ = Lane::request;
+  std::uint64_t messages_sent_ = 0;
+  std::uint64_t credit_waits_ = 0;
+};
+
+/// Writes a payload that was measured at `size` bytes. Throws Error if it now takes more or fewer.
+void write_payload(std::byte* at, std::size_t size, Payload payload);
+
+}  // namespace lamellar::detail

@@ -1,0 +1,243 @@
+#include "lib/messaging/dispatcher.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+#include <utility>
+
+#include "executor/executor.hpp"
+#include "lib/support/counter.hpp"
+#include "lib/support/failure.hpp"
+
+namespace lamellar::detail {
+
+using namespace std::chrono_literals;
+
+/// One fiber's turn with a batch. It reads messages for as long as it holds the batch's cursor,
+/// which it lets go when a handler suspends or when other workers should share slow handlers.
+class BatchRun final : public Delivery, private SuspendObserver {
+ public:
+  BatchRun(Dispatcher& dispatcher, Worker& worker, DispatchState& state, Batch& batch)
+      : dispatcher_(dispatcher), worker_(worker), state_(state), batch_(batch) {}
+
+  void run() {
+    worker_.fiber()->observer = this;
+    on_resume();
+    if (!batch_.opened) {
+      Activity::start(dispatcher_.activity_.upkeep);
+      dispatcher_.open(batch_);
+    }
+    source = batch_.source;
+    in.pins = batch_.pins;
+    while (holding_) run_slice();
+    report(0);
+    worker_.fiber()->observer = nullptr;
+    leave_thread();
+    // A sole holder spares itself the read-modify-write.
+    if (batch_.holders.load(std::memory_order_acquire) == 1 ||
+        batch_.holders.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+      close();
+    }
+  }
+
+  [[nodiscard]] Lane lane() const noexcept { return batch_.lane; }
+
+  void let_go() noexcept {
+    if (!holding_) return;
+    save_cursor();
+    holding_ = false;
+    slice_ -= std::exchange(left_, 0);
+    if (batch_.unread == 0 && batch_.ticket == 0) return;
+    Channel& channel = dispatcher_.channel_;
+    std::unique_lock lock(channel);
+    if (batch_.unread == 0) return channel.consumed(batch_);
+    batch_.holders.fetch_add(1, std::memory_order_relaxed);
+    channel.put_back(batch_);
+    lock.unlock();
+    worker_.executor().wake_one();
+  }
+
+ private:
+  /// A handler that takes longer than this is worth the cost of handing its neighbours on.
+  static constexpr auto quick_time = 4us;
+  /// How many quick handlers run before their time is checked again.
+  static constexpr std::uint64_t quick_slice = 512;
+
+  void run_slice() {
+    Batch::Cursor& cursor = batch_.cursor;
+    while (cursor.left_in_run == 0) next_run();
+    Group& group = dispatcher_.groups_.find(cursor.run.group);
+    if (in.group != &group || kind_ != cursor.run.kind) report(0);
+    kind_ = cursor.run.kind;
+    in.group = &group;
+    in.at = batch_.bytes.data() + cursor.at;
+    in.end = batch_.bytes.data() + cursor.run_end;
+
+    const CodeId id = cursor.run.handler;
+    DispatchState::KnownHandler& handler = known_handler(id);
+    const bool timed =
+        worker_.executor().options().workers > 1 && batch_.unread > 1 && kind_ != RunKind::reply;
+    sharing_ = timed && !handler.quick;
+    slice_ = std::min(cursor.left_in_run, !timed ? cursor.left_in_run : sharing_ ? 1 : quick_slice);
+    left_ = slice_;
+    saved_ = 0;
+
+    const Deadline start = timed ? Clock::now() : Deadline{};
+    handler.run(*this);
+    if (timed && handler.id == id) handler.quick = Clock::now() - start < slice_ * quick_time;
+
+    if (holding_) {
+      save_cursor();
+      if (batch_.unread == 0) let_go();
+    }
+    unreported_ += static_cast<std::int64_t>(std::exchange(slice_, 0));
+  }
+
+  void next_run() {
+    Batch::Cursor& cursor = batch_.cursor;
+    const std::size_t start = run_aligned(cursor.run_end);
+    std::memcpy(&cursor.run, &batch_.bytes[start], sizeof cursor.run);
+    cursor.at = start + sizeof cursor.run;
+    cursor.run_end = cursor.at + cursor.run.extent.bytes();
+    cursor.left_in_run = cursor.run.extent.messages();
+  }
+
+  DispatchState::KnownHandler& known_handler(CodeId id) {
+    constexpr unsigned function_alignment_bits = 4;
+    const auto place = static_cast<std::uint64_t>(id) >> function_alignment_bits;
+    DispatchState::KnownHandler& known = state_.known[place % state_.known.size()];
+    if (known.id != id) [[unlikely]] {
+      known = {id, reinterpret_cast<void (*)(Delivery&)>(const_cast<void*>(code_address(id)))};
+    }
+    return known;
+  }
+
+  void save_cursor() noexcept {
+    const std::uint64_t read = slice_ - left_ - std::exchange(saved_, slice_ - left_);
+    batch_.cursor.left_in_run -= read;
+    batch_.unread -= read;
+    batch_.cursor.at = static_cast<std::size_t>(in.at - batch_.bytes.data());
+  }
+
+  // The sender's slot is freed before the batch's last handler runs, however long that takes.
+  void on_last() override {
+    save_cursor();
+    if (sharing_ || batch_.unread == 0) let_go();
+  }
+
+  /// Reports the handlers that have finished, and `ahead` of the current slice.
+  void report(std::int64_t ahead) {
+    const auto count = static_cast<std::uint64_t>(std::exchange(unreported_, -ahead) + ahead);
+    if (count == 0) return;
+    bump(state_.messages_received, count);
+    if (kind_ == RunKind::reply) {
+      dispatcher_.activity_.finish(in.group->messages, count);
+    } else if (kind_ == RunKind::one_way) {
+      const RunHeader header{{}, in.group->id, RunKind::acknowledgement, Extent::of(count, 0)};
+      const std::lock_guard lock(dispatcher_.channel_);
+      dispatcher_.channel_.send(source, Lane::control, std::as_bytes(std::span(&header, 1)));
+    }
+  }
+
+  void on_suspend() noexcept override {
+    let_go();
+    report(static_cast<std::int64_t>(slice_) - 1);
+    leave_thread();
+  }
+
+  void on_resume() noexcept override {
+    state_.running = this;
+    current_outboxes = state_.follow_up_outboxes;
+  }
+
+  void leave_thread() noexcept {
+    state_.running = nullptr;
+    current_outboxes = state_.request_outboxes;
+  }
+
+  void close() noexcept {
+    dispatcher_.release_pins(batch_);
+    {
+      const std::lock_guard lock(dispatcher_.channel_);
+      dispatcher_.channel_.recycle(batch_);
+    }
+    dispatcher_.activity_.finish(dispatcher_.activity_.upkeep);
+  }
+
+  Dispatcher& dispatcher_;
+  Worker& worker_;
+  DispatchState& state_;
+  Batch& batch_;
+
+  bool holding_ = true;
+  bool sharing_ = false;  // the rest goes to other workers once this slice has been read
+  RunKind kind_ = RunKind::request;
+  std::uint64_t slice_ = 0;      // messages given to the handler's loop
+  std::uint64_t saved_ = 0;      // of those, how many the cursor has been moved past
+  std::int64_t unreported_ = 0;  // of earlier slices; negative where this one was reported ahead
+};
+
+void Dispatcher::open(Batch& batch) {
+  batch.opened = true;
+  batch.cursor = {};
+  batch.unread = 0;
+  batch.holders.store(1, std::memory_order_relaxed);
+  for_each_run(batch.bytes, [&](const RunHeader& run, Bytes body) {
+    batch.unread += run.extent.messages();
+    if (run.kind != RunKind::pins) return;
+    for (Reader ids(body); ids.at != ids.end;) {
+      batch.pins.push_back(pin_host_->adopt(decode<ObjectId>(ids), batch.source));
+    }
+  });
+  if (batch.pins.size() > 1) std::ranges::sort(batch.pins, {}, &Pin::id);
+}
+
+void Dispatcher::release_pins(Batch& batch) noexcept {
+  for (const Pin& pin : batch.pins) pin_host_->release(pin, batch.source);
+  batch.pins.clear();
+}
+
+void Dispatcher::run_control(Batch& batch) noexcept {
+  or_fail([&] {
+    open(batch);
+    const bool has_pins = !batch.pins.empty();
+    if (has_pins) Activity::start(activity_.upkeep);
+    for_each_run(batch.bytes, [&](const RunHeader& run, Bytes body) {
+      Group& group = groups_.find(run.group);
+      if (run.kind == RunKind::acknowledgement) {
+        activity_.finish(group.messages, run.extent.messages());
+      } else if (run.kind == RunKind::service) {
+        Reader in(body);
+        in.pins = batch.pins;
+        in.group = &group;
+        services_[static_cast<std::size_t>(run.handler)]->on_message(batch.source, in);
+      }
+    });
+    release_pins(batch);
+    if (has_pins) activity_.finish(activity_.upkeep);
+  });
+}
+
+void Dispatcher::run_handlers(Worker& worker, DispatchState& state, Batch& batch) {
+  // This is gone once the fiber first suspends, so the run lives on the fiber's own stack.
+  struct Start final : Task {
+    Start(Dispatcher& dispatcher, Worker& worker, DispatchState& state, Batch& batch)
+        : dispatcher(dispatcher), worker(worker), state(state), batch(batch) {}
+
+    void run() noexcept override {
+      BatchRun run(dispatcher, worker, state, batch);
+      or_fail([&run] { run.run(); });
+    }
+
+    Dispatcher& dispatcher;
+    Worker& worker;
+    DispatchState& state;
+    Batch& batch;
+  } start(*this, worker, state, batch);
+  worker.run_now(start);
+}
+
+Lane Dispatcher::lane_of(const BatchRun& run) noexcept { return run.lane(); }
+void Dispatcher::let_go(BatchRun& run) noexcept { run.let_go(); }
+
+}  // namespace lamellar::detail

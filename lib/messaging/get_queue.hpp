@@ -1,0 +1,149 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include <lamellar/config.hpp>
+#include <lamellar/detail/intrusive_queue.hpp>
+#include <lamellar/stats.hpp>
+
+#include "lib/messaging/batch.hpp"
+#include "lib/messaging/command_port.hpp"
+
+namespace lamellar::detail {
+
+/// What tells the GET queues apart.
+struct QueueParameters {
+  std::size_t slots = 1;                ///< Commands in flight for each peer and lane.
+  std::size_t buffers_per_command = 1;  ///< The most that one announcement lists.
+  bool eager = false;                   ///< Small batches ride in the command.
+  std::size_t fetch_budget = 0;         ///< Bytes copied from peers and unread, for each lane.
+
+  static QueueParameters from(const Config& config);
+};
+
+/// Carries batches between PEs. The sender announces a filled buffer; the receiver reads it in
+/// place or GETs it, and releases it once its handlers have all started. A slot stays taken until
+/// then, which is the credit that keeps a sender from outrunning its receiver. Not thread-safe.
+class GetQueue final : private CommandSink {
+ public:
+  GetQueue(Lamella& lamella, BufferPool& pool, std::size_t num_pes, QueueParameters parameters);
+
+  // Sending never waits: what has no slot is queued.
+
+  /// Whether `send_copy` would spare the batch a buffer.
+  [[nodiscard]] bool is_eager(Lane lane, std::size_t size) const noexcept {
+    return size <= max_command_payload && (parameters_.eager || lane == Lane::control);
+  }
+  void send_copy(Pe pe, Lane lane, Bytes batch);
+  void send_buffer(Pe pe, Lane lane, BufferPtr buffer, std::size_t size);
+
+  /// The memory held by batches that wait for a slot to `pe`.
+  [[nodiscard]] std::size_t queued_bytes(Pe pe, Lane lane) const noexcept {
+    return peers_[pe] ? peers_[pe]->lanes[lane].queued_bytes : 0;
+  }
+  /// The memory held by batches that wait for a slot or for their release.
+  [[nodiscard]] std::size_t held_bytes(Lane lane) const noexcept { return held_bytes_[lane]; }
+
+  /// False when nothing happened.
+  bool poll();
+  [[nodiscard]] bool must_retry() const noexcept { return port_.must_retry() || fetch_refused_; }
+
+  /// Batches that have arrived. For each one that it takes out, the caller calls `started`,
+  /// `consumed` once it needs the bytes no more, and `recycle`.
+  IntrusiveQueue<Batch>& inbox(Lane lane) noexcept { return inboxes_[lane]; }
+  void started(const Batch& batch);
+  void consumed(Batch& batch);
+  void recycle(Batch& batch) noexcept { spare_batches_.push_front(batch); }
+
+  void add_counters(Stats& stats) const noexcept;
+
+ private:
+  enum class Kind : std::uint8_t { eager, announce, release, credit };
+
+  /// Every command gives back the slots of the eager batches that have started since the last.
+  struct Header {
+    Kind kind;
+    Lane lane;
+    std::uint16_t unused;
+    std::array<std::uint16_t, 2> credits;
+  };
+
+  struct Outgoing {
+    BufferPtr buffer;
+    std::size_t size = 0;
+    std::vector<std::byte> eager;
+  };
+
+  struct Announced {
+    BufferPtr buffer;
+    std::shared_ptr<std::size_t> unreleased;  // in its command, where that listed several
+  };
+
+  struct LaneState {
+    std::list<Outgoing> queued;
+    std::size_t queued_bytes = 0;
+    std::size_t slots_taken = 0;
+    std::uint16_t credits_owed = 0;
+  };
+
+  struct Peer {
+    PerLane<LaneState> lanes;
+    bool has_credit = false;  // is listed in `credited_`
+  };
+
+  struct Fetch final : Completion {
+    Fetch(Batch& batch, std::string_view key, std::uint64_t size)
+        : batch(&batch), key(key), size(size) {}
+    void on_complete() noexcept override { done = true; }
+
+    Batch* batch;
+    std::string key;
+    std::uint64_t size;
+    bool done = false;
+  };
+
+  Peer& peer(Pe pe);
+  void send_command(Pe pe, Kind kind, Lane lane, Bytes payload);
+  void fill_slots(Pe pe, Lane lane);
+  void announce(Pe pe, Lane lane);
+
+  void on_command(Pe source, std::uint64_t header, Bytes payload) override;
+  void on_announce(Pe source, Lane lane, Bytes payload);
+  void on_release(Pe source, Lane lane, Bytes payload);
+  void free_slots(Pe pe, Lane lane, std::size_t slots);
+  Batch& new_batch(Pe source, Lane lane, std::uint64_t ticket);
+  bool advance_fetches();
+  bool start_fetch(Fetch& fetch);
+
+  Lamella& lamella_;
+  BufferPool& pool_;
+  const QueueParameters parameters_;
+  CommandPort port_;
+  std::vector<std::unique_ptr<Peer>> peers_;  // made on first use
+
+  std::unordered_map<std::uint64_t, Announced> announced_;  // by ticket
+  std::uint64_t last_ticket_ = 0;
+  PerLane<std::size_t> held_bytes_{};
+
+  // What a poll has learnt and acts on once the lamella has returned.
+  std::vector<Pe> credited_;
+  std::vector<BufferPtr> released_;
+  PerLane<std::list<Fetch>> offered_;
+
+  std::list<Fetch> fetching_;
+  PerLane<std::size_t> fetched_bytes_{};
+  bool fetch_refused_ = false;
+
+  PerLane<IntrusiveQueue<Batch>> inboxes_;
+  std::vector<std::unique_ptr<Batch>> batches_;
+  IntrusiveQueue<Batch> spare_batches_;
+  Stats counters_;
+};
+
+}  // namespace lamellar::detail

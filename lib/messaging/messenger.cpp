@@ -1,0 +1,169 @@
+#include "lib/messaging/messenger.hpp"
+
+namespace lamellar::detail {
+
+constinit thread_local Outbox* current_outboxes = nullptr;
+
+void send_payload(Group& group, Pe pe, const Handler& handler, Payload payload) {
+  group.messenger->send(pe, {group, handler, payload});
+}
+
+Group& find_group(const Group& known, GroupId id) { return known.messenger->groups().find(id); }
+
+Messenger::Messenger(const Config& config, GroupTable& groups, Executor& executor, Channel& channel)
+    : groups_(groups),
+      executor_(executor),
+      channel_(channel),
+      limits_(Batcher::Limits::within(channel.budget().open / (2 * executor.num_threads()),
+                                      groups.world().size, config.am_size_threshold)),
+      dispatcher_(channel, activity_, groups),
+      user_requests_(channel, activity_, Lane::request, groups.world(), limits_) {
+  groups.world().messenger = this;
+  for (std::size_t index = 0; index < executor.num_threads(); ++index) {
+    Thread& thread = *threads_.emplace_back(
+        std::make_unique<Thread>(channel, activity_, groups.world(), limits_));
+    thread.dispatch.request_outboxes = thread.requests.outboxes();
+    thread.dispatch.follow_up_outboxes = thread.follow_ups.outboxes();
+  }
+}
+
+void Messenger::send(Pe pe, const Message& message) {
+  Worker* const worker = Worker::current();
+  if (worker == nullptr) {
+    send_from_user_thread(pe, message);
+  } else if (Thread& thread = *threads_[worker->index()]; thread.dispatch.running != nullptr) {
+    send_from_handler(thread, pe, message);
+  } else {
+    wait_for_credit(thread.requests, pe);
+    // Without this a thread that only sends would never receive.
+    if (thread.requests.append(pe, message)) worker->serve();
+  }
+  executor_.rouse_standby();
+}
+
+void Messenger::wait_for_credit(Batcher& batcher, Pe pe) {
+  while (batcher.was_congested(pe) && batcher.recheck(pe))
+    channel_.wait_for_credit(pe, batcher.lane());
+}
+
+// A follow-up's handler never waits for credit, so follow-ups always drain, and so the handler of
+// a request may wait for them to.
+void Messenger::send_from_handler(Thread& thread, Pe pe, const Message& message) {
+  BatchRun& run = *thread.dispatch.running;
+  const bool serves_request = Dispatcher::lane_of(run) == Lane::request;
+  // A reply may be written from its request's bytes, which a wait would give back.
+  if (serves_request && message.handler.kind != RunKind::reply)
+    wait_for_credit(thread.follow_ups, pe);
+  if (!thread.follow_ups.append(pe, message)) return;
+  poll_transport();
+  if (serves_request && thread.follow_ups.recheck(pe)) Dispatcher::let_go(run);
+}
+
+void Messenger::send_from_user_thread(Pe pe, const Message& message) {
+  std::unique_lock lock(user_mutex_);
+  while (user_requests_.was_congested(pe) && user_requests_.recheck(pe)) {
+    lock.unlock();
+    channel_.wait_for_credit(pe, Lane::request);
+    lock.lock();
+  }
+  user_requests_.append(pe, message);
+  // Such a thread blocks in a wait without passing through the scheduler, which would flush.
+  if (message.handler.kind != RunKind::one_way) user_requests_.flush();
+}
+
+void Messenger::send_control(const Group& group, Pe pe, ServiceId service, Payload payload) {
+  std::vector<Pinnable*> pins;
+  Writer measure(pins);
+  payload(measure);
+  const RunHeader header{static_cast<CodeId>(service), group.id, RunKind::service,
+                         Extent::of(1, measure.size())};
+  channel_.send_alone(pe, Lane::control, header, pins, payload);
+}
+
+void Messenger::flush_all() {
+  if (Worker* worker = Worker::current()) flush(*worker);
+  for (const auto& thread : threads_) {
+    thread->requests.ship_copies(Batcher::Age::any);
+    thread->follow_ups.ship_copies(Batcher::Age::any);
+  }
+  if (!user_requests_.in_use()) return;
+  const std::lock_guard lock(user_mutex_);
+  user_requests_.flush();
+}
+
+void Messenger::attach(Worker& worker) {
+  current_outboxes = threads_[worker.index()]->requests.outboxes();
+}
+
+void Messenger::detach(Worker& /*worker*/) { current_outboxes = nullptr; }
+
+bool Messenger::poll(Worker& worker) {
+  if (!channel_.may_have_work()) return false;
+  const bool accept_requests = !worker.crowded();
+  std::unique_lock lock(channel_);
+  bool progress = channel_.poll();
+  Batch* batch = channel_.take(accept_requests);
+  for (; batch != nullptr && batch->lane == Lane::control; batch = channel_.take(accept_requests)) {
+    lock.unlock();
+    dispatcher_.run_control(*batch);
+    progress = true;
+    lock.lock();
+    channel_.consumed(*batch);
+    channel_.recycle(*batch);
+  }
+  lock.unlock();
+  if (batch == nullptr) return progress;
+
+  if (channel_.has_backlog()) executor_.wake_one();
+  Thread& thread = *threads_[worker.index()];
+  dispatcher_.run_handlers(worker, thread.dispatch, *batch);
+  if (!channel_.has_backlog()) thread.follow_ups.flush();
+  return true;
+}
+
+void Messenger::poll_transport() {
+  if (!channel_.may_have_work()) return;
+  {
+    const std::lock_guard lock(channel_);
+    channel_.poll();
+  }
+  if (channel_.has_backlog()) executor_.wake_one();
+}
+
+void Messenger::flush(Worker& worker) {
+  Thread& thread = *threads_[worker.index()];
+  thread.follow_ups.flush();
+  thread.requests.flush();
+}
+
+bool Messenger::tick() {
+  bool in_use = false;
+  for (const auto& thread : threads_) {
+    for (Batcher* batcher : {&thread->requests, &thread->follow_ups}) {
+      batcher->ship_copies(Batcher::Age::stale);
+      in_use |= batcher->in_use();
+    }
+  }
+  if (user_requests_.in_use()) {
+    in_use = true;
+    if (const std::unique_lock lock(user_mutex_, std::try_to_lock); lock) {
+      user_requests_.flush();
+    } else {
+      user_requests_.ship_copies(Batcher::Age::stale);
+    }
+  }
+  if (!channel_.has_backlog()) return in_use;
+  poll_transport();
+  return true;
+}
+
+void Messenger::listen(Worker& worker, Deadline deadline) {
+  channel_.listen(!worker.crowded(), deadline);
+}
+
+void Messenger::add_counters(Stats& stats) {
+  channel_.add_counters(stats);
+  for (const auto& thread : threads_) stats.messages_received += thread->dispatch.messages_received;
+}
+
+}  // namespace lamellar::detail

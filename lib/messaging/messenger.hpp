@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "executor/executor.hpp"
+#include "lib/messaging/batcher.hpp"
+#include "lib/messaging/dispatcher.hpp"
+
+namespace lamellar::detail {
+
+/// One PE's messaging: joins each thread's batchers and the dispatcher to the executor.
+class Messenger final : public Poller {
+ public:
+  Messenger(const Config& config, GroupTable& groups, Executor& executor, Channel& channel);
+
+  /// From any thread. `pe` is a world PE. May wait for credit, and run other handlers meanwhile.
+  void send(Pe pe, const Message& message);
+
+  /// From any thread, at once and without waiting.
+  void send_control(const Group& group, Pe pe, ServiceId service, Payload payload);
+
+  /// Ships every message that any thread has buffered.
+  void flush_all();
+
+  [[nodiscard]] Activity& activity() noexcept { return activity_; }
+  [[nodiscard]] Dispatcher& dispatcher() noexcept { return dispatcher_; }
+  [[nodiscard]] Executor& executor() const noexcept { return executor_; }
+  [[nodiscard]] GroupTable& groups() const noexcept { return groups_; }
+  void add_counters(Stats& stats);
+
+  void attach(Worker& worker) override;
+  void detach(Worker& worker) override;
+  bool poll(Worker& worker) override;
+  void flush(Worker& worker) override;
+  void flush_follow_ups(Worker& worker) override { threads_[worker.index()]->follow_ups.flush(); }
+  bool tick() override;
+  void listen(Worker& worker, Deadline deadline) override;
+  void interrupt() noexcept override { channel_.interrupt(); }
+
+ private:
+  struct alignas(64) Thread {
+    Thread(Channel& channel, Activity& activity, const Group& world, Batcher::Limits limits)
+        : requests(channel, activity, Lane::request, world, limits),
+          follow_ups(channel, activity, Lane::follow_up, world, limits) {}
+
+    Batcher requests;
+    Batcher follow_ups;
+    DispatchState dispatch;
+  };
+
+  void wait_for_credit(Batcher& batcher, Pe pe);
+  void send_from_handler(Thread& thread, Pe pe, const Message& message);
+  void send_from_user_thread(Pe pe, const Message& message);
+  void poll_transport();
+
+  GroupTable& groups_;
+  Executor& executor_;
+  Channel& channel_;
+  const Batcher::Limits limits_;
+  Activity activity_;
+  Dispatcher dispatcher_;
+  std::vector<std::unique_ptr<Thread>> threads_;
+
+  std::mutex user_mutex_;  // makes a thread the owner of `user_requests_`
+  Batcher user_requests_;
+};
+
+}  // namespace lamellar::detail

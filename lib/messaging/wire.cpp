@@ -1,0 +1,36 @@
+// The cold paths of the inline code that writes and reads messages.
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include <lamellar/detail/convert.hpp>
+#include <lamellar/detail/wire.hpp>
+#include <lamellar/error.hpp>
+
+namespace lamellar::detail {
+
+void Writer::throw_unsteady() {
+  throw Error(
+      "a value changed size while it was being sent: `serialize` must write the same each time, "
+      "and no other thread may change an argument during the call");
+}
+
+Pinnable* Reader::search_pins(ObjectId id) const {
+  if (id == ObjectId{}) return nullptr;
+  const auto pin = std::ranges::lower_bound(pins, id, {}, &Pin::id);
+  if (pin == pins.end() || pin->id != id) throw_overrun();
+  return pin->object;
+}
+
+void Reader::throw_overrun() {
+  throw Error(
+      "a message does not hold what its reader expects: `serialize` must read what it wrote");
+}
+
+void throw_does_not_fit(long double value, long double least, long double most) {
+  throw Error(
+      fmt::format("the value {:.20g} does not fit its parameter, which holds {:.0f} to {:.0f}",
+                  value, least, most));
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,39 @@
+#include <fmt/core.h>
+
+#include <lamellar/detail/creation.hpp>
+#include <lamellar/error.hpp>
+
+#include "lib/collectives/agreement.hpp"
+#include "lib/collectives/collectives.hpp"
+#include "lib/objects/registry.hpp"
+
+namespace lamellar::detail {
+
+Handle create_object(Group& group, Signature signature,
+                     FunctionRef<std::unique_ptr<Object>()> make) {
+  Registry& registry = *group.registry;
+  std::unique_ptr<Object> part;
+  Outcome own;
+  if (group.my_rank == 0) own.count = static_cast<std::uint64_t>(registry.new_id());
+  try {
+    part = make();
+  } catch (...) {
+    own.error = std::current_exception();
+  }
+
+  const Verdict verdict = agree(group, signature, own);
+  if (own.error) std::rethrow_exception(own.error);
+  if (verdict.failed) {
+    const std::string reason =
+        fmt::format("PE {} could not make its part: {}", verdict.rank, verdict.reason);
+    if (verdict.out_of_memory) throw OutOfMemory(reason);
+    throw Error(reason);
+  }
+
+  Handle handle(Handle::Owned{&registry.add(std::move(part), ObjectId{verdict.count}, group)});
+  // No member may name the object before all know it.
+  start_barrier(group, signature, Waiting::at_once).get();
+  return handle;
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace lamellar::detail {
+
+/// Adds to a counter that others may read but that has one writer at a time, which spares the
+/// atomic read-modify-write.
+inline void bump(std::atomic<std::uint64_t>& counter, std::uint64_t amount = 1) noexcept {
+  counter.store(counter.load(std::memory_order_relaxed) + amount, std::memory_order_release);
+}
+
+}  // namespace lamellar::detail

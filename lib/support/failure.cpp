@@ -1,0 +1,51 @@
+#include "lib/support/failure.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+
+#include "lib/support/log.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+std::atomic<FailureObserver*> failure_observer{nullptr};
+
+/// Lets the first thread that ends the process say why, and holds any later one.
+void claim_exit() {
+  static std::atomic<pid_t> claimant{0};
+  pid_t first = 0;
+  if (claimant.compare_exchange_strong(first, gettid()) || first == gettid()) return;
+  for (;;) pause();
+}
+
+}  // namespace
+
+void set_failure_observer(FailureObserver* observer) { failure_observer = observer; }
+
+void exit_now(int status) noexcept {
+  claim_exit();
+  // A thread that is blocked while printing holds the lock for good.
+  if (ftrylockfile(stdout) == 0) std::fflush(stdout);
+  _exit(status);
+}
+
+void fail(std::string_view reason, int status) noexcept {
+  claim_exit();
+  log(LogLevel::error, reason);
+  if (FailureObserver* observer = failure_observer.exchange(nullptr)) observer->on_failure(status);
+  exit_now(status);
+}
+
+void report_uncaught_exceptions() {
+  static const std::terminate_handler previous = std::set_terminate([] {
+    if (const std::exception_ptr error = std::current_exception()) fail(describe(error));
+    previous();
+    std::abort();
+  });
+}
+
+}  // namespace lamellar::detail

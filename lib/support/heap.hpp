@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "lib/support/posix.hpp"
+
+namespace lamellar::detail {
+
+class Heap;
+
+/// Where a block lies in its heap's file. A process that holds the file needs no more to map it.
+struct HeapPlace {
+  std::uint64_t pool_offset = 0;
+  std::uint64_t pool_size = 0;
+  std::uint64_t offset_in_pool = 0;
+};
+
+/// Owns zeroed memory from a Heap, aligned to a cache line, and keeps that heap alive.
+class HeapBlock {
+ public:
+  HeapBlock() = default;
+  HeapBlock(HeapBlock&& other) noexcept = default;
+  HeapBlock& operator=(HeapBlock&& other) = delete;
+  ~HeapBlock();
+
+  [[nodiscard]] std::byte* data() const noexcept { return data_; }
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  [[nodiscard]] const HeapPlace& place() const noexcept { return place_; }
+
+ private:
+  friend class Heap;
+
+  std::shared_ptr<Heap> heap_;
+  std::byte* data_ = nullptr;
+  std::size_t size_ = 0;
+  HeapPlace place_;
+};
+
+/// One PE's remotely accessible memory: pools in a memory file, with a best-fit allocator whose
+/// books are private to the process. Thread-safe; create it with make_shared.
+class Heap : public std::enable_shared_from_this<Heap> {
+ public:
+  enum class Growth : std::uint8_t { fixed, dynamic };
+
+  struct Usage {
+    std::size_t used = 0;
+    std::size_t peak = 0;
+    std::size_t capacity = 0;
+    std::size_t pools = 0;
+  };
+
+  Heap(std::size_t pool_size, Growth growth);
+
+  /// Throws OutOfMemory, naming the size and the setting to change.
+  HeapBlock allocate(std::size_t size);
+
+  [[nodiscard]] Usage usage() const;
+  [[nodiscard]] int fd() const noexcept { return file_.get(); }
+
+  /// This process's address of a block.
+  [[nodiscard]] std::byte* address(const HeapPlace& place) const;
+
+ private:
+  friend class HeapBlock;
+
+  void check_backing(std::size_t size);
+  void add_pool(std::size_t size);
+  void free(const HeapBlock& block) noexcept;
+  void add_gap(std::uint64_t offset, std::uint64_t size);
+  void remove_gap(std::uint64_t offset, std::uint64_t size);
+
+  const std::size_t pool_size_;
+  const Growth growth_;
+  UniqueFd file_;
+
+  mutable std::mutex mutex_;
+  std::map<std::uint64_t, Mapping> pools_;       // by offset in the file
+  std::map<std::uint64_t, std::uint64_t> gaps_;  // offset in the file, size
+  std::set<std::pair<std::uint64_t, std::uint64_t>> gaps_by_size_;
+  std::size_t unchecked_bytes_ = 0;
+  Usage usage_;
+};
+
+}  // namespace lamellar::detail

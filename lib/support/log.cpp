@@ -1,0 +1,59 @@
+#include "lib/support/log.hpp"
+
+#include <array>
+#include <atomic>
+#include <cstdio>
+
+#include <fmt/format.h>
+
+namespace lamellar::detail {
+namespace {
+
+constexpr Pe no_pe = ~Pe{0};
+
+std::atomic<LogLevel> threshold{LogLevel::warn};
+std::atomic<Pe> own_pe{no_pe};
+std::array<std::atomic<bool>, 2> unspoken_warnings;
+
+std::atomic<bool>& unspoken(Warning warning) {
+  return unspoken_warnings[static_cast<std::size_t>(warning)];
+}
+
+}  // namespace
+
+void set_log_level(LogLevel level) { threshold = level; }
+void set_log_pe(std::optional<Pe> pe) { own_pe = pe.value_or(no_pe); }
+void enable_warning(Warning warning, bool enabled) { unspoken(warning) = enabled; }
+
+void log(LogLevel level, std::string_view text) noexcept {
+  if (level > threshold) return;
+  static constexpr std::array labels{"error", "warning", "info", "debug"};
+  const Pe pe = own_pe;
+  const std::string line =
+      fmt::format("lamellar: {}{}: {}\n", pe == no_pe ? "" : fmt::format("PE {}: ", pe),
+                  labels[static_cast<std::size_t>(level)], text);
+  std::fwrite(line.data(), 1, line.size(), stderr);
+}
+
+void warn_once(Warning warning, std::string_view text) noexcept {
+  if (unspoken(warning).load(std::memory_order_relaxed) && unspoken(warning).exchange(false)) {
+    log(LogLevel::warn, text);
+  }
+}
+
+std::string in_quotes(std::string_view text) {
+  constexpr std::size_t longest = 200;
+  return fmt::format("{:?}{}", text.substr(0, longest), text.size() > longest ? "..." : "");
+}
+
+std::string describe(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& known) {
+    return known.what();
+  } catch (...) {
+    return "an exception that is not a std::exception";
+  }
+}
+
+}  // namespace lamellar::detail

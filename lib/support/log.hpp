@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <lamellar/detail/export.hpp>
+#include <lamellar/pe.hpp>
+
+// Standard error belongs to the process, so what is set here holds for the whole process.
+namespace lamellar::detail {
+
+enum class LogLevel : std::uint8_t { error, warn, info, debug };
+
+/// The warnings that print once and that a setting can turn off.
+enum class Warning : std::uint8_t { blocking_call, dropped_future };
+
+void set_log_level(LogLevel level);
+void set_log_pe(std::optional<Pe> pe);
+void enable_warning(Warning warning, bool enabled);
+
+/// Writes "lamellar: PE n: level: text" to standard error in one piece.
+LAMELLAR_EXPORT void log(LogLevel level, std::string_view text) noexcept;
+void warn_once(Warning warning, std::string_view text) noexcept;
+
+/// Text from outside, in double quotes, with control characters escaped and a long one cut.
+std::string in_quotes(std::string_view text);
+
+/// An exception's text.
+std::string describe(const std::exception_ptr& error);
+
+}  // namespace lamellar::detail

@@ -1,0 +1,86 @@
+#include "lib/support/setting_values.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+namespace lamellar::detail {
+namespace {
+
+constexpr std::string_view unit_letters = "KMGT";
+
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  Number number{};
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, number);
+  return error == std::errc{} && end == last ? std::optional(number) : std::nullopt;
+}
+
+std::optional<unsigned> parse_unit_shift(std::string_view text) {
+  const std::string unit = lower_case(text);
+  if (unit.empty() || unit == "b") return 0;
+  const std::size_t letter = lower_case(unit_letters).find(unit[0]);
+  const std::string_view rest = std::string_view(unit).substr(1);
+  if (letter == std::string::npos || !(rest.empty() || rest == "b" || rest == "ib")) return {};
+  return 10 * (letter + 1);
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> parse_count(std::string_view text) {
+  return parse_number<std::uint64_t>(text);
+}
+
+std::optional<std::uint64_t> parse_size(std::string_view text) {
+  const std::string_view number = text.substr(0, text.find_first_not_of("+0123456789."));
+  const auto shift = parse_unit_shift(trimmed(text.substr(number.size())));
+  if (!shift) return {};
+  if (const auto whole = parse_count(number)) {
+    if (*whole > UINT64_MAX >> *shift) return {};
+    return *whole << *shift;
+  }
+  // Without a unit, "100.000" is more likely a hundred thousand than a hundred.
+  const auto fraction = parse_number<double>(number);
+  if (!fraction || *shift == 0) return {};
+  const double bytes = std::ldexp(*fraction, static_cast<int>(*shift));
+  if (bytes >= std::ldexp(1.0, 64)) return {};
+  return static_cast<std::uint64_t>(bytes);
+}
+
+std::optional<bool> parse_flag(std::string_view text) {
+  const std::string word = lower_case(text);
+  if (word == "true" || word == "yes" || word == "on") return true;
+  if (word == "false" || word == "no" || word == "off") return false;
+  if (const auto number = parse_number<std::int64_t>(word)) return *number != 0;
+  return {};
+}
+
+std::optional<double> parse_seconds(std::string_view text) {
+  const auto seconds = parse_number<double>(text);
+  return seconds && std::isfinite(*seconds) && *seconds >= 0 ? seconds : std::nullopt;
+}
+
+std::string format_size(std::uint64_t bytes) {
+  std::size_t units = 0;
+  for (; units < unit_letters.size() && bytes != 0 && bytes % 1024 == 0; ++units) bytes /= 1024;
+  return std::to_string(bytes).append(units == 0 ? "" : unit_letters.substr(units - 1, 1));
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view spaces = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
+  return text.substr(0, text.find_last_not_of(spaces) + 1);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  // Not std::tolower, which follows the program's locale.
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lower;
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// The spellings of values. Each parser takes trimmed text in any case, and gives nothing for text
+// that is not wholly a value of its kind.
+namespace lamellar::detail {
+
+std::optional<std::uint64_t> parse_count(std::string_view text);
+
+/// A number, which may have a fraction, then K, M, G or T with or without B or iB.
+std::optional<std::uint64_t> parse_size(std::string_view text);
+
+std::optional<bool> parse_flag(std::string_view text);
+
+/// A finite number that is not negative.
+std::optional<double> parse_seconds(std::string_view text);
+
+/// The shortest exact spelling that parse_size reads back.
+std::string format_size(std::uint64_t bytes);
+
+std::string_view trimmed(std::string_view text);
+std::string lower_case(std::string_view text);
+
+}  // namespace lamellar::detail

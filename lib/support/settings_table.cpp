@@ -1,0 +1,145 @@
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "lib/support/setting_values.hpp"
+#include "lib/support/settings.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+constexpr std::uint64_t kibi = 1024;
+constexpr std::uint64_t mebi = kibi * kibi;
+constexpr std::uint64_t tebi = mebi * mebi;
+constexpr std::uint64_t most_pes = 1'000'000;
+
+/// `parse` gives an optional of the member's value; `format` gives its text.
+template <class T, class Parse, class Format>
+SettingField field(T Config::* member, std::string allowed, Parse parse, Format format) {
+  return {.allowed = std::move(allowed),
+          .parse =
+              [=](Config& config, std::string_view text) {
+                const auto value = parse(text);
+                if (value) config.*member = *value;
+                return value.has_value();
+              },
+          .format = [=](const Config& config) -> std::string { return format(config.*member); },
+          .unbuilt_values = {}};
+}
+
+auto within(std::optional<std::uint64_t> (*parse)(std::string_view), std::uint64_t least,
+            std::uint64_t most) {
+  return [=](std::string_view text) {
+    const auto value = parse(text);
+    return value && *value >= least && *value <= most ? value : std::nullopt;
+  };
+}
+
+/// The field is unset while it equals `unset`.
+template <class T>
+SettingField count(T Config::* member, std::uint64_t least, std::uint64_t most,
+                   std::optional<std::size_t> unset = {}) {
+  return field(member, fmt::format("a whole number from {} to {}", least, most),
+               within(parse_count, least, most), [=](std::optional<std::size_t> value) {
+                 return !value || value == unset ? "" : std::to_string(*value);
+               });
+}
+
+SettingField size(std::size_t Config::* member, std::uint64_t least, std::uint64_t most) {
+  return field(member, fmt::format("a size from {} to {}", format_size(least), format_size(most)),
+               within(parse_size, least, most), format_size);
+}
+
+SettingField flag(bool Config::* member) {
+  return field(member, "true, false, yes, no, on, off or an integer", parse_flag,
+               [](bool value) { return value ? "true" : "false"; });
+}
+
+SettingField positive_seconds(double Config::* member) {
+  return field(
+      member, "a number of seconds above 0",
+      [](std::string_view text) {
+        const auto value = parse_seconds(text);
+        return value > 0.0 ? value : std::nullopt;
+      },
+      [](double value) { return fmt::format("{}", value); });
+}
+
+SettingField text(std::string Config::* member) {
+  return field(
+      member, "any text", [](std::string_view value) { return std::optional<std::string>(value); },
+      std::identity{});
+}
+
+SettingField choice(std::string Config::* member, const std::vector<std::string_view>& values,
+                    std::vector<std::string_view> unbuilt = {}) {
+  SettingField result = field(
+      member, fmt::format("{}", fmt::join(values, ", ")),
+      [=](std::string_view text) {
+        const std::string value = lower_case(text);
+        return std::ranges::count(values, value) != 0 ? std::optional(value) : std::nullopt;
+      },
+      std::identity{});
+  result.unbuilt_values = std::move(unbuilt);
+  return result;
+}
+
+std::vector<Setting> make_table() {
+  using enum Setting::Scope;
+  const SettingField unbuilt;
+  return {
+      {"BACKEND", "", job,
+       choice(&Config::backend, {"local", "shmem"},
+              {"ucx", "libfabric", "rofi_c", "rofi", "libfabric-sys", "libfabric-async"})},
+      {"EXECUTOR", "lamellar", pe,
+       choice(&Config::executor, {"lamellar"}, {"asio", "tokio", "async_std"})},
+      {"BATCHER", "simple", pe, choice(&Config::batcher, {"simple"}, {"direct", "team_am"})},
+      {"CMD_QUEUE", "geteager", job,
+       choice(&Config::cmd_queue, {"geteager", "get", "getslots", "batched"},
+              {"put", "putslots", "puteager"})},
+      {"CMD_BUF_LEN", "50000", pe, count(&Config::cmd_buf_len, 1, 1'000'000'000)},
+      {"CMD_BUF_CNT", "2", pe, count(&Config::cmd_buf_cnt, 1, 1024)},
+      {"AM_SIZE_THRESHOLD", "100000", pe, size(&Config::am_size_threshold, 0, tebi)},
+      {"AM_GROUP_BATCH_SIZE", "", pe, unbuilt},
+      {"THREADS", "", pe, count(&Config::threads, 1, 4096, 0)},
+      {"BATCH_OP_THREADS", "", pe, unbuilt},
+      {"HEAP_SIZE", "4G", pe, size(&Config::heap_size, mebi, 32 * tebi)},
+      {"HEAP_MODE", "dynamic", pe, choice(&Config::heap_mode, {"dynamic", "static"})},
+      {"ALLOC", "heap", pe, choice(&Config::alloc, {"heap", "lamellae"})},
+      {"ARRAY_INDEX_SIZE", "dynamic", pe, choice(&Config::array_index_size, {"dynamic", "static"})},
+      {"BARRIER_DISSEMINATION_FACTOR", "2", job,
+       count(&Config::barrier_dissemination_factor, 1, most_pes)},
+      {"DEADLOCK_WARNING_TIMEOUT", "", pe, unbuilt},
+      {"BLOCKING_CALL_WARNING", "true", pe, flag(&Config::blocking_call_warning)},
+      {"DROPPED_UNUSED_HANDLE_WARNING", "true", pe, flag(&Config::dropped_unused_handle_warning)},
+      {"UNSPAWNED_TASK_WARNING", "", pe, unbuilt},
+      {"ROFI_PROVIDER", "", pe, unbuilt},
+      {"ROFI_DOMAIN", "", pe, unbuilt},
+      {"DISABLE_ON_NODE_SHMEM", "", pe, unbuilt},
+      {"UCC_OOB_INIT_BUFFER_SIZE", "16K", pe, size(&Config::ucc_oob_init_buffer_size, 0, tebi)},
+      {"NUM_PES", "", pe, count(&Config::num_pes, 1, most_pes)},
+      {"PE_ID", "", pe, count(&Config::pe_id, 0, most_pes - 1)},
+      {"JOB_ID", "", pe, text(&Config::job_id)},
+      {"KVS_ADDRESS", "", pe, unbuilt},
+      {"INTERFACE", "", pe, unbuilt},
+      {"STARTUP_TIMEOUT", "60", pe, positive_seconds(&Config::startup_timeout)},
+      {"HEARTBEAT_TIMEOUT", "", pe, unbuilt},
+      {"STACK_SIZE", "256K", pe, size(&Config::stack_size, 64 * kibi, kibi * mebi)},
+      {"BUFFER_BUDGET", "64M", pe, size(&Config::buffer_budget, 256 * kibi, tebi)},
+      {"LOG", "warn", pe, choice(&Config::log, {"error", "warn", "info", "debug"})},
+      {"STATS", "", pe, unbuilt},
+      {"TRACE", "", pe, unbuilt},
+  };
+}
+
+}  // namespace
+
+std::span<const Setting> settings_table() {
+  static const std::vector<Setting> table = make_table();
+  return table;
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,148 @@
+#include "lib/world/runtime.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+#include <fmt/core.h>
+
+#include <lamellar/error.hpp>
+
+#include "backends/local/local_lamella.hpp"
+#include "backends/shmem/shmem_lamella.hpp"
+#include "lib/collectives/quiescence.hpp"
+#include "lib/support/log.hpp"
+#include "lib/support/setting_values.hpp"
+#include "lib/support/settings.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+/// Checks the settings, and applies those that hold for the whole process.
+Config adopt(const Config& given) {
+  Config config = validated(given);
+  constexpr std::array levels{"error", "warn", "info", "debug"};
+  set_log_level(static_cast<LogLevel>(std::ranges::find(levels, config.log) - levels.begin()));
+  set_log_pe(config.pe_id);
+  enable_warning(Warning::blocking_call, config.blocking_call_warning);
+  enable_warning(Warning::dropped_future, config.dropped_unused_handle_warning);
+  return config;
+}
+
+HostStar join_host(std::span<const Card> cards, Pe my_pe, const Config& config) {
+  std::vector<Pe> pes = neighbours(cards, my_pe);
+  const std::string name = cards[pes.front()].token;
+  return {name, std::move(pes), my_pe, Seconds(config.startup_timeout)};
+}
+
+}  // namespace
+
+Runtime::Runtime(const Config& config)
+    : config_(adopt(config)),
+      bootstrap_(join_job(config_)),
+      my_pe_(bootstrap_->my_pe()),
+      cards_(exchange_cards(*bootstrap_, config_)),
+      host_(join_host(cards_, my_pe_, config_)),
+      heap_(std::make_shared<Heap>(config_.heap_size, config_.heap_mode == "static"
+                                                          ? Heap::Growth::fixed
+                                                          : Heap::Growth::dynamic)),
+      lamella_(open_lamella()),
+      liveness_(host_),
+      groups_(my_pe_, cards_.size()),
+      channel_(config_, groups_, *heap_, *lamella_, doorbell_),
+      executor_(plan_threads()),
+      messenger_(config_, groups_, executor_, channel_),
+      collectives_(messenger_, groups_.world(), config_.barrier_dissemination_factor),
+      registry_(std::make_shared<Registry>(messenger_, heap_)) {
+  messenger_.dispatcher().add_service(ServiceId::collectives, collective_service_);
+  bootstrap_.reset();
+  config_.pe_id = my_pe_;
+  config_.num_pes = cards_.size();
+}
+
+std::unique_ptr<Lamella> Runtime::open_lamella() {
+  const std::size_t num_pes = cards_.size();
+  if (config_.backend.empty()) config_.backend = num_pes == 1 ? "local" : "shmem";
+  if (config_.backend == "shmem") {
+    if (host_.members().size() != num_pes) {
+      throw ConfigError(
+          "LAMELLAR_BACKEND=shmem joins the PEs of one host, but this job spans several");
+    }
+    return std::make_unique<ShmemLamella>(host_, *heap_, doorbell_);
+  }
+  if (num_pes != 1) {
+    throw ConfigError(
+        fmt::format("LAMELLAR_BACKEND=local runs one PE, but this job has {}; unset "
+                    "it or use shmem",
+                    num_pes));
+  }
+  return std::make_unique<LocalLamella>(my_pe_, *heap_, doorbell_);
+}
+
+Executor::Options Runtime::plan_threads() {
+  const std::span<const Pe> pes = host_.members();
+  const CpuShares shares(cards_, pes);
+  const Card& own = cards_[my_pe_];
+  config_.threads = shares.threads(own);
+  // More PEs than CPUs is an ordinary way to test; more workers is a setting worth changing.
+  const auto culprit = std::ranges::find_if(pes, [&](Pe pe) {
+    return shares.threads(cards_[pe]) > 1 && shares.oversubscribed(cards_[pe]);
+  });
+  if (culprit != pes.end() && *culprit == my_pe_) {
+    log(LogLevel::warn,
+        fmt::format(
+            "there are more workers than CPUs: this PE has {} on {} CPU{}, and the host has "
+            "{} PE{}; lower LAMELLAR_THREADS or give each PE more CPUs (srun -c)",
+            config_.threads, own.cpus.size(), own.cpus.size() == 1 ? "" : "s", pes.size(),
+            pes.size() == 1 ? "" : "s"));
+  }
+  return {config_.threads, config_.stack_size, shares.oversubscribed(own)};
+}
+
+void Runtime::start() {
+  set_log_pe(my_pe_);
+  // A launcher's pipe would otherwise get whole blocks, late and cut in the middle of a line.
+  if (cards_.size() > 1) {
+    std::fflush(stdout);
+    std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  }
+  if (my_pe_ == 0) {
+    for (const std::string& warning : unknown_name_warnings(read_environment())) {
+      log(LogLevel::warn, warning);
+    }
+  }
+  log(LogLevel::info, fmt::format("started as one of {} PEs, on {} with {} threads", cards_.size(),
+                                  config_.backend, config_.threads));
+  executor_.start(messenger_);
+}
+
+void Runtime::shut_down() {
+  const Worker* worker = Worker::current();
+  if (worker == nullptr || worker->index() != 0 || worker->fiber() != nullptr) {
+    throw Error(
+        "the World is being destroyed from a task, a handler or another thread than the "
+        "one that made it");
+  }
+  quiesce(group(), Call::end_world);
+  liveness_.leave();
+  executor_.stop();
+  registry_->close();
+  if (const Heap::Usage heap = heap_->usage(); heap.pools > 1) {
+    constexpr std::size_t mebibyte = std::size_t{1} << 20;
+    log(LogLevel::warn,
+        fmt::format("the heap grew to {} pools; LAMELLAR_HEAP_SIZE={} would hold all in one",
+                    heap.pools, format_size(round_up(heap.capacity, mebibyte))));
+  }
+}
+
+Stats Runtime::stats() {
+  const Heap::Usage heap = heap_->usage();
+  Stats stats{.tasks_spawned = executor_.tasks().pushes(),
+              .steals = executor_.tasks().steals(),
+              .heap_used = heap.used,
+              .heap_peak = heap.peak,
+              .heap_capacity = heap.capacity};
+  messenger_.add_counters(stats);
+  return stats;
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include <lamellar/config.hpp>
+
+#include "lib/collectives/collectives.hpp"
+#include "lib/objects/registry.hpp"
+#include "lib/world/census.hpp"
+#include "lib/world/liveness.hpp"
+
+namespace lamellar::detail {
+
+/// Builds one PE's layers, each on those before it, and takes them down again.
+class Runtime {
+ public:
+  /// Collective. No handler runs until `start`.
+  explicit Runtime(const Config& config);
+
+  void start();
+
+  /// Collective, from the thread that started it.
+  void shut_down();
+
+  [[nodiscard]] Group& group() noexcept { return groups_.world(); }
+  [[nodiscard]] const Config& config() const noexcept { return config_; }
+  [[nodiscard]] Stats stats();
+
+ private:
+  Executor::Options plan_threads();
+  std::unique_ptr<Lamella> open_lamella();
+
+  Config config_;
+  std::unique_ptr<Bootstrap> bootstrap_;
+  const Pe my_pe_;
+  const std::vector<Card> cards_;
+  HostStar host_;
+  const std::shared_ptr<Heap> heap_;
+  const Doorbell doorbell_;
+  const std::unique_ptr<Lamella> lamella_;
+  Liveness liveness_;
+  GroupTable groups_;
+  Channel channel_;
+  Executor executor_;
+  Messenger messenger_;
+  Collectives collectives_;
+  CollectiveService collective_service_;
+  const std::shared_ptr<Registry> registry_;
+};
+
+}  // namespace lamellar::detail

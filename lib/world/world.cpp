@@ -1,0 +1,73 @@
+#include <atomic>
+#include <exception>
+#include <utility>
+
+#include <lamellar/error.hpp>
+#include <lamellar/world.hpp>
+
+#include "executor/parallel_for.hpp"
+#include "lib/support/failure.hpp"
+#include "lib/world/runtime.hpp"
+
+namespace lamellar {
+namespace {
+
+std::atomic<bool> world_exists{false};
+
+std::unique_ptr<detail::Runtime> start_only_runtime(const Config& config) {
+  if (world_exists.exchange(true))
+    throw Error("this process already has a World; pass that one on");
+  try {
+    return std::make_unique<detail::Runtime>(config);
+  } catch (...) {
+    world_exists = false;
+    throw;
+  }
+}
+
+}  // namespace
+
+void detail::begin_task(Group& world, Task& task) {
+  Activity::start(world.messenger->activity().tasks);
+  world.messenger->executor().spawn(task);
+}
+
+void detail::end_task(Group& world) noexcept {
+  Activity& activity = world.messenger->activity();
+  activity.finish(activity.tasks);
+}
+
+World::World() : World(Config::from_env()) {}
+
+World::World(const Config& config) : World(start_only_runtime(config)) {}
+
+World::World(std::unique_ptr<detail::Runtime> runtime)
+    : Team(runtime->group()),
+      runtime_(std::move(runtime)),
+      exceptions_at_start_(std::uncaught_exceptions()) {
+  // Handlers can run from here on, and may ask for the World.
+  group_of(*this).world = this;
+  detail::or_fail([this] { runtime_->start(); });
+}
+
+World::~World() {
+  if (std::uncaught_exceptions() > exceptions_at_start_) {
+    detail::fail(
+        "an exception is leaving the World's scope, and the other PEs cannot know of it; "
+        "catch it while the World is alive");
+  }
+  detail::or_fail([this] { runtime_->shut_down(); });
+  runtime_.reset();
+  world_exists = false;
+}
+
+const Config& World::config() const noexcept { return runtime_->config(); }
+
+Stats World::stats() const { return runtime_->stats(); }
+
+void World::run_loop(std::uint64_t count, Schedule schedule,
+                     detail::FunctionRef<void(std::uint64_t, std::uint64_t)> body) const {
+  detail::parallel_for(group_of(*this).messenger->executor(), count, schedule, body);
+}
+
+}  // namespace lamellar

@@ -1,0 +1,78 @@
+project(
+  'lamellar',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0.0',
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2'],
+)
+
+cpp = meson.get_compiler('cpp')
+threads = dependency('threads')
+fmt = dependency('fmt')
+cpp.has_header('cereal/cereal.hpp', required: true)
+boost_context = dependency('boost', modules: ['context'], version: '>=1.74', include_type: 'system')
+dl = dependency('dl')
+
+public_include = include_directories('include')
+private_include = include_directories('.')
+
+# Handlers are named across processes by the build id of the module that holds them.
+build_id = ['-Wl,--build-id']
+
+subdir('lib')
+core_args = ['-DLAMELLAR_VERSION="@0@"'.format(meson.project_version())]
+if cpp.get_id() == 'gcc' and fmt.version().version_compare('<10')
+  core_args += '-Wno-stringop-overflow' # a false alarm inside fmt::join
+endif
+core_needs = [threads, fmt, boost_context, dl]
+
+# The library with its internals in reach, for the tools and the tests of single layers.
+core = static_library(
+  'lamellar-core',
+  core_sources,
+  include_directories: [public_include, private_include],
+  cpp_args: core_args,
+  dependencies: core_needs,
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+core_dep = declare_dependency(
+  link_with: core,
+  include_directories: [public_include, private_include],
+  dependencies: [threads, fmt],
+  link_args: build_id,
+)
+
+library = shared_library(
+  'lamellar',
+  link_whole: core,
+  link_args: build_id + ['-Wl,-Bsymbolic-functions'],
+  version: meson.project_version(),
+  install: true,
+)
+lamellar_dep = declare_dependency(
+  link_with: library,
+  include_directories: public_include,
+  dependencies: threads,
+  link_args: build_id,
+)
+meson.override_dependency('lamellar', lamellar_dep)
+
+install_subdir('include/lamellar', install_dir: get_option('includedir'))
+import('pkgconfig').generate(
+  name: 'lamellar',
+  description: 'A PGAS active-message runtime for C++20',
+  libraries: ['-L${libdir}', '-llamellar', '-pthread', '-Wl,-rpath,${libdir}'] + build_id,
+  extra_cflags: ['-pthread'],
+)
+
+subdir('tools')
+if get_option('examples')
+  subdir('examples')
+endif
+if get_option('benchmarks')
+  subdir('benchmarks')
+endif
+if get_option('tests')
+  subdir('tests')
+endif

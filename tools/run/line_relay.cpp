@@ -1,0 +1,62 @@
+#include "tools/run/line_relay.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <string_view>
+
+namespace lamellar::run {
+namespace {
+
+/// A longer line is passed on in pieces, so that binary output takes no more memory than this.
+constexpr std::size_t longest_line = std::size_t{16} << 20;
+
+constexpr std::size_t block_size = std::size_t{64} << 10;
+
+}  // namespace
+
+bool LineRelay::relay() {
+  std::array<char, block_size> block;  // NOLINT(*-member-init): filled by read
+  const ssize_t count = read(pipe_.get(), block.data(), block.size());
+  if (count == 0) pipe_ = {};
+  if (count <= 0) return false;
+  const std::string_view fresh(block.data(), static_cast<std::size_t>(count));
+  pending_ += fresh;
+  if (const std::size_t end = fresh.rfind('\n'); end != std::string_view::npos) {
+    write_out(pending_.size() - fresh.size() + end + 1);
+  } else if (pending_.size() > longest_line) {
+    write_out(pending_.size());
+  }
+  return true;
+}
+
+void LineRelay::finish() {
+  // No more than the pipe held, as a process that the PE left behind may write for ever.
+  for (auto left = static_cast<std::ptrdiff_t>(fcntl(pipe_.get(), F_GETPIPE_SZ));
+       left > 0 && relay();) {
+    left -= block_size;
+  }
+  write_out(pending_.size());
+}
+
+void LineRelay::write_out(std::size_t size) {
+  for (std::string_view rest(pending_.data(), size); !rest.empty();) {
+    const ssize_t count = write(target_, rest.data(), rest.size());
+    if (count >= 0) {
+      rest.remove_prefix(static_cast<std::size_t>(count));
+    } else if (errno == EAGAIN) {
+      pollfd writable{target_, POLLOUT, 0};
+      detail::poll_until({&writable, 1}, detail::never);
+    } else if (errno == EPIPE) {
+      pipe_ = {};  // the PE's next write meets a closed pipe, as it would with no launcher
+      break;
+    } else {
+      detail::throw_system_error("write the job's output");
+    }
+  }
+  pending_.erase(0, size);
+}
+
+}  // namespace lamellar::run

@@ -1,0 +1,130 @@
+// lamellar-run: starts the PEs of a job on this host.
+#include <sys/resource.h>
+
+#include <cstdlib>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <CLI/CLI.hpp>
+#include <fmt/core.h>
+
+#include <lamellar/config.hpp>
+#include <lamellar/error.hpp>
+#include <lamellar/version.hpp>
+
+#include "tools/run/job.hpp"
+
+namespace {
+
+using namespace lamellar;
+
+constexpr int usage_status = 2;
+
+/// Each PE maps the memory of every other, so one host cannot hold many more.
+constexpr std::size_t most_pes = 4096;
+
+struct Options {
+  std::size_t pes = 1;
+  std::string threads;
+  std::string backend;
+  std::string bind = "cores";
+};
+
+/// Lamellar's launcher takes `-N=2`, which CLI11 would read as the value "=2".
+const CLI::Validator after_equals(
+    [](std::string& value) {
+      if (value.starts_with('=')) value.erase(0, 1);
+      return std::string();
+    },
+    "");
+
+void add_options(CLI::App& app, Options& options) {
+  app.add_option("-n,-N,--pes", options.pes, "How many PEs to start")
+      ->transform(after_equals)
+      ->check(CLI::Range(std::size_t{1}, most_pes).description(""))
+      ->type_name("PES")
+      ->capture_default_str();
+  app.add_option("-t,-T,--threads,--threads-per-pe", options.threads,
+                 "Workers in each PE; by default its share of the CPUs")
+      ->transform(after_equals)
+      ->type_name("THREADS");
+  app.add_option("--backend,--lamellae", options.backend, "Sets LAMELLAR_BACKEND")
+      ->type_name("NAME");
+  app.add_option("--bind", options.bind, "Give each PE cores of its own, if there are enough")
+      ->transform(CLI::IsMember({"cores", "none"}, CLI::ignore_case))
+      ->capture_default_str();
+  app.set_version_flag("--version", "lamellar-run " + version());
+  app.footer("The program and its arguments follow the options.");
+  app.prefix_command();
+}
+
+void export_setting(const char* name, const std::string& value) {
+  if (!value.empty()) setenv(name, value.c_str(), 1);
+}
+
+/// The launcher holds two pipes for each PE, and each PE a few descriptors for every other.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+int launch(const Options& options, const std::vector<std::string>& command) {
+  export_setting("LAMELLAR_NUM_PES", std::to_string(options.pes));
+  export_setting("LAMELLAR_JOB_ID", detail::random_token());
+  export_setting("LAMELLAR_THREADS", options.threads);
+  export_setting("LAMELLAR_BACKEND", options.backend);
+  // A bad setting is reported here once, not by every PE.
+  const std::size_t threads = Config::from_env().threads;
+
+  std::vector<run::CpuList> placement;
+  if (options.bind == "cores") {
+    placement = run::place_pes(options.pes, threads != 0 ? std::optional(threads) : std::nullopt);
+  }
+  placement.resize(options.pes);
+  raise_descriptor_limit();
+
+  run::Job job;
+  for (const run::CpuList& cpus : placement) job.start_pe(command, cpus);
+  return job.supervise();
+}
+
+int report(const char* text, int status) {
+  std::fprintf(stderr, "lamellar-run: %s\n", text);
+  return status;
+}
+
+int parse_and_launch(int argc, char** argv) {
+  CLI::App app("Starts a lamellar program as several PEs on this host.", "lamellar-run");
+  Options options;
+  add_options(app, options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : usage_status;
+  }
+  std::vector<std::string> command = app.remaining();
+  if (!command.empty() && command.front() == "--") command.erase(command.begin());
+  if (command.empty()) return report("no program was given; see --help", usage_status);
+  if (command.front().starts_with('-')) {
+    return report(fmt::format("{} is not an option; see --help", command.front()).c_str(),
+                  usage_status);
+  }
+  return launch(options, command);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return parse_and_launch(argc, argv);
+  } catch (const run::CannotRun& error) {
+    return report(error.what(), error.status);
+  } catch (const ConfigError& error) {
+    return report(error.what(), usage_status);
+  } catch (const std::exception& error) {
+    return report(error.what(), 1);
+  }
+}
