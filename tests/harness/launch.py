@@ -1,0 +1,130 @@
+"""Starts jobs for the tests. Every process is in a group of its own and under a deadline."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+import unittest
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2]
+DEADLINE = 120
+CPUS = sorted(os.sched_getaffinity(0))
+
+_build = None
+
+
+def set_up(build):
+    global _build
+    _build = build
+    # The caller's own job or settings must not reach the jobs under test.
+    for name in list(os.environ):
+        if name.startswith(("LAMELLAR_", "SLURM_", "PMI_", "PMIX_")):
+            del os.environ[name]
+
+
+def built(name=""):
+    return _build / name
+
+
+def scenario(name, *arguments, program="tests/scenarios"):
+    return [built(program), name, *arguments]
+
+
+def launched(pes, command, *options):
+    return [built("tools/lamellar-run"), "-n", pes, *options, *command]
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    def __str__(self):
+        return f"status {self.status}\n--- stdout\n{self.out[-4000:]}--- stderr\n{self.err[-4000:]}"
+
+
+class Process:
+    """Keyword arguments in capitals are LAMELLAR_ settings; the others go to Popen."""
+
+    def __init__(self, command, deadline=DEADLINE, cpus=None, environment=None, **options):
+        settings = {f"LAMELLAR_{k}": str(options.pop(k)) for k in list(options) if k.isupper()}
+        if cpus:
+            command = ["taskset", "-c", ",".join(map(str, cpus)), *command]
+        self.popen = subprocess.Popen(
+            [str(word) for word in command],
+            env=os.environ | settings | (environment or {}),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+            **options,
+        )
+        self.late = False
+        self.timer = threading.Timer(deadline, self._expire)
+        self.timer.daemon = True
+        self.timer.start()
+
+    def _expire(self):
+        self.late = True
+        self.kill()
+
+    def kill(self):
+        if self.popen.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.popen.pid, signal.SIGKILL)
+
+    def read_line(self):
+        return self.popen.stdout.readline()
+
+    def finish(self, text=""):
+        out, err = self.popen.communicate(text)
+        self.timer.cancel()
+        result = Result(self.popen.returncode, out, err)
+        if self.late:
+            raise AssertionError(f"{self.popen.args} passed its deadline\n{result}")
+        return result
+
+
+class JobTest(unittest.TestCase):
+    def start(self, command, **options):
+        process = Process(command, **options)
+        self.addCleanup(process.kill)
+        return process
+
+    def run_job(self, command, text="", **options):
+        return self.start(command, **options).finish(text)
+
+    def succeeds(self, command, **options):
+        result = self.run_job(command, **options)
+        self.assertEqual(result.status, 0, result)
+        return result
+
+    def fails(self, command, *parts, **options):
+        """The job fails, and its standard error holds each of the parts."""
+        result = self.run_job(command, **options)
+        self.assertGreater(result.status, 0, result)
+        for part in parts:
+            self.assertIn(part, result.err)
+        return result
+
+    def shell_loop(self, command, pes, ranks=None, **options):
+        """Starts PEs with no launcher."""
+        options = {"JOB_ID": uuid.uuid4(), **options}
+        return [self.start(command, NUM_PES=pes, PE_ID=pe, **options) for pe in ranks or range(pes)]
+
+    def directory(self):
+        directory = tempfile.TemporaryDirectory()
+        self.addCleanup(directory.cleanup)
+        return Path(directory.name)
+
+
+def add_test(case, name, body, *arguments):
+    setattr(case, f"test_{name}", lambda self: body(self, *arguments))

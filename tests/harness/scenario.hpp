@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include <lamellar/lamellar.hpp>
+
+// A scenario is a whole program, World and all, that a test in tests/jobs starts by name and
+// judges from outside.
+namespace scenario {
+
+using Arguments = std::vector<std::string>;
+using Body = void (*)(const Arguments&);
+
+bool add(const char* name, Body body) noexcept;
+
+inline void require(bool holds, const std::string& what) {
+  if (!holds) throw std::logic_error("scenario check failed: " + what);
+}
+
+inline lamellar::Pe next_pe(const lamellar::Team& team) {
+  return (team.my_pe() + 1) % team.num_pes();
+}
+
+}  // namespace scenario
+
+#define SCENARIO(name)                                  \
+  void name(const scenario::Arguments&);                \
+  const bool name##_added = scenario::add(#name, name); \
+  void name([[maybe_unused]] const scenario::Arguments& arguments)

@@ -1,0 +1,19 @@
+#include "tests/harness/scenario.hpp"
+
+namespace {
+
+std::map<std::string, scenario::Body>& scenarios() {
+  static std::map<std::string, scenario::Body> all;
+  return all;
+}
+
+}  // namespace
+
+bool scenario::add(const char* name, Body body) noexcept {
+  return scenarios().emplace(name, body).second;
+}
+
+int main(int argc, char** argv) {
+  if (argc < 2) return 2;
+  scenarios().at(argv[1])({argv + 2, argv + argc});
+}

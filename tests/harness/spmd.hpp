@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include <doctest/doctest.h>
+
+#include <lamellar/lamellar.hpp>
+
+// Every PE runs every case, in the same order, and the job is quiet between cases. Use CHECK, not
+// REQUIRE: a PE that left a case early would leave the others in its collectives.
+
+/// The World of the configuration under test.
+const lamellar::World& world();
+
+inline lamellar::Pe me() { return world().my_pe(); }
+inline std::size_t pes() { return world().num_pes(); }
+inline lamellar::Pe next_pe() { return (me() + 1) % pes(); }
+inline lamellar::Pe previous_pe() { return (me() + pes() - 1) % pes(); }
+
+/// The text of the exception of type `E` that `action` throws, or a note that there was none.
+template <class E = lamellar::Error, class Action>
+std::string thrown_by(Action action) {
+  try {
+    action();
+  } catch (const E& error) {
+    return error.what();
+  }
+  return "(nothing was thrown)";
+}
+
+inline void check_holds(const std::string& text, const std::string& part, const char* file,
+                        int line) {
+  INFO(std::string(file) << ':' << line << ": " << text);
+  CHECK(text.find(part) != std::string::npos);
+}
+
+/// Checks that an expression throws an exception of that type whose text holds `part`.
+#define CHECK_FAILS(Type, part, ...) \
+  check_holds(thrown_by<Type>([&] { static_cast<void>(__VA_ARGS__); }), part, __FILE__, __LINE__)

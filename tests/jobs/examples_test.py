@@ -1,0 +1,80 @@
+"""The example programs."""
+
+import itertools
+import random
+
+from harness.launch import JobTest, built, launched
+
+K4 = list(itertools.combinations(range(1, 5), 2))
+MATRIX_MARKET = "%%MatrixMarket matrix coordinate real symmetric\n" + "% comment\n" * 20
+
+
+def edge_lines(edges, form="{} {}\n"):
+    return "".join(form.format(*edge) for edge in edges)
+
+
+class Examples(JobTest):
+    def test_each_checks_its_own_result(self):
+        for name, part in (("hello", "hello from PE 0"), ("histogram", "updates"), ("index_gather", " 0 wrong")):
+            for pes in (1, 3):
+                self.assertIn(part, self.succeeds(launched(pes, [built(f"examples/{name}")])).out)
+
+
+class TriangleCount(JobTest):
+    def command(self, text, pes=3):
+        path = self.directory() / "a graph.txt"
+        if text is not None:
+            path.write_bytes(text.encode())
+        return launched(pes, [built("examples/triangle_count"), path])
+
+    def assert_count(self, text, count, pes=3):
+        result = self.succeeds(self.command(text, pes))
+        self.assertEqual((result.out, result.err), (f"triangles: {count}\n", ""))
+
+    def test_agrees_with_a_serial_count(self):
+        chance = random.Random(1)
+        ids = [chance.getrandbits(64) for _ in range(400)] + [0, 2**64 - 1]
+        edges = [(chance.choice(ids[-40:] if i % 2 else ids), chance.choice(ids)) for i in range(12_000)]
+        near = {u: set() for u in ids}
+        for u, v in edges:
+            near[min(u, v)] |= {max(u, v)} - {min(u, v)}
+        count = sum(len(near[u] & near[v]) for u in ids for v in near[u])
+        for pes in (1, 2, 3, 4, 7):
+            self.assert_count(edge_lines(edges), count, pes)
+
+    def test_reads_files_as_people_save_them(self):
+        for text in (
+            "# SNAP\n% other\n\n" + edge_lines(K4, "{}\t{}\n") + "  \n",
+            "\ufeff" + edge_lines(K4, "{},{},0.5,label\r\n") + ",,\r\n",
+            edge_lines(K4, '"{}", "{}"\r'),
+            edge_lines(K4 + K4 + [(2, 1), (3, 3)], "  {}   {} \n").rstrip(),
+            MATRIX_MARKET + "4 4 6\n" + edge_lines(K4, "{1} {0} -1e3\n"),
+        ):
+            with self.subTest(text[:30]):
+                self.assert_count(text, 4)
+        self.assert_count("", 0)
+
+    def test_reads_a_pipe(self):
+        command = launched(2, [built("examples/triangle_count"), "/dev/stdin"])
+        self.assertEqual(self.succeeds(command, text=edge_lines(K4)).out, "triangles: 4\n")
+
+    def test_a_hub_costs_no_more_than_its_edges(self):
+        self.assert_count(edge_lines((0, leaf) for leaf in range(1, 200_000)) + "1 2\n", 1, pes=2)
+
+    def test_bad_input_gives_one_message(self):
+        good = edge_lines(K4) * 50
+        for text, part in (
+            (None, "a graph.txt: No such file"),
+            (good + "1 x\n" + good + "y\n", "a graph.txt:301: expected two vertex ids"),
+            ("# one\n7\n", "a graph.txt:2: "),
+            ("1,,2\n", "a graph.txt:1: "),
+            ("1 -2\n", "'-2'"),
+            ("1 2.5\n", "'2.5'"),
+            (f"1 {2**64}\n", "a graph.txt:1: "),
+            ("%%MatrixMarket matrix array real general\n2 2\n", "a graph.txt:1: only the coordinate"),
+            (MATRIX_MARKET + "4 4 7\n" + edge_lines(K4), "cut short"),
+            (MATRIX_MARKET + "4 5 6\n" + edge_lines(K4), "square"),
+        ):
+            with self.subTest(part):
+                result = self.fails(self.command(text), part)
+                self.assertEqual((result.out, len(result.err.splitlines())), ("", 1), result)

@@ -1,0 +1,85 @@
+"""lamellar-run."""
+
+import os
+import select
+import signal
+import sys
+
+from harness.launch import JobTest, built, launched, scenario
+
+
+def shell(script):
+    return ["sh", "-c", script]
+
+
+class Launcher(JobTest):
+    def test_every_spelling_of_the_options(self):
+        show = shell("echo $LAMELLAR_NUM_PES $LAMELLAR_THREADS $LAMELLAR_BACKEND")
+        for options in (
+            "-n 2 -t 4 --backend shmem",
+            "-n2 -t4 --backend=shmem --bind none --",
+            "-N=2 -T=4 --lamellae=shmem",
+            "--pes 2 --threads-per-pe 4 --lamellae shmem",
+        ):
+            with self.subTest(options):
+                result = self.succeeds([built("tools/lamellar-run"), *options.split(), *show])
+                self.assertEqual(result.out, "2 4 shmem\n" * 2)
+
+    def test_arguments_reach_the_program_untouched(self):
+        arguments = ["-n", "5", "--help", "--", "", "a b", "$HOME", "-N=1", "[x,y]", "++"]
+        result = self.succeeds(launched(1, ["printf", "%s|", *arguments]))
+        self.assertEqual(result.out.split("|")[:-1], arguments)
+
+    def test_misuse_is_refused_once(self):
+        for command, status, part in (
+            (launched(0, ["true"]), 2, "not in range"),
+            (launched("two", ["true"]), 2, "two"),
+            (launched(2, []), 2, "no program"),
+            (launched(2, ["true"], "--nope"), 2, "--nope is not an option"),
+            (launched(2, ["true"], "-t", 0), 2, "LAMELLAR_THREADS"),
+            (launched(2, ["true"], "--backend", "carrier-pigeon"), 2, "allowed: local, shmem"),
+            (launched(2, ["./absent"]), 127, "No such file"),
+        ):
+            with self.subTest(part):
+                result = self.fails(command)
+                self.assertEqual((result.status, result.err.count(part)), (status, 1), result)
+
+    def test_lines_stay_whole(self):
+        script = (
+            "import os\n"
+            "for line in range(200):\n"
+            "    for piece in range(5): os.write(1, os.environ['LAMELLAR_PE_ID'].encode() * 3000)\n"
+            "    os.write(1, b'\\n')\n"
+        )
+        lines = self.succeeds(launched(3, [sys.executable, "-c", script])).out.splitlines()
+        self.assertEqual(sorted(lines), sorted([pe * 15000 for pe in "012"] * 200))
+
+    def test_standard_input_goes_to_pe_0(self):
+        result = self.succeeds(launched(3, shell("echo $LAMELLAR_PE_ID:$(cat)")), text="typed")
+        self.assertCountEqual(result.out.split(), ["0:typed", "1:", "2:"])
+
+    def test_signals_are_forwarded(self):
+        script = (
+            "import signal, sys\n"
+            "signal.pthread_sigmask(signal.SIG_BLOCK, {int(sys.argv[1])})\n"
+            "print('ready', flush=True)\n"
+            "print(signal.sigwait({int(sys.argv[1])}).name)\n"
+        )
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
+            job = self.start(launched(2, [sys.executable, "-c", script, int(number)]))
+            self.assertEqual([job.read_line(), job.read_line()], ["ready\n"] * 2)
+            job.popen.send_signal(number)
+            self.assertEqual(job.finish().out, f"{number.name}\n" * 2)
+
+    def test_a_failure_ends_even_pes_that_ignore_sigterm(self):
+        script = "trap '' TERM; [ $LAMELLAR_PE_ID = 1 ] && exit 7; exec sleep 600"
+        self.assertEqual(self.fails(launched(3, shell(script)), "ending the others").status, 7)
+
+    def test_pes_die_with_the_launcher(self):
+        job = self.start(launched(2, scenario("endless")))
+        pes = [os.pidfd_open(int(job.read_line().split()[1])) for _ in range(2)]
+        job.popen.kill()
+        for pe in pes:
+            self.assertEqual(select.select([pe], [], [], 30)[0], [pe])
+            os.close(pe)
+        job.finish()

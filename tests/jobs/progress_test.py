@@ -1,0 +1,48 @@
+"""Jobs finish however their PEs are scheduled, and cost little while they wait."""
+
+from harness.launch import CPUS, JobTest, built, launched, scenario
+
+
+class Progress(JobTest):
+    def test_10000_oversubscribed_rounds_stay_apart(self):
+        self.succeeds(launched(5, scenario("rounds_stay_apart")), cpus=CPUS[:2])
+
+    def test_barriers_at_every_size_and_factor_with_and_without_pe_0(self):
+        for pes in range(1, 19):
+            # From one less than the size, all factors give the same single round.
+            for factor in range(1, max(pes, 2)):
+                with self.subTest(pes=pes, factor=factor):
+                    self.succeeds(launched(pes, scenario("barriers"), "-t", 1), BARRIER_DISSEMINATION_FACTOR=factor)
+
+    def test_16_pes_share_2_cpus_with_no_setting(self):
+        result = self.succeeds(launched(16, scenario("crowded_host")), cpus=CPUS[:2], deadline=30)
+        self.assertEqual(result.err, "")
+
+    def test_a_waiting_pe_uses_under_5_percent_of_a_core(self):
+        jobs = [self.start(launched(3, scenario("idle"), "-t", threads)) for threads in (1, 2)]
+        for job in jobs:
+            result = job.finish()
+            shares = [float(share) for share in result.out.split()]
+            self.assertEqual(len(shares), 3, result)
+            self.assertLess(max(shares), 0.05)
+
+    def test_pings_and_gets_around_the_sleep_threshold_complete(self):
+        self.succeeds(launched(2, scenario("pings_around_sleep"), "-t", 1))
+
+
+class Fibers(JobTest):
+    def keep_exceptions(self, program):
+        command = scenario("fibers_keep_their_exceptions", program=program)
+        return int(self.succeeds(launched(2, command, "-t", 1)).out.split()[1])
+
+    def test_keep_their_thread_in_an_lto_build(self):
+        command = scenario("fibers_keep_their_thread", program="tests/fibers-lto")
+        self.succeeds(launched(2, command, "-t", 3))
+
+    def test_keep_their_exceptions(self):
+        self.keep_exceptions("tests/fibers-lto")
+
+    def test_keep_their_exceptions_on_a_newer_boost(self):
+        if not built("tests/fibers-newer-boost").exists():
+            self.skipTest("configure with -Dnewer_boost=PREFIX")
+        self.assertGreaterEqual(self.keep_exceptions("tests/fibers-newer-boost"), 108800)

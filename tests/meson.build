@@ -1,0 +1,110 @@
+cpp.has_header('doctest/doctest.h', required: true)
+rapidcheck = cpp.find_library('rapidcheck', has_headers: 'rapidcheck.h')
+
+doctest_runner = static_library('doctest-runner', 'harness/doctest.cpp')
+
+executable(
+  'unit',
+  files(
+    'unit/cpu_shares.cpp',
+    'unit/get_queue.cpp',
+    'unit/heap.cpp',
+    'unit/layout.cpp',
+    'unit/line_reader.cpp',
+    'unit/main.cpp',
+    'unit/plan.cpp',
+    'unit/ring.cpp',
+    'unit/settings.cpp',
+    'unit/task_deque.cpp',
+  ),
+  cpp_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
+  link_with: doctest_runner,
+  dependencies: [core_dep, rapidcheck],
+  override_options: ['optimization=1'],
+)
+
+# Sees what a user sees: the public headers and the shared library.
+executable(
+  'spmd',
+  files(
+    'harness/spmd_main.cpp',
+    'spmd/arrays.cpp',
+    'spmd/collectives.cpp',
+    'spmd/completion.cpp',
+    'spmd/darcs.cpp',
+    'spmd/flow_control.cpp',
+    'spmd/lines.cpp',
+    'spmd/locks.cpp',
+    'spmd/messages.cpp',
+    'spmd/tasks.cpp',
+    'spmd/travel.cpp',
+  ),
+  include_directories: private_include,
+  link_with: doctest_runner,
+  dependencies: lamellar_dep,
+  override_options: ['optimization=1'],
+)
+
+executable(
+  'scenarios',
+  files(
+    'harness/scenario_main.cpp',
+    'scenarios/failures.cpp',
+    'scenarios/life_cycle.cpp',
+    'scenarios/progress.cpp',
+  ),
+  dependencies: core_dep,
+  override_options: ['optimization=1'],
+)
+
+# The optimiser sees the whole runtime together with the code that waits.
+fiber_scenarios = files('harness/scenario_main.cpp', 'scenarios/fibers.cpp')
+lto = get_option('b_sanitize') == 'none' and cpp.has_link_argument('-flto=auto') ? ['-flto=auto'] : []
+executable(
+  'fibers-lto',
+  fiber_scenarios + core_sources,
+  include_directories: [public_include, private_include],
+  cpp_args: core_args + lto,
+  link_args: build_id + lto,
+  dependencies: core_needs,
+  override_options: ['optimization=2'],
+)
+
+newer_boost = get_option('newer_boost')
+if newer_boost != ''
+  executable(
+    'fibers-newer-boost',
+    fiber_scenarios + files('../executor/fiber.cpp'),
+    cpp_args: ['-isystem', newer_boost / 'include'],
+    link_args: [newer_boost / 'lib/libboost_context.so'],
+    build_rpath: newer_boost / 'lib',
+    dependencies: core_dep,
+  )
+endif
+
+# One source, built as several modules whose handlers have the same names.
+foreach name, tag : {'first': 1, 'second': 2, 'plugin': 3, 'twin': 4}
+  shared_module(
+    name,
+    'modules/module.cpp',
+    cpp_args: '-DMODULE_TAG=@0@'.format(tag),
+    link_args: name in ['plugin', 'twin'] ? ['-Wl,--build-id=0x0123456789abcdef'] : [],
+    dependencies: lamellar_dep.partial_dependency(includes: true, links: true),
+    override_options: ['optimization=1'],
+  )
+endforeach
+executable(
+  'modules-host',
+  files('harness/scenario_main.cpp', 'modules/host.cpp'),
+  include_directories: private_include,
+  dependencies: [lamellar_dep, dl],
+  override_options: ['optimization=1'],
+)
+
+test(
+  'all',
+  find_program('python3'),
+  args: [files('run.py'), '--build', meson.project_build_root()],
+  timeout: 0,
+  verbose: true,
+)

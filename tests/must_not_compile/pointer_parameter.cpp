@@ -1,0 +1,6 @@
+// a pointer means nothing on another PE
+#include <lamellar/lamellar.hpp>
+
+void send(const lamellar::World& world) {
+  world.post(0, [](const char*) {}, "text");
+}

@@ -1,0 +1,6 @@
+// an argument does not convert
+#include <lamellar/lamellar.hpp>
+
+void send(const lamellar::World& world) {
+  world.post_all([](int) {}, "text");
+}

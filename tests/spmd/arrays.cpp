@@ -1,0 +1,176 @@
+#include <algorithm>
+#include <complex>
+#include <cstdint>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "tests/harness/spmd.hpp"
+
+using namespace lamellar;
+
+namespace {
+
+constexpr std::array distributions{Distribution::block, Distribution::cyclic};
+
+std::vector<std::size_t> random_indices(std::size_t seed, std::size_t count, std::size_t bound) {
+  std::mt19937_64 random(seed);
+  std::vector<std::size_t> indices(count);
+  for (std::size_t& index : indices) index = random() % bound;
+  return indices;
+}
+
+template <class T>
+std::vector<T> contents(const AtomicArray<T>& array) {
+  std::vector<std::size_t> all(array.size());
+  std::iota(all.begin(), all.end(), 0);
+  return array.batch_load(all).get();
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("arrays");
+
+TEST_CASE("local data starts zeroed and is what the shape says") {
+  for (const Distribution distribution : distributions) {
+    for (const std::size_t size :
+         {std::size_t{0}, std::size_t{1}, pes() - 1, 4 * pes(), std::size_t{1003}}) {
+      const AtomicArray<std::size_t> array(world(), size, distribution);
+      CHECK(array.local_size() == size / pes() + (me() < size % pes() ? 1 : 0));
+      std::size_t offset = 0;
+      for (const auto element : array.local_data()) {
+        const std::size_t index = array.global_index(offset);
+        CHECK((array.owner(index) == me() && array.local_offset(index) == offset++));
+        CHECK(element.swap(index) == 0);
+      }
+      world().barrier();
+      std::vector<std::size_t> expected(size);
+      std::iota(expected.begin(), expected.end(), 0);
+      CHECK((contents(array) == expected));
+      CHECK(array.sum().get() == size * (size - 1) / 2);
+    }
+  }
+}
+
+TEST_CASE("batches agree with a serial table for each width of offset") {
+  constexpr std::size_t count = 40'000;
+  for (const Distribution distribution : distributions) {
+    for (const std::size_t size :
+         {256 * pes(), 256 * pes() + 1, 65'536 * pes(), 65'536 * pes() + 1}) {
+      const AtomicArray<std::uint32_t> array(world(), size, distribution);
+      std::vector<std::uint32_t> values(count);
+      std::iota(values.begin(), values.end(), 0);
+      const auto indices_of = [&](Pe pe) {
+        auto indices = random_indices(pe, count, size);
+        for (Pe each = 0; each < pes(); ++each) indices[each] = size - 1 - each;
+        return indices;
+      };
+      Future<void> ones = array.batch_add(indices_of(me()), 1);
+      array.batch_add(indices_of(me()), values).get();
+      ones.get();
+      world().barrier();
+
+      std::vector<std::uint32_t> expected(size);
+      for (Pe pe = 0; pe < pes(); ++pe) {
+        const auto indices = indices_of(pe);
+        for (std::size_t i = 0; i < count; ++i) expected[indices[i]] += 1 + values[i];
+      }
+      const auto probes = indices_of(next_pe());
+      array.batch_load_into(probes, values).get();
+      CHECK(std::ranges::equal(values, probes, {}, {},
+                               [&](std::size_t index) { return expected[index]; }));
+      CHECK(array.sum().get() ==
+            std::accumulate(expected.begin(), expected.end(), std::uint64_t{0}));
+    }
+  }
+}
+
+TEST_CASE("indices and values may be spelled in many ways") {
+  const AtomicArray<std::int8_t> array(world(), 300, Distribution::cyclic);
+  if (me() == 0) {
+    array.batch_add({0, 0, 1}, 1).get();
+    array.batch_add({std::size_t{2}, 3}, {-5, 6}).get();
+    array.batch_add(std::vector<std::uint8_t>{255}, std::array{7L}).get();
+    array.batch_add(std::vector<short>(1000, 4), 0).get();
+    array.batch_add(299, std::vector{100, 100}).get();
+    array.batch_add(std::vector<int>(), 1).get();
+  }
+  world().barrier();
+  CHECK((array.batch_load({0, 1, 2, 3, 255, 299}).get() ==
+         std::vector<std::int8_t>{2, 1, -5, 6, 7, -56}));
+  CHECK(array.sum().get() == -45);
+}
+
+TEST_CASE("elements may be of any trivially copyable type") {
+  using Complex = std::complex<double>;
+  const AtomicArray<Complex> waves(world(), 5);
+  waves.batch_add({4, 4}, Complex(1, -2)).get();
+  const AtomicArray<bool> flags(world(), pes());
+  flags.local_data()[0].store(me() == 0);
+  world().barrier();
+  CHECK(waves.sum().get() == Complex(2, -4) * static_cast<double>(pes()));
+  CHECK((flags.batch_load({pes() - 1, Pe{0}}).get() == std::vector{pes() == 1, true}));
+}
+
+TEST_CASE("updates from every PE, worker and handler to one element all count") {
+  const AtomicArray<std::uint64_t> array(world(), pes());
+  const std::vector<int> zeros(500);
+  world().parallel_for(0, 100, [&](int) {
+    array.batch_add(zeros, 1).detach();
+    world().post(
+        0, [](const AtomicArray<std::uint64_t>& there) { there.local_data()[0].fetch_add(1); },
+        array);
+    world().post(
+        next_pe(), [](const AtomicArray<std::uint64_t>& there) { there.batch_add({0}, 1).get(); },
+        array);
+  });
+  world().quiesce();
+  CHECK(array.sum().get() == pes() * 100 * 502);
+}
+
+TEST_CASE("a bad batch throws and changes nothing") {
+  const AtomicArray<std::uint8_t> array(world(), 100);
+  std::vector<long> late(50'000, 5);
+  late.back() = 100;
+  std::vector<std::uint8_t> two(2);
+  CHECK_FAILS(Error, "index 100 is out of range: the array has 100", array.batch_add(late, 1));
+  CHECK_FAILS(Error, "index -1 is out of range", array.batch_load({3, -1}));
+  CHECK_FAILS(Error, "18446744073709551615", array.batch_load({~std::size_t{0}}));
+  CHECK_FAILS(Error, "3 indices but 2 values", array.batch_add({1, 2, 3}, two));
+  CHECK_FAILS(Error, "1 indices but 2 values", array.batch_load_into({1}, two));
+  CHECK_FAILS(Error, "does not fit", array.batch_add({1}, 256));
+  CHECK_FAILS(Error, "out of range", array.owner(100));
+  CHECK_FAILS(Error, "out of range", array.global_index(array.local_size()));
+  CHECK_FAILS(Error, "out of range", AtomicArray<int>(world(), 0).batch_load({0}));
+  world().quiesce();
+  CHECK(array.sum().get() == 0);
+}
+
+TEST_CASE("detaching a load into the caller's memory waits for it") {
+  const AtomicArray<int> array(world(), pes());
+  array.local_data()[0].store(7);
+  world().barrier();
+  std::array<int, 1> target{};
+  array.batch_load_into({next_pe()}, target).detach();
+  CHECK(target[0] == 7);
+}
+
+TEST_CASE("an array that cannot be made throws on every PE, and storage comes back") {
+  CHECK_FAILS(OutOfMemory, "cannot allocate", AtomicArray<double>(world(), std::size_t{1} << 50));
+  CHECK_FAILS(OutOfMemory, "cannot make", AtomicArray<double>(world(), ~std::size_t{0}));
+  if (pes() > 1) {
+    CHECK_FAILS(CollectiveMismatch, "size of", AtomicArray<int>(world(), me() == 0 ? 5 : 6));
+    CHECK_FAILS(CollectiveMismatch, "distributions",
+                AtomicArray<int>(world(), 5, distributions[me() == 0 ? 0 : 1]));
+  }
+  constexpr std::size_t per_pe = std::size_t{8} << 20;
+  const std::uint64_t before = world().stats().heap_used;
+  {
+    const AtomicArray<char> array(world(), per_pe * pes());
+    CHECK(world().stats().heap_used > before + per_pe / 2);
+  }
+  world().quiesce();
+  CHECK(world().stats().heap_used < before + per_pe / 2);
+}
+
+TEST_SUITE_END();

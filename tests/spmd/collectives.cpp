@@ -1,0 +1,108 @@
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "tests/harness/spmd.hpp"
+
+using namespace lamellar;
+
+TEST_SUITE_BEGIN("collectives");
+
+TEST_CASE("no PE leaves a barrier before all have entered it") {
+  const auto entered = make_darc<std::atomic<int>>(world(), 0);
+  for (int round = 1; round <= 50; ++round) {
+    if (static_cast<Pe>(round) % pes() == me()) sleep_for(std::chrono::microseconds(200));
+    *entered = round;
+    world().barrier();
+    const auto read = [](const Darc<std::atomic<int>>& there) { return there->load(); };
+    for (const int seen : world().exec_am_all(read, entered).get()) CHECK(seen >= round);
+  }
+}
+
+TEST_CASE("all_reduce applies each operation") {
+  const std::size_t n = pes();
+  CHECK(world().all_reduce(me() + 1, op::sum) == n * (n + 1) / 2);
+  CHECK(world().all_reduce(2, op::prod) == 1 << n);
+  CHECK(world().all_reduce(-static_cast<int>(me()), op::min) == 1 - static_cast<int>(n));
+  CHECK(world().all_reduce(me(), op::max) == n - 1);
+  CHECK(world().all_reduce(static_cast<double>(me()), op::mean) == static_cast<double>(n - 1) / 2);
+  CHECK(world().all_reduce(1U << me(), op::bit_or) == (1U << n) - 1);
+  CHECK(world().all_reduce(~(1U << me()), op::bit_and) == ~((1U << n) - 1));
+  CHECK(world().all_reduce(true, op::bit_xor) == (n % 2 == 1));
+  CHECK(world().all_reduce(std::uint8_t{200}, op::sum) == 200 * n % 256);
+  const double nan_on_last = me() == n - 1 ? std::numeric_limits<double>::quiet_NaN() : 1;
+  CHECK(std::isnan(world().all_reduce(nan_on_last, op::min)));
+}
+
+TEST_CASE("a callable is applied in rank order, and to the elements of vectors and arrays") {
+  std::string ranks;
+  for (Pe pe = 0; pe < pes(); ++pe) ranks += std::to_string(pe);
+  const std::string own = std::to_string(me());
+  CHECK(world().all_reduce(own, std::plus{}) == ranks);
+  CHECK((world().all_reduce(std::array{own, std::string()}, op::sum) ==
+         std::array{ranks, std::string()}));
+  CHECK((world().all_reduce(std::vector<double>(50'000, 0.5), op::sum) ==
+         std::vector(50'000, 0.5 * static_cast<double>(pes()))));
+  CHECK(
+      (world().all_reduce(std::vector{true, me() != 0}, op::bit_and) == std::vector{true, false}));
+  CHECK(world().all_reduce(std::vector<int>(), op::max).empty());
+}
+
+TEST_CASE("floating-point results have the same bits on every PE, whatever the order of arrival") {
+  std::optional<std::uint64_t> first;
+  for (Pe late = 0; late < pes(); ++late) {
+    if (me() == late) sleep_for(std::chrono::milliseconds(1));
+    const double own = std::pow(-10.0, 5.0 * static_cast<double>(me())) / 3;
+    const auto bits = std::bit_cast<std::uint64_t>(world().all_reduce(own, op::sum));
+    CHECK(world().all_reduce(bits, op::min) == world().all_reduce(bits, op::max));
+    CHECK(first.emplace(first.value_or(bits)) == bits);
+  }
+}
+
+TEST_CASE("many collectives can be open at once, and waited for in any order") {
+  std::vector<Future<std::vector<std::size_t>>> sums;
+  std::vector<Future<void>> barriers;
+  if (me() == 0) sleep_for(std::chrono::milliseconds(2));
+  for (std::size_t i = 0; i < 100; ++i) {
+    sums.push_back(world().async_all_reduce(std::vector(1 + i * 20, i), op::sum));
+    barriers.push_back(world().async_barrier());
+  }
+  for (std::size_t i = 100; i-- > 0;) {
+    barriers[i].get();
+    CHECK(sums[i].get().back() == i * pes());
+  }
+}
+
+TEST_CASE("a value may hold handles") {
+  const auto number = make_darc<Pe>(world(), me());
+  if (me() == 0) sleep_for(std::chrono::milliseconds(1));
+  const auto last = [](const Darc<Pe>& /*lower*/, Darc<Pe> higher) { return higher; };
+  CHECK(*world().all_reduce(number, last) == me());
+}
+
+TEST_CASE("members that disagree all throw, and can go on") {
+  if (pes() == 1) return;
+  for (Pe odd = 0; odd < pes(); ++odd) {
+    const bool is_odd = me() == odd;
+    CHECK_FAILS(CollectiveMismatch, "called barrier",
+                is_odd ? world().barrier() : void(world().all_reduce(1, op::sum)));
+    CHECK_FAILS(CollectiveMismatch, "called all_reduce",
+                is_odd ? void(world().all_reduce(1, op::sum)) : world().barrier());
+    CHECK_FAILS(CollectiveMismatch, "size of",
+                world().all_reduce(std::vector<int>(is_odd ? 3 : 4), op::sum));
+    CHECK_FAILS(CollectiveMismatch, "different types",
+                is_odd ? world().all_reduce(1, op::max) : world().all_reduce(1, op::sum));
+    CHECK(world().all_reduce(std::size_t{1}, op::sum) == pes());
+  }
+}
+
+TEST_CASE("an operation that throws fails the call on every PE") {
+  if (pes() == 1) return;
+  CHECK_FAILS(std::runtime_error, "no sum",
+              world().all_reduce(1, [](int, int) -> int { throw std::runtime_error("no sum"); }));
+}
+
+TEST_SUITE_END();

@@ -1,0 +1,87 @@
+#include <array>
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "tests/harness/spmd.hpp"
+
+using namespace lamellar;
+
+namespace {
+
+using Counter = Darc<std::atomic<std::size_t>>;
+using Block = std::array<char, 1000>;
+
+constexpr std::size_t flood_size = 20'000;
+
+void consume_slowly(const Counter& counter, const Block& /*block*/) {
+  const auto until = std::chrono::steady_clock::now() + std::chrono::microseconds(3);
+  while (std::chrono::steady_clock::now() < until) {
+  }
+  ++*counter;
+}
+
+/// Runs a flood of 20 MB from each PE, and checks that it never took much message memory.
+template <class Flood>
+void check_bounded(Flood flood) {
+  const Stats before = world().stats();
+  flood();
+  world().quiesce();
+  const std::uint64_t bound = world().config().buffer_budget + (std::size_t{1} << 20);
+  CHECK(world().stats().heap_peak <= std::max(before.heap_peak, before.heap_used + bound));
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("flow_control");
+
+TEST_CASE("senders wait for a slow receiver") {
+  const auto counter = make_darc<std::atomic<std::size_t>>(world(), 0);
+  check_bounded([&] {
+    for (std::size_t i = 0; i < flood_size; ++i) world().post(0, consume_slowly, counter, Block{});
+  });
+  CHECK(*counter == (me() == 0 ? flood_size * pes() : 0));
+  if (pes() > 1) CHECK(world().all_reduce(world().stats().credit_waits, op::sum) > 0);
+}
+
+TEST_CASE("a slow PE at the end of a chain slows its start") {
+  const auto counter = make_darc<std::atomic<std::size_t>>(world(), 0);
+  const auto forward = [](Context& here, const Counter& there, const Block& block) {
+    here.team().post(0, consume_slowly, there, block);
+  };
+  check_bounded([&] {
+    for (std::size_t i = 0; i < flood_size; ++i) world().post(next_pe(), forward, counter, Block{});
+  });
+  CHECK(*counter == (me() == 0 ? flood_size * pes() : 0));
+}
+
+TEST_CASE("one handler that floods is slowed too") {
+  const auto counter = make_darc<std::atomic<std::size_t>>(world(), 0);
+  const auto flood = [](Context& here, const Counter& there) {
+    for (std::size_t i = 0; i < flood_size; ++i)
+      here.team().post(0, consume_slowly, there, Block{});
+  };
+  check_bounded([&] { world().post(next_pe(), flood, counter); });
+  CHECK(*counter == (me() == 0 ? flood_size * pes() : 0));
+}
+
+TEST_CASE("small requests with large replies stay bounded") {
+  check_bounded([] {
+    std::vector<Future<std::string>> replies(1000);
+    for (auto& reply : replies)
+      reply = world().exec_am_pe(next_pe(), [] { return std::string(20'000, 'r'); });
+    for (auto& reply : replies) CHECK(reply.get().size() == 20'000);
+  });
+}
+
+TEST_CASE("thousands of handlers that each wait for another PE all finish") {
+  const auto counter = make_darc<std::atomic<std::size_t>>(world(), 0);
+  const auto ask_back = [](Context& here, const Counter& there) {
+    *there += here.team().exec_am_pe(here.source_pe(), [] { return 1; }).get();
+  };
+  for (std::size_t i = 0; i < flood_size; ++i) world().post(next_pe(), ask_back, counter);
+  world().quiesce();
+  CHECK(*counter == flood_size);
+}
+
+TEST_SUITE_END();

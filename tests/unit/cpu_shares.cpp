@@ -1,0 +1,41 @@
+#include <algorithm>
+
+#include <doctest/doctest.h>
+
+#include "lib/world/census.hpp"
+
+using namespace lamellar::detail;
+
+namespace {
+
+struct Wish {
+  std::vector<std::uint16_t> cpus;
+  std::uint64_t threads = 0;
+};
+
+/// Each PE's workers, negative where it is oversubscribed.
+std::vector<int> workers(const std::vector<Wish>& wishes) {
+  std::vector<Card> cards(wishes.size());
+  for (std::size_t pe = 0; pe < cards.size(); ++pe) {
+    cards[pe].cpus = wishes[pe].cpus;
+    cards[pe].threads = wishes[pe].threads;
+  }
+  const CpuShares shares(cards, neighbours(cards, 0));
+  std::vector<int> counts(cards.size());
+  std::ranges::transform(cards, counts.begin(), [&](const Card& card) {
+    return static_cast<int>(shares.threads(card)) * (shares.oversubscribed(card) ? -1 : 1);
+  });
+  return counts;
+}
+
+}  // namespace
+
+TEST_CASE("the default worker count follows the mask, and PEs that share one divide it") {
+  const std::vector<std::uint16_t> six{0, 1, 2, 3, 4, 5};
+  CHECK(workers({{{1, 3}}}) == std::vector{2});
+  CHECK(workers({{{1, 3}}, {{0, 2, 4}}}) == std::vector{2, 3});
+  CHECK(workers({{{1, 3}}, {{1, 3}}}) == std::vector{1, 1});
+  CHECK(workers({{six}, {six}, {six}}) == std::vector{2, 2, 2});
+  CHECK(workers({{{1, 3}}, {{1, 3}}, {{1, 3}}}) == std::vector{-1, -1, -1});
+  CHECK(workers({{{1, 3}, 3}, {{0, 2}}}) == std::vector{-3, 2});
+}

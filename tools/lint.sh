@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Checks the format of all C++ files, and runs clang-tidy on all that `tools/test.sh` builds.
+# usage: tools/lint.sh [FILE...]     only these sources, for clang-tidy
+set -euo pipefail
+cd "$(dirname "$(readlink -f "$0")")/.."
+source tools/packages.sh
+install_packages clang-19 clang-format-19 clang-tidy-19 "${build_packages[@]}" "${test_packages[@]}"
+
+find backends benchmarks examples executor include lib tests tools -name '*.[ch]pp' -print0 |
+  xargs -0 clang-format-19 --dry-run --Werror
+
+# Configured for clang, so this also holds the sources to its warnings.
+CXX=clang++-19 configure build-lint -Dtests=true -Dwerror=true
+python3 - "$@" <<'PYTHON' | xargs -P "$(nproc)" -n 1 clang-tidy-19 --quiet -p build-lint/once
+import json, os, sys
+# Some sources are built into several targets; once is enough.
+commands = {entry["file"]: entry for entry in reversed(json.load(open("build-lint/compile_commands.json")))}
+os.makedirs("build-lint/once", exist_ok=True)
+json.dump(list(commands.values()), open("build-lint/once/compile_commands.json", "w"))
+print(*sys.argv[1:] or (os.path.relpath(os.path.join("build-lint", name)) for name in commands), sep="\n")
+PYTHON

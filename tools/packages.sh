@@ -1,0 +1,47 @@
+# Sourced by the scripts that build: finds what is missing, and installs it with apt.
+
+build_packages=(g++ meson ninja-build pkg-config libboost-context-dev libcereal-dev libcli11-dev
+  libfmt-dev libhwloc-dev)
+test_packages=(doctest-dev librapidcheck-dev python3 util-linux)
+
+# Installs those of the Debian packages that are missing. Where there is no apt it lists them all,
+# and leaves it to the build to say which are absent.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "There is no apt here. Install your system's equivalents of: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do
+    [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -cx installed)" != 0 ] ||
+      missing+=("$package")
+  done
+  [ ${#missing[@]} != 0 ] || return 0
+  if [ "$(id -u)" != 0 ]; then
+    if ! command -v sudo >/dev/null; then
+      echo "There is no sudo here. As root, run: apt-get install ${missing[*]}" >&2
+      return 1
+    fi
+    as_root=(sudo)
+  fi
+  echo "Installing ${missing[*]}"
+  # One broken source of packages must not stop an install from the others.
+  "${as_root[@]}" apt-get update -qq || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Configures the build directory $1, new or not, with the Meson options that follow.
+configure() {
+  local directory=$1 again=() log
+  shift
+  [ ! -f "$directory/build.ninja" ] || again=(--reconfigure)
+  log=$(meson setup "${again[@]}" "$directory" "$@" 2>&1) || { echo "$log" >&2; return 1; }
+}
+
+# A compiler takes up to about a gigabyte, and Ninja's default would also oversubscribe the CPUs.
+compile() {
+  local by_memory
+  by_memory=$(awk '/^MemAvailable/ { print int($2 / 1e6) + 1 }' /proc/meminfo)
+  ninja -j "$(($(nproc) < by_memory ? $(nproc) : by_memory))" -C "$@"
+}
