@@ -24,6 +24,7 @@ core_args = ['-DLAMELLAR_VERSION="@0@"'.format(meson.project_version())]
 if cpp.get_id() == 'gcc' and fmt.version().version_compare('<10')
   core_args += '-Wno-stringop-overflow' # a false alarm inside fmt::join
 endif
+core_args += cpp.get_supported_arguments('-fno-semantic-interposition', '-fno-plt')
 core_needs = [threads, fmt, boost_context, dl]
 
 # The library with its internals in reach, for the tools and the tests of single layers.

@@ -36,7 +36,8 @@ class IdleSpin {
       std::this_thread::yield();
       return rounds_ < yields_when_oversubscribed;
     }
-    cpu_relax();
+    // An answer that is on its way comes sooner than a pause ends.
+    if (rounds_ > rounds_per_clock_read) cpu_relax();
     if (rounds_ % rounds_per_clock_read != 0) return true;
     if (rounds_ == rounds_per_clock_read) end_ = Clock::now() + spin_time;
     return Clock::now() < end_;
@@ -164,10 +165,14 @@ bool Worker::start_task(Tasks tasks) {
   return task != nullptr;
 }
 
+bool Worker::serve_once() {
+  const bool resumed = suspended_ != 0 && resume_ready();
+  return poll() || resumed;
+}
+
 bool Worker::step(Tasks tasks) {
-  const bool resumed = resume_ready();
-  const bool polled = poll();
-  return start_task(tasks) || resumed || polled;
+  const bool served = serve_once();
+  return start_task(tasks) || served;
 }
 
 void Worker::yield() {
@@ -202,7 +207,9 @@ void Worker::run_until_woken(const Waiter& waiter, Deadline deadline) {
   poller.flush(*this);
   bool flushed = true;
   while (!waiter.woken()) {
-    if (step(Tasks::any)) {
+    const bool served = serve_once();
+    // A wait that has ended starts no task, which might be long.
+    if ((!waiter.woken() && start_task(Tasks::any)) || served) {
       spin.reset();
       flushed = false;
     } else if (!std::exchange(flushed, true)) {

@@ -85,6 +85,7 @@ class alignas(64) Worker {
   /// Suspended tasks past which a worker is crowded, and the step by which that limit gives way.
   static constexpr std::size_t crowd_size = 2048;
 
+  bool serve_once();
   bool step(Tasks tasks);
   void enter(Fiber& fiber);
   void leave(Fiber& fiber);

@@ -25,7 +25,7 @@ class AtomicElement {
   }
   void store(const T& value) const { swap(value); }
 
-  // NOLINTBEGIN(*-use-nodiscard): these give the previous value, which is often not wanted
+  // These give the previous value.
   T swap(const T& value) const {
     return update([](const T& /*old*/, const T& given) { return given; }, value);
   }
@@ -34,7 +34,6 @@ class AtomicElement {
   {
     return update(op::add, value);
   }
-  // NOLINTEND(*-use-nodiscard)
 
  private:
   template <class Op>

@@ -58,7 +58,7 @@ class [[nodiscard]] Future {
 
   /// Waits at most `timeout`; true when the work has finished.
   template <class Rep, class Period>
-  bool wait_for(std::chrono::duration<Rep, Period> timeout) const {  // NOLINT(*-nodiscard)
+  bool wait_for(std::chrono::duration<Rep, Period> timeout) const {
     waited_ = true;
     return state().ready() || state_->wait_until(detail::deadline_after(timeout));
   }

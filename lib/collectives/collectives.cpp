@@ -41,14 +41,36 @@ std::string describe_mismatch(Pe first_rank, Signature first, Pe second_rank, Si
                      first_rank, second_rank, name_of(first.call));
 }
 
-class Barrier final : public ValueState<void>, public Collective {
+class Barrier : public Collective {
  public:
-  void write(Writer& /*out*/) const override {}
-  void merge(Reader& /*in*/, Merge /*merge*/) override {}
+  void write(Writer& /*out*/) const final {}
+  void merge(Reader& /*in*/, Merge /*merge*/) final {}
+
+  void start(Group& group, Signature signature, Waiting waiting) {
+    group.messenger->flush_all();
+    start_collective(group, *this, signature, Pattern::dissemination, waiting);
+  }
+
+ protected:
+  ~Barrier() = default;
+};
+
+struct FutureBarrier final : ValueState<void>, Barrier {
   void finish(std::exception_ptr error) noexcept override {
     set_error(std::move(error));
     complete();
   }
+};
+
+/// Spares a future's allocation and atomic operations, which show in a barrier on shared memory.
+struct BlockingBarrier final : Barrier {
+  void finish(std::exception_ptr outcome) noexcept override {
+    error = std::move(outcome);
+    waiter.wake();
+  }
+
+  Waiter waiter;
+  std::exception_ptr error;
 };
 
 }  // namespace
@@ -66,10 +88,16 @@ void start_collective(Group& group, Collective& collective, Signature signature,
   or_fail([&] { group.collectives->start(collective, signature, pattern, waiting); });
 }
 
-Future<void> start_barrier(Group& group, Signature signature, Waiting waiting) {
-  group.messenger->flush_all();
-  auto* barrier = new Barrier;
-  start_collective(group, *barrier, signature, Pattern::dissemination, waiting);
+void barrier(Group& group, Signature signature) {
+  BlockingBarrier barrier;
+  barrier.start(group, signature, Waiting::at_once);
+  barrier.waiter.wait();
+  if (barrier.error) std::rethrow_exception(barrier.error);
+}
+
+Future<void> async_barrier(Group& group) {
+  auto* barrier = new FutureBarrier;
+  barrier->start(group, {}, Waiting::later);
   return Future<void>(barrier);
 }
 
@@ -78,19 +106,24 @@ Collectives::Collectives(Messenger& messenger, Group& group, std::size_t barrier
       group_(group),
       dissemination_(plan_dissemination(group.my_rank, group.size, barrier_partners)),
       doubling_(plan_doubling(group.my_rank, group.size)),
-      slots_(4) {
+      slots_(slot_mask_ + 1) {
   group.collectives = this;
 }
 
-Collectives::Slot& Collectives::slot(std::uint32_t number) {
-  while (number - oldest_ >= slots_.size()) [[unlikely]] {
-    std::vector<Slot> larger(2 * slots_.size());
-    for (std::uint32_t each = oldest_; each - oldest_ < slots_.size(); ++each) {
-      larger[each % larger.size()] = std::move(slots_[each % slots_.size()]);
-    }
-    slots_ = std::move(larger);
+inline Collectives::Slot& Collectives::slot(std::uint32_t number) {
+  while (number - oldest_ > slot_mask_) [[unlikely]] {
+    double_slots();
   }
-  return slots_[number & (slots_.size() - 1)];
+  return slots_[number & slot_mask_];
+}
+
+void Collectives::double_slots() {
+  std::vector<Slot> larger(2 * slots_.size());
+  for (std::uint32_t each = oldest_; each - oldest_ <= slot_mask_; ++each) {
+    larger[each % larger.size()] = std::move(slots_[each & slot_mask_]);
+  }
+  slots_ = std::move(larger);
+  slot_mask_ = 2 * slot_mask_ + 1;
 }
 
 void Collectives::start(Collective& collective, Signature signature, Pattern pattern,
@@ -165,7 +198,7 @@ void Collectives::begin_round(std::uint32_t number, Slot& slot) {
   }
 }
 
-void Collectives::accept(Slot& slot, const Step& step, Pe rank, Reader& value) {
+void Collectives::accept(Slot& slot, const Step& step, Pe rank, Reader& value) const {
   if (step.signature() != slot.signature) {
     throw CollectiveMismatch(
         rank < group_.my_rank

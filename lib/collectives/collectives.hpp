@@ -54,8 +54,9 @@ class Collectives {
   using Lock = std::unique_lock<SpinLock>;
 
   Slot& slot(std::uint32_t number);
+  void double_slots();
   void begin_round(std::uint32_t number, Slot& slot);
-  void accept(Slot& slot, const Step& step, Pe rank, Reader& value);
+  void accept(Slot& slot, const Step& step, Pe rank, Reader& value) const;
   void advance(std::uint32_t number, Slot& slot, Lock& lock);
   void abort(std::uint32_t number, Slot& slot);
   void end(Slot& slot, Lock& lock);
@@ -68,7 +69,8 @@ class Collectives {
   SpinLock lock_;
   std::uint32_t next_ = 0;
   std::uint32_t oldest_ = 0;  // all before it have ended
-  std::vector<Slot> slots_;   // a ring, by number
+  std::uint32_t slot_mask_ = 3;
+  std::vector<Slot> slots_;  // a ring, by number
 };
 
 /// Hands each collective message to the group that it was sent on.
@@ -77,7 +79,8 @@ class CollectiveService final : public Service {
   void on_message(Pe source, Reader& in) override { in.group->collectives->on_message(source, in); }
 };
 
-/// Sends what any thread has buffered, and starts a barrier.
-Future<void> start_barrier(Group& group, Signature signature, Waiting waiting);
+// Both first send what any thread has buffered.
+void barrier(Group& group, Signature signature);
+Future<void> async_barrier(Group& group);
 
 }  // namespace lamellar::detail

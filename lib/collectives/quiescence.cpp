@@ -47,13 +47,18 @@ void wait_all(Group& group) {
 // started by one wave had finished by the wave before, the job was idle between the two.
 void quiesce(Group& group, Call call) {
   require_outside_tasks("quiesce");
-  Activity& activity = group.messenger->activity();
+  Messenger& messenger = *group.messenger;
+  const Activity& activity = messenger.activity();
   std::optional<std::uint64_t> finished_before;
   for (;;) {
-    const std::uint64_t notices_finished = activity.notices.finished;
+    // Notices and runs are brief, or have a message waiting for them, so more waves will do.
+    const std::uint64_t others_finished =
+        activity.notices.finished + messenger.count_runs(&Tally::finished);
     const std::uint64_t local =
-        settle(*group.messenger, {&group.messages, &activity.tasks, &activity.upkeep});
-    const std::array own{local + activity.notices.started, local + notices_finished};
+        settle(messenger, {&group.messages, &activity.tasks, &activity.upkeep});
+    const std::uint64_t others_started =
+        activity.notices.started + messenger.count_runs(&Tally::started);
+    const std::array own{local + others_started, local + others_finished};
     const auto [started, finished] =
         start_all_reduce(group, own, op::sum, call, Waiting::at_once).get();
     if (started == finished_before) return;

@@ -115,13 +115,12 @@ class Buckets {
     const std::size_t first = owner * capacity_;
     const std::size_t count = std::exchange(cursors_[owner].next, first) - first;
     if (count == 0) return;
-    Bucket bucket{
-        .owner = owner,
-        .offsets = {reinterpret_cast<const std::byte*>(&offsets_[first]), count, sizeof(Offset)},
-        .origins = {},
-        .first_origin = first_origin_};
-    if constexpr (Kept == Origins::kept) bucket.origins = {&origins_[first], count};
-    deliver_(bucket);
+    deliver_(
+        {.owner = owner,
+         .offsets = {reinterpret_cast<const std::byte*>(&offsets_[first]), count, sizeof(Offset)},
+         .origins = Kept == Origins::kept ? std::span(&origins_[first], count)
+                                          : std::span<std::uint32_t>(),
+         .first_origin = first_origin_});
   }
 
   const ArrayPart& part_;

@@ -15,7 +15,8 @@ class Activity {
   static void start(Tally& tally, std::uint64_t count = 1) noexcept { tally.started += count; }
 
   void finish(Tally& tally, std::uint64_t count = 1) noexcept {
-    if ((tally.finished += count) == tally.started && watched_) wake_watchers();
+    const std::uint64_t finished = tally.finished += count;
+    if (finished == tally.started && watched_) wake_watchers();
   }
 
   /// Returns once all that the tally had started has, at some moment, finished.
@@ -24,8 +25,8 @@ class Activity {
   /// What the program spawned.
   alignas(64) Tally tasks;
 
-  /// The runtime's own work on this PE that may yet send: batches being run, buffers that hold
-  /// pins, objects being destroyed, collectives that nobody waits for.
+  /// The runtime's own work on this PE that may yet send: buffers that hold pins, objects being
+  /// destroyed, collectives that nobody waits for.
   alignas(64) Tally upkeep;
 
   /// Lifetime messages. One PE starts each and another finishes it, so only the job's sum is even.

@@ -23,6 +23,16 @@ constexpr Extent after_run(Extent end) {
   return Extent::of(end.messages(), run_aligned(end.bytes()));
 }
 
+RunHeader header_of(const Message& message, Extent extent) {
+  const Handler& handler = message.handler;
+  CodeId id = handler.id.load(std::memory_order_relaxed);
+  if (id == CodeId{}) [[unlikely]] {
+    id = code_id(reinterpret_cast<const void*>(handler.run));
+    handler.id.store(id, std::memory_order_relaxed);
+  }
+  return {id, message.group.id, handler.kind, extent};
+}
+
 }  // namespace
 
 Batcher::Limits Batcher::Limits::within(std::size_t budget, std::size_t num_pes,
@@ -43,16 +53,6 @@ Batcher::Batcher(Channel& channel, Activity& activity, Lane lane, const Group& w
       limits_(limits),
       boxes_(world.size),
       logs_(world.size) {}
-
-RunHeader Batcher::header_of(const Message& message, Extent extent) const {
-  const Handler& handler = message.handler;
-  CodeId id = handler.id.load(std::memory_order_relaxed);
-  if (id == CodeId{}) [[unlikely]] {
-    id = code_id(reinterpret_cast<const void*>(handler.run));
-    handler.id.store(id, std::memory_order_relaxed);
-  }
-  return {id, message.group.id, handler.kind, extent};
-}
 
 bool Batcher::append(Pe pe, const Message& message) {
   named_.clear();
@@ -202,8 +202,7 @@ bool Batcher::recheck(Pe pe) {
   return logs_[pe].congested = channel_.congested(pe, lane_);
 }
 
-void Batcher::ship_copies(Age age) noexcept {
-  if (!in_use()) return;
+void Batcher::ship_waiting(Age age) noexcept {
   const std::lock_guard lock(channel_);
   for (const Pe pe : buffered_) {
     Log& log = logs_[pe];

@@ -59,7 +59,9 @@ class Batcher {
     any,
     stale,  ///< Only where the previous call found messages too, and none have left since.
   };
-  void ship_copies(Age age) noexcept;
+  void ship_copies(Age age) noexcept {
+    if (in_use()) ship_waiting(age);
+  }
 
  private:
   /// How much of a log has been copied out: all before `run`, and `taken` of that run's body.
@@ -84,12 +86,12 @@ class Batcher {
   [[nodiscard]] std::size_t room(std::size_t pins) const noexcept {
     return limits_.buffer_size - pin_run_size(pins);
   }
-  [[nodiscard]] RunHeader header_of(const Message& message, Extent extent) const;
   bool take_buffer(Pe pe);
   void add_pins(Pe pe);
   void close_run(Pe pe) noexcept;
   void flush_filled() noexcept;
   void ship(Pe pe) noexcept;
+  void ship_waiting(Age age) noexcept;
   void ship_copy(Pe pe);
   void drop_buffer(Pe pe);
 

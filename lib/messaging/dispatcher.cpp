@@ -5,6 +5,8 @@
 #include <mutex>
 #include <utility>
 
+#include <lamellar/detail/reply.hpp>
+
 #include "executor/executor.hpp"
 #include "lib/support/counter.hpp"
 #include "lib/support/failure.hpp"
@@ -17,27 +19,29 @@ using namespace std::chrono_literals;
 /// which it lets go when a handler suspends or when other workers should share slow handlers.
 class BatchRun final : public Delivery, private SuspendObserver {
  public:
-  BatchRun(Dispatcher& dispatcher, Worker& worker, DispatchState& state, Batch& batch)
+  BatchRun(Dispatcher& dispatcher, Worker& worker, ThreadState& state, Batch& batch)
       : dispatcher_(dispatcher), worker_(worker), state_(state), batch_(batch) {}
 
   void run() {
     worker_.fiber()->observer = this;
     on_resume();
-    if (!batch_.opened) {
-      Activity::start(dispatcher_.activity_.upkeep);
-      dispatcher_.open(batch_);
-    }
+    bump(state_.runs.started);
+    if (!batch_.opened) dispatcher_.open(batch_);
     source = batch_.source;
     in.pins = batch_.pins;
     while (holding_) run_slice();
+    // With more to run, the follow-ups can wait for company.
+    if (!dispatcher_.channel_.has_backlog()) state_.follow_ups.flush();
     report(0);
     worker_.fiber()->observer = nullptr;
     leave_thread();
     // A sole holder spares itself the read-modify-write.
     if (batch_.holders.load(std::memory_order_acquire) == 1 ||
         batch_.holders.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-      close();
+      dispatcher_.release_pins(batch_);
+      state_.spent.push_front(batch_);
     }
+    bump(state_.runs.finished);
   }
 
   [[nodiscard]] Lane lane() const noexcept { return batch_.lane; }
@@ -64,7 +68,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
   static constexpr std::uint64_t quick_slice = 512;
 
   void run_slice() {
-    Batch::Cursor& cursor = batch_.cursor;
+    const Batch::Cursor& cursor = batch_.cursor;
     while (cursor.left_in_run == 0) next_run();
     Group& group = dispatcher_.groups_.find(cursor.run.group);
     if (in.group != &group || kind_ != cursor.run.kind) report(0);
@@ -74,7 +78,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
     in.end = batch_.bytes.data() + cursor.run_end;
 
     const CodeId id = cursor.run.handler;
-    DispatchState::KnownHandler& handler = known_handler(id);
+    ThreadState::KnownHandler& handler = known_handler(id);
     const bool timed =
         worker_.executor().options().workers > 1 && batch_.unread > 1 && kind_ != RunKind::reply;
     sharing_ = timed && !handler.quick;
@@ -102,10 +106,10 @@ class BatchRun final : public Delivery, private SuspendObserver {
     cursor.left_in_run = cursor.run.extent.messages();
   }
 
-  DispatchState::KnownHandler& known_handler(CodeId id) {
+  ThreadState::KnownHandler& known_handler(CodeId id) {
     constexpr unsigned function_alignment_bits = 4;
     const auto place = static_cast<std::uint64_t>(id) >> function_alignment_bits;
-    DispatchState::KnownHandler& known = state_.known[place % state_.known.size()];
+    ThreadState::KnownHandler& known = state_.known[place % state_.known.size()];
     if (known.id != id) [[unlikely]] {
       known = {id, reinterpret_cast<void (*)(Delivery&)>(const_cast<void*>(code_address(id)))};
     }
@@ -147,26 +151,17 @@ class BatchRun final : public Delivery, private SuspendObserver {
 
   void on_resume() noexcept override {
     state_.running = this;
-    current_outboxes = state_.follow_up_outboxes;
+    current_outboxes = state_.follow_ups.outboxes();
   }
 
   void leave_thread() noexcept {
     state_.running = nullptr;
-    current_outboxes = state_.request_outboxes;
-  }
-
-  void close() noexcept {
-    dispatcher_.release_pins(batch_);
-    {
-      const std::lock_guard lock(dispatcher_.channel_);
-      dispatcher_.channel_.recycle(batch_);
-    }
-    dispatcher_.activity_.finish(dispatcher_.activity_.upkeep);
+    current_outboxes = state_.requests.outboxes();
   }
 
   Dispatcher& dispatcher_;
   Worker& worker_;
-  DispatchState& state_;
+  ThreadState& state_;
   Batch& batch_;
 
   bool holding_ = true;
@@ -197,31 +192,67 @@ void Dispatcher::release_pins(Batch& batch) noexcept {
   batch.pins.clear();
 }
 
-void Dispatcher::run_control(Batch& batch) noexcept {
+void Dispatcher::run(Worker& worker, ThreadState& state, Batch& batch) noexcept {
   or_fail([&] {
-    open(batch);
-    const bool has_pins = !batch.pins.empty();
-    if (has_pins) Activity::start(activity_.upkeep);
-    for_each_run(batch.bytes, [&](const RunHeader& run, Bytes body) {
-      Group& group = groups_.find(run.group);
-      if (run.kind == RunKind::acknowledgement) {
-        activity_.finish(group.messages, run.extent.messages());
-      } else if (run.kind == RunKind::service) {
-        Reader in(body);
-        in.pins = batch.pins;
-        in.group = &group;
-        services_[static_cast<std::size_t>(run.handler)]->on_message(batch.source, in);
-      }
-    });
-    release_pins(batch);
-    if (has_pins) activity_.finish(activity_.upkeep);
+    if (batch.lane == Lane::control) {
+      run_control(state, batch);
+    } else if (!run_lone_reply(state, batch)) {
+      run_on_fiber(worker, state, batch);
+    }
   });
 }
 
-void Dispatcher::run_handlers(Worker& worker, DispatchState& state, Batch& batch) {
+void Dispatcher::run_control(ThreadState& state, Batch& batch) {
+  open(batch);
+  const bool has_pins = !batch.pins.empty();
+  if (has_pins) bump(state.runs.started);
+  for_each_run(batch.bytes, [&](const RunHeader& run, Bytes body) {
+    Group& group = groups_.find(run.group);
+    if (run.kind == RunKind::acknowledgement) {
+      activity_.finish(group.messages, run.extent.messages());
+    } else if (run.kind == RunKind::service) {
+      Reader in(body);
+      in.pins = batch.pins;
+      in.group = &group;
+      services_[static_cast<std::size_t>(run.handler)]->on_message(batch.source, in);
+    }
+  });
+  release_pins(batch);
+  if (has_pins) bump(state.runs.finished);
+  if (batch.ticket != 0) {
+    const std::lock_guard lock(channel_);
+    channel_.consumed(batch);
+  }
+  state.spent.push_front(batch);
+}
+
+// The answer to a lone request is what a caller waits for most often. Nothing queues behind it, so
+// it needs no fiber.
+bool Dispatcher::run_lone_reply(ThreadState& state, Batch& batch) {
+  RunHeader run;
+  std::memcpy(&run, batch.bytes.data(), sizeof run);
+  if (run.kind != RunKind::reply || run.extent.messages() != 1 || batch.ticket != 0 ||
+      batch.bytes.size() != run_size(run.extent.bytes())) {
+    return false;
+  }
+  struct LoneReply final : Delivery {
+    LoneReply() { left_ = 1; }
+    void on_last() override {}
+  } reply;
+  reply.in = Reader(batch.bytes.subspan(sizeof run, run.extent.bytes()));
+  reply.in.group = &groups_.find(run.group);
+  reply.source = batch.source;
+  reply_handler.run(reply);
+  bump(state.messages_received);
+  activity_.finish(reply.in.group->messages);
+  state.spent.push_front(batch);
+  return true;
+}
+
+void Dispatcher::run_on_fiber(Worker& worker, ThreadState& state, Batch& batch) {
   // This is gone once the fiber first suspends, so the run lives on the fiber's own stack.
   struct Start final : Task {
-    Start(Dispatcher& dispatcher, Worker& worker, DispatchState& state, Batch& batch)
+    Start(Dispatcher& dispatcher, Worker& worker, ThreadState& state, Batch& batch)
         : dispatcher(dispatcher), worker(worker), state(state), batch(batch) {}
 
     void run() noexcept override {
@@ -231,7 +262,7 @@ void Dispatcher::run_handlers(Worker& worker, DispatchState& state, Batch& batch
 
     Dispatcher& dispatcher;
     Worker& worker;
-    DispatchState& state;
+    ThreadState& state;
     Batch& batch;
   } start(*this, worker, state, batch);
   worker.run_now(start);

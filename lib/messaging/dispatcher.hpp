@@ -6,7 +6,7 @@
 
 #include "executor/worker.hpp"
 #include "lib/messaging/activity.hpp"
-#include "lib/messaging/channel.hpp"
+#include "lib/messaging/batcher.hpp"
 
 namespace lamellar::detail {
 
@@ -35,17 +35,25 @@ class PinHost {
 
 class BatchRun;
 
-/// What a thread keeps for the batches that it runs.
-struct DispatchState {
+/// What one of the executor's threads keeps for sending, and for the batches that it runs.
+struct alignas(64) ThreadState {
   struct KnownHandler {
     CodeId id{};
     void (*run)(Delivery&) = nullptr;
     bool quick = false;  ///< Its messages are not worth handing to other workers.
   };
 
-  Outbox* request_outboxes = nullptr;
-  Outbox* follow_up_outboxes = nullptr;
+  ThreadState(Channel& channel, Activity& activity, const Group& world, Batcher::Limits limits)
+      : requests(channel, activity, Lane::request, world, limits),
+        follow_ups(channel, activity, Lane::follow_up, world, limits) {}
+
+  Batcher requests;
+  Batcher follow_ups;
   BatchRun* running = nullptr;  ///< Null unless a handler has the thread.
+  IntrusiveQueue<Batch> spent;  ///< To be recycled when the thread next holds the channel's lock.
+
+  /// Fibers that run handlers. One may still release handles after its messages have finished.
+  Tally runs;
   std::atomic<std::uint64_t> messages_received{0};
   std::array<KnownHandler, 128> known{};
 };
@@ -62,11 +70,8 @@ class Dispatcher {
   }
   void set_pin_host(PinHost& host) { pin_host_ = &host; }
 
-  /// Runs a control batch on the caller's stack. The caller then gives it back to the channel.
-  void run_control(Batch& batch) noexcept;
-
-  /// Runs a batch of handlers on a fiber, until they have finished or one of them suspends.
-  void run_handlers(Worker& worker, DispatchState& state, Batch& batch);
+  /// Runs a batch until its handlers have finished or one of them suspends.
+  void run(Worker& worker, ThreadState& state, Batch& batch) noexcept;
 
   /// The lane that the running handler's message came on.
   static Lane lane_of(const BatchRun& run) noexcept;
@@ -77,6 +82,9 @@ class Dispatcher {
  private:
   friend class BatchRun;
 
+  void run_control(ThreadState& state, Batch& batch);
+  bool run_lone_reply(ThreadState& state, Batch& batch);
+  void run_on_fiber(Worker& worker, ThreadState& state, Batch& batch);
   void open(Batch& batch);
   void release_pins(Batch& batch) noexcept;
 

@@ -138,27 +138,27 @@ bool GetQueue::poll() {
     for (const Lane lane : {Lane::control, Lane::follow_up, Lane::request}) fill_slots(pe, lane);
   }
   credited_.clear();
-  return advance_fetches() || any;
+  return (unfetched_ != 0 && advance_fetches()) || any;
 }
 
-void GetQueue::on_command(Pe source, std::uint64_t bits, Bytes payload) {
-  const auto header = std::bit_cast<Header>(bits);
+void GetQueue::on_command(Pe source, std::uint64_t header, Bytes payload) {
+  const auto [kind, lane, unused, credits] = std::bit_cast<Header>(header);
   for (std::size_t i = 0; i < credited_lanes.size(); ++i) {
-    if (header.credits[i] != 0) free_slots(source, credited_lanes[i], header.credits[i]);
+    if (credits[i] != 0) free_slots(source, credited_lanes[i], credits[i]);
   }
-  switch (header.kind) {
+  switch (kind) {
     case Kind::eager: {
-      Batch& batch = new_batch(source, header.lane, 0);
+      Batch& batch = new_batch(source, lane, 0);
       std::memcpy(batch.eager.data(), payload.data(), payload.size());
       batch.bytes = std::span(batch.eager).first(payload.size());
-      inboxes_[header.lane].push_back(batch);
+      inboxes_[lane].push_back(batch);
       break;
     }
     case Kind::announce:
-      on_announce(source, header.lane, payload);
+      on_announce(source, lane, payload);
       break;
     case Kind::release:
-      on_release(source, header.lane, payload);
+      on_release(source, lane, payload);
       break;
     case Kind::credit:
       break;
@@ -170,6 +170,7 @@ void GetQueue::on_announce(Pe source, Lane lane, Bytes payload) {
     const auto offer = decode<Offer>(in);
     const std::string_view key(reinterpret_cast<const char*>(in.take(offer.key_size)),
                                offer.key_size);
+    ++unfetched_;
     offered_[lane].emplace_back(new_batch(source, lane, offer.ticket), key, offer.size);
   }
 }
@@ -214,6 +215,7 @@ bool GetQueue::advance_fetches() {
       continue;
     }
     ++counters_.gets;
+    --unfetched_;
     inboxes_[fetch->batch->lane].push_back(*fetch->batch);
     fetch = fetching_.erase(fetch);
     any = true;

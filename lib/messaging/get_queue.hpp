@@ -137,6 +137,7 @@ class GetQueue final : private CommandSink {
   PerLane<std::list<Fetch>> offered_;
 
   std::list<Fetch> fetching_;
+  std::size_t unfetched_ = 0;  // offered or fetching
   PerLane<std::size_t> fetched_bytes_{};
   bool fetch_refused_ = false;
 

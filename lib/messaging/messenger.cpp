@@ -20,10 +20,7 @@ Messenger::Messenger(const Config& config, GroupTable& groups, Executor& executo
       user_requests_(channel, activity_, Lane::request, groups.world(), limits_) {
   groups.world().messenger = this;
   for (std::size_t index = 0; index < executor.num_threads(); ++index) {
-    Thread& thread = *threads_.emplace_back(
-        std::make_unique<Thread>(channel, activity_, groups.world(), limits_));
-    thread.dispatch.request_outboxes = thread.requests.outboxes();
-    thread.dispatch.follow_up_outboxes = thread.follow_ups.outboxes();
+    threads_.push_back(std::make_unique<ThreadState>(channel, activity_, groups.world(), limits_));
   }
 }
 
@@ -31,7 +28,7 @@ void Messenger::send(Pe pe, const Message& message) {
   Worker* const worker = Worker::current();
   if (worker == nullptr) {
     send_from_user_thread(pe, message);
-  } else if (Thread& thread = *threads_[worker->index()]; thread.dispatch.running != nullptr) {
+  } else if (ThreadState& thread = *threads_[worker->index()]; thread.running != nullptr) {
     send_from_handler(thread, pe, message);
   } else {
     wait_for_credit(thread.requests, pe);
@@ -48,8 +45,8 @@ void Messenger::wait_for_credit(Batcher& batcher, Pe pe) {
 
 // A follow-up's handler never waits for credit, so follow-ups always drain, and so the handler of
 // a request may wait for them to.
-void Messenger::send_from_handler(Thread& thread, Pe pe, const Message& message) {
-  BatchRun& run = *thread.dispatch.running;
+void Messenger::send_from_handler(ThreadState& thread, Pe pe, const Message& message) {
+  BatchRun& run = *thread.running;
   const bool serves_request = Dispatcher::lane_of(run) == Lane::request;
   // A reply may be written from its request's bytes, which a wait would give back.
   if (serves_request && message.handler.kind != RunKind::reply)
@@ -99,26 +96,22 @@ void Messenger::detach(Worker& /*worker*/) { current_outboxes = nullptr; }
 
 bool Messenger::poll(Worker& worker) {
   if (!channel_.may_have_work()) return false;
+  ThreadState& thread = *threads_[worker.index()];
   const bool accept_requests = !worker.crowded();
   std::unique_lock lock(channel_);
+  while (Batch* spent = thread.spent.pop_front()) channel_.recycle(*spent);
   bool progress = channel_.poll();
-  Batch* batch = channel_.take(accept_requests);
-  for (; batch != nullptr && batch->lane == Lane::control; batch = channel_.take(accept_requests)) {
+  // Control batches come first and are short, so they do not use up the turn.
+  while (Batch* batch = channel_.take(accept_requests)) {
     lock.unlock();
-    dispatcher_.run_control(*batch);
+    const bool is_control = batch->lane == Lane::control;
+    if (!is_control && channel_.has_backlog()) executor_.wake_one();
+    dispatcher_.run(worker, thread, *batch);
+    if (!is_control || !channel_.has_backlog()) return true;
     progress = true;
     lock.lock();
-    channel_.consumed(*batch);
-    channel_.recycle(*batch);
   }
-  lock.unlock();
-  if (batch == nullptr) return progress;
-
-  if (channel_.has_backlog()) executor_.wake_one();
-  Thread& thread = *threads_[worker.index()];
-  dispatcher_.run_handlers(worker, thread.dispatch, *batch);
-  if (!channel_.has_backlog()) thread.follow_ups.flush();
-  return true;
+  return progress;
 }
 
 void Messenger::poll_transport() {
@@ -131,7 +124,7 @@ void Messenger::poll_transport() {
 }
 
 void Messenger::flush(Worker& worker) {
-  Thread& thread = *threads_[worker.index()];
+  ThreadState& thread = *threads_[worker.index()];
   thread.follow_ups.flush();
   thread.requests.flush();
 }
@@ -161,9 +154,15 @@ void Messenger::listen(Worker& worker, Deadline deadline) {
   channel_.listen(!worker.crowded(), deadline);
 }
 
+std::uint64_t Messenger::count_runs(std::atomic<std::uint64_t> Tally::* side) const noexcept {
+  std::uint64_t count = 0;
+  for (const auto& thread : threads_) count += thread->runs.*side;
+  return count;
+}
+
 void Messenger::add_counters(Stats& stats) {
   channel_.add_counters(stats);
-  for (const auto& thread : threads_) stats.messages_received += thread->dispatch.messages_received;
+  for (const auto& thread : threads_) stats.messages_received += thread->messages_received;
 }
 
 }  // namespace lamellar::detail

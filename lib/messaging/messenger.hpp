@@ -28,6 +28,9 @@ class Messenger final : public Poller {
   [[nodiscard]] Dispatcher& dispatcher() noexcept { return dispatcher_; }
   [[nodiscard]] Executor& executor() const noexcept { return executor_; }
   [[nodiscard]] GroupTable& groups() const noexcept { return groups_; }
+
+  /// The sum of one side of the threads' tallies of runs.
+  [[nodiscard]] std::uint64_t count_runs(std::atomic<std::uint64_t> Tally::* side) const noexcept;
   void add_counters(Stats& stats);
 
   void attach(Worker& worker) override;
@@ -40,18 +43,8 @@ class Messenger final : public Poller {
   void interrupt() noexcept override { channel_.interrupt(); }
 
  private:
-  struct alignas(64) Thread {
-    Thread(Channel& channel, Activity& activity, const Group& world, Batcher::Limits limits)
-        : requests(channel, activity, Lane::request, world, limits),
-          follow_ups(channel, activity, Lane::follow_up, world, limits) {}
-
-    Batcher requests;
-    Batcher follow_ups;
-    DispatchState dispatch;
-  };
-
   void wait_for_credit(Batcher& batcher, Pe pe);
-  void send_from_handler(Thread& thread, Pe pe, const Message& message);
+  void send_from_handler(ThreadState& thread, Pe pe, const Message& message);
   void send_from_user_thread(Pe pe, const Message& message);
   void poll_transport();
 
@@ -61,7 +54,7 @@ class Messenger final : public Poller {
   const Batcher::Limits limits_;
   Activity activity_;
   Dispatcher dispatcher_;
-  std::vector<std::unique_ptr<Thread>> threads_;
+  std::vector<std::unique_ptr<ThreadState>> threads_;
 
   std::mutex user_mutex_;  // makes a thread the owner of `user_requests_`
   Batcher user_requests_;

@@ -32,7 +32,7 @@ Handle create_object(Group& group, Signature signature,
 
   Handle handle(Handle::Owned{&registry.add(std::move(part), ObjectId{verdict.count}, group)});
   // No member may name the object before all know it.
-  start_barrier(group, signature, Waiting::at_once).get();
+  barrier(group, signature);
   return handle;
 }
 

@@ -68,7 +68,8 @@ HeapBlock Heap::allocate(std::size_t size) {
 
 // A memory file never refuses an allocation; the process would be killed on touching it.
 void Heap::check_backing(std::size_t size) {
-  if (size < check_interval && (unchecked_bytes_ += size) < check_interval) return;
+  unchecked_bytes_ += std::min(size, check_interval);
+  if (unchecked_bytes_ < check_interval) return;
   unchecked_bytes_ = 0;
   struct stat file{};
   checked(fstat(fd(), &file), "measure the heap");

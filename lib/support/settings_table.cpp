@@ -18,12 +18,13 @@ constexpr std::uint64_t most_pes = 1'000'000;
 
 /// `parse` gives an optional of the member's value; `format` gives its text.
 template <class T, class Parse, class Format>
-SettingField field(T Config::* member, std::string allowed, Parse parse, Format format) {
-  return {.allowed = std::move(allowed),
+SettingField field(T Config::* member, const std::string& allowed, const Parse& parse,
+                   const Format& format) {
+  return {.allowed = allowed,
           .parse =
               [=](Config& config, std::string_view text) {
                 const auto value = parse(text);
-                if (value) config.*member = *value;
+                if (value) config.*member = *value;  // NOLINT(*-optional-value-conversion)
                 return value.has_value();
               },
           .format = [=](const Config& config) -> std::string { return format(config.*member); },

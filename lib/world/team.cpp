@@ -16,11 +16,9 @@ std::optional<Pe> Team::team_pe(Pe world_pe) const noexcept {
 void Team::wait_all() const { detail::wait_all(*group_); }
 void Team::quiesce() const { detail::quiesce(*group_, detail::Call::quiesce); }
 
-void Team::barrier() const { start_barrier(*group_, {}, detail::Waiting::at_once).get(); }
+void Team::barrier() const { detail::barrier(*group_, {}); }
 
-Future<void> Team::async_barrier() const {
-  return start_barrier(*group_, {}, detail::Waiting::later);
-}
+Future<void> Team::async_barrier() const { return detail::async_barrier(*group_); }
 
 void Team::visit_lines(const std::filesystem::path& path,
                        detail::FunctionRef<void(std::string_view)> visit) const {

@@ -19,10 +19,24 @@ using scenario::require;
 
 thread_local int thread_marker = 0;
 
+pid_t wait_often(const World& world) {
+  constexpr int waits = 5000;
+  const pid_t thread = gettid();
+  const int* const marker = &thread_marker;
+  for (int i = 0; i < waits; ++i) {
+    if (i % 3 == 0) yield();
+    if (i % 3 == 1) world.spawn([] { ++thread_marker; }).get();
+    if (i % 3 == 2) world.exec_am_pe(scenario::next_pe(world), [] {}).get();
+    // Through a volatile pointer to a function, so that the address is looked up afresh.
+    const int* (*volatile current_marker)() = []() -> const int* { return &thread_marker; };
+    require(gettid() == thread && current_marker() == marker, "a fiber stays on its thread");
+  }
+  return thread;
+}
+
 SCENARIO(fibers_keep_their_thread) {
   const World world;
   constexpr std::size_t tasks = 20;
-  constexpr int waits = 5000;
   std::vector<Future<pid_t>> results(tasks);
   std::atomic<std::size_t> started{0};
   for (Future<pid_t>& result : results) {
@@ -31,17 +45,7 @@ SCENARIO(fibers_keep_their_thread) {
       if (++started == 1) {
         while (started == 1) std::this_thread::yield();
       }
-      const pid_t thread = gettid();
-      const int* const marker = &thread_marker;
-      for (int i = 0; i < waits; ++i) {
-        if (i % 3 == 0) yield();
-        if (i % 3 == 1) world.spawn([] { ++thread_marker; }).get();
-        if (i % 3 == 2) world.exec_am_pe(scenario::next_pe(world), [] {}).get();
-        // Through a volatile pointer to a function, so that the address is looked up afresh.
-        const int* (*volatile current_marker)() = []() -> const int* { return &thread_marker; };
-        require(gettid() == thread && current_marker() == marker, "a fiber stays on its thread");
-      }
-      return thread;
+      return wait_often(world);
     });
   }
   std::set<pid_t> threads;

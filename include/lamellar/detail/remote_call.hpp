@@ -29,7 +29,7 @@ struct FunctionHandler {
 
 template <class F>
 const F& travelling(const F& f) {
-  return f;
+  return f;  // NOLINT(bugprone-return-const-ref-from-parameter): used within the same expression
 }
 template <class F>
   requires std::is_function_v<F>
