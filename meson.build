@@ -12,6 +12,16 @@ fmt = dependency('fmt')
 cpp.has_header('cereal/cereal.hpp', required: true)
 boost_context = dependency('boost', modules: ['context'], version: '>=1.74', include_type: 'system')
 dl = dependency('dl')
+ucx = dependency('ucx', version: '>=1.13', include_type: 'system', required: get_option('ucx'))
+libfabric = dependency('libfabric', version: '>=1.9', include_type: 'system', required: get_option('libfabric'))
+pmix = dependency('pmix', include_type: 'system', required: get_option('pmix'))
+pmi2 = cpp.find_library('pmi2', has_headers: 'slurm/pmi2.h', required: get_option('pmi2'))
+
+# For an example and the benchmarks' baseline. Both use MPI's C interface alone.
+mpi = dependency('ompi-c', 'mpich', include_type: 'system', required: get_option('mpi'))
+if mpi.found()
+  mpi = declare_dependency(dependencies: mpi, compile_args: ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX'])
+endif
 
 public_include = include_directories('include')
 private_include = include_directories('.')
@@ -20,12 +30,11 @@ private_include = include_directories('.')
 build_id = ['-Wl,--build-id']
 
 subdir('lib')
-core_args = ['-DLAMELLAR_VERSION="@0@"'.format(meson.project_version())]
-if cpp.get_id() == 'gcc' and fmt.version().version_compare('<10')
-  core_args += '-Wno-stringop-overflow' # a false alarm inside fmt::join
-endif
+# A false alarm inside fmt::join.
+fmt_args = cpp.get_id() == 'gcc' and fmt.version().version_compare('<10') ? ['-Wno-stringop-overflow'] : []
+core_args = ['-DLAMELLAR_VERSION="@0@"'.format(meson.project_version())] + fmt_args
 core_args += cpp.get_supported_arguments('-fno-semantic-interposition', '-fno-plt')
-core_needs = [threads, fmt, boost_context, dl]
+core_needs = [threads, fmt, boost_context, dl, pmix, pmi2]
 
 # The library with its internals in reach, for the tools and the tests of single layers.
 core = static_library(
@@ -58,6 +67,33 @@ lamellar_dep = declare_dependency(
   link_args: build_id,
 )
 meson.override_dependency('lamellar', lamellar_dep)
+
+# The network back ends are plug-ins, which the library looks for beside itself.
+networks = {
+  'ucx': [ucx, files('backends/ucx/ucx_lamella.cpp')],
+  'libfabric': [
+    libfabric,
+    files(
+      'backends/libfabric/endpoint.cpp',
+      'backends/libfabric/fabric_lamella.cpp',
+      'backends/libfabric/provider.cpp',
+    ),
+  ],
+}
+foreach name, parts : networks
+  if parts[0].found()
+    shared_module(
+      'lamellar-' + name,
+      parts[1],
+      include_directories: [public_include, private_include],
+      cpp_args: core_args,
+      link_args: get_option('b_sanitize') == 'none' ? ['-Wl,--no-undefined'] : [],
+      dependencies: [parts[0], fmt],
+      gnu_symbol_visibility: 'inlineshidden',
+      install: true,
+    )
+  endif
+endforeach
 
 install_subdir('include/lamellar', install_dir: get_option('includedir'))
 import('pkgconfig').generate(

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include <lamellar/pe.hpp>
+#include <lamellar/stats.hpp>
 
 #include "lib/support/heap.hpp"
 
@@ -109,8 +110,14 @@ class Lamella {
   virtual Rest arm() = 0;
   virtual void disarm() noexcept = 0;
 
-  /// -1 where the doorbell is enough.
+  /// For the sleep that was last armed; -1 where the doorbell is enough.
   [[nodiscard]] virtual int descriptor() const noexcept { return -1; }
+
+  /// Before it is destroyed: true once all that it accepted has left. Until then, poll and ask
+  /// again. The peers must poll until every PE has drained.
+  virtual bool drain() { return true; }
+
+  virtual void add_counters(Stats& /*stats*/) const noexcept {}
 };
 
 }  // namespace lamellar::detail

@@ -21,8 +21,10 @@ using lamellar::World;
 using Table = lamellar::AtomicArray<std::uint64_t>;
 
 constexpr std::size_t runs = 6;  // the first is a warm-up
-constexpr std::size_t updates = 10'000'000;
-constexpr std::size_t latency_steps = 50'000;
+
+// `--short` divides both by ten, for a slow network, as the yardstick does.
+std::size_t updates = 10'000'000;
+std::size_t latency_steps = 50'000;
 
 struct Result {
   double value;
@@ -55,7 +57,7 @@ Result latency(const World& world, const std::function<void()>& step) {
   const double time = seconds(world, [&] {
     for (std::size_t i = 0; i < latency_steps; ++i) step();
   });
-  return {time / latency_steps * 1e6, "us"};
+  return {time / static_cast<double>(latency_steps) * 1e6, "us"};
 }
 
 lamellar::Pe next_pe(const World& world) { return (world.my_pe() + 1) % world.num_pes(); }
@@ -154,6 +156,10 @@ int main(int argc, char** argv) {
   const World world;
   const Kernels kernels = all_kernels();
   std::vector<std::string> names(argv + 1, argv + argc);
+  if (std::erase(names, "--short") != 0) {
+    updates /= 10;
+    latency_steps /= 10;
+  }
   if (names.empty()) {
     for (const auto& kernel : kernels) names.push_back(kernel.first);
   }

@@ -3,12 +3,11 @@ foreach name : ['kernels', 'start_stop']
   executable(name, name + '.cpp', dependencies: lamellar_dep, implicit_include_directories: false)
 endforeach
 
-mpi = dependency('ompi-c', include_type: 'system', required: false)
 if mpi.found()
   executable(
     'yardstick',
     'yardstick.cpp',
-    cpp_args: ['-DOMPI_SKIP_MPICXX'] + cpp.get_supported_arguments('-march=native'),
+    cpp_args: cpp.get_supported_arguments('-march=native'),
     dependencies: mpi,
     implicit_include_directories: false,
   )

@@ -23,8 +23,8 @@ constexpr unsigned idle_ticks_before_dozing = 20;
 
 }  // namespace
 
-Executor::Executor(const Options& options) : options_(options), tasks_(options.workers + 1) {
-  for (std::size_t index = 0; index <= options.workers; ++index) {
+Executor::Executor(const Options& options) : options_(options), tasks_(options.workers + 2) {
+  for (std::size_t index = 0; index < options.workers + 2; ++index) {
     workers_.emplace_back(*this, index);
   }
 }
@@ -68,13 +68,16 @@ void Executor::spawn(Task& task) {
 bool Executor::wake_one() noexcept {
   if (sleepers_.load() == 0) return false;
   // From the last, so that `main` is the least likely to be caught in a long task.
-  return std::any_of(workers_.rbegin() + 1, workers_.rend(),
+  return std::any_of(workers_.rbegin() + 2, workers_.rend(),
                      [](Worker& worker) { return worker.wake(); });
 }
 
 void Executor::run_thread(Worker& worker) {
   const bool is_standby = &worker == &standby();
-  const std::string name = is_standby ? "lam-standby" : fmt::format("lam-work-{}", worker.index());
+  const bool is_relief = &worker == &relief();
+  const std::string name = is_standby  ? "lam-standby"
+                           : is_relief ? "lam-relief"
+                                       : fmt::format("lam-work-{}", worker.index());
   pthread_setname_np(pthread_self(), name.c_str());
   worker.attach();
   Waiter stop;
@@ -88,6 +91,8 @@ void Executor::run_thread(Worker& worker) {
   }
   if (is_standby) {
     run_standby(stop);
+  } else if (is_relief) {
+    run_relief(stop);
   } else {
     stop.wait();
   }
@@ -101,8 +106,19 @@ std::uint64_t Executor::worker_polls() const noexcept {
 }
 
 bool Executor::a_worker_runs_a_task() const noexcept {
-  return std::any_of(workers_.begin(), workers_.end() - 1,
+  return std::any_of(workers_.begin(), workers_.end() - 2,
                      [](const Worker& worker) { return worker.fiber() != nullptr; });
+}
+
+void Executor::run_relief(Waiter& stop) {
+  Worker& self = relief();
+  while (!stop.woken()) {
+    const auto tasks = relief_wanted_ ? Worker::Tasks::any : Worker::Tasks::none;
+    const bool resumed = self.resume_ready();
+    if (self.start_task(tasks) || resumed) continue;
+    poller_->flush(self);
+    self.sleep(stop, never, tasks, false);
+  }
 }
 
 // The standby usually shares a CPU with a worker, so it never spins, and it serves only from the
@@ -125,11 +141,13 @@ void Executor::run_standby(Waiter& stop) {
       next_tick = now + tick_interval;
     }
 
-    // A long task would keep it from serving, so it leaves tasks to workers that are running some.
-    const auto tasks = serving && !a_worker_runs_a_task() ? Worker::Tasks::any : Worker::Tasks::own;
+    // Workers that are running tasks will come to the next one; but not soon, to the standby's own.
+    const bool wanted = serving && (!a_worker_runs_a_task() || tasks_.size(self.index()) != 0);
+    if (wanted != relief_wanted_.load(std::memory_order_relaxed)) relief_wanted_ = wanted;
+    if (wanted && !tasks_.empty()) relief().wake();
+
     const bool resumed = self.resume_ready();
-    const bool polled = serving && self.poll();
-    if (self.start_task(tasks) || resumed || polled) {
+    if ((serving && self.poll()) || resumed) {
       idle_ticks = 0;
       continue;
     }
@@ -137,7 +155,7 @@ void Executor::run_standby(Waiter& stop) {
     poller_->flush(self);
     const bool doze = idle_ticks >= idle_ticks_before_dozing;
     dozing_.store(doze);
-    self.sleep(stop, doze ? next_tick + doze_interval : next_tick, tasks, serving);
+    self.sleep(stop, doze ? next_tick + doze_interval : next_tick, Worker::Tasks::none, serving);
     if (doze && !dozing_.exchange(false)) {
       idle_ticks = 0;
       next_tick = Clock::now() + tick_interval;

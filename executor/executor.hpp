@@ -15,7 +15,8 @@
 namespace lamellar::detail {
 
 /// One PE's threads. The thread that starts it is worker 0, and schedules only while it waits.
-/// One more thread, the standby, keeps the PE responsive while its workers are in user code.
+/// Two more keep the PE going while its workers are in user code: the standby serves messages, and
+/// the relief runs tasks, so that a long task does not stop the standby.
 class Executor {
  public:
   struct Options {
@@ -46,7 +47,7 @@ class Executor {
 
   [[nodiscard]] const Options& options() const noexcept { return options_; }
 
-  /// The workers and the standby, whose index is the last.
+  /// The workers, and after them the relief and the standby.
   [[nodiscard]] std::size_t num_threads() const noexcept { return workers_.size(); }
 
   [[nodiscard]] TaskQueue& tasks() noexcept { return tasks_; }
@@ -56,7 +57,9 @@ class Executor {
   friend class Worker;
 
   Worker& standby() noexcept { return workers_.back(); }
+  Worker& relief() noexcept { return workers_[options_.workers]; }
   void run_thread(Worker& worker);
+  void run_relief(Waiter& stop);
   void run_standby(Waiter& stop);
   [[nodiscard]] std::uint64_t worker_polls() const noexcept;
   [[nodiscard]] bool a_worker_runs_a_task() const noexcept;
@@ -64,7 +67,7 @@ class Executor {
   bool begin_listening() noexcept { return !listening_.exchange(true); }
   void end_listening() noexcept { listening_.store(false); }
   void count_sleeper(const Worker& worker, int change) noexcept {
-    if (&worker != &standby()) sleepers_ += change;
+    if (worker.index() < options_.workers) sleepers_ += change;
   }
 
   const Options options_;
@@ -80,6 +83,7 @@ class Executor {
   alignas(64) std::atomic<int> sleepers_{0};
   std::atomic<bool> listening_{false};
   std::atomic<bool> dozing_{false};
+  std::atomic<bool> relief_wanted_{false};
 };
 
 }  // namespace lamellar::detail

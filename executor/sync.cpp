@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include <lamellar/error.hpp>
 #include <lamellar/sync.hpp>
@@ -43,6 +45,9 @@ void SharedMutex::acquire(bool exclusive) {
     {
       const std::lock_guard lock(guard_);
       if ((again || holders_ == 0 || waiters_.empty()) && admit(exclusive)) return;
+      several_threads_ =
+          !waiters_.empty() &&
+          (several_threads_ || waiters_.front()->waiter.worker() != self.waiter.worker());
       again ? waiters_.push_front(self) : waiters_.push_back(self);
     }
     self.waiter.wait();
@@ -57,11 +62,25 @@ void SharedMutex::release() {
     if (holders_ == 0) throw Error("unlock() of a mutex that is not locked");
     if (--holders_ != 0) return;
     // The first waiter, or all the readers at the front.
+    std::vector<const detail::Worker*> threads;
     while (detail::LockWaiter* next = waiters_.front()) {
       if (next->exclusive && !woken.empty()) break;
       if (next->insists) admit(next->exclusive);
+      if (several_threads_) threads.push_back(next->waiter.worker());
       woken.push_back(waiters_.pop_front()->waiter);
       if (next->exclusive) break;
+    }
+    // Their threads may be away in the user's code, so each other thread gets a chance too.
+    for (auto rest = several_threads_ && holders_ == 0 ? std::exchange(waiters_, {})
+                                                       : decltype(waiters_)();
+         detail::LockWaiter* next = rest.pop_front();) {
+      if (std::ranges::count(threads, next->waiter.worker()) != 0) {
+        waiters_.push_back(*next);
+        continue;
+      }
+      next->insists = false;
+      threads.push_back(next->waiter.worker());
+      woken.push_back(next->waiter);
     }
   }
   wake_all(woken);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -46,6 +47,9 @@ class TaskDeque {
     return top_.compare_exchange_strong(top, top + 1) ? task : nullptr;
   }
 
+  [[nodiscard]] std::size_t size() const noexcept {
+    return static_cast<std::size_t>(std::max<std::int64_t>(bottom_.load() - top_.load(), 0));
+  }
   [[nodiscard]] bool empty() const noexcept { return top_.load() >= bottom_.load(); }
 
  private:

@@ -26,8 +26,8 @@ class TaskQueue {
   Task* steal(std::size_t thread) noexcept;
 
   [[nodiscard]] bool empty() const noexcept;
-  [[nodiscard]] bool empty(std::size_t thread) const noexcept {
-    return slots_[thread].deque.empty();
+  [[nodiscard]] std::size_t size(std::size_t thread) const noexcept {
+    return slots_[thread].deque.size();
   }
   [[nodiscard]] std::uint64_t pushes() const noexcept;
   [[nodiscard]] std::uint64_t steals() const noexcept;

@@ -29,6 +29,9 @@ class Waiter {
 
   [[nodiscard]] bool woken() const noexcept { return state_.load() == State::woken; }
 
+  /// Null for a thread that the user made.
+  [[nodiscard]] const Worker* worker() const noexcept { return worker_; }
+
   Waiter* next = nullptr;
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <thread>
 #include <utility>
 
@@ -20,7 +21,11 @@ using namespace std::chrono_literals;
 constexpr std::size_t most_spare_fibers = 256;
 
 /// If no suspended task finishes for this long, they may be waiting for one that has not started.
-constexpr auto crowd_patience = 20ms;
+/// They may also be waiting for something slow, so each time that does not help it grows by half.
+constexpr std::chrono::duration<double> first_patience = 20ms;
+
+/// Past this many tasks in its queue, a worker starts as many as each batch of handlers adds.
+constexpr std::size_t long_queue = 4096;
 
 /// Decides how long an idle thread keeps looking for work before it sleeps.
 class IdleSpin {
@@ -104,8 +109,10 @@ void Worker::leave(Fiber& fiber) {
 
 bool Worker::still_crowded() noexcept {
   const Deadline now = Clock::now();
-  if (crowd_patience_ == never) crowd_patience_ = now + crowd_patience;
+  if (crowd_patience_ == never)
+    crowd_patience_ = deadline_after(first_patience * std::pow(1.5, crowd_growths_));
   if (now < crowd_patience_) return true;
+  ++crowd_growths_;
   crowd_limit_ = suspended_ + crowd_size;
   crowd_patience_ = never;
   return false;
@@ -143,24 +150,40 @@ bool Worker::resume_ready() {
   // Tasks that become ready meanwhile wait a round, so that one which yields starves nothing.
   IntrusiveQueue<Fiber> round = std::exchange(ready_, {});
   while (Fiber* fiber = round.pop_front()) enter(*fiber);
-  if (suspended_ < suspended_before) crowd_patience_ = never;
+  if (suspended_ < suspended_before) {
+    crowd_patience_ = never;
+    crowd_growths_ = 0;
+  }
   return true;
 }
 
 bool Worker::poll() {
   bump(polls_);
-  return executor_.poller().poll(*this);
+  const std::size_t queued_before = executor_.tasks().size(index_);
+  if (!executor_.poller().poll(*this)) return false;
+  const std::size_t queued = executor_.tasks().size(index_);
+  if (queued > long_queue) [[unlikely]] {
+    work_off(std::max(long_queue, queued_before));
+  }
+  return true;
+}
+
+void Worker::work_off(std::size_t length) {
+  // Counted first, as a task may add others without end.
+  const std::size_t queued = executor_.tasks().size(index_);
+  for (std::size_t extra = queued - std::min(queued, length); extra > 0 && !crowded(); --extra) {
+    if (Task* task = executor_.tasks().pop(index_)) run_now(*task);
+  }
 }
 
 bool Worker::has_task(Tasks tasks) const noexcept {
-  if (tasks == Tasks::none) return false;
-  return tasks == Tasks::own ? !executor_.tasks().empty(index_) : !executor_.tasks().empty();
+  return tasks == Tasks::any && !executor_.tasks().empty();
 }
 
 bool Worker::start_task(Tasks tasks) {
   if (std::exchange(only_serving_, false) || tasks == Tasks::none || crowded()) return false;
   Task* task = executor_.tasks().pop(index_);
-  if (task == nullptr && tasks == Tasks::any) task = executor_.tasks().steal(index_);
+  if (task == nullptr) task = executor_.tasks().steal(index_);
   if (task != nullptr) run_now(*task);
   return task != nullptr;
 }

@@ -19,8 +19,8 @@ class Executor;
 /// each task. Only `make_ready`, `wake` and the atomic readers may be used by other threads.
 class alignas(64) Worker {
  public:
-  /// Which unstarted tasks a round of scheduling may start.
-  enum class Tasks : std::uint8_t { none, own, any };
+  /// Whether a round of scheduling may start tasks.
+  enum class Tasks : std::uint8_t { none, any };
 
   Worker(Executor& executor, std::size_t index) : executor_(executor), index_(index) {}
 
@@ -90,6 +90,7 @@ class alignas(64) Worker {
   void enter(Fiber& fiber);
   void leave(Fiber& fiber);
   void expire_timers();
+  void work_off(std::size_t length);
   bool still_crowded() noexcept;
   [[nodiscard]] bool has_task(Tasks tasks) const noexcept;
 
@@ -107,6 +108,7 @@ class alignas(64) Worker {
 
   std::size_t suspended_ = 0;
   std::size_t crowd_limit_ = crowd_size;
+  int crowd_growths_ = 0;            // since a suspended task last finished
   Deadline crowd_patience_ = never;  // when a crowd in which nothing finishes may grow
 
   alignas(64) std::atomic<Fiber*> woken_{nullptr};  // a stack, pushed by other threads

@@ -1,3 +1,5 @@
+subdir('support')
+
 # From the lowest layer to the highest.
 core_sources = files(
   'support/failure.cpp',
@@ -10,10 +12,23 @@ core_sources = files(
   'support/settings.cpp',
   'support/settings_table.cpp',
   'support/spin_lock.cpp',
+  'support/version.cpp',
+  'support/wire.cpp',
   'bootstrap/bootstrap.cpp',
   'bootstrap/host_star.cpp',
+  'bootstrap/interfaces.cpp',
+  'bootstrap/kvs/address.cpp',
+  'bootstrap/kvs/client.cpp',
+  'bootstrap/kvs/kvs.cpp',
+  'bootstrap/kvs/protocol.cpp',
+  'bootstrap/kvs/server.cpp',
+  'bootstrap/kvs_bootstrap.cpp',
+  'bootstrap/launcher.cpp',
   'bootstrap/packet_socket.cpp',
+  'bootstrap/pmi_bootstrap.cpp',
   '../backends/local/local_lamella.cpp',
+  '../backends/plugins.cpp',
+  '../backends/routing/routing_lamella.cpp',
   '../backends/shmem/shmem_lamella.cpp',
   '../executor/executor.cpp',
   '../executor/fiber.cpp',
@@ -33,7 +48,6 @@ core_sources = files(
   'messaging/group_table.cpp',
   'messaging/messenger.cpp',
   'messaging/reply.cpp',
-  'messaging/wire.cpp',
   'collectives/agreement.cpp',
   'collectives/collectives.cpp',
   'collectives/plan.cpp',
@@ -45,8 +59,12 @@ core_sources = files(
   'containers/routing.cpp',
   'world/census.cpp',
   'world/liveness.cpp',
+  'world/liveness_tree.cpp',
+  'world/report.cpp',
   'world/runtime.cpp',
   'world/team.cpp',
-  'world/version.cpp',
+  'world/transport.cpp',
   'world/world.cpp',
 )
+core_sources += pmix.found() ? files('bootstrap/pmix.cpp') : []
+core_sources += pmi2.found() ? files('bootstrap/pmi2.cpp') : []

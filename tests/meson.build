@@ -6,9 +6,13 @@ doctest_runner = static_library('doctest-runner', 'harness/doctest.cpp')
 executable(
   'unit',
   files(
+    'fuzz/kvs_parser.cpp',
     'unit/cpu_shares.cpp',
     'unit/get_queue.cpp',
     'unit/heap.cpp',
+    'unit/interfaces.cpp',
+    'unit/kvs.cpp',
+    'unit/kvs_parser.cpp',
     'unit/layout.cpp',
     'unit/line_reader.cpp',
     'unit/main.cpp',
@@ -36,6 +40,7 @@ executable(
     'spmd/lines.cpp',
     'spmd/locks.cpp',
     'spmd/messages.cpp',
+    'spmd/paths.cpp',
     'spmd/tasks.cpp',
     'spmd/travel.cpp',
   ),
@@ -53,6 +58,23 @@ executable(
     'scenarios/life_cycle.cpp',
     'scenarios/progress.cpp',
   ),
+  include_directories: private_include,
+  dependencies: lamellar_dep,
+  override_options: ['optimization=1'],
+)
+
+executable(
+  'barriers',
+  files('harness/scenario_main.cpp', 'scenarios/barriers.cpp'),
+  dependencies: core_dep,
+  override_options: ['optimization=1'],
+)
+
+executable(
+  'conformance',
+  'conformance/lamella.cpp',
+  cpp_args: '-DPLUGIN_DIR="@0@"'.format(meson.project_build_root()),
+  link_with: doctest_runner,
   dependencies: core_dep,
   override_options: ['optimization=1'],
 )

@@ -14,8 +14,10 @@ from harness import launch  # noqa: E402
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=launch.SOURCE / "build")
+    parser.add_argument("--no-skips", action="store_true", help="fail if any test is skipped")
     parser.add_argument("patterns", nargs="*", help="run only the tests whose names hold one")
     options = parser.parse_args()
+    launch.isolate()
     launch.set_up(options.build.resolve())
 
     loader = unittest.TestLoader()
@@ -27,7 +29,8 @@ def main():
     failed = len({getattr(test, "test_case", test) for test, _ in result.failures + result.errors})
     skipped = len(result.skipped)
     print(f"{result.testsRun - failed - skipped} passed, {failed} failed, {skipped} skipped")
-    return 0 if result.wasSuccessful() and result.testsRun > 0 else 1
+    complete = result.testsRun > 0 and not (options.no_skips and skipped)
+    return 0 if result.wasSuccessful() and complete else 1
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@
 set -euo pipefail
 cd "$(dirname "$(readlink -f "$0")")/.."
 source tools/packages.sh
-install_packages clang-19 clang-format-19 clang-tidy-19 "${build_packages[@]}" "${test_packages[@]}"
+install_packages clang-19 clang-format-19 clang-tidy-19 "${build_packages[@]}" \
+  "${network_packages[@]}" "${test_packages[@]}"
 
 find backends benchmarks examples executor include lib tests tools -name '*.[ch]pp' -print0 |
   xargs -0 clang-format-19 --dry-run --Werror

@@ -1,8 +1,10 @@
 # Sourced by the scripts that build: finds what is missing, and installs it with apt.
 
 build_packages=(g++ meson ninja-build pkg-config libboost-context-dev libcereal-dev libcli11-dev
-  libfmt-dev libhwloc-dev)
-test_packages=(doctest-dev librapidcheck-dev python3 util-linux)
+  libfmt-dev libhwloc-dev nlohmann-json3-dev)
+network_packages=(libucx-dev libfabric-dev libpmix-dev libpmi2-0-dev)
+test_packages=(doctest-dev librapidcheck-dev python3 util-linux iproute2 hostname)
+cluster_packages=(slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev mpich)
 
 # Installs those of the Debian packages that are missing. Where there is no apt it lists them all,
 # and leaves it to the build to say which are absent.
@@ -29,13 +31,15 @@ install_packages() {
   "${as_root[@]}" apt-get update -qq || true
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  # Meson remembers the libraries that it did not find.
+  on_reuse=--wipe
 }
 
 # Configures the build directory $1, new or not, with the Meson options that follow.
 configure() {
   local directory=$1 again=() log
   shift
-  [ ! -f "$directory/build.ninja" ] || again=(--reconfigure)
+  [ ! -f "$directory/build.ninja" ] || again=("${on_reuse:---reconfigure}")
   log=$(meson setup "${again[@]}" "$directory" "$@" 2>&1) || { echo "$log" >&2; return 1; }
 }
 

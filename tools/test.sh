@@ -1,16 +1,23 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds everything and runs the tests.
-# usage: tools/test.sh [-DMESON_OPTION=VALUE...] [PART_OF_A_TEST_NAME...]
+# usage: tools/test.sh [--cluster] [--no-skips] [-DMESON_OPTION=VALUE...] [PART_OF_A_TEST_NAME...]
+#   --cluster   also installs Slurm, Open MPI and MPICH, for the tests on two nodes; those need root
+#   --no-skips  fails if a test is skipped
 set -euo pipefail
 cd "$(dirname "$(readlink -f "$0")")/.."
 source tools/packages.sh
 
-options=() patterns=()
+packages=("${build_packages[@]}" "${network_packages[@]}" "${test_packages[@]}")
+options=() for_runner=()
 for argument; do
-  if [[ $argument == -D* ]]; then options+=("$argument"); else patterns+=("$argument"); fi
+  case $argument in
+    --cluster) packages+=("${cluster_packages[@]}") ;;
+    -D*) options+=("$argument") ;;
+    *) for_runner+=("$argument") ;;
+  esac
 done
 
-install_packages "${build_packages[@]}" "${test_packages[@]}"
+install_packages "${packages[@]}"
 configure build -Dtests=true -Dexamples=true "${options[@]}"
 compile build
-exec python3 tests/run.py "${patterns[@]}"
+exec python3 tests/run.py "${for_runner[@]}"

@@ -2,8 +2,8 @@
 
 #include <atomic>
 #include <cstdint>
-#include <vector>
 
+#include "backends/command_buffer.hpp"
 #include "backends/mapped_lamella.hpp"
 #include "lib/support/doorbell.hpp"
 
@@ -24,18 +24,12 @@ class LocalLamella final : public MappedLamella {
   void disarm() noexcept override { armed_ = false; }
 
  private:
-  struct Command {
-    std::uint64_t header;
-    std::size_t size;
-  };
-
   std::byte* address(Pe /*pe*/, const HeapPlace& place) override { return heap_.address(place); }
 
   const Pe my_pe_;
   const Heap& heap_;
   const Doorbell& doorbell_;
-  std::vector<Command> commands_;
-  std::vector<std::byte> payloads_;
+  CommandBuffer commands_;
   std::atomic<bool> pending_{false};
   bool armed_ = false;
 };

@@ -68,6 +68,7 @@ std::byte* ShmemLamella::address(Pe pe, const HeapPlace& place) {
 bool ShmemLamella::send(Pe pe, std::uint64_t header, Bytes payload) {
   Peer& peer = *peers_[pe];
   if (!peer.writer.write(header, payload)) return false;
+  ++commands_;
   full_fence();
   std::atomic<bool>& asleep = head(peer.mailbox).asleep;
   if (asleep.load(std::memory_order_relaxed) && asleep.exchange(false)) peer.doorbell.ring();

@@ -24,6 +24,7 @@ class ShmemLamella final : public MappedLamella {
   [[nodiscard]] bool may_have_work() const noexcept override;
   Rest arm() override;
   void disarm() noexcept override;
+  void add_counters(Stats& stats) const noexcept override { stats.shmem_commands += commands_; }
 
  private:
   struct Peer {
@@ -45,6 +46,7 @@ class ShmemLamella final : public MappedLamella {
   const Heap& heap_;
   std::vector<std::unique_ptr<Peer>> peers_;  // by PE; null for those on other hosts
   std::vector<Source> sources_;
+  std::uint64_t commands_ = 0;
 };
 
 }  // namespace lamellar::detail

@@ -39,10 +39,15 @@ struct LAMELLAR_EXPORT Config {
   std::size_t barrier_dissemination_factor = 0;
   bool blocking_call_warning = false;
   bool dropped_unused_handle_warning = false;
+  std::string rofi_provider;
+  std::string rofi_domain;
+  bool disable_on_node_shmem = false;
   std::size_t ucc_oob_init_buffer_size = 0;
   std::optional<std::size_t> num_pes;
   std::optional<Pe> pe_id;
   std::string job_id;
+  std::string kvs_address;
+  std::string interface;
   double startup_timeout = 0;     ///< Seconds.
   std::size_t stack_size = 0;     ///< Bytes.
   std::size_t buffer_budget = 0;  ///< Bytes.

@@ -8,6 +8,7 @@
 #include <lamellar/distribution.hpp>
 #include <lamellar/error.hpp>
 #include <lamellar/future.hpp>
+#include <lamellar/kvs.hpp>
 #include <lamellar/op.hpp>
 #include <lamellar/pe.hpp>
 #include <lamellar/schedule.hpp>

@@ -46,6 +46,7 @@ class LAMELLAR_EXPORT SharedMutex {
 
   detail::SpinLock guard_;
   bool exclusive_ = false;
+  bool several_threads_ = false;  // may be among the waiters
   std::size_t holders_ = 0;
   detail::IntrusiveQueue<detail::LockWaiter> waiters_;
 };

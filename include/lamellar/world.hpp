@@ -11,6 +11,7 @@
 #include <lamellar/config.hpp>
 #include <lamellar/detail/convert.hpp>
 #include <lamellar/detail/spawned_task.hpp>
+#include <lamellar/kvs.hpp>
 #include <lamellar/schedule.hpp>
 #include <lamellar/stats.hpp>
 #include <lamellar/team.hpp>
@@ -30,6 +31,10 @@ class LAMELLAR_EXPORT World : public Team {
   /// other PEs do not arrive.
   World();
   explicit World(const Config& config);
+
+  /// Collective. Starts from a store instead of a launcher, as PE `my_pe` of `num_pes`. The store
+  /// is needed only during the call, and by one starting job at a time.
+  World(const Config& config, const Kvs& kvs, Pe my_pe, std::size_t num_pes);
 
   /// Collective. Quiesces and shuts down. During stack unwinding it ends the job instead.
   ~World();

@@ -1,16 +1,15 @@
 #include "lib/bootstrap/host_star.hpp"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <sstream>
 #include <thread>
 #include <utility>
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 #include <lamellar/error.hpp>
+
+#include "lib/support/failure.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -25,16 +24,6 @@ constexpr char error = 'E';
 std::string describe_departure(Pe pe) { return fmt::format("PE {} ended during start-up", pe); }
 
 }  // namespace
-
-std::string describe_missing(std::span<const Pe> missing, Seconds timeout) {
-  constexpr std::size_t most_named = 32;
-  const auto named = missing.first(std::min(missing.size(), most_named));
-  return fmt::format(
-      "PE{} {}{} did not arrive within {} s (LAMELLAR_STARTUP_TIMEOUT)",
-      missing.size() == 1 ? "" : "s", fmt::join(named, ", "),
-      missing.size() > most_named ? fmt::format(" and {} more", missing.size() - most_named) : "",
-      timeout.count());
-}
 
 HostStar::HostStar(std::string_view name, std::vector<Pe> members, Pe my_pe, Seconds timeout)
     : members_(std::move(members)), my_pe_(my_pe), timeout_(timeout) {
@@ -126,9 +115,7 @@ std::vector<Packet> HostStar::gather_at_hub(std::string_view bytes, std::span<co
   const Deadline deadline = deadline_after(timeout_);
   std::vector<Packet> all(1);
   all[0].bytes = bytes;
-  for (const int fd : fds) {
-    all[0].fds.emplace_back(checked(fcntl(fd, F_DUPFD_CLOEXEC, 0), "copy a descriptor"));
-  }
+  for (const int fd : fds) all[0].fds.push_back(duplicate(fd));
   for (const Link& link : links_) all.push_back(receive(link, deadline));
   // One member at a time: the kernel counts descriptors in transit against `ulimit -n`.
   for (const Link& link : links_) {
@@ -147,7 +134,7 @@ Packet HostStar::receive(const Link& link, Deadline deadline) {
   if (!poll_until({&fd, 1}, deadline)) throw_everywhere(describe_missing({&link.pe, 1}, timeout_));
   auto packet = link.socket.receive();
   if (!packet) throw_everywhere(describe_departure(link.pe));
-  if (packet->kind == error) throw Error(packet->bytes);
+  if (packet->kind == error) throw_on_all<Error>(packet->bytes, false);
   return std::move(*packet);
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <span>
 #include <string>
 #include <string_view>
@@ -8,14 +7,10 @@
 
 #include <lamellar/pe.hpp>
 
+#include "lib/bootstrap/bootstrap.hpp"
 #include "lib/bootstrap/packet_socket.hpp"
 
 namespace lamellar::detail {
-
-using Seconds = std::chrono::duration<double>;
-
-/// "PE 3 did not arrive within 60 s (LAMELLAR_STARTUP_TIMEOUT)", for any number of PEs.
-std::string describe_missing(std::span<const Pe> missing, Seconds timeout);
 
 /// The PEs of one host, each connected to the first of them, the hub. What goes wrong at the hub
 /// is thrown on every member.

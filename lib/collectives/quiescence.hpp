@@ -12,4 +12,8 @@ void wait_all(Group& group);
 /// in a task or handler.
 void quiesce(Group& group, Call call);
 
+/// Collective. Waits for the objects whose last handles have been dropped to be destroyed. Other
+/// work may go on meanwhile, and then this gives up after a while.
+void await_destructions(Group& group, Call call);
+
 }  // namespace lamellar::detail

@@ -25,9 +25,12 @@ class Activity {
   /// What the program spawned.
   alignas(64) Tally tasks;
 
-  /// The runtime's own work on this PE that may yet send: buffers that hold pins, objects being
-  /// destroyed, collectives that nobody waits for.
+  /// The runtime's own work on this PE that may yet send: objects being destroyed, and
+  /// collectives that nobody waits for.
   alignas(64) Tally upkeep;
+
+  /// Buffers that hold pins, which only their own threads can give up.
+  alignas(64) Tally pinning;
 
   /// Lifetime messages. One PE starts each and another finishes it, so only the job's sum is even.
   alignas(64) Tally notices;

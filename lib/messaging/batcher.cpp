@@ -138,7 +138,7 @@ void Batcher::add_pins(Pe pe) {
     if (recent[0] != object) recent = {object, recent[0]};
     const auto newest = std::span(pins).last(std::min(pins.size(), searched));
     if (std::ranges::find(newest, object) != newest.end()) continue;
-    if (pins.empty()) Activity::start(activity_.upkeep);
+    if (pins.empty()) Activity::start(activity_.pinning);
     object->pin();
     const std::lock_guard lock(channel_);
     pins.push_back(object);
@@ -194,7 +194,7 @@ void Batcher::ship(Pe pe) noexcept {
   box.handler = nullptr;
   box.pinned = {};
   for (Pinnable* object : unused_pins) object->unpin();
-  if (had_pins) activity_.finish(activity_.upkeep);
+  if (had_pins) activity_.finish(activity_.pinning);
 }
 
 bool Batcher::recheck(Pe pe) {

@@ -158,8 +158,8 @@ void Channel::listen(bool accept_requests, Deadline deadline) {
     deadline = std::min(deadline, Clock::now() + 1ms);
   }
   if (rest != Lamella::Rest::none) {
-    guard.unlock();
     std::array<pollfd, 2> fds{{{doorbell_.fd(), POLLIN, 0}, {lamella_.descriptor(), POLLIN, 0}}};
+    guard.unlock();
     poll_until(fds, deadline);
     if (fds[0].revents != 0) doorbell_.silence();
     guard.lock();
@@ -167,8 +167,14 @@ void Channel::listen(bool accept_requests, Deadline deadline) {
   lamella_.disarm();
 }
 
+bool Channel::drain() {
+  const std::lock_guard guard(*this);
+  return !queue_.must_retry() && lamella_.drain();
+}
+
 void Channel::add_counters(Stats& stats) {
   const std::lock_guard guard(*this);
+  lamella_.add_counters(stats);
   queue_.add_counters(stats);
   stats.messages_sent += messages_sent_;
   stats.credit_waits += credit_waits_;

@@ -34,6 +34,7 @@ class Channel {
           const Doorbell& doorbell);
 
   void lock() noexcept { lock_.lock(); }
+  bool try_lock() noexcept { return lock_.try_lock(); }
   void unlock() noexcept;
 
   // With the lock held.
@@ -81,6 +82,9 @@ class Channel {
   /// Sleeps until `take` or `poll` may have something, `interrupt` is called or the deadline.
   void listen(bool accept_requests, Deadline deadline);
   void interrupt() const noexcept { doorbell_.ring(); }
+
+  /// True once every command has left this PE. Someone must poll meanwhile.
+  bool drain();
 
   void add_counters(Stats& stats);
 

@@ -98,7 +98,10 @@ bool Messenger::poll(Worker& worker) {
   if (!channel_.may_have_work()) return false;
   ThreadState& thread = *threads_[worker.index()];
   const bool accept_requests = !worker.crowded();
-  std::unique_lock lock(channel_);
+  // A network always may have work, and idle workers must not queue up in front of a sender.
+  std::unique_lock lock(channel_, std::try_to_lock);
+  if (!lock && !channel_.has_backlog()) return false;
+  if (!lock) lock.lock();
   while (Batch* spent = thread.spent.pop_front()) channel_.recycle(*spent);
   bool progress = channel_.poll();
   // Control batches come first and are short, so they do not use up the turn.

@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <thread>
 
 #include "lib/support/log.hpp"
 
@@ -22,7 +24,25 @@ void claim_exit() {
   for (;;) pause();
 }
 
+/// Set only while a World starts, by the thread that starts it.
+std::string& reported_elsewhere() {
+  static std::string reason;
+  return reason;
+}
+
+[[noreturn]] void fail_uncaught(const std::string& reason) {
+  if (reason.empty() || reason != reported_elsewhere()) fail(reason);
+  // A launcher that saw this PE end would kill the one that has yet to print.
+  std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  exit_now(peer_failure_status);
+}
+
 }  // namespace
+
+void expect_on_all(const std::string& reason, bool this_pe_reports) {
+  reported_elsewhere() = this_pe_reports ? "" : reason;
+  failure_observer = nullptr;  // no PE is left waiting
+}
 
 void set_failure_observer(FailureObserver* observer) { failure_observer = observer; }
 
@@ -42,7 +62,7 @@ void fail(std::string_view reason, int status) noexcept {
 
 void report_uncaught_exceptions() {
   static const std::terminate_handler previous = std::set_terminate([] {
-    if (const std::exception_ptr error = std::current_exception()) fail(describe(error));
+    if (const std::exception_ptr error = std::current_exception()) fail_uncaught(describe(error));
     previous();
     std::abort();
   });

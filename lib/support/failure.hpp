@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <string>
 #include <string_view>
 
 #include <lamellar/detail/export.hpp>
@@ -40,6 +41,15 @@ decltype(auto) or_fail(const Work& work) noexcept {
 
 /// Exits at once, keeping what the program has printed.
 [[noreturn]] void exit_now(int status) noexcept;
+
+/// Notes that every PE is about to throw this text. If it goes uncaught, only one says so.
+void expect_on_all(const std::string& reason, bool this_pe_reports);
+
+template <class Exception>
+[[noreturn]] void throw_on_all(const std::string& reason, bool this_pe_reports) {
+  expect_on_all(reason, this_pe_reports);
+  throw Exception(reason);
+}
 
 /// Makes an uncaught exception end the job with its text and status 1, not with a core dump.
 void report_uncaught_exceptions();

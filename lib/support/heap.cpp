@@ -1,10 +1,9 @@
 #include "lib/support/heap.hpp"
 
-#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cstring>
 #include <iterator>
 
 #include <fmt/core.h>
@@ -20,6 +19,17 @@ constexpr std::size_t block_alignment = 64;
 
 /// Reading the limits costs about as much as touching a megabyte, so it is done this seldom.
 constexpr std::size_t check_interval = std::size_t{16} << 20;
+
+/// Zeroes memory, and returns its whole pages to the system. That is done by address and not
+/// through the file, so that a network library's cache of registrations hears of it.
+void clear(std::span<std::byte> bytes) noexcept {
+  const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
+  const std::size_t head = std::min(round_up(address, page_size()) - address, bytes.size());
+  const std::size_t pages = (bytes.size() - head) / page_size() * page_size();
+  const bool removed = pages != 0 && madvise(&bytes[head], pages, MADV_REMOVE) == 0;
+  std::ranges::fill(bytes.first(head), std::byte{0});
+  std::ranges::fill(bytes.subspan(head + (removed ? pages : 0)), std::byte{0});
+}
 
 }  // namespace
 
@@ -98,11 +108,7 @@ void Heap::free(const HeapBlock& block) noexcept {
   const HeapPlace& place = block.place();
   std::uint64_t offset = place.pool_offset + place.offset_in_pool;
   std::uint64_t size = block.size();
-  // A hole returns its pages to the system and reads as zeros.
-  if (size < page_size() || fallocate(fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                                      static_cast<off_t>(offset), static_cast<off_t>(size)) != 0) {
-    std::memset(block.data(), 0, size);
-  }
+  clear({block.data(), size});
 
   const std::lock_guard lock(mutex_);
   usage_.used -= size;

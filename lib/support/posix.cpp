@@ -1,5 +1,6 @@
 #include "lib/support/posix.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -24,6 +25,10 @@ void throw_system_error(std::string_view action) {
 
 UniqueFd::~UniqueFd() {
   if (fd_ >= 0) close(fd_);
+}
+
+UniqueFd duplicate(int fd) {
+  return UniqueFd(checked(fcntl(fd, F_DUPFD_CLOEXEC, 0), "copy a descriptor"));
 }
 
 Mapping::Mapping(int fd, std::uint64_t offset, std::size_t size) {

@@ -43,6 +43,8 @@ class UniqueFd {
   int fd_ = -1;
 };
 
+UniqueFd duplicate(int fd);
+
 /// Owns a shared, writable mapping of part of a file. Its pages cost nothing until touched.
 class Mapping {
  public:

@@ -62,6 +62,22 @@ std::optional<double> parse_seconds(std::string_view text) {
   return seconds && std::isfinite(*seconds) && *seconds >= 0 ? seconds : std::nullopt;
 }
 
+std::optional<std::pair<std::string, std::uint16_t>> parse_host_and_port(std::string_view text) {
+  const std::size_t colon = text.rfind(':');
+  if (colon == std::string_view::npos) return std::nullopt;
+  std::string_view host = text.substr(0, colon);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  if (bracketed) host = host.substr(1, host.size() - 2);
+  const auto is_allowed = [=](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view(bracketed ? ".-_%:" : ".-_").find(static_cast<char>(letter)) !=
+               std::string_view::npos;
+  };
+  const auto port = parse_number<std::uint16_t>(text.substr(colon + 1));
+  if (!port || host.empty() || !std::ranges::all_of(host, is_allowed)) return std::nullopt;
+  return std::pair(lower_case(host), *port);
+}
+
 std::string format_size(std::uint64_t bytes) {
   std::size_t units = 0;
   for (; units < unit_letters.size() && bytes != 0 && bytes % 1024 == 0; ++units) bytes /= 1024;

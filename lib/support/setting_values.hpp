@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 // The spellings of values. Each parser takes trimmed text in any case, and gives nothing for text
 // that is not wholly a value of its kind.
@@ -18,6 +19,9 @@ std::optional<bool> parse_flag(std::string_view text);
 
 /// A finite number that is not negative.
 std::optional<double> parse_seconds(std::string_view text);
+
+/// "host:port", or "[host]:port" for an IPv6 address.
+std::optional<std::pair<std::string, std::uint16_t>> parse_host_and_port(std::string_view text);
 
 /// The shortest exact spelling that parse_size reads back.
 std::string format_size(std::uint64_t bytes);

@@ -1,10 +1,14 @@
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <utility>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <lamellar/version.hpp>
+
+#include "lib/support/features.hpp"
 #include "lib/support/setting_values.hpp"
 #include "lib/support/settings.hpp"
 
@@ -88,13 +92,39 @@ SettingField choice(std::string Config::* member, const std::vector<std::string_
   return result;
 }
 
+SettingField backend() {
+  // Lamellar names libfabric by its Rust bindings.
+  static constexpr std::array<std::string_view, 4> bindings{"rofi_c", "rofi", "libfabric-sys",
+                                                            "libfabric-async"};
+  static const std::vector<std::string> built = available_backends();
+  std::vector<std::string_view> unbuilt;
+  if (!features::ucx) unbuilt.emplace_back("ucx");
+  if (!features::libfabric) {
+    unbuilt.emplace_back("libfabric");
+    unbuilt.insert(unbuilt.end(), bindings.begin(), bindings.end());
+  }
+  SettingField result = choice(&Config::backend, {built.begin(), built.end()}, unbuilt);
+  result.parse = [parse = result.parse](Config& config, std::string_view text) {
+    return parse(config, std::ranges::count(bindings, lower_case(text)) != 0 ? "libfabric" : text);
+  };
+  return result;
+}
+
+SettingField host_and_port(std::string Config::* member) {
+  return field(
+      member, "host:port, with a port from 1 to 65535",
+      [](std::string_view text) {
+        const auto place = parse_host_and_port(text);
+        return place && place->second != 0 ? std::optional(lower_case(text)) : std::nullopt;
+      },
+      std::identity{});
+}
+
 std::vector<Setting> make_table() {
   using enum Setting::Scope;
   const SettingField unbuilt;
   return {
-      {"BACKEND", "", job,
-       choice(&Config::backend, {"local", "shmem"},
-              {"ucx", "libfabric", "rofi_c", "rofi", "libfabric-sys", "libfabric-async"})},
+      {"BACKEND", "", job, backend()},
       {"EXECUTOR", "lamellar", pe,
        choice(&Config::executor, {"lamellar"}, {"asio", "tokio", "async_std"})},
       {"BATCHER", "simple", pe, choice(&Config::batcher, {"simple"}, {"direct", "team_am"})},
@@ -117,15 +147,15 @@ std::vector<Setting> make_table() {
       {"BLOCKING_CALL_WARNING", "true", pe, flag(&Config::blocking_call_warning)},
       {"DROPPED_UNUSED_HANDLE_WARNING", "true", pe, flag(&Config::dropped_unused_handle_warning)},
       {"UNSPAWNED_TASK_WARNING", "", pe, unbuilt},
-      {"ROFI_PROVIDER", "", pe, unbuilt},
-      {"ROFI_DOMAIN", "", pe, unbuilt},
-      {"DISABLE_ON_NODE_SHMEM", "", pe, unbuilt},
+      {"ROFI_PROVIDER", "", pe, text(&Config::rofi_provider)},
+      {"ROFI_DOMAIN", "", pe, text(&Config::rofi_domain)},
+      {"DISABLE_ON_NODE_SHMEM", "false", job, flag(&Config::disable_on_node_shmem)},
       {"UCC_OOB_INIT_BUFFER_SIZE", "16K", pe, size(&Config::ucc_oob_init_buffer_size, 0, tebi)},
       {"NUM_PES", "", pe, count(&Config::num_pes, 1, most_pes)},
       {"PE_ID", "", pe, count(&Config::pe_id, 0, most_pes - 1)},
       {"JOB_ID", "", pe, text(&Config::job_id)},
-      {"KVS_ADDRESS", "", pe, unbuilt},
-      {"INTERFACE", "", pe, unbuilt},
+      {"KVS_ADDRESS", "", pe, host_and_port(&Config::kvs_address)},
+      {"INTERFACE", "", pe, text(&Config::interface)},
       {"STARTUP_TIMEOUT", "60", pe, positive_seconds(&Config::startup_timeout)},
       {"HEARTBEAT_TIMEOUT", "", pe, unbuilt},
       {"STACK_SIZE", "256K", pe, size(&Config::stack_size, 64 * kibi, kibi * mebi)},

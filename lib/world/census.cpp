@@ -1,17 +1,20 @@
 #include "lib/world/census.hpp"
 
 #include <sched.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
+#include <fstream>
 
 #include <fmt/core.h>
 
-#include <lamellar/detail/codec.hpp>
 #include <lamellar/error.hpp>
 
+#include "lib/bootstrap/interfaces.hpp"
 #include "lib/messaging/code_table.hpp"
+#include "lib/support/bytes.hpp"
+#include "lib/support/failure.hpp"
 #include "lib/support/posix.hpp"
 #include "lib/support/settings.hpp"
 
@@ -34,55 +37,54 @@ std::vector<std::uint16_t> allowed_cpus() {
   return cpus;
 }
 
-std::string host_name() {
-  utsname system{};
-  checked(uname(&system), "read the host's name");
-  return system.nodename;
+Card own_card(const Config& config) {
+  Card card{host_name(),
+            {},
+            {},
+            allowed_cpus(),
+            config.threads,
+            program_id(),
+            job_wide_settings(config),
+            random_token()};
+  if (!(std::ifstream("/proc/sys/kernel/random/boot_id") >> card.kernel)) card.kernel = card.host;
+  // Memory is handed over through an abstract socket, which stays in its network namespace.
+  std::error_code ignored;
+  card.place = card.host + card.kernel +
+               std::filesystem::read_symlink("/proc/self/ns/net", ignored).string();
+  return card;
 }
 
-std::string to_bytes(const Card& card) {
-  std::vector<Pinnable*> no_pins;
-  Writer measure(no_pins);
-  encode(measure, card);
-  std::string bytes(measure.size(), '\0');
-  Writer out(std::as_writable_bytes(std::span(bytes)));
-  encode(out, card);
-  return bytes;
-}
-
-void require_alike(const Card& first, const Card& other, Pe pe) {
+void require_alike(const Card& first, const Card& other, Pe pe, bool reports) {
   if (other.program != first.program) {
-    throw Error(
-        fmt::format("PE {} runs another executable or lamellar library than PE 0; every "
-                    "PE must run the same build",
-                    pe));
+    throw_on_all<Error>(fmt::format("PE {} runs another executable or lamellar library than PE 0; "
+                                    "every PE must run the same build",
+                                    pe),
+                        reports);
   }
   const auto [ours, theirs] = std::ranges::mismatch(first.settings, other.settings);
   if (ours != first.settings.end()) {
-    throw ConfigError(fmt::format("PE 0 has {} but PE {} has {}; every PE must have the same",
-                                  *ours, pe, *theirs));
+    throw_on_all<ConfigError>(
+        fmt::format("PE 0 has {} but PE {} has {}; every PE must have the same", *ours, pe,
+                    *theirs),
+        reports);
   }
 }
 
 }  // namespace
 
 std::vector<Card> exchange_cards(Bootstrap& bootstrap, const Config& config) {
-  const Card own{
-      host_name(),   allowed_cpus(), config.threads, program_id(), job_wide_settings(config),
-      random_token()};
   std::vector<Card> cards;
-  for (const std::string& bytes : bootstrap.all_gather(to_bytes(own))) {
-    Reader in(std::as_bytes(std::span(bytes)));
-    cards.push_back(decode<Card>(in));
-    require_alike(cards.front(), cards.back(), cards.size() - 1);
+  for (const std::string& bytes : bootstrap.all_gather(to_bytes(own_card(config)))) {
+    cards.push_back(from_bytes<Card>(bytes));
+    require_alike(cards.front(), cards.back(), cards.size() - 1, bootstrap.my_pe() == 0);
   }
   return cards;
 }
 
-std::vector<Pe> neighbours(std::span<const Card> cards, Pe pe) {
+std::vector<Pe> pes_alike(std::span<const Card> cards, Pe pe, std::string Card::* field) {
   std::vector<Pe> pes;
   for (Pe other = 0; other < cards.size(); ++other) {
-    if (cards[other].host == cards[pe].host) pes.push_back(other);
+    if (cards[other].*field == cards[pe].*field) pes.push_back(other);
   }
   return pes;
 }

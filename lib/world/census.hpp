@@ -15,6 +15,8 @@ namespace lamellar::detail {
 /// What a PE tells the others at start-up.
 struct Card {
   std::string host;
+  std::string kernel;               ///< The same for PEs that share CPUs.
+  std::string place;                ///< The same for PEs that can share memory.
   std::vector<std::uint16_t> cpus;  ///< Those that it may run on.
   std::uint64_t threads = 0;        ///< 0 where it wants its share of them.
   std::uint64_t program = 0;
@@ -23,7 +25,7 @@ struct Card {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(host, cpus, threads, program, settings, token);
+    archive(host, kernel, place, cpus, threads, program, settings, token);
   }
 };
 
@@ -31,8 +33,8 @@ struct Card {
 /// differ in a setting that they must share.
 std::vector<Card> exchange_cards(Bootstrap& bootstrap, const Config& config);
 
-/// The PEs on the same host as `pe`, in order.
-std::vector<Pe> neighbours(std::span<const Card> cards, Pe pe);
+/// The PEs that have the same `field` as `pe`, in order.
+std::vector<Pe> pes_alike(std::span<const Card> cards, Pe pe, std::string Card::* field);
 
 /// How the PEs of one host share its CPUs.
 class CpuShares {

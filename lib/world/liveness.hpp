@@ -5,9 +5,9 @@
 
 #include <lamellar/sync.hpp>
 
-#include "lib/bootstrap/host_star.hpp"
 #include "lib/support/doorbell.hpp"
 #include "lib/support/failure.hpp"
+#include "lib/world/liveness_tree.hpp"
 
 namespace lamellar::detail {
 
@@ -15,7 +15,7 @@ namespace lamellar::detail {
 /// runs no user code, because on the data path a dead peer looks like a slow one.
 class Liveness final : private FailureObserver {
  public:
-  explicit Liveness(HostStar& star);
+  explicit Liveness(LivenessTree tree);
   Liveness(const Liveness&) = delete;
   Liveness& operator=(const Liveness&) = delete;
   ~Liveness();
@@ -25,13 +25,15 @@ class Liveness final : private FailureObserver {
 
  private:
   void watch();
-  bool handle(const HostStar::Link& link);
-  bool count_leaver();
-  void tell_all(char news) const;
+  void stop_watching();
+  void handle(const LivenessTree::Link& link);
+  void count_leaver();
+  void let_go();
   void on_failure(int status) noexcept override;
 
-  HostStar& star_;
-  std::atomic<std::size_t> leavers_{0};
+  const LivenessTree tree_;
+  std::atomic<std::size_t> leavers_{0};  // among this PE and its children's branches
+  std::atomic<bool> free_to_go_{false};
   Doorbell stop_;
   Event all_left_;
   std::thread thread_;

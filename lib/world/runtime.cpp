@@ -6,9 +6,8 @@
 #include <fmt/core.h>
 
 #include <lamellar/error.hpp>
+#include <lamellar/task.hpp>
 
-#include "backends/local/local_lamella.hpp"
-#include "backends/shmem/shmem_lamella.hpp"
 #include "lib/collectives/quiescence.hpp"
 #include "lib/support/log.hpp"
 #include "lib/support/setting_values.hpp"
@@ -28,58 +27,35 @@ Config adopt(const Config& given) {
   return config;
 }
 
-HostStar join_host(std::span<const Card> cards, Pe my_pe, const Config& config) {
-  std::vector<Pe> pes = neighbours(cards, my_pe);
-  const std::string name = cards[pes.front()].token;
-  return {name, std::move(pes), my_pe, Seconds(config.startup_timeout)};
+std::vector<Card> take_census(Bootstrap& bootstrap, Config& config) {
+  std::vector<Card> cards = exchange_cards(bootstrap, config);
+  choose_backend(config, cards, bootstrap.my_pe());
+  return cards;
 }
 
 }  // namespace
 
-Runtime::Runtime(const Config& config)
+Runtime::Runtime(const Config& config, Join join)
     : config_(adopt(config)),
-      bootstrap_(join_job(config_)),
+      bootstrap_(join(config_)),
       my_pe_(bootstrap_->my_pe()),
-      cards_(exchange_cards(*bootstrap_, config_)),
-      host_(join_host(cards_, my_pe_, config_)),
-      heap_(std::make_shared<Heap>(config_.heap_size, config_.heap_mode == "static"
-                                                          ? Heap::Growth::fixed
-                                                          : Heap::Growth::dynamic)),
-      lamella_(open_lamella()),
-      liveness_(host_),
+      cards_(take_census(*bootstrap_, config_)),
+      transport_(config_, *bootstrap_, cards_),
+      liveness_(grow_liveness_tree(config_, *bootstrap_, cards_, transport_.host())),
       groups_(my_pe_, cards_.size()),
-      channel_(config_, groups_, *heap_, *lamella_, doorbell_),
+      channel_(config_, groups_, *transport_.heap(), transport_.lamella(), transport_.doorbell()),
       executor_(plan_threads()),
       messenger_(config_, groups_, executor_, channel_),
       collectives_(messenger_, groups_.world(), config_.barrier_dissemination_factor),
-      registry_(std::make_shared<Registry>(messenger_, heap_)) {
+      registry_(std::make_shared<Registry>(messenger_, transport_.heap())) {
   messenger_.dispatcher().add_service(ServiceId::collectives, collective_service_);
   bootstrap_.reset();
   config_.pe_id = my_pe_;
   config_.num_pes = cards_.size();
 }
 
-std::unique_ptr<Lamella> Runtime::open_lamella() {
-  const std::size_t num_pes = cards_.size();
-  if (config_.backend.empty()) config_.backend = num_pes == 1 ? "local" : "shmem";
-  if (config_.backend == "shmem") {
-    if (host_.members().size() != num_pes) {
-      throw ConfigError(
-          "LAMELLAR_BACKEND=shmem joins the PEs of one host, but this job spans several");
-    }
-    return std::make_unique<ShmemLamella>(host_, *heap_, doorbell_);
-  }
-  if (num_pes != 1) {
-    throw ConfigError(
-        fmt::format("LAMELLAR_BACKEND=local runs one PE, but this job has {}; unset "
-                    "it or use shmem",
-                    num_pes));
-  }
-  return std::make_unique<LocalLamella>(my_pe_, *heap_, doorbell_);
-}
-
 Executor::Options Runtime::plan_threads() {
-  const std::span<const Pe> pes = host_.members();
+  const std::vector<Pe> pes = pes_alike(cards_, my_pe_, &Card::kernel);
   const CpuShares shares(cards_, pes);
   const Card& own = cards_[my_pe_];
   config_.threads = shares.threads(own);
@@ -123,10 +99,11 @@ void Runtime::shut_down() {
         "one that made it");
   }
   quiesce(group(), Call::end_world);
+  while (!or_fail([this] { return channel_.drain(); })) sleep_for(std::chrono::microseconds(50));
   liveness_.leave();
   executor_.stop();
   registry_->close();
-  if (const Heap::Usage heap = heap_->usage(); heap.pools > 1) {
+  if (const Heap::Usage heap = transport_.heap()->usage(); heap.pools > 1) {
     constexpr std::size_t mebibyte = std::size_t{1} << 20;
     log(LogLevel::warn,
         fmt::format("the heap grew to {} pools; LAMELLAR_HEAP_SIZE={} would hold all in one",
@@ -135,7 +112,7 @@ void Runtime::shut_down() {
 }
 
 Stats Runtime::stats() {
-  const Heap::Usage heap = heap_->usage();
+  const Heap::Usage heap = transport_.heap()->usage();
   Stats stats{.tasks_spawned = executor_.tasks().pushes(),
               .steals = executor_.tasks().steals(),
               .heap_used = heap.used,

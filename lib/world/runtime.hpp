@@ -7,16 +7,18 @@
 
 #include "lib/collectives/collectives.hpp"
 #include "lib/objects/registry.hpp"
-#include "lib/world/census.hpp"
 #include "lib/world/liveness.hpp"
+#include "lib/world/transport.hpp"
 
 namespace lamellar::detail {
 
 /// Builds one PE's layers, each on those before it, and takes them down again.
 class Runtime {
  public:
+  using Join = FunctionRef<std::unique_ptr<Bootstrap>(const Config&)>;
+
   /// Collective. No handler runs until `start`.
-  explicit Runtime(const Config& config);
+  Runtime(const Config& config, Join join);
 
   void start();
 
@@ -29,16 +31,12 @@ class Runtime {
 
  private:
   Executor::Options plan_threads();
-  std::unique_ptr<Lamella> open_lamella();
 
   Config config_;
   std::unique_ptr<Bootstrap> bootstrap_;
   const Pe my_pe_;
   const std::vector<Card> cards_;
-  HostStar host_;
-  const std::shared_ptr<Heap> heap_;
-  const Doorbell doorbell_;
-  const std::unique_ptr<Lamella> lamella_;
+  Transport transport_;
   Liveness liveness_;
   GroupTable groups_;
   Channel channel_;

@@ -6,6 +6,8 @@
 #include <lamellar/world.hpp>
 
 #include "executor/parallel_for.hpp"
+#include "lib/bootstrap/kvs_bootstrap.hpp"
+#include "lib/bootstrap/launcher.hpp"
 #include "lib/support/failure.hpp"
 #include "lib/world/runtime.hpp"
 
@@ -14,11 +16,12 @@ namespace {
 
 std::atomic<bool> world_exists{false};
 
-std::unique_ptr<detail::Runtime> start_only_runtime(const Config& config) {
+std::unique_ptr<detail::Runtime> start_only_runtime(const Config& config,
+                                                    detail::Runtime::Join join) {
   if (world_exists.exchange(true))
     throw Error("this process already has a World; pass that one on");
   try {
-    return std::make_unique<detail::Runtime>(config);
+    return std::make_unique<detail::Runtime>(config, join);
   } catch (...) {
     world_exists = false;
     throw;
@@ -39,7 +42,15 @@ void detail::end_task(Group& world) noexcept {
 
 World::World() : World(Config::from_env()) {}
 
-World::World(const Config& config) : World(start_only_runtime(config)) {}
+World::World(const Config& config)
+    : World(start_only_runtime(config,
+                               [](const Config& checked) { return detail::join_job(checked); })) {}
+
+World::World(const Config& config, const Kvs& kvs, Pe my_pe, std::size_t num_pes)
+    : World(start_only_runtime(config, [&](const Config& checked) {
+        return detail::join_in_store(kvs.client(), my_pe, num_pes,
+                                     detail::Seconds(checked.startup_timeout));
+      })) {}
 
 World::World(std::unique_ptr<detail::Runtime> runtime)
     : Team(runtime->group()),

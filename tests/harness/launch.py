@@ -1,9 +1,12 @@
 """Starts jobs for the tests. Every process is in a group of its own and under a deadline."""
 
 import contextlib
+import functools
+import json
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import unittest
@@ -18,13 +21,51 @@ CPUS = sorted(os.sched_getaffinity(0))
 _build = None
 
 
+# Every library stays on loopback, whether or not there is a namespace to keep it there.
+PINS = {
+    "LAMELLAR_INTERFACE": "lo",
+    "UCX_TLS": "tcp,self",
+    "UCX_NET_DEVICES": "lo",
+    "FI_TCP_IFACE": "lo",
+    "FI_NET_IFACE": "lo",
+    "FI_SOCKETS_IFACE": "lo",
+    "FI_UDP_IFACE": "lo",
+}
+ISOLATED = "TESTS_ISOLATED_AS"
+
+
+def isolate():
+    """Starts this program again in a network of its own, if the system allows one."""
+    if ISOLATED in os.environ:
+        return
+    unshare = ["unshare", "--net", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
+    prepare = "ip link set lo up && mount -t sysfs sysfs /sys && mount -t tmpfs tmpfs /dev/shm"
+    if subprocess.run([*unshare, "sh", "-c", prepare], capture_output=True, check=False).returncode == 0:
+        os.environ[ISOLATED] = str(os.geteuid())
+        os.execvp("unshare", [*unshare, "sh", "-c", prepare + ' && exec "$@"', "-", sys.executable, *sys.argv])
+
+
 def set_up(build):
     global _build
     _build = build
     # The caller's own job or settings must not reach the jobs under test.
     for name in list(os.environ):
-        if name.startswith(("LAMELLAR_", "SLURM_", "PMI_", "PMIX_")):
+        if name.startswith(("LAMELLAR_", "SLURM_", "PMI_", "PMIX_", "OMPI_", "UCX_", "FI_")):
             del os.environ[name]
+    os.environ.update(PINS)
+
+
+@functools.cache
+def features():
+    """The names of the back ends and the launchers that the build has."""
+    report = json.loads(Process([built("tools/lamellar-info"), "--json"]).finish().out)
+    return {*report["backends"], *report["bootstraps"]}
+
+
+def on_hosts(pes_per_host, command):
+    """Gives each run of PEs a host name of its own, which keeps them out of each other's memory."""
+    name = f'hostname "host$((LAMELLAR_PE_ID / {pes_per_host}))" && exec "$@"'
+    return ["unshare", "--uts", "sh", "-c", name, "-", *command]
 
 
 def built(name=""):
@@ -58,7 +99,7 @@ class Process:
             command = ["taskset", "-c", ",".join(map(str, cpus)), *command]
         self.popen = subprocess.Popen(
             [str(word) for word in command],
-            env=os.environ | settings | (environment or {}),
+            env={k: v for k, v in (os.environ | settings | (environment or {})).items() if v is not None},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -94,6 +135,18 @@ class Process:
 
 
 class JobTest(unittest.TestCase):
+    def need(self, *names):
+        for name in set(names) - features():
+            self.skipTest(f"built without {name}")
+
+    def need_namespaces(self):
+        if ISOLATED not in os.environ:
+            self.skipTest("needs network namespaces")
+
+    def need_root(self):
+        if os.environ.get(ISOLATED) != "0":
+            self.skipTest("needs root")
+
     def start(self, command, **options):
         process = Process(command, **options)
         self.addCleanup(process.kill)
@@ -119,6 +172,15 @@ class JobTest(unittest.TestCase):
         """Starts PEs with no launcher."""
         options = {"JOB_ID": uuid.uuid4(), **options}
         return [self.start(command, NUM_PES=pes, PE_ID=pe, **options) for pe in ranks or range(pes)]
+
+    def all_fail(self, pes, *parts):
+        """Every PE fails, and one line among them all gives the reason."""
+        results = [pe.finish() for pe in pes]
+        self.assertLessEqual({result.status for result in results}, {1, 113}, results)
+        lines = "".join(result.err for result in results).splitlines()
+        self.assertEqual(len(lines), 1, lines)
+        for part in parts:
+            self.assertIn(part, lines[0])
 
     def directory(self):
         directory = tempfile.TemporaryDirectory()

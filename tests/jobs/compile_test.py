@@ -65,6 +65,8 @@ class Installation(JobTest):
         self.succeeds([*compiler(), root / "main.cpp", *shlex.split(flags), "-o", root / "main"])
         result = self.succeeds([next(root.rglob("lamellar-run")), "-n", 2, root / "main"], environment=environment)
         self.assertEqual(result.out, "49 5 6\n" * 2)
+        report = self.succeeds([next(root.rglob("lamellar-info")), "--json"], environment=environment).out
+        self.assertEqual({backend["error"] for backend in json.loads(report)["backends"].values()}, {None})
 
 
 for case in sorted((SOURCE / "tests/must_not_compile").glob("*.cpp")):

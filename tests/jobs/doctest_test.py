@@ -2,7 +2,7 @@
 
 import re
 
-from harness.launch import SOURCE, JobTest, add_test, built, launched
+from harness.launch import SOURCE, JobTest, add_test, built, launched, on_hosts
 
 # Back end, PEs, threads, and other settings.
 CONFIGURATIONS = [
@@ -17,6 +17,26 @@ CONFIGURATIONS = [
     ("shmem", 5, 1, {"BUFFER_BUDGET": "4M"}),
 ]
 
+# With no shared memory, and then with it inside each of two hosts.
+NETWORK_ONLY = {"DISABLE_ON_NODE_SHMEM": "true"}
+for network in ("ucx", "libfabric"):
+    CONFIGURATIONS += [
+        (network, 1, 2, NETWORK_ONLY),
+        (network, 2, 1, NETWORK_ONLY | {"CMD_QUEUE": "getslots"}),
+        (network, 3, 2, NETWORK_ONLY | {"BUFFER_BUDGET": "1M"}),
+        (network, 4, 1, {"pes_per_host": 2}),
+    ]
+
+# Back end, and libfabric's provider. `shm` addresses memory by its virtual address.
+LAMELLAE = [
+    ("local", ""),
+    ("shmem", ""),
+    ("ucx", ""),
+    ("libfabric", "tcp;ofi_rxm"),
+    ("libfabric", "sockets"),
+    ("libfabric", "shm"),
+]
+
 
 class Unit(JobTest):
     def check(self, file):
@@ -24,12 +44,34 @@ class Unit(JobTest):
         self.assertRegex(result.out, r"assertions: +[1-9]")
 
 
-class Spmd(JobTest):
-    def check(self, suite, backend, pes, threads, settings):
-        command = [built("tests/spmd"), f"--test-suite={suite}", "--no-intro"]
-        result = self.succeeds(launched(pes, command, "-t", threads, "--backend", backend), **settings)
+class ParallelCases(JobTest):
+    def passes_everywhere(self, command, backend, pes, pes_per_host=None, **settings):
+        self.need(backend)
+        if pes_per_host:
+            self.need_namespaces()
+            command = on_hosts(pes_per_host, command)
+        result = self.succeeds(launched(pes, [*command, "--no-intro"]), BACKEND=backend, **settings)
         self.assertEqual(len(re.findall(r"test cases: +[1-9]", result.out)), pes, result)
+        return result
 
+
+class Spmd(ParallelCases):
+    def check(self, suite, backend, pes, threads, settings):
+        command = [built("tests/spmd"), f"--test-suite={suite}"]
+        self.passes_everywhere(command, backend, pes, THREADS=threads, **settings)
+
+
+class Conformance(ParallelCases):
+    def check(self, backend, provider, settings=NETWORK_ONLY):
+        pes = 1 if backend == "local" else 3
+        result = self.passes_everywhere([built("tests/conformance")], backend, pes, ROFI_PROVIDER=provider, **settings)
+        self.assertEqual(result.err, "")
+
+
+for lamella in LAMELLAE:
+    add_test(Conformance, "_".join(lamella).replace(";", "_").strip("_"), Conformance.check, *lamella)
+for network in ("ucx", "libfabric"):
+    add_test(Conformance, f"{network}_routed", Conformance.check, network, "", {"pes_per_host": 2})
 
 for source in sorted((SOURCE / "tests/unit").glob("*.cpp")):
     if source.name != "main.cpp":

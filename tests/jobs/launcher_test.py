@@ -44,6 +44,10 @@ class Launcher(JobTest):
                 result = self.fails(command)
                 self.assertEqual((result.status, result.err.count(part)), (status, 1), result)
 
+    def test_adds_nothing_to_the_environment_but_the_job(self):
+        names = {line.split("=")[0] for line in self.succeeds(launched(1, ["env", "-0"])).out.split("\0") if line}
+        self.assertEqual(names - set(os.environ), {"LAMELLAR_NUM_PES", "LAMELLAR_PE_ID", "LAMELLAR_JOB_ID"})
+
     def test_lines_stay_whole(self):
         script = (
             "import os\n"

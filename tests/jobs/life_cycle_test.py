@@ -6,17 +6,20 @@ import unittest
 import uuid
 from pathlib import Path
 
-from harness.launch import CPUS, JobTest, built, launched, scenario
+from harness.launch import CPUS, JobTest, add_test, built, launched, scenario
 
 
 class Exit(JobTest):
-    def test_200_runs_end_cleanly_with_messages_in_flight(self):
-        for backend, pes in (("local", 1), ("shmem", 3)):
-            for run in range(200):
-                command = launched(pes, scenario("chains_at_exit"), "--backend", backend)
-                # More workers than CPUs earns a warning, which is not what is tested here.
-                settings = {"THREADS": 1} if run % 2 else {"THREADS": 4, "LOG": "error"}
-                self.assertEqual(self.succeeds(command, deadline=30, **settings).err, "")
+    def ends_cleanly_200_times(self, backend, pes):
+        """With chains of messages in flight when main returns."""
+        self.need(backend)
+        command = launched(pes, scenario("chains_at_exit"), "--backend", backend)
+        # More workers than CPUs earns a warning, which is not what is tested here.
+        kinds = [{"THREADS": 1}, {"THREADS": 4, "LOG": "error"}] * 2
+        for _ in range(200 // len(kinds)):
+            for job in [self.start(command, deadline=60, DISABLE_ON_NODE_SHMEM=1, **kind) for kind in kinds]:
+                result = job.finish()
+                self.assertEqual((result.status, result.out, result.err), (0, "", ""))
 
     def test_a_static_world_and_a_handle_that_outlives_it(self):
         result = self.succeeds(launched(2, scenario("static_world")))
@@ -24,6 +27,10 @@ class Exit(JobTest):
 
     def test_one_world_can_follow_another(self):
         self.succeeds(launched(3, scenario("worlds_in_turn")), THREADS=7)
+
+
+for name, size in (("local", 1), ("shmem", 3), ("ucx", 3), ("libfabric", 3)):
+    add_test(Exit, f"200_runs_end_cleanly_on_{name}", Exit.ends_cleanly_200_times, name, size)
 
 
 class Leftovers(JobTest):
@@ -78,13 +85,6 @@ class Leftovers(JobTest):
 
 
 class Forming(JobTest):
-    def assert_all_fail(self, pes, part):
-        for pe in pes:
-            result = pe.finish()
-            self.assertEqual(result.status, 1, result)
-            self.assertEqual(len(result.err.splitlines()), 1, result)
-            self.assertIn(part, result.err)
-
     def test_a_program_alone_is_one_local_pe(self):
         self.assertEqual(self.succeeds(scenario("describe")).out.split()[:3], ["0", "1", "local"])
 
@@ -95,9 +95,9 @@ class Forming(JobTest):
 
     def test_missing_pes_are_named(self):
         alone = self.shell_loop(scenario("describe"), 3, [0], STARTUP_TIMEOUT=0.2)
-        self.assert_all_fail(alone, "PEs 1, 2 did not arrive")
+        self.all_fail(alone, "PEs 1, 2 did not arrive")
         alone = self.shell_loop(scenario("describe"), 3, [2], STARTUP_TIMEOUT=0.2)
-        self.assert_all_fail(alone, "PE 0 did not arrive")
+        self.all_fail(alone, "PE 0 did not arrive")
 
     def test_pes_that_differ_are_refused(self):
         def pair(second_command, **second):
@@ -106,8 +106,8 @@ class Forming(JobTest):
                 second_command, 2, [1], JOB_ID=job_id, **second
             )
 
-        self.assert_all_fail(pair(scenario("describe"), CMD_QUEUE="get"), "PE 1 has LAMELLAR_CMD_QUEUE=get")
-        self.assert_all_fail(pair([built("examples/hello")]), "PE 1 runs another executable")
+        self.all_fail(pair(scenario("describe"), CMD_QUEUE="get"), "PE 1 has LAMELLAR_CMD_QUEUE=get")
+        self.all_fail(pair([built("examples/hello")]), "PE 1 runs another executable")
 
     def test_bad_settings_give_one_line(self):
         for settings, part in (
@@ -115,8 +115,8 @@ class Forming(JobTest):
             ({"NUM_PES": 2, "PE_ID": 0}, "LAMELLAR_JOB_ID must be set"),
             ({"NUM_PES": 2, "PE_ID": 2, "JOB_ID": "x"}, "LAMELLAR_PE_ID=2 is not valid"),
         ):
-            self.assert_all_fail([self.start(scenario("describe"), **settings)], part)
-        self.assert_all_fail(self.shell_loop(scenario("describe"), 2, BACKEND="local"), "local runs one PE")
+            self.all_fail([self.start(scenario("describe"), **settings)], part)
+        self.all_fail(self.shell_loop(scenario("describe"), 2, BACKEND="local"), "local runs one PE")
 
     def test_an_unknown_variable_gets_one_warning(self):
         result = self.succeeds(launched(2, scenario("describe")), THREDS=1)
@@ -132,6 +132,9 @@ class Forming(JobTest):
         command = launched(2, scenario("heap_grows"))
         self.assertIn("the heap grew", self.succeeds(command, HEAP_SIZE="1M").err)
         self.fails(command, "raise LAMELLAR_HEAP_SIZE", HEAP_SIZE="1M", HEAP_MODE="static")
+
+    def test_a_dropped_array_makes_room_for_the_next(self):
+        self.succeeds(launched(3, scenario("arrays_in_turn")), HEAP_SIZE="8M", HEAP_MODE="static")
 
 
 @unittest.skipIf(len(CPUS) < 2, "needs two CPUs")

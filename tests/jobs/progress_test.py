@@ -1,6 +1,6 @@
 """Jobs finish however their PEs are scheduled, and cost little while they wait."""
 
-from harness.launch import CPUS, JobTest, built, launched, scenario
+from harness.launch import CPUS, JobTest, add_test, built, launched, scenario
 
 
 class Progress(JobTest):
@@ -12,22 +12,44 @@ class Progress(JobTest):
             # From one less than the size, all factors give the same single round.
             for factor in range(1, max(pes, 2)):
                 with self.subTest(pes=pes, factor=factor):
-                    self.succeeds(launched(pes, scenario("barriers"), "-t", 1), BARRIER_DISSEMINATION_FACTOR=factor)
+                    self.succeeds(launched(pes, scenario("barriers", program="tests/barriers"), "-t", 1), BARRIER_DISSEMINATION_FACTOR=factor)
 
     def test_16_pes_share_2_cpus_with_no_setting(self):
         result = self.succeeds(launched(16, scenario("crowded_host")), cpus=CPUS[:2], deadline=30)
         self.assertEqual(result.err, "")
 
-    def test_a_waiting_pe_uses_under_5_percent_of_a_core(self):
-        jobs = [self.start(launched(3, scenario("idle"), "-t", threads)) for threads in (1, 2)]
+
+class Waiting(JobTest):
+    def options(self, backend):
+        self.need(backend)
+        return {"BACKEND": backend, "DISABLE_ON_NODE_SHMEM": 1}
+
+    def uses_under_5_percent_of_a_core(self, backend):
+        jobs = [self.start(launched(3, scenario("idle"), "-t", threads), **self.options(backend)) for threads in (1, 2)]
         for job in jobs:
             result = job.finish()
             shares = [float(share) for share in result.out.split()]
             self.assertEqual(len(shares), 3, result)
             self.assertLess(max(shares), 0.05)
 
-    def test_pings_and_gets_around_the_sleep_threshold_complete(self):
-        self.succeeds(launched(2, scenario("pings_around_sleep"), "-t", 1))
+    def loses_no_ping_around_the_sleep_threshold(self, backend):
+        self.succeeds(launched(2, scenario("pings_around_sleep"), "-t", 1), **self.options(backend))
+
+    def is_served_by_a_pe_that_computes(self, backend):
+        """The target computes until it has been served, so a PE that needed it would hang."""
+        for threads, busy in ((1, 1), (2, 1), (2, 2)):
+            result = self.succeeds(launched(2, scenario("target_computes", busy), "-t", threads), **self.options(backend))
+            self.assertEqual(result.out.split()[::2], ["put", "get", "atomic"])
+        self.succeeds(launched(2, scenario("owner_computes"), "-t", 1), **self.options(backend))
+
+
+for name in ("shmem", "ucx", "libfabric"):
+    for body in (
+        Waiting.uses_under_5_percent_of_a_core,
+        Waiting.loses_no_ping_around_the_sleep_threshold,
+        Waiting.is_served_by_a_pe_that_computes,
+    ):
+        add_test(Waiting, f"{body.__name__}_on_{name}", body, name)
 
 
 class Fibers(JobTest):

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
+#include <iostream>
 #include <set>
 
 #include "tests/harness/scenario.hpp"
@@ -90,6 +92,34 @@ SCENARIO(heap_grows) {
   const AtomicArray<char> array(world, world.num_pes() * (std::size_t{3} << 20));
   const std::vector<std::size_t> indices(20'000, array.size() - 1);
   array.batch_add(indices, std::vector<char>(indices.size(), 0)).get();
+}
+
+SCENARIO(arrays_in_turn) {
+  const World world;
+  for (int turn = 0; turn < 100; ++turn) {
+    const AtomicArray<char> array(world, world.num_pes() * (world.config().heap_size / 3 * 2));
+    array.batch_add({std::size_t{0}, array.size() - 1}, 1).get();
+  }
+}
+
+// Prints what the process has loaded, the signals that it catches, and its environment.
+SCENARIO(footprint) {
+  const World world;
+  world.exec_am_all([](const std::string&) {}, std::string(100'000, 'x')).get();
+  for (const char* path : {"/proc/self/maps", "/proc/self/status"})
+    std::cout << std::ifstream(path).rdbuf();
+  for (char** variable = environ; *variable != nullptr; ++variable) std::cout << *variable << '\n';
+}
+
+// PE 0 serves a store and prints its address. The other PEs are given that as their argument.
+SCENARIO(from_store) {
+  const Pe my_pe = std::stoul(arguments.at(0));
+  const Kvs store = my_pe == 0 ? Kvs::create() : Kvs::attach(arguments.at(1));
+  if (my_pe == 0) std::cout << store.address() << std::endl;  // NOLINT(performance-avoid-endl)
+  for (int turn = 0; turn < 3; ++turn) {
+    const World world(Config(), store, my_pe, 3);
+    require(world.all_reduce(world.my_pe(), op::sum) == 3, "all three joined");
+  }
 }
 
 SCENARIO(warnings) {

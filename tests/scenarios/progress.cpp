@@ -2,11 +2,9 @@
 #include <atomic>
 #include <chrono>
 #include <cstdio>
-#include <numeric>
 #include <random>
 #include <thread>
 
-#include "lib/collectives/collectives.hpp"
 #include "tests/harness/scenario.hpp"
 
 namespace {
@@ -29,42 +27,6 @@ SCENARIO(rounds_stay_apart) {
     require(*counter == round * (round + 1) / 2, "the counter holds exactly the rounds so far");
     world.barrier();
   }
-}
-
-/// Each member in turn is late, and must have entered by the time any other leaves.
-void check_barriers(const Team& team, const Counter& entered) {
-  for (Pe late = 0; late < team.num_pes(); ++late) {
-    if (team.my_pe() == late) {
-      sleep_for(100us);
-      ++*entered;
-    }
-    team.barrier();
-    require(team.exec_am_pe(
-                    late, [](const Counter& there) { return there->load(); }, entered)
-                    .get() == 1,
-            "the late PE had entered the barrier");
-  }
-}
-
-SCENARIO(barriers) {
-  const World world;
-  check_barriers(world, make_darc<std::atomic<std::size_t>>(world, 0));
-
-  const auto entered = make_darc<std::atomic<std::size_t>>(world, 0);
-  if (world.my_pe() == 0) {
-    world.barrier();
-    world.quiesce();
-    return;
-  }
-  std::vector<Pe> others(world.num_pes() - 1);
-  std::iota(others.rbegin(), others.rend(), 1);
-  detail::Messenger& messenger = *group_of(world).messenger;
-  detail::Group& group = messenger.groups().add(detail::GroupId{1}, others);
-  const auto collectives = std::make_unique<detail::Collectives>(
-      messenger, group, world.config().barrier_dissemination_factor);
-  world.barrier();
-  check_barriers(Team(group), entered);
-  world.quiesce();
 }
 
 SCENARIO(crowded_host) {
@@ -107,6 +69,52 @@ SCENARIO(pings_around_sleep) {
         i % 2 == 0 ? world.exec_am_pe(1, [] { return 7; }).get() : array.batch_load({1}).get()[0];
     require(answer == 7, "the answer came");
   }
+}
+
+// PE 1 stays in its own code, on `arguments[0]` of its workers, until PE 0 has had every answer.
+// No collective comes first, so the connection too is made without their help.
+SCENARIO(target_computes) {
+  static std::atomic<bool> answered{false};
+  static std::vector<int> table(100'000, 7);
+  const World world;
+  if (world.my_pe() == 1) {
+    world.parallel_for(
+        0, std::stoi(arguments.at(0)),
+        [](int) {
+          while (!answered) {
+          }
+        },
+        Schedule::fixed);
+    return;
+  }
+  const auto timed = [&](const char* name, auto handler, const auto&... values) {
+    const auto start = std::chrono::steady_clock::now();
+    const auto result = world.exec_am_pe(1, handler, values...).get();
+    std::printf("%s %f\n", name,
+                std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    return result;
+  };
+  timed(
+      "put", [](const std::vector<int>& values) { return (table = values).size(); },
+      std::vector(100'000, 8));
+  require(timed("get", [] { return table; }).back() == 8, "the get sees the put");
+  require(timed("atomic", [] { return std::atomic_ref(table[0]).fetch_add(1); }) == 8,
+          "the atomic sees the put");
+  world.exec_am_pe(1, [] { answered = true; }).get();
+}
+
+// The same for an array, whose owner is kept away from the moment that it has been made.
+SCENARIO(owner_computes) {
+  static std::atomic<bool> answered{false};
+  const World world;
+  const AtomicArray<int> array(world, 2);
+  while (world.my_pe() == 1 && !answered) {
+  }
+  if (world.my_pe() == 1) return;
+  const std::vector<int> indices(50'000, 1);
+  array.batch_add(indices, 1).get();
+  require(array.batch_load(indices).get().back() == 50'000, "the load sees the additions");
+  world.exec_am_pe(1, [] { answered = true; }).get();
 }
 
 }  // namespace

@@ -126,4 +126,25 @@ TEST_CASE("other workers take a batch's later messages while one handler compute
   CHECK(*arrived == 2);
 }
 
+TEST_CASE("messages are served while main and a task both stay in their own code") {
+  const Counter counter = make_counter();
+  std::atomic<std::uint64_t> started{0};
+  Future<void> task = world().spawn([&] {
+    ++started;
+    compute_until(*counter, 1);
+  });
+  compute_until(started, 1);
+  world().post(next_pe(), [](const Counter& there) { ++*there; }, counter);
+  compute_until(*counter, 1);
+  task.get();
+  CHECK(*counter == 1);
+}
+
+TEST_CASE("a thread that the user made can quiesce while main is away") {
+  const Counter counter = make_counter();
+  world().post(next_pe(), [](const Counter& there) { ++*there; }, counter);
+  std::thread([] { world().quiesce(); }).join();
+  CHECK(*counter == 1);
+}
+
 TEST_SUITE_END();

@@ -84,4 +84,16 @@ TEST_CASE("thousands of handlers that each wait for another PE all finish") {
   CHECK(*counter == flood_size);
 }
 
+TEST_CASE("tasks that handlers spawn do not pile up") {
+  static std::atomic<std::int64_t> queued{0};
+  static std::atomic<bool> piled_up{false};
+  const auto spawn_one = [](Context& here, std::uint64_t /*padding*/) {
+    if (++queued > 100'000) piled_up = true;
+    here.world().spawn([] { --queued; }).detach();
+  };
+  for (std::uint64_t i = 0; i < 300'000; ++i) world().post(next_pe(), spawn_one, i);
+  world().quiesce();
+  CHECK_FALSE(piled_up);
+}
+
 TEST_SUITE_END();

@@ -102,4 +102,23 @@ TEST_CASE("an Event that is set just as waits time out loses no waiter") {
   }
 }
 
+TEST_CASE("a free lock reaches a waiter even if the first one's thread is away") {
+  Mutex mutex;
+  mutex.lock();
+  std::atomic<int> asking{0};
+  const auto pass_through = [&] {
+    ++asking;
+    const std::lock_guard lock(mutex);
+  };
+  Future<void> task = world().spawn(pass_through);
+  while (asking < 1) yield();
+  std::thread thread(pass_through);
+  while (asking < 2) yield();
+  sleep_for(2ms);  // both are now most likely queued, which is the case of interest
+  mutex.unlock();
+  thread.join();
+  task.get();
+  CHECK(mutex.try_lock());
+}
+
 TEST_SUITE_END();

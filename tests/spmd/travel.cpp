@@ -51,6 +51,15 @@ struct Cached {
   }
 };
 
+struct Path : std::vector<int> {
+  int cost = 0;
+};
+
+template <class Archive>
+void serialize(Archive& archive, Path& path) {
+  archive(static_cast<std::vector<int>&>(path), path.cost);
+}
+
 struct Unsteady {
   template <class Archive>
   void serialize(Archive& archive) {
@@ -114,6 +123,21 @@ TEST_CASE("handles travel, also inside other values") {
   const Darc<int> back =
       world().exec_am_pe(next_pe(), [](Darc<int> same) { return same; }, number).get();
   CHECK(&*back == &*number);
+}
+
+TEST_CASE("a class that extends a container keeps its own members") {
+  const auto total = [](const Path& path) { return path.at(1) + path.cost; };
+  CHECK(world().exec_am_pe(next_pe(), total, Path{{1, 2}, 40}).get() == 42);
+}
+
+TEST_CASE("an argument may be larger than a task's stack") {
+  using Large = std::array<double, 100'000>;
+  const auto large = std::make_unique<Large>();
+  large->back() = 7;
+  CHECK(world()
+            .exec_am_pe(
+                next_pe(), [](const Large& all) { return all.back(); }, *large)
+            .get() == 7);
 }
 
 TEST_SUITE_END();

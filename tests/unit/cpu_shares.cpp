@@ -20,7 +20,7 @@ std::vector<int> workers(const std::vector<Wish>& wishes) {
     cards[pe].cpus = wishes[pe].cpus;
     cards[pe].threads = wishes[pe].threads;
   }
-  const CpuShares shares(cards, neighbours(cards, 0));
+  const CpuShares shares(cards, pes_alike(cards, 0, &Card::kernel));
   std::vector<int> counts(cards.size());
   std::ranges::transform(cards, counts.begin(), [&](const Card& card) {
     return static_cast<int>(shares.threads(card)) * (shares.oversubscribed(card) ? -1 : 1);

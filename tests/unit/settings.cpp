@@ -5,6 +5,7 @@
 
 #include <lamellar/error.hpp>
 
+#include "lib/support/features.hpp"
 #include "lib/support/setting_values.hpp"
 #include "tests/harness/property.hpp"
 
@@ -82,8 +83,29 @@ TEST_CASE("the manual has each setting with the table's default and values") {
     std::string row = "`" + std::string(setting.name) + "`";
     if (setting.field.parse) {
       row += " | " + std::string(setting.default_value.empty() ? "unset" : setting.default_value) +
-             " | " + setting.field.allowed + " |";
+             " | ";
+      // The back ends that are allowed depend on the build.
+      if (setting.name != "BACKEND") row += setting.field.allowed + " |";
     }
     CHECK_MESSAGE(manual.find(row) != std::string::npos, row);
+  }
+}
+
+TEST_CASE("Lamellar's names for libfabric select it") {
+  if (!features::libfabric) return;
+  for (const char* name : {"rofi_c", "ROFI", "libfabric-sys", "libfabric-async", "libfabric"}) {
+    CHECK(parse_config({{"BACKEND", name}}).backend == "libfabric");
+  }
+}
+
+TEST_CASE("the store's address is a host and a port") {
+  CHECK(parse_config({{"KVS_ADDRESS", " Node-1.example:7000 "}}).kvs_address ==
+        "node-1.example:7000");
+  CHECK(parse_host_and_port("[fd00::1]:80") ==
+        std::pair<std::string, std::uint16_t>("fd00::1", 80));
+  for (const char* bad :
+       {"node", "node:", ":80", "node:0", "node:65536", "fd00::1:80", "tcp://node:80", "a b:80"}) {
+    CHECK_THROWS_WITH_AS(parse_config({{"KVS_ADDRESS", bad}}), Contains("allowed: host:port"),
+                         ConfigError);
   }
 }

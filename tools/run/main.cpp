@@ -74,6 +74,7 @@ void raise_descriptor_limit() {
 int launch(const Options& options, const std::vector<std::string>& command) {
   export_setting("LAMELLAR_NUM_PES", std::to_string(options.pes));
   export_setting("LAMELLAR_JOB_ID", detail::random_token());
+  unsetenv("LAMELLAR_KVS_ADDRESS");
   export_setting("LAMELLAR_THREADS", options.threads);
   export_setting("LAMELLAR_BACKEND", options.backend);
   // A bad setting is reported here once, not by every PE.

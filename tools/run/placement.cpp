@@ -2,6 +2,7 @@
 
 #include <hwloc.h>
 
+#include <cstdlib>
 #include <memory>
 
 #include "lib/support/posix.hpp"
@@ -15,9 +16,12 @@ using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destro
 /// What lies inside this process's own CPU mask.
 Topology load_topology() {
   // Plug-ins only find devices, and loading them takes longer than starting the job.
-  setenv("HWLOC_PLUGINS_PATH", "", 0);
+  const char* const plugins = "HWLOC_PLUGINS_PATH";
+  const bool is_the_users = std::getenv(plugins) != nullptr;
+  setenv(plugins, "", 0);
   hwloc_topology_t raw = nullptr;
   checked(hwloc_topology_init(&raw), "read the CPU layout");
+  if (!is_the_users) unsetenv(plugins);
   Topology topology(raw, hwloc_topology_destroy);
   checked(hwloc_topology_load(raw), "read the CPU layout");
   const std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)> mask(hwloc_bitmap_alloc(),

@@ -28,7 +28,15 @@ concept FlatContainer = std::ranges::contiguous_range<T> && Flat<typename T::val
                         std::default_initializable<typename T::value_type>;
 
 template <class T>
+concept OrdersByState =
+    (!std::is_empty_v<typename T::key_compare>) || (!std::is_empty_v<typename T::hasher>) ||
+    (!std::is_empty_v<typename T::key_equal>);
+
+template <class T>
 void encode_container(Writer& out, const T& container) {
+  static_assert(!OrdersByState<T>,
+                "lamellar: a container's comparator or hash is made afresh on arrival, so give it "
+                "one that holds no state");
   const auto count = static_cast<std::uint64_t>(std::ranges::distance(container));
   encode(out, count);
   if constexpr (FlatContainer<T>) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
+#include <new>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -52,6 +54,20 @@ struct Argument {
   explicit Argument(Reader& in) : value(decode<T>(in)) {}
   T&& pass() { return std::move(value); }
   T value;
+};
+/// A task's stack has no room for the copies that a large one would leave on its way.
+template <Flat T>
+  requires(sizeof(T) > 4096)
+struct Argument<T> {
+  struct alignas(T) Box {
+    std::array<std::byte, sizeof(T)> bytes;
+  };
+
+  explicit Argument(Reader& in) : box(std::make_unique_for_overwrite<Box>()) {
+    in.read(box.get(), sizeof(T));
+  }
+  T&& pass() { return std::move(*std::launder(reinterpret_cast<T*>(box.get()))); }
+  std::unique_ptr<Box> box;
 };
 template <IsHandle T>
 struct Argument<T> {
@@ -132,11 +148,12 @@ struct RemoteCall {
 
   [[gnu::always_inline]] static Result call(Message& message, Context& context) {
     const auto invoke = [&context](auto& f, auto&... arguments) -> R {
+      F&& callable = f.pass();
       if constexpr (TakesContext) {
-        return f.value(context, arguments.pass()...);
+        return callable(context, arguments.pass()...);
       } else {
         static_cast<void>(context);
-        return f.value(arguments.pass()...);
+        return callable(arguments.pass()...);
       }
     };
     if constexpr (is_instance<R, Future>) {

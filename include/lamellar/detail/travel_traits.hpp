@@ -54,13 +54,16 @@ inline constexpr bool is_array<std::array<T, N>> = true;
 template <class T>
 using ElementOf = std::remove_cvref_t<decltype(*std::begin(std::declval<T&>()))>;
 
+template <class Class>
+Class* class_of(void (Class::*)());
+
+/// Not a class that derives from a container and adds members, which would be left behind.
 template <class T>
-concept Container = requires(T& container) {
+concept Container = sizeof(*class_of(&T::clear)) == sizeof(T) && requires(T& container) {
   typename T::allocator_type;
   typename T::value_type;
   container.begin();
   container.end();
-  container.clear();
 };
 
 /// A lambda that captures is the one kind of callable that can be copied but not assigned.

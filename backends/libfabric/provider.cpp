@@ -1,0 +1,103 @@
+#include "backends/libfabric/provider.hpp"
+
+#include <rdma/fi_errno.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstring>
+#include <tuple>
+
+#include <fmt/core.h>
+
+namespace lamellar::detail::fabric {
+namespace {
+
+constexpr std::uint32_t api_version = FI_VERSION(1, 9);
+
+/// All that can do the job, best first by libfabric's own order. The modes are those that the
+/// lamella honours; a provider clears the ones that it does not need.
+Info find_candidates(const std::string& provider, bool spans_hosts) {
+  const Info hints(fi_allocinfo());
+  hints->caps = FI_MSG | FI_RMA | (spans_hosts ? FI_REMOTE_COMM : 0);
+  hints->mode = FI_CONTEXT | FI_CONTEXT2;
+  hints->ep_attr->type = FI_EP_RDM;
+  hints->ep_attr->max_msg_size = sizeof(Envelope);
+  hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
+  hints->domain_attr->mr_mode =
+      FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+  hints->domain_attr->threading = FI_THREAD_DOMAIN;
+  hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+  if (!provider.empty()) hints->fabric_attr->prov_name = strdup(provider.c_str());
+  fi_info* found = nullptr;
+  const int result = fi_getinfo(api_version, nullptr, nullptr, 0, hints.get(), &found);
+  if (result != -FI_ENODATA) check(result, "list its providers");
+  return Info(found);
+}
+
+/// Lower is better: verbs, then any hardware, then the software providers that can sleep.
+int provider_rank(std::string_view name) {
+  name = name.substr(0, name.find(';'));
+  if (name == "verbs") return 0;
+  constexpr std::array software{"tcp", "net", "sockets", "udp", "shm"};
+  const auto* const found = std::ranges::find(software, name);
+  return found == software.end() ? 1 : 2 + static_cast<int>(found - software.begin());
+}
+
+bool same_ignoring_case(std::string_view a, std::string_view b) {
+  return std::ranges::equal(
+      a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
+}
+
+[[noreturn]] void throw_nothing_fits(const NetworkOptions& options) {
+  std::string wanted;
+  if (!options.provider.empty())
+    wanted += fmt::format(" LAMELLAR_ROFI_PROVIDER={}", options.provider);
+  if (!options.domain.empty()) wanted += fmt::format(" LAMELLAR_ROFI_DOMAIN={}", options.domain);
+  std::string found;
+  for (const std::string& each : list_providers()) found += (found.empty() ? "" : ", ") + each;
+  throw ConfigError(
+      fmt::format("libfabric has no provider{}{} with reliable messages and RMA{}; it has: {}",
+                  wanted.empty() ? "" : " for", wanted, options.spans_hosts ? " between hosts" : "",
+                  found.empty() ? "none (see FI_PROVIDER)" : found));
+}
+
+}  // namespace
+
+void check(ssize_t result, std::string_view action) {
+  if (result < 0)
+    throw Error(
+        fmt::format("libfabric cannot {}: {}", action, fi_strerror(static_cast<int>(-result))));
+}
+
+std::string describe(const fi_info& info) {
+  return fmt::format("{} on {}", info.fabric_attr->prov_name, info.domain_attr->name);
+}
+
+Info choose_provider(const NetworkOptions& options) {
+  const auto rank = [&](const fi_info& info) {
+    // A provider that runs on sockets has a domain for each interface, container bridges included.
+    return std::tuple(provider_rank(info.fabric_attr->prov_name),
+                      info.domain_attr->name != options.interface,
+                      info.addr_format == FI_SOCKADDR_IN6);
+  };
+  const Info candidates = find_candidates(options.provider, options.spans_hosts);
+  const fi_info* best = nullptr;
+  for (const fi_info* info = candidates.get(); info != nullptr; info = info->next) {
+    if (!options.domain.empty() && !same_ignoring_case(options.domain, info->domain_attr->name))
+      continue;
+    if (best == nullptr || rank(*info) < rank(*best)) best = info;
+  }
+  if (best == nullptr) throw_nothing_fits(options);
+  return Info(fi_dupinfo(best));
+}
+
+std::vector<std::string> list_providers() {
+  std::vector<std::string> found;
+  const Info candidates = find_candidates("", false);
+  for (const fi_info* info = candidates.get(); info != nullptr; info = info->next) {
+    if (std::ranges::count(found, describe(*info)) == 0) found.push_back(describe(*info));
+  }
+  return found;
+}
+
+}  // namespace lamellar::detail::fabric

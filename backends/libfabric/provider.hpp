@@ -1,0 +1,31 @@
+#pragma once
+
+#include <rdma/fabric.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backends/network.hpp"
+
+// Chooses among libfabric's providers and domains.
+namespace lamellar::detail::fabric {
+
+struct FreeInfo {
+  void operator()(fi_info* info) const noexcept { fi_freeinfo(info); }
+};
+using Info = std::unique_ptr<fi_info, FreeInfo>;
+
+/// Throws ConfigError, listing what there is, if nothing fits.
+Info choose_provider(const NetworkOptions& options);
+
+/// "provider on domain", for each that has what the lamella needs.
+std::vector<std::string> list_providers();
+
+std::string describe(const fi_info& info);
+
+/// Throws Error for a negative result.
+void check(ssize_t result, std::string_view action);
+
+}  // namespace lamellar::detail::fabric

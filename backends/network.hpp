@@ -1,0 +1,86 @@
+#pragma once
+
+#include <sys/resource.h>
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <lamellar/detail/export.hpp>
+#include <lamellar/error.hpp>
+
+#include "backends/lamella.hpp"
+
+// The contract between the library and a network plug-in. A plug-in links to nothing of the
+// library's, so it can use only what is inline.
+namespace lamellar::detail {
+
+struct NetworkOptions {
+  Pe my_pe = 0;
+  std::size_t num_pes = 1;
+  bool spans_hosts = false;
+  std::string provider;   ///< LAMELLAR_ROFI_PROVIDER.
+  std::string domain;     ///< LAMELLAR_ROFI_DOMAIN.
+  std::string interface;  ///< To prefer, where the network runs on sockets.
+
+  /// Lowers the network's own limit on one operation, beyond which a transfer is cut up.
+  std::uint64_t largest_operation = std::numeric_limits<std::uint64_t>::max();
+};
+
+/// A lamella that reaches every PE by transfers, and may need its peers to poll for them.
+class NetworkLamella : public Lamella {
+ public:
+  /// What the other PEs need to reach this one.
+  [[nodiscard]] virtual std::string address() const = 0;
+
+  /// Takes every PE's address, by rank. Connections are made on first use.
+  virtual void connect(std::vector<std::string> addresses) = 0;
+
+  /// The library and what it chose, for the log.
+  [[nodiscard]] virtual std::string description() const = 0;
+
+  std::byte* map(Pe /*pe*/, std::string_view /*key*/) final { return nullptr; }
+  [[nodiscard]] bool may_have_work() const noexcept final { return true; }
+  void disarm() noexcept final {}
+};
+
+/// What a plug-in exports, under the name `lamellar_network_plugin`.
+struct NetworkPlugin {
+  const char* version;  ///< Of the library that it was built with; first in every version.
+  std::unique_ptr<NetworkLamella> (*open)(const NetworkOptions& options);
+  std::vector<std::string> (*devices)();
+};
+
+/// A command as it travels on a network, which does not say who sent it.
+struct Envelope {
+  static constexpr std::size_t head_size = 2 * sizeof(std::uint64_t);
+
+  /// Gives the bytes to send.
+  Bytes fill(Pe from, std::uint64_t command, Bytes bytes) noexcept {
+    source = from;
+    header = command;
+    if (!bytes.empty()) std::memcpy(payload.data(), bytes.data(), bytes.size());
+    return {reinterpret_cast<const std::byte*>(this), head_size + bytes.size()};
+  }
+
+  std::uint64_t source;
+  std::uint64_t header;
+  std::array<std::byte, max_command_payload> payload;
+};
+
+/// A NIC pins what it registers, so the usual cause of a refusal is the limit on that.
+[[noreturn]] inline void throw_unregistered(const char* network, std::size_t size,
+                                            const char* reason) {
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  throw OutOfMemory(
+      std::string(network) + " cannot register " + std::to_string(size) + " bytes: " + reason +
+      "; the locked-memory limit (`ulimit -l`) is " +
+      (limit.rlim_cur == RLIM_INFINITY ? "unlimited" : std::to_string(limit.rlim_cur) + " bytes"));
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backends/network.hpp"
+
+// The network back ends are loaded only when chosen, as merely loading their libraries takes time
+// and signals. Each call throws ConfigError if the plug-in or its library cannot be loaded.
+namespace lamellar::detail {
+
+/// Where the library itself is.
+std::filesystem::path plugin_directory();
+
+std::unique_ptr<NetworkLamella> open_network(const std::filesystem::path& directory,
+                                             std::string_view name, const NetworkOptions& options);
+
+/// The devices or providers that the back end finds on this host.
+std::vector<std::string> find_devices(const std::filesystem::path& directory,
+                                      std::string_view name);
+
+}  // namespace lamellar::detail

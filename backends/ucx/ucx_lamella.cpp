@@ -1,0 +1,328 @@
+// The UCX plug-in: commands are active messages, and transfers are RMA.
+#include <ucp/api/ucp.h>
+#include <uct/api/uct.h>
+
+#include <algorithm>
+#include <deque>
+#include <exception>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include <lamellar/detail/intrusive_queue.hpp>
+
+#include "backends/command_buffer.hpp"
+#include "backends/network.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+constexpr unsigned command_id = 0;
+
+template <class Handle, auto Destroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>,
+                              decltype([](Handle handle) { Destroy(handle); })>;
+
+void check(ucs_status_t status, std::string_view action) {
+  if (status != UCS_OK)
+    throw Error(fmt::format("ucx cannot {}: {}", action, ucs_status_string(status)));
+}
+
+class UcxSegment final : public Segment {
+ public:
+  UcxSegment(ucp_context_h context, ucp_mem_h memory, std::byte* data, std::string key)
+      : Segment(data, std::move(key)), context_(context), memory_(memory) {}
+  ~UcxSegment() override { ucp_mem_unmap(context_, memory_); }
+
+  [[nodiscard]] ucp_mem_h memory() const noexcept { return memory_; }
+
+ private:
+  ucp_context_h context_;
+  ucp_mem_h memory_;
+};
+
+class UcxLamella final : public NetworkLamella {
+ public:
+  explicit UcxLamella(const NetworkOptions& options) : my_pe_(options.my_pe) {
+    open_context();
+    open_worker();
+  }
+
+  [[nodiscard]] std::string address() const override {
+    ucp_worker_attr_t worker{};
+    worker.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS;
+    check(ucp_worker_query(worker_.get(), &worker), "give its address");
+    std::string address(reinterpret_cast<const char*>(worker.address), worker.address_length);
+    ucp_worker_release_address(worker_.get(), worker.address);
+    return address;
+  }
+
+  void connect(std::vector<std::string> addresses) override {
+    addresses_ = std::move(addresses);
+    endpoints_.resize(addresses_.size());
+  }
+
+  [[nodiscard]] std::string description() const override {
+    return fmt::format("UCX {}", ucp_get_version_string());
+  }
+
+  // A key is the block's address and then its packed remote key.
+  std::unique_ptr<Segment> expose(const HeapBlock& block) override {
+    ucp_mem_map_params_t range{};
+    range.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH;
+    range.address = block.data();
+    range.length = block.size();
+    ucp_mem_h memory = nullptr;
+    if (const ucs_status_t status = ucp_mem_map(context_.get(), &range, &memory);
+        status != UCS_OK) {
+      throw_unregistered("ucx", block.size(), ucs_status_string(status));
+    }
+    void* packed = nullptr;
+    std::size_t packed_size = 0;
+    const ucs_status_t status = ucp_rkey_pack(context_.get(), memory, &packed, &packed_size);
+    if (status != UCS_OK) ucp_mem_unmap(context_.get(), memory);
+    check(status, "pack a memory key");
+    std::string key(reinterpret_cast<const char*>(&range.address), sizeof(std::uint64_t));
+    key.append(static_cast<const char*>(packed), packed_size);
+    ucp_rkey_buffer_release(packed);
+    return std::make_unique<UcxSegment>(context_.get(), memory, block.data(), std::move(key));
+  }
+
+  bool transfer(const Transfer& transfer, Completion& completion) override {
+    ucp_ep_h peer = endpoint(transfer.pe);
+    std::uint64_t remote = 0;
+    std::memcpy(&remote, transfer.remote_key.data(), sizeof remote);
+    remote += transfer.remote_offset;
+    ucp_rkey_h key = nullptr;
+    check(ucp_ep_rkey_unpack(peer, &transfer.remote_key[sizeof remote], &key),
+          "unpack a memory key");
+
+    Operation& operation = begin(transfer.pe, "transfer with");
+    operation.key = key;
+    operation.completion = &completion;
+    std::byte* const local = transfer.local->data() + transfer.local_offset;
+    ucp_request_param_t in_segment{};
+    in_segment.op_attr_mask = UCP_OP_ATTR_FIELD_MEMH;
+    in_segment.memh = static_cast<const UcxSegment*>(transfer.local)->memory();
+
+    if (transfer.direction == Transfer::Direction::get) {
+      const ucp_request_param_t ending = ends(operation, in_segment);
+      track(operation, ucp_get_nbx(peer, local, transfer.size, remote, key, &ending));
+      return true;
+    }
+    // A put completes when its source may be reused; only a flush says that it has arrived.
+    ucs_status_ptr_t request = ucp_put_nbx(peer, local, transfer.size, remote, key, &in_segment);
+    if (UCS_PTR_IS_PTR(request)) ucp_request_free(request);
+    const ucp_request_param_t ending = ends(operation);
+    track(operation, UCS_PTR_IS_ERR(request) ? request : ucp_ep_flush_nbx(peer, &ending));
+    return true;
+  }
+
+  bool send(Pe pe, std::uint64_t header, Bytes payload) override {
+    ucp_ep_h peer = endpoint(pe);
+    Operation& operation = begin(pe, "send to");
+    const Bytes bytes = operation.envelope.fill(my_pe_, header, payload);
+    ucp_request_param_t eager{};
+    eager.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+    eager.flags = UCP_AM_SEND_FLAG_EAGER;
+    const ucp_request_param_t ending = ends(operation, eager);
+    track(operation,
+          ucp_am_send_nbx(peer, command_id, nullptr, 0, bytes.data(), bytes.size(), &ending));
+    return true;
+  }
+
+  bool poll(CommandSink& sink) override {
+    const bool progressed = ucp_worker_progress(worker_.get()) != 0;
+    if (error_) std::rethrow_exception(error_);
+    return arrivals_.deliver(sink) || progressed;
+  }
+
+  Rest arm() override {
+    if (!arrivals_.empty() || error_) return Rest::none;
+    const ucs_status_t status = ucp_worker_arm(worker_.get());
+    if (status == UCS_ERR_BUSY) return Rest::none;
+    check(status, "wait for events");
+    return under_way_ == 0 ? Rest::sound : Rest::brief;
+  }
+
+  [[nodiscard]] int descriptor() const noexcept override { return descriptor_; }
+
+  // Endpoints are not closed one by one: when all PEs do that together, some closes fail aloud.
+  bool drain() override {
+    if (under_way_ == 0 && !std::exchange(flushed_, true)) {
+      Operation& operation = begin(my_pe_, "flush");
+      const ucp_request_param_t ending = ends(operation);
+      track(operation, ucp_worker_flush_nbx(worker_.get(), &ending));
+    }
+    return under_way_ == 0;
+  }
+
+ private:
+  /// What must outlive the call that starts a send, a transfer or a flush.
+  struct Operation {
+    UcxLamella* owner = nullptr;
+    Operation* next = nullptr;
+    Pe pe = 0;
+    const char* action = nullptr;
+    ucp_rkey_h key = nullptr;
+    Completion* completion = nullptr;
+    Envelope envelope{};
+  };
+
+  void open_context() {
+    ucp_config_t* raw_config = nullptr;
+    check(ucp_config_read(nullptr, nullptr, &raw_config), "read its UCX_* settings");
+    const Owned<ucp_config_t*, ucp_config_release> config(raw_config);
+    ucp_params_t needs{};
+    needs.field_mask = UCP_PARAM_FIELD_FEATURES;
+    needs.features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP;
+    ucp_context_h context = nullptr;
+    check(ucp_init(&needs, config.get(), &context), "start (see UCX_TLS and UCX_NET_DEVICES)");
+    context_.reset(context);
+  }
+
+  void open_worker() {
+    ucp_worker_params_t needs{};
+    needs.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
+    needs.thread_mode = UCS_THREAD_MODE_SERIALIZED;
+    ucp_worker_h worker = nullptr;
+    check(ucp_worker_create(context_.get(), &needs, &worker), "create a worker");
+    worker_.reset(worker);
+    check(ucp_worker_get_efd(worker, &descriptor_), "give a descriptor to sleep on");
+
+    ucp_am_handler_param_t handler{};
+    handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                         UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
+    handler.id = command_id;
+    handler.flags = UCP_AM_FLAG_WHOLE_MSG;
+    handler.cb = on_message;
+    handler.arg = this;
+    check(ucp_worker_set_am_recv_handler(worker, &handler), "receive active messages");
+  }
+
+  // Without UCX's peer error mode, which would rule out transports; liveness finds dead PEs.
+  ucp_ep_h endpoint(Pe pe) {
+    if (endpoints_[pe] != nullptr) return endpoints_[pe];
+    ucp_ep_params_t peer{};
+    peer.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS;
+    peer.address = reinterpret_cast<const ucp_address_t*>(addresses_[pe].data());
+    check(ucp_ep_create(worker_.get(), &peer, &endpoints_[pe]),
+          fmt::format("reach PE {} (see UCX_TLS and UCX_NET_DEVICES)", pe));
+    return endpoints_[pe];
+  }
+
+  // It is also called inside a send to this same PE, so it only keeps the command.
+  static ucs_status_t on_message(void* self, const void* /*header*/, std::size_t /*header_size*/,
+                                 void* data, std::size_t size,
+                                 const ucp_am_recv_param_t* /*how*/) noexcept {
+    std::array<std::uint64_t, 2> head{};
+    std::memcpy(head.data(), data, Envelope::head_size);
+    const Bytes bytes(static_cast<const std::byte*>(data), size);
+    static_cast<UcxLamella*>(self)->arrivals_.push(head[0], head[1],
+                                                   bytes.subspan(Envelope::head_size));
+    return UCS_OK;
+  }
+
+  Operation& begin(Pe pe, const char* action) {
+    Operation* operation = spare_.pop_front();
+    if (operation == nullptr) operation = &operations_.emplace_back();
+    operation->owner = this;
+    operation->pe = pe;
+    operation->action = action;
+    ++under_way_;
+    return *operation;
+  }
+
+  /// Adds the callback that ends the operation, for the case that it does not end at once.
+  static ucp_request_param_t ends(Operation& operation, ucp_request_param_t parameters = {}) {
+    parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
+    parameters.user_data = &operation;
+    parameters.cb.send = [](void* request, ucs_status_t status, void* user_data) {
+      auto& ended = *static_cast<Operation*>(user_data);
+      ended.owner->end(ended, status);
+      ucp_request_free(request);
+    };
+    return parameters;
+  }
+
+  void track(Operation& operation, ucs_status_ptr_t request) {
+    if (!UCS_PTR_IS_PTR(request)) end(operation, UCS_PTR_STATUS(request));
+    if (error_) std::rethrow_exception(error_);
+  }
+
+  void end(Operation& operation, ucs_status_t status) noexcept {
+    if (ucp_rkey_h key = std::exchange(operation.key, nullptr)) ucp_rkey_destroy(key);
+    Completion* const completion = std::exchange(operation.completion, nullptr);
+    if (status != UCS_OK) {
+      error_ = std::make_exception_ptr(Error(fmt::format(
+          "ucx cannot {} PE {}: {}", operation.action, operation.pe, ucs_status_string(status))));
+    } else if (completion != nullptr) {
+      completion->on_complete();
+    }
+    --under_way_;
+    spare_.push_front(operation);
+  }
+
+  const Pe my_pe_;
+  std::vector<std::string> addresses_;
+  std::vector<ucp_ep_h> endpoints_;
+  CommandBuffer arrivals_;
+  std::deque<Operation> operations_;
+  IntrusiveQueue<Operation> spare_;
+  std::size_t under_way_ = 0;
+  std::exception_ptr error_;
+  bool flushed_ = false;
+  int descriptor_ = -1;
+
+  // Last, as destroying the worker may call back.
+  Owned<ucp_context_h, ucp_cleanup> context_;
+  Owned<ucp_worker_h, ucp_worker_destroy> worker_;
+};
+
+void add_devices(uct_component_h component, const char* domain_name,
+                 std::vector<std::string>& found) {
+  uct_md_config_t* raw_config = nullptr;
+  check(uct_md_config_read(component, nullptr, nullptr, &raw_config), "read its UCX_* settings");
+  const Owned<uct_md_config_t*, uct_config_release> config(raw_config);
+  uct_md_h raw_domain = nullptr;
+  if (uct_md_open(component, domain_name, config.get(), &raw_domain) != UCS_OK) return;
+  const Owned<uct_md_h, uct_md_close> domain(raw_domain);
+  uct_tl_resource_desc_t* resources = nullptr;
+  unsigned count = 0;
+  check(uct_md_query_tl_resources(domain.get(), &resources, &count), "list its devices");
+  for (const uct_tl_resource_desc_t& resource : std::span(resources, count)) {
+    found.push_back(fmt::format("{} on {}", resource.tl_name, resource.dev_name));
+  }
+  uct_release_tl_resource_list(resources);
+}
+
+std::vector<std::string> list_devices() {
+  uct_component_h* raw_components = nullptr;
+  unsigned count = 0;
+  check(uct_query_components(&raw_components, &count), "list its components");
+  const Owned<uct_component_h*, uct_release_component_list> components(raw_components);
+  std::vector<std::string> found;
+  for (uct_component_h component : std::span(raw_components, count)) {
+    uct_component_attr_t attributes{};
+    attributes.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT;
+    check(uct_component_query(component, &attributes), "list its devices");
+    std::vector<uct_md_resource_desc_t> domains(attributes.md_resource_count);
+    attributes.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCES;
+    attributes.md_resources = domains.data();
+    check(uct_component_query(component, &attributes), "list its devices");
+    for (const uct_md_resource_desc_t& domain : domains)
+      add_devices(component, domain.md_name, found);
+  }
+  return found;
+}
+
+}  // namespace
+
+extern "C" LAMELLAR_EXPORT const NetworkPlugin lamellar_network_plugin{
+    LAMELLAR_VERSION,
+    [](const NetworkOptions& options) -> std::unique_ptr<NetworkLamella> {
+      return std::make_unique<UcxLamella>(options);
+    },
+    list_devices};
+
+}  // namespace lamellar::detail

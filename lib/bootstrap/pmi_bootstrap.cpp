@@ -1,0 +1,114 @@
+#include "lib/bootstrap/pmi_bootstrap.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <future>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include <lamellar/detail/deadline.hpp>
+#include <lamellar/error.hpp>
+
+#include "lib/support/failure.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Runs a blocking call on another thread, which is left to it if the timeout passes.
+template <class Call>
+auto call_within(Seconds timeout, Call call) -> std::optional<decltype(call())> {
+  std::packaged_task<decltype(call())()> task(std::move(call));
+  auto result = task.get_future();
+  std::thread thread(std::move(task));
+  if (result.wait_until(deadline_after(timeout)) == std::future_status::timeout) {
+    thread.detach();
+    return std::nullopt;
+  }
+  thread.join();
+  return result.get();
+}
+
+/// A launcher that is told to abort drops what it has yet to read of this PE's last words.
+void await_error_output() {
+  const Deadline deadline = deadline_after(1s);
+  for (int unread = 0;
+       ioctl(STDERR_FILENO, FIONREAD, &unread) == 0 && unread > 0 && Clock::now() < deadline;) {
+    std::this_thread::sleep_for(1ms);
+  }
+}
+
+struct Session final : FailureObserver {
+  Session() = default;
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() {
+    // A call that is still blocked holds the connection, and a forked child must not close it.
+    if (blocked || getpid() != owner) pmi.release();  // NOLINT(bugprone-unused-return-value)
+  }
+
+  // Under `srun --mpi=pmi2` nothing else would end the tasks that wait for this one.
+  void on_failure(int status) noexcept override {
+    await_error_output();
+    pmi->abort(status);
+  }
+
+  std::unique_ptr<Pmi> pmi;
+  const pid_t owner = getpid();
+  unsigned rounds = 0;
+  bool blocked = false;
+};
+
+class PmiBootstrap final : public Bootstrap {
+ public:
+  PmiBootstrap(Session& session, Seconds timeout)
+      : Bootstrap(session.pmi->rank, session.pmi->size), session_(session), timeout_(timeout) {}
+
+  std::vector<std::string> all_gather(const std::string& bytes) override {
+    const std::string key = fmt::format("lamellar-{}", session_.rounds++);
+    // PE 0 gives up first, so that the job ends with one message.
+    auto all = call_within(timeout_ + (my_pe() == 0 ? 0s : 2s), [&pmi = *session_.pmi, key, bytes] {
+      pmi.put(key, bytes);
+      pmi.fence();
+      std::vector<std::string> each(pmi.size);
+      for (Pe pe = 0; pe < pmi.size; ++pe) each[pe] = pe == pmi.rank ? bytes : pmi.get(pe, key);
+      return each;
+    });
+    if (all) return std::move(*all);
+    session_.blocked = true;
+    throw Error(
+        fmt::format("some of the {} PEs did not arrive within {} s (LAMELLAR_STARTUP_TIMEOUT); the "
+                    "launcher does not "
+                    "say which, so check that every task runs the program and makes a World",
+                    num_pes(), timeout_.count()));
+  }
+
+ private:
+  Session& session_;
+  const Seconds timeout_;
+};
+
+}  // namespace
+
+std::unique_ptr<Bootstrap> join_by_pmi(std::unique_ptr<Pmi> (*open)(), Seconds timeout) {
+  static Session session;
+  if (!session.pmi && !session.blocked) {
+    auto opened = call_within(timeout, open);
+    session.blocked = !opened;
+    if (opened) session.pmi = std::move(*opened);
+  }
+  if (session.blocked) {
+    throw Error(fmt::format("the launcher has not answered within {} s (LAMELLAR_STARTUP_TIMEOUT)",
+                            timeout.count()));
+  }
+  set_log_pe(session.pmi->rank);
+  set_failure_observer(&session);
+  return std::make_unique<PmiBootstrap>(session, timeout);
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,103 @@
+#include "lib/world/liveness_tree.hpp"
+
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "lib/bootstrap/interfaces.hpp"
+#include "lib/bootstrap/kvs/client.hpp"
+#include "lib/bootstrap/kvs/server.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+/// PE 0's port for the other hosts. A store of its own does the work of keeping strangers out.
+class Reception {
+ public:
+  explicit Reception(const std::string& own_address)
+      : server_({own_address, 0, random_token()}, [this](const std::string& name, UniqueFd socket) {
+          const std::lock_guard lock(mutex_);
+          arrived_[name] = std::move(socket);
+          changed_.notify_one();
+        }) {}
+
+  [[nodiscard]] const kvs::Address& address() const noexcept { return server_.address(); }
+
+  /// An empty socket if the PE has not called by the deadline.
+  UniqueFd await(Pe pe, Deadline deadline) {
+    const std::string name = std::to_string(pe);
+    std::unique_lock lock(mutex_);
+    changed_.wait_until(lock, deadline, [&] { return arrived_.contains(name); });
+    return std::move(arrived_[name]);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<std::string, UniqueFd> arrived_;
+  kvs::Server server_;
+};
+
+constexpr std::string_view advice = "set LAMELLAR_INTERFACE to an interface that all hosts reach";
+
+void await_hosts(LivenessTree& tree, Reception& reception, std::span<const Card> cards,
+                 Seconds timeout) {
+  const Deadline deadline = deadline_after(timeout);
+  std::set<std::string_view> places{cards[0].place};
+  std::vector<Pe> missing;
+  for (Pe pe = 1; pe < cards.size(); ++pe) {
+    if (!places.insert(cards[pe].place).second) continue;
+    if (!tree.children.emplace_back(LivenessTree::Link{pe, reception.await(pe, deadline)}).socket)
+      missing.push_back(pe);
+  }
+  if (missing.empty()) return;
+  throw Error(fmt::format("{} at {}; {}", describe_missing(missing, timeout),
+                          reception.address().place(), advice));
+}
+
+UniqueFd call_first_pe(const std::string& address, Pe my_pe, Seconds timeout) {
+  try {
+    return kvs::Client(kvs::Address::parse(address), deadline_after(timeout),
+                       kvs::Client::Arrival::awaited)
+        .link(std::to_string(my_pe));
+  } catch (const Error& error) {
+    throw Error(fmt::format("PE 0 is out of reach ({}); {}", error.what(), advice));
+  }
+}
+
+}  // namespace
+
+LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap,
+                                std::span<const Card> cards, const HostStar& host) {
+  LivenessTree tree;
+  for (const HostStar::Link& link : host.links()) {
+    LivenessTree::Link copy{link.pe, duplicate(link.socket.readable().fd)};
+    if (host.is_hub()) {
+      tree.children.push_back(std::move(copy));
+    } else {
+      tree.parent = std::move(copy);
+    }
+  }
+  if (host.members().size() == cards.size()) return tree;
+
+  std::optional<Reception> reception;
+  const std::vector<std::string> addresses = bootstrap.all_gather_or_throw([&] {
+    if (bootstrap.my_pe() != 0) return std::string();
+    return reception.emplace(own_interface(config.interface, bootstrap.reachable_host()).address)
+        .address()
+        .whole();
+  });
+  const Seconds timeout(config.startup_timeout);
+  if (reception) {
+    await_hosts(tree, *reception, cards, timeout);
+  } else if (host.is_hub()) {
+    tree.parent = {0, call_first_pe(addresses.front(), bootstrap.my_pe(), timeout)};
+  }
+  return tree;
+}
+
+}  // namespace lamellar::detail

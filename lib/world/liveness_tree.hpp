@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <lamellar/config.hpp>
+
+#include "lib/bootstrap/host_star.hpp"
+#include "lib/world/census.hpp"
+
+namespace lamellar::detail {
+
+/// A PE's sockets in a tree of all PEs: each joins the first PE of its host by a Unix socket, and
+/// those join PE 0 by TCP.
+struct LivenessTree {
+  struct Link {
+    Pe pe = 0;
+    UniqueFd socket;
+  };
+
+  std::optional<Link> parent;
+  std::vector<Link> children;
+};
+
+/// Collective. Throws Error after the start-up timeout.
+LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap,
+                                std::span<const Card> cards, const HostStar& host);
+
+}  // namespace lamellar::detail

@@ -1,0 +1,97 @@
+#include "lib/world/transport.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include <lamellar/version.hpp>
+
+#include "backends/local/local_lamella.hpp"
+#include "backends/routing/routing_lamella.hpp"
+#include "backends/shmem/shmem_lamella.hpp"
+#include "lib/bootstrap/interfaces.hpp"
+#include "lib/support/failure.hpp"
+#include "lib/support/setting_values.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+HostStar join_host(std::span<const Card> cards, Pe my_pe, const Config& config) {
+  std::vector<Pe> pes = pes_alike(cards, my_pe, &Card::place);
+  const std::string name = cards[pes.front()].token;
+  return {name, std::move(pes), my_pe, Seconds(config.startup_timeout)};
+}
+
+std::unique_ptr<NetworkLamella> join_network(const Config& config, Bootstrap& bootstrap,
+                                             const std::filesystem::path& plugins,
+                                             NetworkOptions options) {
+  options.my_pe = bootstrap.my_pe();
+  options.num_pes = bootstrap.num_pes();
+  options.provider = lower_case(config.rofi_provider);
+  options.domain = config.rofi_domain;
+  std::unique_ptr<NetworkLamella> network;
+  std::vector<std::string> addresses = bootstrap.all_gather_or_throw([&] {
+    options.interface = options.spans_hosts
+                            ? own_interface(config.interface, bootstrap.reachable_host()).name
+                            : "lo";
+    network = open_network(plugins, config.backend, options);
+    return network->address();
+  });
+  network->connect(std::move(addresses));
+  log(LogLevel::info, "the network is " + network->description());
+  return network;
+}
+
+}  // namespace
+
+void choose_backend(Config& config, std::span<const Card> cards, Pe my_pe) {
+  const auto elsewhere =
+      std::ranges::find_if(cards, [&](const Card& card) { return card.place != cards[0].place; });
+  const bool spans_hosts = elsewhere != cards.end();
+  if (config.backend.empty())
+    config.backend = spans_hosts        ? compiled_default_backend()
+                     : cards.size() > 1 ? "shmem"
+                                        : "local";
+  if (config.backend == "local" && cards.size() > 1) {
+    throw_on_all<ConfigError>(
+        fmt::format("LAMELLAR_BACKEND=local runs one PE, but this job has {}; unset it",
+                    cards.size()),
+        my_pe == 0);
+  }
+  if (config.backend == "shmem" && spans_hosts) {
+    throw_on_all<ConfigError>(
+        fmt::format(
+            "the shmem back end joins the PEs of one host, but PE 0 is on {} and PE {} on {}; {}",
+            cards[0].host, elsewhere - cards.begin(),
+            elsewhere->host == cards[0].host ? "another machine or container of that name"
+                                             : elsewhere->host,
+            compiled_default_backend() == "shmem"
+                ? "build lamellar with UCX or libfabric"
+                : "unset LAMELLAR_BACKEND or set it to " + compiled_default_backend()),
+        my_pe == 0);
+  }
+}
+
+Transport::Transport(const Config& config, Bootstrap& bootstrap, std::span<const Card> cards,
+                     const std::filesystem::path& plugins, NetworkOptions network)
+    : host_(join_host(cards, bootstrap.my_pe(), config)),
+      heap_(std::make_shared<Heap>(config.heap_size, config.heap_mode == "static"
+                                                         ? Heap::Growth::fixed
+                                                         : Heap::Growth::dynamic)) {
+  if (config.backend == "local") {
+    lamella_ = std::make_unique<LocalLamella>(bootstrap.my_pe(), *heap_, doorbell_);
+    return;
+  }
+  const bool shares_memory = config.backend == "shmem" || !config.disable_on_node_shmem;
+  if (shares_memory) lamella_ = std::make_unique<ShmemLamella>(host_, *heap_, doorbell_);
+  if (config.backend == "shmem") return;
+
+  network.spans_hosts = host_.members().size() < cards.size();
+  auto far = join_network(config, bootstrap, plugins, std::move(network));
+  lamella_ = std::make_unique<RoutingLamella>(
+      std::move(lamella_), shares_memory ? host_.members() : std::span<const Pe>(), std::move(far),
+      cards.size(), doorbell_);
+}
+
+}  // namespace lamellar::detail

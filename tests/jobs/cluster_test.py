@@ -1,0 +1,118 @@
+"""Jobs on a real Slurm cluster of two nodes, which each test starts in namespaces of its own."""
+
+import itertools
+import shlex
+import shutil
+
+from harness.launch import PINS, SOURCE, JobTest, add_test, built, scenario
+
+SRUN = "srun -N2 --ntasks-per-node=2"
+MPIRUN = "salloc -Q -N2 --ntasks-per-node=2 mpirun.openmpi --allow-run-as-root --oversubscribe -n 4"
+
+# What the launcher needs of the build, and the shell words that start a command as 4 PEs.
+LAUNCHERS = {
+    "srun_pmi2": ("PMI-2", f"{SRUN} --mpi=pmi2"),
+    "srun_pmix": ("PMIx", f"{SRUN} --mpi=pmix"),
+    "mpirun": ("PMIx", MPIRUN),
+    "hydra": ("PMI-2", "salloc -Q -N2 --ntasks-per-node=2 mpiexec.hydra -n 4 -ppn 2"),
+    "store": (
+        "key-value store",
+        f"{SRUN} --mpi=none sh -c 'LAMELLAR_KVS_ADDRESS=n1:7000 LAMELLAR_JOB_ID=secret "
+        'LAMELLAR_NUM_PES=4 LAMELLAR_PE_ID=$SLURM_PROCID exec "$@"\' -',
+    ),
+}
+NETWORKS = ("ucx", "libfabric")
+
+
+def words(*command):
+    return shlex.join(map(str, command))
+
+
+class Cluster(JobTest):
+    def setUp(self):
+        self.need_root()
+        for program in ("slurmctld", "munged", "mpirun.openmpi", "mpiexec.hydra"):
+            if not shutil.which(program):
+                self.skipTest(f"needs {program}; tools/test.sh --cluster installs it")
+        self.scratch = self.directory()
+        # The complete graph on 120 vertices, in enough bytes for every PE to read some.
+        self.graph = self.scratch / "graph.txt"
+        self.graph.write_text("".join(f"{u} {v}\n" for u, v in itertools.combinations(range(120), 2)))
+        self.triangles = "triangles: 280840\n"
+
+    def on_cluster(self, script, **settings):
+        """The cluster has no way out, so every library chooses its interface as it would for a user."""
+        command = [SOURCE / "tests/cluster/two-nodes.sh", "sh", "-ec", script]
+        return self.run_job(command, cwd=self.scratch, environment=dict.fromkeys(PINS), **settings)
+
+    def runs_the_examples(self, launcher, network):
+        feature, launch = LAUNCHERS[launcher]
+        self.need(feature, network)
+        result = self.on_cluster(
+            f"{launch} {words(built('examples/triangle_count'), self.graph)}\n"
+            f"{launch} {words(built('examples/histogram'))}\n"
+            f"{launch} {words(built('tests/spmd'), '--test-suite=paths', '--no-colors')}\n",
+            BACKEND=network,
+        )
+        self.assertEqual((result.status, result.err), (0, ""), result)
+        self.assertEqual(result.out.count(self.triangles), 1, result)
+        self.assertIn("histogram: 4000000 updates on 4 PEs", result.out)
+        self.assertEqual(result.out.count("Status: SUCCESS"), 4, result)
+
+    def runs_the_batch_script(self, network):
+        self.need("PMIx", network)
+        script = words(SOURCE / "examples/triangle_count.sbatch", self.graph, built())
+        result = self.on_cluster(f"sbatch -Q -W -o out {script}", BACKEND=network)
+        self.assertEqual((result.status, (self.scratch / "out").read_text()), (0, self.triangles), result)
+
+    def makes_one_world_after_another(self, launcher):
+        feature, launch = LAUNCHERS[launcher]
+        self.need(feature, "ucx")
+        result = self.on_cluster(f"{launch} {words(*scenario('worlds_in_turn'))}")
+        self.assertEqual(result.status, 0, result)
+
+    def fails_with_one_error(self, launcher, command, part, **settings):
+        feature, launch = LAUNCHERS[launcher]
+        self.need(feature)
+        result = self.on_cluster(f"{launch} {words(*command)}", **settings)
+        self.assertNotEqual(result.status, 0)
+        errors = [line for line in result.err.splitlines() if line.startswith("lamellar:")]
+        self.assertEqual(len(errors), 1, result)
+        self.assertIn(part, errors[0])
+
+    def gives_up_on_a_pe_that_never_arrives(self, launcher):
+        all_but_one = ["sh", "-c", '[ "${PMIX_RANK:-$PMI_RANK}" != 2 ] || exec sleep 600; exec "$@"', "-"]
+        self.fails_with_one_error(launcher, all_but_one + scenario("describe"), "did not arrive", STARTUP_TIMEOUT=2)
+
+    def test_shmem_across_nodes_is_one_error(self):
+        self.fails_with_one_error("srun_pmi2", scenario("describe"), "PE 0 is on n1 and PE 2 on n2", BACKEND="shmem")
+
+    def test_an_exception_on_one_node_ends_the_other_under_pmi2(self):
+        self.need("ucx")
+        self.fails_with_one_error("srun_pmi2", scenario("main_throws"), "the original text")
+
+    def test_srun_with_no_pmi_fails_naming_the_fix(self):
+        result = self.on_cluster(f"{SRUN} --mpi=none {words(*scenario('describe'))}")
+        self.assertEqual((result.status != 0, result.out), (True, ""), result)
+        self.assertEqual(result.err.count("one of 4 tasks"), 1, result)
+        self.assertIn("LAMELLAR_KVS_ADDRESS", result.err)
+
+    def test_a_program_run_directly_in_a_batch_script_is_one_pe(self):
+        result = self.on_cluster(f"sbatch -Q -W -N2 -n4 -o out --wrap {shlex.quote(words(*scenario('describe')))}")
+        self.assertEqual((self.scratch / "out").read_text().split()[:3], ["0", "1", "local"], result)
+
+    def test_mpi_and_lamellar_share_a_process(self):
+        self.need("ucx")
+        if not built("examples/with_mpi").exists():
+            self.skipTest("built without MPI")
+        result = self.on_cluster(f"{MPIRUN} {words(built('examples/with_mpi'))}")
+        self.assertEqual((result.status, result.out), (0, "with_mpi: 4 ranks added 10\n"), result)
+
+
+for network_name in NETWORKS:
+    add_test(Cluster, f"sbatch_over_{network_name}", Cluster.runs_the_batch_script, network_name)
+    for name in LAUNCHERS:
+        add_test(Cluster, f"{name}_over_{network_name}", Cluster.runs_the_examples, name, network_name)
+for name in ("srun_pmi2", "srun_pmix", "mpirun", "hydra"):
+    for body in (Cluster.makes_one_world_after_another, Cluster.gives_up_on_a_pe_that_never_arrives):
+        add_test(Cluster, f"{name}_{body.__name__}", body, name)
