@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 #include <cstdint>
@@ -16,14 +17,14 @@ namespace edge_list {
 
 using Vertex = std::uint64_t;
 
-constexpr std::string_view separators = " \t,";
+constexpr std::string_view separators = " \t,;";
 
 /// Takes the next column off the line.
 inline Vertex take_number(std::string_view& line) {
   line.remove_prefix(std::min(line.size(), line.find_first_not_of(" \t")));
   std::string_view word = line.substr(0, line.find_first_of(separators));
   line.remove_prefix(std::min(line.size(), line.find_first_not_of(" \t", word.size())));
-  if (line.starts_with(',')) line.remove_prefix(1);
+  if (line.starts_with(',') || line.starts_with(';')) line.remove_prefix(1);
   // Spreadsheets put quotes round their columns.
   if (word.size() > 2 && word.starts_with('"') && word.ends_with('"'))
     word = word.substr(1, word.size() - 2);
@@ -45,6 +46,14 @@ inline bool is_banner(std::string_view comment) {
   if (!text.starts_with("%%matrixmarket")) return false;
   if (text.find("coordinate") != std::string::npos) return true;
   throw std::runtime_error("only the coordinate form of Matrix Market lists edges");
+}
+
+/// A spreadsheet's error, such as #N/A, is a lost id and not a comment.
+inline bool is_comment(std::string_view text) {
+  constexpr std::array errors{"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"};
+  return text.starts_with('%') ||
+         (text.starts_with('#') &&
+          std::ranges::count(errors, text.substr(0, text.find_first_of(separators))) == 0);
 }
 
 /// What a PE, or several in a row, found.
@@ -86,7 +95,7 @@ void read(const lamellar::Team& team, const std::filesystem::path& path, OnEdge 
   team.for_each_line(path, [&](std::string_view line) {
     const std::size_t start = line.find_first_not_of(separators);
     if (start == std::string_view::npos) return;
-    if (line[start] == '#' || line[start] == '%') {
+    if (is_comment(line.substr(start))) {
       own.matrix_market |= is_banner(line.substr(start));
       return;
     }

@@ -92,11 +92,12 @@ std::vector<std::string> resolve(const std::string& name) {
   if (getaddrinfo(name.c_str(), nullptr, &streams, &first) != 0) return {};
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(first, freeaddrinfo);
   std::vector<std::string> addresses;
-  for (const addrinfo* each = first; each != nullptr; each = each->ai_next)
-    addresses.push_back(numeric(*each->ai_addr));
   // IPv4 first, so that a server and its clients agree on a name that has both.
-  std::ranges::stable_partition(
-      addresses, [](const std::string& each) { return each.find(':') == std::string::npos; });
+  for (const int family : {AF_INET, AF_INET6}) {
+    for (const addrinfo* each = first; each != nullptr; each = each->ai_next) {
+      if (each->ai_family == family) addresses.push_back(numeric(*each->ai_addr));
+    }
+  }
   return addresses;
 }
 

@@ -47,6 +47,7 @@ class TriangleCount(JobTest):
             "# SNAP\n% other\n\n" + edge_lines(K4, "{}\t{}\n") + "  \n",
             "\ufeff" + edge_lines(K4, "{},{},0.5,label\r\n") + ",,\r\n",
             edge_lines(K4, '"{}", "{}"\r'),
+            edge_lines(K4, "{};{};0,5\n"),
             edge_lines(K4 + K4 + [(2, 1), (3, 3)], "  {}   {} \n").rstrip(),
             MATRIX_MARKET + "4 4 6\n" + edge_lines(K4, "{1} {0} -1e3\n"),
         ):
@@ -69,6 +70,7 @@ class TriangleCount(JobTest):
             ("# one\n7\n", "a graph.txt:2: "),
             ("1,,2\n", "a graph.txt:1: "),
             ("1 -2\n", "'-2'"),
+            ("#N/A,2\n", "'#N/A'"),
             ("1 2.5\n", "'2.5'"),
             (f"1 {2**64}\n", "a graph.txt:1: "),
             ("%%MatrixMarket matrix array real general\n2 2\n", "a graph.txt:1: only the coordinate"),
