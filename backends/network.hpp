@@ -23,9 +23,10 @@ struct NetworkOptions {
   Pe my_pe = 0;
   std::size_t num_pes = 1;
   bool spans_hosts = false;
-  std::string provider;   ///< LAMELLAR_ROFI_PROVIDER.
-  std::string domain;     ///< LAMELLAR_ROFI_DOMAIN.
-  std::string interface;  ///< To prefer, where the network runs on sockets.
+  bool within_host = false;  ///< It also carries traffic between the PEs of one host.
+  std::string provider;      ///< LAMELLAR_ROFI_PROVIDER.
+  std::string domain;        ///< LAMELLAR_ROFI_DOMAIN.
+  std::string interface;     ///< To prefer, where the network runs on sockets.
 
   /// Lowers the network's own limit on one operation, beyond which a transfer is cut up.
   std::uint64_t largest_operation = std::numeric_limits<std::uint64_t>::max();

@@ -79,8 +79,8 @@ Result histogram(const World& world, std::size_t per_pe, Distribution distributi
 
 Result index_gather(const World& world, std::size_t per_pe, Distribution distribution) {
   const Table table(world, per_pe * world.num_pes(), distribution);
-  const auto local = table.local_data();
-  for (std::size_t i = 0; i < local.size(); ++i) local[i].store(3 * table.global_index(i));
+  std::size_t offset = 0;
+  for (const auto element : table.local_data()) element.store(3 * table.global_index(offset++));
   const auto indices = random_indices(world, table.size());
   std::vector<std::uint64_t> values(updates);
   const Result result = rate(world, updates, [&] { table.batch_load_into(indices, values).get(); });

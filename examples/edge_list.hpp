@@ -79,7 +79,8 @@ struct Summary {
 inline void check_size_line(const std::filesystem::path& path, const Summary& file) {
   std::string_view line = file.first_line;
   try {
-    if (take_number(line) == take_number(line) && take_number(line) == file.lines - 1) return;
+    const Vertex rows = take_number(line);
+    if (take_number(line) == rows && take_number(line) == file.lines - 1) return;
   } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): reported below
   }
   throw lamellar::Error(path.string() + ": the size line should give a square matrix and its " +

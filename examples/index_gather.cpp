@@ -14,10 +14,8 @@ int main() {
   const lamellar::AtomicArray<std::uint64_t> table(world, 1000 * world.num_pes());
 
   // Each PE fills its own part, and the barrier publishes that.
-  const auto local = table.local_data();
-  for (std::size_t offset = 0; offset < local.size(); ++offset) {
-    local[offset].store(3 * table.global_index(offset));
-  }
+  std::size_t offset = 0;
+  for (const auto element : table.local_data()) element.store(3 * table.global_index(offset++));
   world.barrier();
 
   std::mt19937_64 random(world.my_pe());

@@ -121,6 +121,13 @@ void Executor::run_relief(Waiter& stop) {
   }
 }
 
+void Executor::direct_relief(bool serving) {
+  // A worker that is running a task will come to the next; but the standby's handlers cannot wait.
+  const bool wanted = serving && (!a_worker_runs_a_task() || tasks_.size(standby().index()) != 0);
+  if (wanted != relief_wanted_.load(std::memory_order_relaxed)) relief_wanted_ = wanted;
+  if (wanted && !tasks_.empty()) relief().wake();
+}
+
 // The standby usually shares a CPU with a worker, so it never spins, and it serves only from the
 // tick that finds no worker polling or listening until one polls again.
 void Executor::run_standby(Waiter& stop) {
@@ -141,11 +148,7 @@ void Executor::run_standby(Waiter& stop) {
       next_tick = now + tick_interval;
     }
 
-    // Workers that are running tasks will come to the next one; but not soon, to the standby's own.
-    const bool wanted = serving && (!a_worker_runs_a_task() || tasks_.size(self.index()) != 0);
-    if (wanted != relief_wanted_.load(std::memory_order_relaxed)) relief_wanted_ = wanted;
-    if (wanted && !tasks_.empty()) relief().wake();
-
+    direct_relief(serving);
     const bool resumed = self.resume_ready();
     if ((serving && self.poll()) || resumed) {
       idle_ticks = 0;

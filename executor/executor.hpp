@@ -60,6 +60,7 @@ class Executor {
   Worker& relief() noexcept { return workers_[options_.workers]; }
   void run_thread(Worker& worker);
   void run_relief(Waiter& stop);
+  void direct_relief(bool serving);
   void run_standby(Waiter& stop);
   [[nodiscard]] std::uint64_t worker_polls() const noexcept;
   [[nodiscard]] bool a_worker_runs_a_task() const noexcept;

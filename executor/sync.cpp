@@ -71,9 +71,9 @@ void SharedMutex::release() {
       if (next->exclusive) break;
     }
     // Their threads may be away in the user's code, so each other thread gets a chance too.
-    for (auto rest = several_threads_ && holders_ == 0 ? std::exchange(waiters_, {})
-                                                       : decltype(waiters_)();
-         detail::LockWaiter* next = rest.pop_front();) {
+    detail::IntrusiveQueue<detail::LockWaiter> rest;
+    if (several_threads_ && holders_ == 0) std::swap(rest, waiters_);
+    while (detail::LockWaiter* next = rest.pop_front()) {
       if (std::ranges::count(threads, next->waiter.worker()) != 0) {
         waiters_.push_back(*next);
         continue;

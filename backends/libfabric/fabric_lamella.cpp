@@ -215,8 +215,8 @@ class FabricLamella final : public NetworkLamella {
                                          "receive on", my_pe_)) {
       receives.pop_front();
     }
-    for (IntrusiveQueue<Slot> again = std::exchange(refused_, {});
-         Slot* slot = again.pop_front();) {
+    IntrusiveQueue<Slot> again = std::exchange(refused_, {});
+    while (Slot* slot = again.pop_front()) {
       if (!post_piece(*slot)) refused_.push_back(*slot);
     }
   }

@@ -12,35 +12,41 @@
 namespace lamellar::detail::fabric {
 namespace {
 
-constexpr std::uint32_t api_version = FI_VERSION(1, 9);
+/// The newest that both the headers and the library have. Providers keep old defaults for an old
+/// one: before 1.18, EFA emulates RDMA on some cards.
+std::uint32_t api_version() {
+  return std::min<std::uint32_t>(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), fi_version());
+}
 
 /// All that can do the job, best first by libfabric's own order. The modes are those that the
 /// lamella honours; a provider clears the ones that it does not need.
-Info find_candidates(const std::string& provider, bool spans_hosts) {
+Info find_candidates(const NetworkOptions& options) {
   const Info hints(fi_allocinfo());
-  hints->caps = FI_MSG | FI_RMA | (spans_hosts ? FI_REMOTE_COMM : 0);
+  hints->caps = FI_MSG | FI_RMA | (options.spans_hosts ? FI_REMOTE_COMM : 0) |
+                (options.within_host ? FI_LOCAL_COMM : 0);
   hints->mode = FI_CONTEXT | FI_CONTEXT2;
   hints->ep_attr->type = FI_EP_RDM;
-  hints->ep_attr->max_msg_size = sizeof(Envelope);
+  // No least message size is asked for, as EFA would make it the largest too.
   hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
   hints->domain_attr->mr_mode =
       FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
   hints->domain_attr->threading = FI_THREAD_DOMAIN;
   hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
-  if (!provider.empty()) hints->fabric_attr->prov_name = strdup(provider.c_str());
+  if (!options.provider.empty()) hints->fabric_attr->prov_name = strdup(options.provider.c_str());
   fi_info* found = nullptr;
-  const int result = fi_getinfo(api_version, nullptr, nullptr, 0, hints.get(), &found);
+  const int result = fi_getinfo(api_version(), nullptr, nullptr, 0, hints.get(), &found);
   if (result != -FI_ENODATA) check(result, "list its providers");
   return Info(found);
 }
 
 /// Lower is better: verbs, then any hardware, then the software providers that can sleep.
 int provider_rank(std::string_view name) {
+  // Over datagrams, verbs emulates RMA.
+  if (name.starts_with("verbs")) return name.ends_with("ofi_rxd") ? 2 : 0;
   name = name.substr(0, name.find(';'));
-  if (name == "verbs") return 0;
   constexpr std::array software{"tcp", "net", "sockets", "udp", "shm"};
   const auto* const found = std::ranges::find(software, name);
-  return found == software.end() ? 1 : 2 + static_cast<int>(found - software.begin());
+  return found == software.end() ? 1 : 3 + static_cast<int>(found - software.begin());
 }
 
 bool same_ignoring_case(std::string_view a, std::string_view b) {
@@ -80,11 +86,12 @@ Info choose_provider(const NetworkOptions& options) {
                       info.domain_attr->name != options.interface,
                       info.addr_format == FI_SOCKADDR_IN6);
   };
-  const Info candidates = find_candidates(options.provider, options.spans_hosts);
+  const Info candidates = find_candidates(options);
   const fi_info* best = nullptr;
   for (const fi_info* info = candidates.get(); info != nullptr; info = info->next) {
-    if (!options.domain.empty() && !same_ignoring_case(options.domain, info->domain_attr->name))
-      continue;
+    const bool is_named =
+        options.domain.empty() || same_ignoring_case(options.domain, info->domain_attr->name);
+    if (!is_named || info->ep_attr->max_msg_size < sizeof(Envelope)) continue;
     if (best == nullptr || rank(*info) < rank(*best)) best = info;
   }
   if (best == nullptr) throw_nothing_fits(options);
@@ -93,7 +100,7 @@ Info choose_provider(const NetworkOptions& options) {
 
 std::vector<std::string> list_providers() {
   std::vector<std::string> found;
-  const Info candidates = find_candidates("", false);
+  const Info candidates = find_candidates({});
   for (const fi_info* info = candidates.get(); info != nullptr; info = info->next) {
     if (std::ranges::count(found, describe(*info)) == 0) found.push_back(describe(*info));
   }

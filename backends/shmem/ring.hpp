@@ -85,9 +85,13 @@ class RingReader {
  public:
   void open(Ring& ring) noexcept { ring_ = &ring; }
 
-  /// Safe beside `read` on another thread, and then only a hint.
-  [[nodiscard]] bool has_record() const noexcept {
-    return stamp_at(position_.load(std::memory_order_relaxed)) != 0;
+  /// Safe beside `read` on another thread, and then only a hint: it may look at a line that is
+  /// being reused, which ThreadSanitizer would report.
+  [[nodiscard, gnu::no_sanitize_thread]] bool has_record() const noexcept {
+    const std::uint64_t position = position_.load(std::memory_order_relaxed);
+    const std::uint64_t stamp =
+        *static_cast<const volatile std::uint64_t*>(ring_->record(position));
+    return stamp == Ring::stamp(position, Ring::size_in(stamp));
   }
 
   /// Delivers what has arrived, up to one lap. False when there was nothing.

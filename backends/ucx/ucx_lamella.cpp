@@ -44,7 +44,7 @@ class UcxSegment final : public Segment {
 class UcxLamella final : public NetworkLamella {
  public:
   explicit UcxLamella(const NetworkOptions& options) : my_pe_(options.my_pe) {
-    open_context();
+    open_context(options.num_pes);
     open_worker();
   }
 
@@ -169,12 +169,13 @@ class UcxLamella final : public NetworkLamella {
     Envelope envelope{};
   };
 
-  void open_context() {
+  void open_context(std::size_t num_pes) {
     ucp_config_t* raw_config = nullptr;
     check(ucp_config_read(nullptr, nullptr, &raw_config), "read its UCX_* settings");
     const Owned<ucp_config_t*, ucp_config_release> config(raw_config);
     ucp_params_t needs{};
-    needs.field_mask = UCP_PARAM_FIELD_FEATURES;
+    needs.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS;
+    needs.estimated_num_eps = num_pes;  // by which it chooses transports that scale
     needs.features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP;
     ucp_context_h context = nullptr;
     check(ucp_init(&needs, config.get(), &context), "start (see UCX_TLS and UCX_NET_DEVICES)");

@@ -121,9 +121,10 @@ class KvsBootstrap final : public Bootstrap {
 
 std::unique_ptr<Bootstrap> join_in_store(kvs::Client& store, Pe my_pe, std::size_t num_pes,
                                          Seconds timeout) {
-  if (my_pe >= num_pes)
+  if (my_pe >= num_pes) {
     throw Error(fmt::format("there is no PE {} in a job of {}", static_cast<std::ptrdiff_t>(my_pe),
                             num_pes));
+  }
   set_log_pe(my_pe);
   return std::make_unique<KvsBootstrap>(store, my_pe, num_pes, timeout);
 }

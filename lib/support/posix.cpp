@@ -31,6 +31,13 @@ UniqueFd duplicate(int fd) {
   return UniqueFd(checked(fcntl(fd, F_DUPFD_CLOEXEC, 0), "copy a descriptor"));
 }
 
+bool raise_descriptor_limit() noexcept {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == limit.rlim_max) return false;
+  limit.rlim_cur = limit.rlim_max;
+  return setrlimit(RLIMIT_NOFILE, &limit) == 0;
+}
+
 Mapping::Mapping(int fd, std::uint64_t offset, std::size_t size) {
   void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd,
                        static_cast<off_t>(offset));

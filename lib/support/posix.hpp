@@ -45,6 +45,9 @@ class UniqueFd {
 
 UniqueFd duplicate(int fd);
 
+/// Raises the soft limit on open files to the hard one. False if it was there already.
+bool raise_descriptor_limit() noexcept;
+
 /// Owns a shared, writable mapping of part of a file. Its pages cost nothing until touched.
 class Mapping {
  public:

@@ -30,6 +30,7 @@ std::unique_ptr<NetworkLamella> join_network(const Config& config, Bootstrap& bo
   options.num_pes = bootstrap.num_pes();
   options.provider = lower_case(config.rofi_provider);
   options.domain = config.rofi_domain;
+  options.within_host = config.disable_on_node_shmem;
   std::unique_ptr<NetworkLamella> network;
   std::vector<std::string> addresses = bootstrap.all_gather_or_throw([&] {
     options.interface = options.spans_hosts
@@ -49,10 +50,11 @@ void choose_backend(Config& config, std::span<const Card> cards, Pe my_pe) {
   const auto elsewhere =
       std::ranges::find_if(cards, [&](const Card& card) { return card.place != cards[0].place; });
   const bool spans_hosts = elsewhere != cards.end();
-  if (config.backend.empty())
+  if (config.backend.empty()) {
     config.backend = spans_hosts        ? compiled_default_backend()
                      : cards.size() > 1 ? "shmem"
                                         : "local";
+  }
   if (config.backend == "local" && cards.size() > 1) {
     throw_on_all<ConfigError>(
         fmt::format("LAMELLAR_BACKEND=local runs one PE, but this job has {}; unset it",

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import socket
+import struct
 from pathlib import Path
 
 from harness.launch import JobTest, add_test, built, features, launched, on_hosts, scenario
@@ -135,6 +136,18 @@ class Store(JobTest):
         for pe in [self.start(scenario("from_store", rank, address)) for rank in (1, 2)] + [first]:
             result = pe.finish()
             self.assertEqual(result.status, 0, result)
+
+    def test_serves_more_pes_than_its_soft_limit_on_files(self):
+        first = self.start(["sh", "-c", 'ulimit -Sn 64; exec "$@"', "-", *scenario("from_store", 0)])
+        address = first.read_line()
+        host, port, token = re.split("[:/]", address.strip())
+        for _ in range(100):
+            client = socket.create_connection((host, port), timeout=30)
+            self.addCleanup(client.close)
+            client.sendall(struct.pack("<cIII", b"H", len(token), 0, 0) + token.encode())
+            self.assertEqual(client.recv(1), b"K")
+        for pe in [self.start(scenario("from_store", rank, address)) for rank in (1, 2)] + [first]:
+            self.assertEqual(pe.finish().status, 0)
 
     def test_absent_pes_are_named_with_the_address(self):
         address = self.free_address()

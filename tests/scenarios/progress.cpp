@@ -89,7 +89,7 @@ SCENARIO(target_computes) {
   }
   const auto timed = [&](const char* name, auto handler, const auto&... values) {
     const auto start = std::chrono::steady_clock::now();
-    const auto result = world.exec_am_pe(1, handler, values...).get();
+    auto result = world.exec_am_pe(1, handler, values...).get();
     std::printf("%s %f\n", name,
                 std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     return result;

@@ -1,6 +1,4 @@
 // lamellar-run: starts the PEs of a job on this host.
-#include <sys/resource.h>
-
 #include <cstdlib>
 #include <optional>
 #include <string>
@@ -63,14 +61,6 @@ void export_setting(const char* name, const std::string& value) {
   if (!value.empty()) setenv(name, value.c_str(), 1);
 }
 
-/// The launcher holds two pipes for each PE, and each PE a few descriptors for every other.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 int launch(const Options& options, const std::vector<std::string>& command) {
   export_setting("LAMELLAR_NUM_PES", std::to_string(options.pes));
   export_setting("LAMELLAR_JOB_ID", detail::random_token());
@@ -85,7 +75,8 @@ int launch(const Options& options, const std::vector<std::string>& command) {
     placement = run::place_pes(options.pes, threads != 0 ? std::optional(threads) : std::nullopt);
   }
   placement.resize(options.pes);
-  raise_descriptor_limit();
+  // The launcher holds two pipes for each PE, and each PE a few descriptors for every other.
+  detail::raise_descriptor_limit();
 
   run::Job job;
   for (const run::CpuList& cpus : placement) job.start_pe(command, cpus);

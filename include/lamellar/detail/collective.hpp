@@ -78,6 +78,12 @@ struct OperandOf<T> {
 template <class Op, class T, class Operand = typename OperandOf<T>::Type>
 concept ReductionOf = std::is_invocable_r_v<Operand, std::decay_t<Op>&, Operand, Operand>;
 
+template <class Op>
+inline constexpr OpId op_id = OpId::user;
+template <class Op>
+  requires std::same_as<decltype(Op::id), const OpId>
+inline constexpr OpId op_id<Op> = Op::id;
+
 template <class T, class Op>
 class Reduction final : public ValueState<T>, public Collective {
   using Operand = typename OperandOf<T>::Type;
@@ -120,14 +126,13 @@ class Reduction final : public ValueState<T>, public Collective {
 
  private:
   static constexpr std::uint16_t type_summary() {
-    OpId op = OpId::user;
-    if constexpr (requires { op = Op::id; }) op = Op::id;
     return static_cast<std::uint16_t>(sizeof(Operand) << 7 | std::size_t{Elementwise<T>} << 6 |
                                       std::size_t{std::is_floating_point_v<Operand>} << 5 |
                                       std::size_t{std::is_signed_v<Operand>} << 4 |
-                                      static_cast<std::size_t>(op));
+                                      static_cast<std::size_t>(op_id<Op>));
   }
 
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): some operations take them by value
   Operand combine(Operand lower, Operand higher) {
     return static_cast<Operand>(std::invoke(op_, std::move(lower), std::move(higher)));
   }

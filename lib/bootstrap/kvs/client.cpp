@@ -29,6 +29,11 @@ using namespace std::chrono_literals;
 /// How long a store that is there may take over an answer, beyond any wait for a key.
 constexpr auto patience = 30s;
 
+/// The other end was there, and closed. A store does that to a new connection when it has too many.
+struct Dropped final : Unreachable {
+  using Unreachable::Unreachable;
+};
+
 }  // namespace
 
 class Client::Connection {
@@ -84,11 +89,16 @@ class Client::Connection {
     io_.run_until(deadline);
     // The operation is left pending, and goes with this connection without being called.
     if (!outcome) give_up("it does not answer");
-    if (*outcome) give_up(*outcome == asio::error::eof ? "it has closed" : outcome->message());
+    if (*outcome == asio::error::eof || *outcome == asio::error::connection_reset ||
+        *outcome == asio::error::broken_pipe) {
+      give_up<Dropped>("it has closed");
+    }
+    if (*outcome) give_up(outcome->message());
   }
 
+  template <class Exception = Unreachable>
   [[noreturn]] void give_up(std::string_view reason) const {
-    throw Unreachable(fmt::format("cannot reach the store at {}: {}", place_, reason));
+    throw Exception(fmt::format("cannot reach the store at {}: {}", place_, reason));
   }
 
   const std::string place_;
@@ -97,13 +107,18 @@ class Client::Connection {
 };
 
 Client::Client(Address address, Deadline deadline, Arrival arrival) : address_(std::move(address)) {
-  for (auto pause = 1ms; idle_.empty();
-       pause = std::min<std::chrono::milliseconds>(2 * pause, 100ms)) {
+  idle_.push_back(connect(deadline, arrival));
+}
+
+std::unique_ptr<Client::Connection> Client::connect(Deadline deadline, Arrival arrival) const {
+  for (auto pause = 1ms;; pause = std::min<std::chrono::milliseconds>(2 * pause, 100ms)) {
     try {
-      idle_.push_back(std::make_unique<Connection>(address_, deadline));
-    } catch (const Unreachable&) {
+      return std::make_unique<Connection>(address_, deadline);
+    } catch (const Unreachable& error) {
+      const bool may_pass =
+          arrival == Arrival::awaited || dynamic_cast<const Dropped*>(&error) != nullptr;
       // The last try must have the time to give its own reason.
-      if (arrival == Arrival::known || Clock::now() + 2 * pause >= deadline) throw;
+      if (!may_pass || Clock::now() + 2 * pause >= deadline) throw;
       std::this_thread::sleep_for(pause);
     }
   }
@@ -115,7 +130,7 @@ std::unique_ptr<Client::Connection> Client::borrow() {
   std::unique_lock lock(mutex_);
   if (idle_.empty()) {
     lock.unlock();
-    return std::make_unique<Connection>(address_, deadline_after(patience));
+    return connect(deadline_after(patience), Arrival::known);
   }
   std::unique_ptr<Connection> connection = std::move(idle_.back());
   idle_.pop_back();

@@ -46,6 +46,7 @@ class Client {
  private:
   class Connection;
 
+  [[nodiscard]] std::unique_ptr<Connection> connect(Deadline deadline, Arrival arrival) const;
   std::unique_ptr<Connection> borrow();
   std::optional<std::string> ask(Verb verb, std::string_view key, std::string_view value,
                                  Deadline wait_until);

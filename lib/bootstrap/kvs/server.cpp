@@ -45,9 +45,10 @@ bool is_token(std::string_view given, std::string_view token) {
 
 tcp::endpoint listening_place(const Address& address) {
   const std::vector<std::string> found = resolve(address.host);
-  if (found.empty())
+  if (found.empty()) {
     throw Error(
         fmt::format("cannot serve the store at {}: the name does not resolve", address.place()));
+  }
   const asio::ip::address own = asio::ip::make_address(found.front());
   // Debian gives a host's own name a loopback address, which is not the one that others have for
   // it.
@@ -94,6 +95,7 @@ class Server::Store {
   tcp::acceptor acceptor_{io_};
   asio::steady_timer pause_{io_};
   std::uint64_t accepted_ = 0;
+  bool warned_ = false;
   std::thread thread_;
 };
 
@@ -222,10 +224,16 @@ class Server::Connection : public std::enable_shared_from_this<Connection> {
 
 void Server::Store::accept() {
   acceptor_.async_accept([this](error_code error, tcp::socket socket) {
+    // Each PE of a starting job holds a connection, and a thousand is a common soft limit.
+    if (error == asio::error::no_descriptors && raise_descriptor_limit()) return accept();
     if (!strangers.empty() && (error || strangers.size() >= most_strangers)) {
       strangers.begin()->second->close();
     } else if (error) {
-      // Out of descriptors, most likely; the caller stays queued until one is free.
+      // The caller stays queued until a descriptor is free.
+      if (!std::exchange(warned_, true)) {
+        log(LogLevel::warn,
+            "the store cannot accept a client: " + error.message() + "; see `ulimit -Hn`");
+      }
       pause_.expires_after(10ms);
       pause_.async_wait([this](error_code /*cancelled*/) { accept(); });
       return;
