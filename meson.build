@@ -34,7 +34,20 @@ subdir('lib')
 fmt_args = cpp.get_id() == 'gcc' and fmt.version().version_compare('<10') ? ['-Wno-stringop-overflow'] : []
 core_args = ['-DLAMELLAR_VERSION="@0@"'.format(meson.project_version())] + fmt_args
 core_args += cpp.get_supported_arguments('-fno-semantic-interposition', '-fno-plt')
-core_needs = [threads, fmt, boost_context, dl, pmix, pmi2]
+
+# Apart, so that choosing them changes no other source's flags and rebuilds little.
+pmi_clients = []
+if pmi_sources.length() != 0
+  pmi_clients = static_library(
+    'lamellar-pmi',
+    pmi_sources,
+    include_directories: [public_include, private_include],
+    cpp_args: core_args,
+    dependencies: [fmt, pmix, pmi2],
+    gnu_symbol_visibility: 'inlineshidden',
+    pic: true,
+  )
+endif
 
 # The library with its internals in reach, for the tools and the tests of single layers.
 core = static_library(
@@ -42,7 +55,8 @@ core = static_library(
   core_sources,
   include_directories: [public_include, private_include],
   cpp_args: core_args,
-  dependencies: core_needs,
+  link_whole: pmi_clients,
+  dependencies: [threads, fmt, boost_context, dl, pmix.partial_dependency(link_args: true), pmi2],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )

@@ -91,17 +91,38 @@ Result index_gather(const World& world, std::size_t per_pe, Distribution distrib
 
 std::atomic<std::uint64_t> posted{0};
 
-Result post(const World& world) {
+template <int Name>
+constexpr auto add_to_posted =
+    [](std::uint64_t value) { posted.fetch_add(value, std::memory_order_relaxed); };
+
+/// `send(peer, value)` must get the value added to `posted` there.
+template <class Send>
+Result post_rate(const World& world, std::size_t count, Send send) {
   const lamellar::Pe peer = next_pe(world);
-  const Result result = rate(world, updates, [&] {
-    for (std::uint64_t i = 0; i < updates; ++i) {
-      world.post(
-          peer, [](std::uint64_t value) { posted.fetch_add(value, std::memory_order_relaxed); }, i);
-    }
+  posted = 0;
+  const Result result = rate(world, count, [&] {
+    for (std::uint64_t i = 0; i < count; ++i) send(peer, i);
     world.wait_all();
   });
-  require(posted == runs * (updates * (updates - 1) / 2));
+  require(posted == runs * (count * (count - 1) / 2));
   return result;
+}
+
+Result post(const World& world) {
+  return post_rate(world, updates, [&](lamellar::Pe peer, std::uint64_t value) {
+    world.post(peer, add_to_posted<0>, value);
+  });
+}
+
+/// Each message is for another handler than the one before.
+Result post_mixed(const World& world) {
+  return post_rate(world, updates / 10, [&](lamellar::Pe peer, std::uint64_t value) {
+    if (value % 2 == 0) {
+      world.post(peer, add_to_posted<0>, value);
+    } else {
+      world.post(peer, add_to_posted<1>, value);
+    }
+  });
 }
 
 Result round_trip(const World& world) {
@@ -130,6 +151,7 @@ using Kernels = std::map<std::string, std::function<Result(const World&)>>;
 
 Kernels all_kernels() {
   Kernels kernels{{"post", post},
+                  {"post_mixed", post_mixed},
                   {"round_trip", round_trip},
                   {"barrier", barrier},
                   {"all_reduce_8", all_reduce}};

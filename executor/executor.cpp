@@ -23,7 +23,8 @@ constexpr unsigned idle_ticks_before_dozing = 20;
 
 }  // namespace
 
-Executor::Executor(const Options& options) : options_(options), tasks_(options.workers + 2) {
+Executor::Executor(const Options& options)
+    : options_(options), tasks_(options.workers + 2, options.queue) {
   for (std::size_t index = 0; index < options.workers + 2; ++index) {
     workers_.emplace_back(*this, index);
   }

@@ -23,6 +23,7 @@ class Executor {
     std::size_t workers = 1;
     std::size_t stack_size = 0;
     bool oversubscribed = false;  ///< There are more workers than CPUs, so spinning only harms.
+    TaskQueue::Kind queue = TaskQueue::Kind::stealing;
   };
 
   explicit Executor(const Options& options);

@@ -7,8 +7,13 @@
 namespace lamellar::detail {
 
 void TaskQueue::push(std::size_t thread, Task& task) {
-  bump(slots_[thread].pushes);
-  slots_[thread].deque.push(task);
+  Slot& slot = slots_[thread];
+  bump(slot.pushes);
+  if (asio_) {
+    asio_->push(task, slot.in_asio);
+  } else {
+    slot.deque.push(task);
+  }
 }
 
 void TaskQueue::push_from_outside(Task& task) {
@@ -30,6 +35,7 @@ Task* TaskQueue::steal(std::size_t thread) noexcept {
 }
 
 bool TaskQueue::empty() const noexcept {
+  if (asio_) return asio_->empty();
   return std::ranges::all_of(slots_, [](const Slot& slot) { return slot.deque.empty(); });
 }
 

@@ -3,31 +3,40 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <vector>
 
+#include "executor/asio_queue.hpp"
 #include "executor/task_deque.hpp"
 
 namespace lamellar::detail {
 
 /// The tasks of one PE that have not started: a deque for each of the executor's threads, and
-/// one that the user's threads share.
+/// one that the user's threads share; or else one Asio queue for all.
 class TaskQueue {
  public:
-  explicit TaskQueue(std::size_t threads) : slots_(threads + 1) {}
+  enum class Kind : std::uint8_t { stealing, asio };
+
+  TaskQueue(std::size_t threads, Kind kind)
+      : slots_(threads + 1), asio_(kind == Kind::asio ? std::make_unique<AsioQueue>() : nullptr) {}
 
   void push(std::size_t thread, Task& task);
   void push_from_outside(Task& task);
 
-  /// The thread's own newest task.
-  Task* pop(std::size_t thread) noexcept { return slots_[thread].deque.pop(); }
+  /// The thread's own newest task, or Asio's oldest.
+  Task* pop(std::size_t thread) noexcept {
+    return asio_ ? asio_->take() : slots_[thread].deque.pop();
+  }
 
   /// The oldest task of some other thread.
   Task* steal(std::size_t thread) noexcept;
 
   [[nodiscard]] bool empty() const noexcept;
+  /// How many of those that the thread pushed are still here.
   [[nodiscard]] std::size_t size(std::size_t thread) const noexcept {
-    return slots_[thread].deque.size();
+    const Slot& slot = slots_[thread];
+    return asio_ ? slot.in_asio.load() : slot.deque.size();
   }
   [[nodiscard]] std::uint64_t pushes() const noexcept;
   [[nodiscard]] std::uint64_t steals() const noexcept;
@@ -36,11 +45,13 @@ class TaskQueue {
   struct Slot {
     TaskDeque deque;
     std::size_t victim = 0;
+    std::atomic<std::size_t> in_asio{0};
     std::atomic<std::uint64_t> pushes{0};
     std::atomic<std::uint64_t> steals{0};
   };
 
   std::vector<Slot> slots_;
+  const std::unique_ptr<AsioQueue> asio_;
   std::mutex outside_mutex_;
 };
 

@@ -1,7 +1,21 @@
 subdir('support')
 
+# What a wait passes through, which one test builds again with link-time optimisation.
+waiting_sources = files(
+  '../executor/executor.cpp',
+  '../executor/fiber.cpp',
+  '../executor/future_state.cpp',
+  '../executor/parallel_for.cpp',
+  '../executor/sync.cpp',
+  '../executor/task_queue.cpp',
+  '../executor/waiter.cpp',
+  '../executor/worker.cpp',
+  'messaging/dispatcher.cpp',
+  'messaging/messenger.cpp',
+)
+
 # From the lowest layer to the highest.
-core_sources = files(
+core_sources = waiting_sources + files(
   'support/failure.cpp',
   'support/heap.cpp',
   'support/line_reader.cpp',
@@ -30,24 +44,17 @@ core_sources = files(
   '../backends/plugins.cpp',
   '../backends/routing/routing_lamella.cpp',
   '../backends/shmem/shmem_lamella.cpp',
-  '../executor/executor.cpp',
-  '../executor/fiber.cpp',
-  '../executor/future_state.cpp',
-  '../executor/parallel_for.cpp',
-  '../executor/sync.cpp',
-  '../executor/task_queue.cpp',
-  '../executor/waiter.cpp',
-  '../executor/worker.cpp',
+  '../executor/asio_queue.cpp',
   'messaging/activity.cpp',
   'messaging/batcher.cpp',
   'messaging/buffer_pool.cpp',
   'messaging/channel.cpp',
   'messaging/code_table.cpp',
-  'messaging/dispatcher.cpp',
-  'messaging/get_queue.cpp',
+  'messaging/command_queue.cpp',
   'messaging/group_table.cpp',
-  'messaging/messenger.cpp',
+  'messaging/protocols.cpp',
   'messaging/reply.cpp',
+  'messaging/run_merger.cpp',
   'collectives/agreement.cpp',
   'collectives/collectives.cpp',
   'collectives/plan.cpp',
@@ -66,5 +73,6 @@ core_sources = files(
   'world/transport.cpp',
   'world/world.cpp',
 )
-core_sources += pmix.found() ? files('bootstrap/pmix.cpp') : []
-core_sources += pmi2.found() ? files('bootstrap/pmi2.cpp') : []
+
+pmi_sources = pmix.found() ? files('bootstrap/pmix.cpp') : []
+pmi_sources += pmi2.found() ? files('bootstrap/pmi2.cpp') : []

@@ -7,8 +7,8 @@ executable(
   'unit',
   files(
     'fuzz/kvs_parser.cpp',
+    'unit/command_queue.cpp',
     'unit/cpu_shares.cpp',
-    'unit/get_queue.cpp',
     'unit/heap.cpp',
     'unit/interfaces.cpp',
     'unit/kvs.cpp',
@@ -20,6 +20,7 @@ executable(
     'unit/ring.cpp',
     'unit/settings.cpp',
     'unit/task_deque.cpp',
+    'unit/task_queue.cpp',
   ),
   cpp_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
   link_with: doctest_runner,
@@ -55,8 +56,10 @@ executable(
   files(
     'harness/scenario_main.cpp',
     'scenarios/failures.cpp',
+    'scenarios/huge.cpp',
     'scenarios/life_cycle.cpp',
     'scenarios/progress.cpp',
+    'scenarios/settings.cpp',
   ),
   include_directories: private_include,
   dependencies: lamellar_dep,
@@ -79,16 +82,15 @@ executable(
   override_options: ['optimization=1'],
 )
 
-# The optimiser sees the whole runtime together with the code that waits.
+# The optimiser sees all that lies between a wait and the switch together with the code that waits.
 fiber_scenarios = files('harness/scenario_main.cpp', 'scenarios/fibers.cpp')
 lto = get_option('b_sanitize') == 'none' and cpp.has_link_argument('-flto=auto') ? ['-flto=auto'] : []
 executable(
   'fibers-lto',
-  fiber_scenarios + core_sources,
-  include_directories: [public_include, private_include],
+  fiber_scenarios + waiting_sources,
   cpp_args: core_args + lto,
-  link_args: build_id + lto,
-  dependencies: core_needs,
+  link_args: lto,
+  dependencies: [core_dep, boost_context],
   override_options: ['optimization=2'],
 )
 
@@ -122,6 +124,14 @@ executable(
   dependencies: [lamellar_dep, dl],
   override_options: ['optimization=1'],
 )
+
+if ucx.found() and libfabric.found()
+  shared_module(
+    'unregistrable',
+    'modules/unregistrable.cpp',
+    dependencies: [dl, ucx.partial_dependency(compile_args: true), libfabric.partial_dependency(compile_args: true)],
+  )
+endif
 
 test(
   'all',

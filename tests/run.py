@@ -15,6 +15,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=launch.SOURCE / "build")
     parser.add_argument("--no-skips", action="store_true", help="fail if any test is skipped")
+    parser.add_argument("--slow", action="store_true", help="run the slow suite instead")
     parser.add_argument("patterns", nargs="*", help="run only the tests whose names hold one")
     options = parser.parse_args()
     launch.isolate()
@@ -22,7 +23,7 @@ def main():
 
     loader = unittest.TestLoader()
     loader.testNamePatterns = [f"*{pattern}*" for pattern in options.patterns] or None
-    tests = loader.discover(launch.SOURCE / "tests/jobs", pattern="*_test.py")
+    tests = loader.discover(launch.SOURCE / ("tests/slow" if options.slow else "tests/jobs"), pattern="*_test.py")
     result = unittest.TextTestRunner(stream=sys.stdout, verbosity=2).run(tests)
 
     # Several subtests of one test may fail.

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds everything and runs the tests.
-# usage: tools/test.sh [--cluster] [--no-skips] [-DMESON_OPTION=VALUE...] [PART_OF_A_TEST_NAME...]
+# usage: tools/test.sh [--cluster] [--no-skips] [--slow] [-DMESON_OPTION=VALUE...] [PART_OF_A_TEST_NAME...]
 #   --cluster   also installs Slurm, Open MPI and MPICH, for the tests on two nodes; those need root
 #   --no-skips  fails if a test is skipped
+#   --slow      runs the slow suite instead: every combination of messaging settings, and huge sizes
 set -euo pipefail
 cd "$(dirname "$(readlink -f "$0")")/.."
 source tools/packages.sh

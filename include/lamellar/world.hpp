@@ -48,7 +48,9 @@ class LAMELLAR_EXPORT World : public Team {
   /// This PE's workers, counting the main thread.
   [[nodiscard]] std::size_t num_threads() const noexcept { return config().threads; }
 
-  [[nodiscard]] Stats stats() const;
+  /// This PE's counters, with no communication. `Stats::Of::job` asks every PE, waits, and gives
+  /// the sums; `heap_peak` is then the largest, which is what LAMELLAR_HEAP_SIZE has to hold.
+  [[nodiscard]] Stats stats(Stats::Of whom = Stats::Of::this_pe) const;
 
   /// Runs `f()`, which may capture, as a task on this PE.
   template <class F, class R = std::remove_cvref_t<std::invoke_result_t<std::decay_t<F>&>>>

@@ -35,22 +35,26 @@ RunHeader header_of(const Message& message, Extent extent) {
 
 }  // namespace
 
-Batcher::Limits Batcher::Limits::within(std::size_t budget, std::size_t num_pes,
-                                        std::size_t size_threshold) {
+Batcher::Options Batcher::Options::from(const Config& config, std::size_t budget,
+                                        std::size_t num_pes) {
   constexpr std::size_t largest_buffer = std::size_t{64} << 10;
   const std::size_t size =
       std::clamp(std::bit_floor(budget / num_pes), max_command_payload, largest_buffer);
-  return {.buffer_size = size,
-          .largest_batched = size_threshold,
+  return {.style = config.batcher == "team_am"  ? Style::team_am
+                   : config.batcher == "direct" ? Style::direct
+                                                : Style::simple,
+          .buffer_size = size,
+          .largest_batched = config.am_size_threshold,
           .most_buffers = std::max<std::size_t>(budget / size, 1)};
 }
 
-Batcher::Batcher(Channel& channel, Activity& activity, Lane lane, const Group& world, Limits limits)
+Batcher::Batcher(Channel& channel, Activity& activity, Lane lane, const Group& world,
+                 Options options)
     : channel_(channel),
       activity_(activity),
       lane_(lane),
       my_pe_(world.my_rank),
-      limits_(limits),
+      options_(options),
       boxes_(world.size),
       logs_(world.size) {}
 
@@ -59,8 +63,8 @@ bool Batcher::append(Pe pe, const Message& message) {
   Writer measure(named_);
   message.payload(measure);
   const std::size_t size = message_size(measure.size());
-  if (size > limits_.largest_batched ||
-      run_size(size) + pin_run_size(named_.size()) > limits_.buffer_size) {
+  if (size > options_.largest_batched ||
+      run_size(size) + pin_run_size(named_.size()) > options_.buffer_size) {
     channel_.send_alone(pe, lane_, header_of(message, Extent::of(1, size)), named_,
                         message.payload);
     recheck(pe);
@@ -77,9 +81,9 @@ bool Batcher::append(Pe pe, const Message& message) {
     return continues() ? written : after_run(written) + header_extent;
   };
   bool shipped =
-      start().bytes() + size + pin_run_size(log.pins.size() + named_.size()) > limits_.buffer_size;
+      start().bytes() + size + pin_run_size(log.pins.size() + named_.size()) > options_.buffer_size;
   if (shipped) ship(pe);
-  if (!log.buffer) shipped |= take_buffer(pe);
+  if (box.data == nullptr) shipped |= take_buffer(pe);
 
   const Extent at = start();
   const RunHeader header = header_of(message, {});
@@ -96,14 +100,18 @@ bool Batcher::append(Pe pe, const Message& message) {
     box.handler = &message.handler;
     box.group = &message.group;
   }
-  box.limit = room(log.pins.size());
+  // Replies share a handler whatever their size, so the inline path cannot be trusted with them
+  // where one might pass the threshold.
+  const bool checks_each =
+      message.handler.kind == RunKind::reply && options_.largest_batched < options_.buffer_size;
+  box.limit = checks_each ? 0 : room(log.pins.size());
   box.written.store(at + Extent::of(1, size), std::memory_order_release);
   return shipped;
 }
 
 /// True if another buffer had to be shipped for it.
 bool Batcher::take_buffer(Pe pe) {
-  const bool at_limit = buffered_.size() == limits_.most_buffers;
+  const bool at_limit = buffered_.size() == options_.most_buffers;
   Pe victim = 0;
   if (at_limit) {
     // An empty buffer wraps round to be the fullest, and costs nothing to give up.
@@ -113,18 +121,24 @@ bool Batcher::take_buffer(Pe pe) {
     ship(victim);
   }
   const std::lock_guard lock(channel_);
-  if (at_limit && logs_[victim].buffer) {
-    channel_.pool().give_back(std::move(logs_[victim].buffer));
-    drop_buffer(victim);
+  if (at_limit && boxes_[victim].data != nullptr) drop_buffer(victim);
+  Log& log = logs_[pe];
+  if (options_.style == Style::simple) {
+    log.buffer = channel_.pool().take(options_.buffer_size);
+    boxes_[pe].data = log.buffer->data();
+  } else {
+    log.staging = std::make_unique_for_overwrite<std::byte[]>(options_.buffer_size);
+    boxes_[pe].data = log.staging.get();
   }
-  logs_[pe].buffer = channel_.pool().take(limits_.buffer_size);
-  boxes_[pe].data = logs_[pe].buffer->data();
   const auto by_distance = [this](Pe each) { return distance(each); };
   buffered_.insert(std::ranges::lower_bound(buffered_, distance(pe), {}, by_distance), pe);
   return at_limit;
 }
 
 void Batcher::drop_buffer(Pe pe) {
+  Log& log = logs_[pe];
+  if (log.buffer) channel_.pool().give_back(std::move(log.buffer));
+  log.staging.reset();
   boxes_[pe].data = nullptr;
   std::erase(buffered_, pe);
 }
@@ -179,8 +193,8 @@ void Batcher::ship(Pe pe) noexcept {
       const std::size_t size = end + pin_run_size(log.pins.size());
       write_pin_run(box.data + end, log.pins);
       log.pins.clear();
-      if (channel_.prefers_copy(lane_, size, *log.buffer)) {
-        channel_.send(pe, lane_, Bytes(box.data, size));
+      if (!log.buffer || channel_.prefers_copy(lane_, size, *log.buffer)) {
+        send_copy(pe, Bytes(box.data, size));
       } else {
         channel_.send(pe, lane_, std::move(log.buffer), size);
         drop_buffer(pe);
@@ -216,7 +230,7 @@ void Batcher::ship_waiting(Age age) noexcept {
 
 void Batcher::ship_copy(Pe pe) {
   Log& log = logs_[pe];
-  std::byte* const data = log.buffer->data();
+  std::byte* const data = boxes_[pe].data;
   const Extent written = boxes_[pe].written.load(std::memory_order_acquire);
   copy_.clear();
   for (Cursor& at = log.copied; at.run.bytes() < written.bytes();) {
@@ -240,7 +254,11 @@ void Batcher::ship_copy(Pe pe) {
   copy_.resize(end + pin_run_size(log.pins.size()));
   write_pin_run(copy_.data() + end, log.pins);
   for (Pinnable* object : log.pins) object->pin();
-  channel_.send(pe, lane_, copy_);
+  send_copy(pe, copy_);
+}
+
+void Batcher::send_copy(Pe pe, Bytes batch) {
+  channel_.send(pe, lane_, options_.style == Style::team_am ? merger_.merge(batch) : batch);
 }
 
 }  // namespace lamellar::detail

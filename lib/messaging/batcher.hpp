@@ -6,6 +6,7 @@
 
 #include "lib/messaging/activity.hpp"
 #include "lib/messaging/channel.hpp"
+#include "lib/messaging/run_merger.hpp"
 
 namespace lamellar::detail {
 
@@ -16,23 +17,31 @@ struct Message {
   Payload payload;
 };
 
-/// One thread's buffers on one lane, by destination, written straight in transport memory.
+/// One thread's buffers on one lane, by destination.
 ///
 /// A buffer is a log with one writer, its owner. What the owner has published never changes, so
 /// another thread can ship a copy while the owner is away. The channel's lock guards the rest; the
 /// owner takes it only to get a buffer, to pin an object and to ship.
 class Batcher {
  public:
-  struct Limits {
+  /// LAMELLAR_BATCHER.
+  enum class Style : std::uint8_t {
+    simple,   ///< Buffers are transport memory, and are sent as they are.
+    direct,   ///< Buffers are private, and are copied out.
+    team_am,  ///< Like `direct`, and the copy has one run for each team and handler.
+  };
+
+  struct Options {
+    Style style = Style::simple;
     std::size_t buffer_size = 0;
     std::size_t largest_batched = 0;  ///< A larger message travels alone.
     std::size_t most_buffers = 0;
 
     /// `budget` is the memory that one batcher's buffers may take.
-    static Limits within(std::size_t budget, std::size_t num_pes, std::size_t size_threshold);
+    static Options from(const Config& config, std::size_t budget, std::size_t num_pes);
   };
 
-  Batcher(Channel& channel, Activity& activity, Lane lane, const Group& world, Limits limits);
+  Batcher(Channel& channel, Activity& activity, Lane lane, const Group& world, Options options);
 
   // For the owner.
 
@@ -73,6 +82,7 @@ class Batcher {
   struct Log {
     // Under the channel's lock, which the owner needs only to change them.
     BufferPtr buffer;
+    std::unique_ptr<std::byte[]> staging;  // in place of a buffer
     std::vector<Pinnable*> pins;
     // Under the channel's lock.
     Cursor copied;
@@ -84,7 +94,7 @@ class Batcher {
   };
 
   [[nodiscard]] std::size_t room(std::size_t pins) const noexcept {
-    return limits_.buffer_size - pin_run_size(pins);
+    return options_.buffer_size - pin_run_size(pins);
   }
   bool take_buffer(Pe pe);
   void add_pins(Pe pe);
@@ -93,6 +103,7 @@ class Batcher {
   void ship(Pe pe) noexcept;
   void ship_waiting(Age age) noexcept;
   void ship_copy(Pe pe);
+  void send_copy(Pe pe, Bytes batch);
   void drop_buffer(Pe pe);
 
   /// Orders destinations from the next PE round, so that PEs do not all begin with the same one.
@@ -102,7 +113,7 @@ class Batcher {
   Activity& activity_;
   const Lane lane_;
   const Pe my_pe_;
-  const Limits limits_;
+  const Options options_;
 
   std::vector<Outbox> boxes_;
   std::vector<Log> logs_;
@@ -110,6 +121,7 @@ class Batcher {
   std::vector<Pinnable*> named_;  // the owner's: what the message being written refers to
   std::vector<Pe> buffered_;      // under the lock, by distance: those that have a buffer
   std::vector<std::byte> copy_;   // under the lock
+  RunMerger merger_;              // under the lock
   std::atomic<bool> in_use_{false};
 };
 

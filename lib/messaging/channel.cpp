@@ -34,12 +34,13 @@ Channel::Channel(const Config& config, GroupTable& groups, Heap& heap, Lamella& 
       lamella_(lamella),
       doorbell_(doorbell),
       pool_(heap, lamella, budget_.spare),
-      queue_(lamella, pool_, groups.world().size, QueueParameters::from(config)) {}
+      queue_(
+          make_command_queue(lamella, pool_, groups.world().size, QueueParameters::from(config))) {}
 
 void Channel::unlock() noexcept {
-  const bool backlog = queue_.must_retry() || !queue_.inbox(Lane::control).empty() ||
-                       !queue_.inbox(Lane::follow_up).empty() ||
-                       !queue_.inbox(Lane::request).empty();
+  const bool backlog = queue_->must_retry() || !queue_->inbox(Lane::control).empty() ||
+                       !queue_->inbox(Lane::follow_up).empty() ||
+                       !queue_->inbox(Lane::request).empty();
   if (backlog != has_backlog()) backlog_.store(backlog, std::memory_order_relaxed);
   lock_.unlock();
 }
@@ -56,14 +57,14 @@ void Channel::count_messages(Bytes batch) {
 void Channel::send(Pe pe, Lane lane, Bytes batch) noexcept {
   or_fail([&] {
     if (lane != Lane::control) count_messages(batch);
-    queue_.send_copy(pe, lane, batch);
+    queue_->send_copy(pe, lane, batch);
   });
 }
 
 void Channel::send(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) noexcept {
   or_fail([&] {
     if (lane != Lane::control) count_messages({buffer->data(), size});
-    queue_.send_buffer(pe, lane, std::move(buffer), size);
+    queue_->send_buffer(pe, lane, std::move(buffer), size);
   });
 }
 
@@ -101,8 +102,8 @@ void Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pi
 
 bool Channel::congested(Pe pe, Lane lane) const noexcept {
   if (lane == Lane::follow_up) return holds_requests_back();
-  return queue_.queued_bytes(pe, lane) > budget_.per_peer ||
-         queue_.held_bytes(lane) > budget_.requests;
+  return queue_->queued_bytes(pe, lane) > budget_.per_peer ||
+         queue_->held_bytes(lane) > budget_.requests;
 }
 
 void Channel::wait_for_credit(Pe pe, Lane lane) {
@@ -117,7 +118,7 @@ void Channel::wait_for_credit(Pe pe, Lane lane) {
 }
 
 bool Channel::poll() noexcept {
-  if (!or_fail([this] { return queue_.poll(); })) return false;
+  if (!or_fail([this] { return queue_->poll(); })) return false;
   std::erase_if(credit_waiters_, [this](CreditWaiter* each) {
     if (congested(each->pe, each->lane)) return false;
     each->waiter.wake();
@@ -127,9 +128,9 @@ bool Channel::poll() noexcept {
 }
 
 IntrusiveQueue<Batch>* Channel::next_inbox(bool accept_requests) noexcept {
-  if (!queue_.inbox(Lane::control).empty()) return &queue_.inbox(Lane::control);
-  IntrusiveQueue<Batch>& requests = queue_.inbox(Lane::request);
-  IntrusiveQueue<Batch>& follow_ups = queue_.inbox(Lane::follow_up);
+  if (!queue_->inbox(Lane::control).empty()) return &queue_->inbox(Lane::control);
+  IntrusiveQueue<Batch>& requests = queue_->inbox(Lane::request);
+  IntrusiveQueue<Batch>& follow_ups = queue_->inbox(Lane::follow_up);
   const bool has_request = accept_requests && !requests.empty() && !holds_requests_back();
   if (follow_ups.empty()) return has_request ? &requests : nullptr;
   // The lanes take turns, so that an endless chain of follow-ups starves no request.
@@ -141,12 +142,12 @@ Batch* Channel::take(bool accept_requests) noexcept {
   if (inbox == nullptr) return nullptr;
   Batch* batch = inbox->pop_front();
   if (batch->lane != Lane::control) last_taken_ = batch->lane;
-  if (!batch->opened) or_fail([&] { queue_.started(*batch); });
+  if (!batch->opened) or_fail([&] { queue_->started(*batch); });
   return batch;
 }
 
 void Channel::consumed(Batch& batch) noexcept {
-  or_fail([&] { queue_.consumed(batch); });
+  or_fail([&] { queue_->consumed(batch); });
 }
 
 void Channel::listen(bool accept_requests, Deadline deadline) {
@@ -154,7 +155,8 @@ void Channel::listen(bool accept_requests, Deadline deadline) {
   if (next_inbox(accept_requests) != nullptr) return;
   const Lamella::Rest rest = or_fail([this] { return lamella_.arm(); });
   // Nothing rings when a full ring drains, or when requests that were held back may start.
-  if (rest == Lamella::Rest::brief || queue_.must_retry() || !queue_.inbox(Lane::request).empty()) {
+  if (rest == Lamella::Rest::brief || queue_->must_retry() ||
+      !queue_->inbox(Lane::request).empty()) {
     deadline = std::min(deadline, Clock::now() + 1ms);
   }
   if (rest != Lamella::Rest::none) {
@@ -169,13 +171,13 @@ void Channel::listen(bool accept_requests, Deadline deadline) {
 
 bool Channel::drain() {
   const std::lock_guard guard(*this);
-  return !queue_.must_retry() && lamella_.drain();
+  return !queue_->must_retry() && lamella_.drain();
 }
 
 void Channel::add_counters(Stats& stats) {
   const std::lock_guard guard(*this);
   lamella_.add_counters(stats);
-  queue_.add_counters(stats);
+  queue_->add_counters(stats);
   stats.messages_sent += messages_sent_;
   stats.credit_waits += credit_waits_;
 }

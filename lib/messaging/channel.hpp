@@ -9,7 +9,7 @@
 #include <lamellar/stats.hpp>
 
 #include "executor/waiter.hpp"
-#include "lib/messaging/get_queue.hpp"
+#include "lib/messaging/command_queue.hpp"
 #include "lib/messaging/group_table.hpp"
 #include "lib/support/doorbell.hpp"
 
@@ -44,7 +44,7 @@ class Channel {
   /// Whether a batch is better copied out than sent in the buffer that holds it.
   [[nodiscard]] bool prefers_copy(Lane lane, std::size_t size,
                                   const Buffer& buffer) const noexcept {
-    return queue_.is_eager(lane, size) || size <= buffer.capacity() / 4;
+    return queue_->is_eager(lane, size) || size <= buffer.capacity() / 4;
   }
   void send(Pe pe, Lane lane, Bytes batch) noexcept;
   void send(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) noexcept;
@@ -58,9 +58,9 @@ class Channel {
   /// The next batch to run, control first; null when none may start. The caller gives each one
   /// to `put_back` or `consumed`, and in the end to `recycle`.
   Batch* take(bool accept_requests) noexcept;
-  void put_back(Batch& batch) noexcept { queue_.inbox(batch.lane).push_front(batch); }
+  void put_back(Batch& batch) noexcept { queue_->inbox(batch.lane).push_front(batch); }
   void consumed(Batch& batch) noexcept;
-  void recycle(Batch& batch) noexcept { queue_.recycle(batch); }
+  void recycle(Batch& batch) noexcept { queue_->recycle(batch); }
 
   // Without the lock.
 
@@ -99,7 +99,7 @@ class Channel {
 
   void count_messages(Bytes batch);
   [[nodiscard]] bool holds_requests_back() const noexcept {
-    return queue_.held_bytes(Lane::follow_up) > budget_.follow_ups;
+    return queue_->held_bytes(Lane::follow_up) > budget_.follow_ups;
   }
   [[nodiscard]] IntrusiveQueue<Batch>* next_inbox(bool accept_requests) noexcept;
 
@@ -111,7 +111,7 @@ class Channel {
   alignas(64) std::atomic<bool> backlog_{false};
   alignas(64) SpinLock lock_;
   BufferPool pool_;
-  GetQueue queue_;
+  const std::unique_ptr<CommandQueue> queue_;
   std::vector<CreditWaiter*> credit_waiters_;
   Lane last_taken_ = Lane::request;
   std::uint64_t messages_sent_ = 0;

@@ -43,9 +43,9 @@ struct alignas(64) ThreadState {
     bool quick = false;  ///< Its messages are not worth handing to other workers.
   };
 
-  ThreadState(Channel& channel, Activity& activity, const Group& world, Batcher::Limits limits)
-      : requests(channel, activity, Lane::request, world, limits),
-        follow_ups(channel, activity, Lane::follow_up, world, limits) {}
+  ThreadState(Channel& channel, Activity& activity, const Group& world, Batcher::Options options)
+      : requests(channel, activity, Lane::request, world, options),
+        follow_ups(channel, activity, Lane::follow_up, world, options) {}
 
   Batcher requests;
   Batcher follow_ups;

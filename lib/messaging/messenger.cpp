@@ -14,13 +14,14 @@ Messenger::Messenger(const Config& config, GroupTable& groups, Executor& executo
     : groups_(groups),
       executor_(executor),
       channel_(channel),
-      limits_(Batcher::Limits::within(channel.budget().open / (2 * executor.num_threads()),
-                                      groups.world().size, config.am_size_threshold)),
+      batching_(Batcher::Options::from(config, channel.budget().open / (2 * executor.num_threads()),
+                                       groups.world().size)),
       dispatcher_(channel, activity_, groups),
-      user_requests_(channel, activity_, Lane::request, groups.world(), limits_) {
+      user_requests_(channel, activity_, Lane::request, groups.world(), batching_) {
   groups.world().messenger = this;
   for (std::size_t index = 0; index < executor.num_threads(); ++index) {
-    threads_.push_back(std::make_unique<ThreadState>(channel, activity_, groups.world(), limits_));
+    threads_.push_back(
+        std::make_unique<ThreadState>(channel, activity_, groups.world(), batching_));
   }
 }
 

@@ -51,7 +51,7 @@ class Messenger final : public Poller {
   GroupTable& groups_;
   Executor& executor_;
   Channel& channel_;
-  const Batcher::Limits limits_;
+  const Batcher::Options batching_;
   Activity activity_;
   Dispatcher dispatcher_;
   std::vector<std::unique_ptr<ThreadState>> threads_;

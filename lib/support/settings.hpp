@@ -19,8 +19,8 @@ struct SettingField {
   std::function<bool(Config&, std::string_view)> parse;
   /// Empty text for a field that is unset.
   std::function<std::string(const Config&)> format;
-  /// Values that Lamellar knows and that this version cannot honour.
-  std::vector<std::string_view> unbuilt_values;
+  /// Values that Lamellar knows and that this build cannot honour.
+  std::vector<std::string> unbuilt_values;
 };
 
 /// One row of the table that drives parsing, validation and the manual.

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <array>
+#include <map>
 #include <optional>
 #include <utility>
 
@@ -79,34 +79,33 @@ SettingField text(std::string Config::* member) {
       std::identity{});
 }
 
-SettingField choice(std::string Config::* member, const std::vector<std::string_view>& values,
-                    std::vector<std::string_view> unbuilt = {}) {
-  SettingField result = field(
+/// Other names, each with the value that it selects.
+using Aliases = std::map<std::string, std::string>;
+
+SettingField choice(std::string Config::* member, const std::vector<std::string>& values,
+                    const Aliases& aliases = {}) {
+  return field(
       member, fmt::format("{}", fmt::join(values, ", ")),
       [=](std::string_view text) {
-        const std::string value = lower_case(text);
+        std::string value = lower_case(text);
+        if (aliases.contains(value)) value = aliases.at(value);
         return std::ranges::count(values, value) != 0 ? std::optional(value) : std::nullopt;
       },
       std::identity{});
-  result.unbuilt_values = std::move(unbuilt);
-  return result;
 }
 
 SettingField backend() {
   // Lamellar names libfabric by its Rust bindings.
-  static constexpr std::array<std::string_view, 4> bindings{"rofi_c", "rofi", "libfabric-sys",
-                                                            "libfabric-async"};
-  static const std::vector<std::string> built = available_backends();
-  std::vector<std::string_view> unbuilt;
-  if (!features::ucx) unbuilt.emplace_back("ucx");
-  if (!features::libfabric) {
-    unbuilt.emplace_back("libfabric");
-    unbuilt.insert(unbuilt.end(), bindings.begin(), bindings.end());
+  Aliases bindings;
+  for (const char* name : {"rofi_c", "rofi", "libfabric-sys", "libfabric-async"}) {
+    bindings.emplace(name, "libfabric");
   }
-  SettingField result = choice(&Config::backend, {built.begin(), built.end()}, unbuilt);
-  result.parse = [parse = result.parse](Config& config, std::string_view text) {
-    return parse(config, std::ranges::count(bindings, lower_case(text)) != 0 ? "libfabric" : text);
-  };
+  SettingField result = choice(&Config::backend, available_backends(), bindings);
+  if (!features::ucx) result.unbuilt_values.emplace_back("ucx");
+  if (!features::libfabric) {
+    result.unbuilt_values.emplace_back("libfabric");
+    for (const auto& binding : bindings) result.unbuilt_values.push_back(binding.first);
+  }
   return result;
 }
 
@@ -126,11 +125,11 @@ std::vector<Setting> make_table() {
   return {
       {"BACKEND", "", job, backend()},
       {"EXECUTOR", "lamellar", pe,
-       choice(&Config::executor, {"lamellar"}, {"asio", "tokio", "async_std"})},
-      {"BATCHER", "simple", pe, choice(&Config::batcher, {"simple"}, {"direct", "team_am"})},
+       choice(&Config::executor, {"lamellar", "asio"}, {{"tokio", "asio"}, {"async_std", "asio"}})},
+      {"BATCHER", "simple", pe, choice(&Config::batcher, {"simple", "direct", "team_am"})},
       {"CMD_QUEUE", "geteager", job,
-       choice(&Config::cmd_queue, {"geteager", "get", "getslots", "batched"},
-              {"put", "putslots", "puteager"})},
+       choice(&Config::cmd_queue,
+              {"geteager", "get", "getslots", "batched", "put", "putslots", "puteager"})},
       {"CMD_BUF_LEN", "50000", pe, count(&Config::cmd_buf_len, 1, 1'000'000'000)},
       {"CMD_BUF_CNT", "2", pe, count(&Config::cmd_buf_cnt, 1, 1024)},
       {"AM_SIZE_THRESHOLD", "100000", pe, size(&Config::am_size_threshold, 0, tebi)},

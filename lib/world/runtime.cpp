@@ -71,7 +71,8 @@ Executor::Options Runtime::plan_threads() {
             config_.threads, own.cpus.size(), own.cpus.size() == 1 ? "" : "s", pes.size(),
             pes.size() == 1 ? "" : "s"));
   }
-  return {config_.threads, config_.stack_size, shares.oversubscribed(own)};
+  return {config_.threads, config_.stack_size, shares.oversubscribed(own),
+          config_.executor == "asio" ? TaskQueue::Kind::asio : TaskQueue::Kind::stealing};
 }
 
 void Runtime::start() {
@@ -117,7 +118,8 @@ Stats Runtime::stats() {
               .steals = executor_.tasks().steals(),
               .heap_used = heap.used,
               .heap_peak = heap.peak,
-              .heap_capacity = heap.capacity};
+              .heap_capacity = heap.capacity,
+              .heap_pools = heap.pools};
   messenger_.add_counters(stats);
   return stats;
 }

@@ -1,4 +1,7 @@
+#include <algorithm>
+#include <array>
 #include <atomic>
+#include <bit>
 #include <exception>
 #include <utility>
 
@@ -74,7 +77,19 @@ World::~World() {
 
 const Config& World::config() const noexcept { return runtime_->config(); }
 
-Stats World::stats() const { return runtime_->stats(); }
+Stats World::stats(Stats::Of whom) const {
+  if (whom == Stats::Of::this_pe) return runtime_->stats();
+  using Counters = std::array<std::uint64_t, sizeof(Stats) / sizeof(std::uint64_t)>;
+  Counters sums{};
+  std::uint64_t peak = 0;
+  for (const Stats& own : exec_am_all([](Context& here) { return here.world().stats(); }).get()) {
+    std::ranges::transform(sums, std::bit_cast<Counters>(own), sums.begin(), std::plus{});
+    peak = std::max(peak, own.heap_peak);
+  }
+  auto job = std::bit_cast<Stats>(sums);
+  job.heap_peak = peak;
+  return job;
+}
 
 void World::run_loop(std::uint64_t count, Schedule schedule,
                      detail::FunctionRef<void(std::uint64_t, std::uint64_t)> body) const {

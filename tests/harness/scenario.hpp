@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+#include <fstream>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -22,6 +24,17 @@ inline void require(bool holds, const std::string& what) {
 
 inline lamellar::Pe next_pe(const lamellar::Team& team) {
   return (team.my_pe() + 1) % team.num_pes();
+}
+
+/// The first word of a line in the kernel's status of a process or thread.
+inline std::string status_field(const std::string& name,
+                                const std::filesystem::path& process = "/proc/self") {
+  std::ifstream status(process / "status");
+  std::string word;
+  while (status >> word && word != name) {
+  }
+  status >> word;
+  return word;
 }
 
 }  // namespace scenario

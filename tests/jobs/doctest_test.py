@@ -1,28 +1,28 @@
 """The doctest programs: each unit file, and each SPMD suite in each configuration."""
 
-import re
+import itertools
 
-from harness.launch import SOURCE, JobTest, add_test, built, launched, on_hosts
+from harness.launch import SOURCE, JobTest, add_test, built
+from harness.suites import CHOICES, NETWORK_ONLY, ParallelCases
 
 # Back end, PEs, threads, and other settings.
 CONFIGURATIONS = [
     ("local", 1, 1, {}),
-    ("local", 1, 3, {"CMD_QUEUE": "get"}),
+    ("local", 1, 3, {"CMD_QUEUE": "get", "EXECUTOR": "asio"}),
     ("shmem", 1, 2, {"HEAP_SIZE": "1M"}),
     ("shmem", 2, 1, {}),
     ("shmem", 2, 2, {"CMD_QUEUE": "batched", "CMD_BUF_LEN": 3, "ARRAY_INDEX_SIZE": "static"}),
-    ("shmem", 3, 1, {"CMD_QUEUE": "getslots", "BUFFER_BUDGET": "256K"}),
+    ("shmem", 3, 1, {"CMD_QUEUE": "putslots", "BUFFER_BUDGET": "256K", "BATCHER": "direct"}),
     ("shmem", 3, 3, {"BUFFER_BUDGET": "1M", "AM_SIZE_THRESHOLD": 500}),
-    ("shmem", 4, 2, {"CMD_QUEUE": "get", "BARRIER_DISSEMINATION_FACTOR": 1}),
+    ("shmem", 4, 2, {"CMD_QUEUE": "put", "BARRIER_DISSEMINATION_FACTOR": 1, "BATCHER": "team_am"}),
     ("shmem", 5, 1, {"BUFFER_BUDGET": "4M"}),
 ]
 
 # With no shared memory, and then with it inside each of two hosts.
-NETWORK_ONLY = {"DISABLE_ON_NODE_SHMEM": "true"}
 for network in ("ucx", "libfabric"):
     CONFIGURATIONS += [
         (network, 1, 2, NETWORK_ONLY),
-        (network, 2, 1, NETWORK_ONLY | {"CMD_QUEUE": "getslots"}),
+        (network, 2, 1, NETWORK_ONLY | {"CMD_QUEUE": "putslots", "EXECUTOR": "asio"}),
         (network, 3, 2, NETWORK_ONLY | {"BUFFER_BUDGET": "1M"}),
         (network, 4, 1, {"pes_per_host": 2}),
     ]
@@ -44,21 +44,24 @@ class Unit(JobTest):
         self.assertRegex(result.out, r"assertions: +[1-9]")
 
 
-class ParallelCases(JobTest):
-    def passes_everywhere(self, command, backend, pes, pes_per_host=None, **settings):
-        self.need(backend)
-        if pes_per_host:
-            self.need_namespaces()
-            command = on_hosts(pes_per_host, command)
-        result = self.succeeds(launched(pes, [*command, "--no-intro"]), BACKEND=backend, **settings)
-        self.assertEqual(len(re.findall(r"test cases: +[1-9]", result.out)), pes, result)
-        return result
-
-
 class Spmd(ParallelCases):
     def check(self, suite, backend, pes, threads, settings):
         command = [built("tests/spmd"), f"--test-suite={suite}"]
         self.passes_everywhere(command, backend, pes, THREADS=threads, **settings)
+
+
+class Pairwise(ParallelCases):
+    """The messaging suites with every pair of choices."""
+
+    COVER = [
+        (queue, CHOICES[1][(i + j) % 3], CHOICES[2][(i + j) % 2], backend)
+        for i, queue in enumerate(CHOICES[0])
+        for j, backend in enumerate(CHOICES[3])
+    ]
+
+    def test_the_cover_is_complete(self):
+        for a, b in itertools.combinations(range(len(CHOICES)), 2):
+            self.assertEqual({(row[a], row[b]) for row in self.COVER}, set(itertools.product(CHOICES[a], CHOICES[b])))
 
 
 class Conformance(ParallelCases):
@@ -67,6 +70,9 @@ class Conformance(ParallelCases):
         result = self.passes_everywhere([built("tests/conformance")], backend, pes, ROFI_PROVIDER=provider, **settings)
         self.assertEqual(result.err, "")
 
+
+for choice in Pairwise.COVER:
+    add_test(Pairwise, "_".join(choice), Pairwise.passes_messaging_suites, *choice)
 
 for lamella in LAMELLAE:
     add_test(Conformance, "_".join(lamella).replace(";", "_").strip("_"), Conformance.check, *lamella)

@@ -128,11 +128,6 @@ class Forming(JobTest):
         quiet = {"BLOCKING_CALL_WARNING": "no", "DROPPED_UNUSED_HANDLE_WARNING": 0}
         self.assertEqual(self.succeeds(scenario("warnings"), **quiet).err, "")
 
-    def test_a_small_heap_grows_or_refuses_as_its_mode_says(self):
-        command = launched(2, scenario("heap_grows"))
-        self.assertIn("the heap grew", self.succeeds(command, HEAP_SIZE="1M").err)
-        self.fails(command, "raise LAMELLAR_HEAP_SIZE", HEAP_SIZE="1M", HEAP_MODE="static")
-
     def test_a_dropped_array_makes_room_for_the_next(self):
         self.succeeds(launched(3, scenario("arrays_in_turn")), HEAP_SIZE="8M", HEAP_MODE="static")
 

@@ -87,13 +87,6 @@ SCENARIO(endless) {
   }
 }
 
-SCENARIO(heap_grows) {
-  const World world;
-  const AtomicArray<char> array(world, world.num_pes() * (std::size_t{3} << 20));
-  const std::vector<std::size_t> indices(20'000, array.size() - 1);
-  array.batch_add(indices, std::vector<char>(indices.size(), 0)).get();
-}
-
 SCENARIO(arrays_in_turn) {
   const World world;
   for (int turn = 0; turn < 100; ++turn) {

@@ -133,6 +133,14 @@ TEST_CASE("messages arrive intact on either side of each size at which the proto
   }
 }
 
+TEST_CASE("an empty argument and an empty result arrive") {
+  CHECK(world()
+            .exec_am_pe(
+                next_pe(), [](const std::vector<int>& none) { return none; }, std::vector<int>())
+            .get()
+            .empty());
+}
+
 TEST_CASE("mixed handlers, some of which suspend, each run once") {
   using Total = Darc<std::atomic<std::uint64_t>>;
   constexpr std::uint64_t count = 20'000;

@@ -62,9 +62,9 @@ TEST_CASE("a name or a value whose feature is not built is refused") {
     const std::string name(setting.name);
     if (!setting.field.parse)
       CHECK_THROWS_WITH_AS(parse_config({{name, "1"}}), Contains("does not have"), ConfigError);
-    for (const std::string_view value : setting.field.unbuilt_values) {
-      CHECK_THROWS_WITH_AS(parse_config({{name, std::string(value)}}),
-                           Contains("not in this build"), ConfigError);
+    for (const std::string& value : setting.field.unbuilt_values) {
+      CHECK_THROWS_WITH_AS(parse_config({{name, value}}), Contains("not in this build"),
+                           ConfigError);
     }
   }
 }

@@ -13,12 +13,13 @@
 #include <lamellar/stats.hpp>
 
 #include "lib/messaging/batch.hpp"
-#include "lib/messaging/command_port.hpp"
+#include "lib/messaging/port.hpp"
 
 namespace lamellar::detail {
 
-/// What tells the GET queues apart.
+/// What tells the seven command queues apart.
 struct QueueParameters {
+  Transfer::Direction protocol = Transfer::Direction::get;
   std::size_t slots = 1;                ///< Commands in flight for each peer and lane.
   std::size_t buffers_per_command = 1;  ///< The most that one announcement lists.
   bool eager = false;                   ///< Small batches ride in the command.
@@ -27,12 +28,18 @@ struct QueueParameters {
   static QueueParameters from(const Config& config);
 };
 
-/// Carries batches between PEs. The sender announces a filled buffer; the receiver reads it in
-/// place or GETs it, and releases it once its handlers have all started. A slot stays taken until
-/// then, which is the credit that keeps a sender from outrunning its receiver. Not thread-safe.
-class GetQueue final : private CommandSink {
+/// Carries batches between PEs. The sender announces a filled buffer, a subclass's protocol moves
+/// its bytes, and the receiver releases it once its handlers have all started. A slot stays taken
+/// until then, which is the credit that keeps a sender from outrunning its receiver. Not
+/// thread-safe.
+class CommandQueue : private CommandSink {
  public:
-  GetQueue(Lamella& lamella, BufferPool& pool, std::size_t num_pes, QueueParameters parameters);
+  CommandQueue(Lamella& lamella, BufferPool& pool, std::size_t num_pes, QueueParameters parameters);
+  CommandQueue(const CommandQueue&) = delete;
+  CommandQueue& operator=(const CommandQueue&) = delete;
+  virtual ~CommandQueue() = default;
+
+  [[nodiscard]] Port& port() noexcept { return port_; }
 
   // Sending never waits: what has no slot is queued.
 
@@ -52,7 +59,7 @@ class GetQueue final : private CommandSink {
 
   /// False when nothing happened.
   bool poll();
-  [[nodiscard]] bool must_retry() const noexcept { return port_.must_retry() || fetch_refused_; }
+  [[nodiscard]] bool must_retry() const noexcept { return port_.must_retry(); }
 
   /// Batches that have arrived. For each one that it takes out, the caller calls `started`,
   /// `consumed` once it needs the bytes no more, and `recycle`.
@@ -63,8 +70,43 @@ class GetQueue final : private CommandSink {
 
   void add_counters(Stats& stats) const noexcept;
 
+ protected:
+  /// An announced buffer on its way to the inbox.
+  struct Fetch final : Completion {
+    Fetch(Batch& batch, std::string_view key, std::uint64_t size)
+        : batch(&batch), key(key), size(size) {}
+    void on_complete() noexcept override { done = true; }
+
+    Batch* batch;
+    std::string key;
+    std::uint64_t size;
+    bool done = false;
+  };
+
+  /// Gives the batch a buffer of its own. False while its lane has too much that is unread.
+  bool make_room(Fetch& fetch);
+
+  /// A buffer that this PE has announced and that has not been released.
+  [[nodiscard]] const Buffer& announced(std::uint64_t ticket) const {
+    return *announced_.at(ticket).buffer;
+  }
+
+  /// Sends a command to the peer's `on_step`.
+  void send_step(Pe pe, Bytes payload) { send_command(pe, Kind::step, Lane::control, payload); }
+
+  Stats counters_;
+
  private:
-  enum class Kind : std::uint8_t { eager, announce, release, credit };
+  /// What the receiver must be told of a buffer besides its size.
+  [[nodiscard]] virtual std::string_view key_to_announce(const Buffer& buffer) const = 0;
+  /// Starts to bring the bytes. False if it must be tried again when a batch has been consumed.
+  virtual bool start_fetch(Fetch& fetch) = 0;
+  /// Called inside the lamella's poll, and so must leave any calls of it to `advance`.
+  virtual void on_step(Pe /*source*/, Reader& /*in*/) {}
+  /// After each poll while buffers are announced. False when nothing happened.
+  virtual bool advance() { return false; }
+
+  enum class Kind : std::uint8_t { eager, announce, release, credit, step };
 
   /// Every command gives back the slots of the eager batches that have started since the last.
   struct Header {
@@ -97,17 +139,6 @@ class GetQueue final : private CommandSink {
     bool has_credit = false;  // is listed in `credited_`
   };
 
-  struct Fetch final : Completion {
-    Fetch(Batch& batch, std::string_view key, std::uint64_t size)
-        : batch(&batch), key(key), size(size) {}
-    void on_complete() noexcept override { done = true; }
-
-    Batch* batch;
-    std::string key;
-    std::uint64_t size;
-    bool done = false;
-  };
-
   Peer& peer(Pe pe);
   void send_command(Pe pe, Kind kind, Lane lane, Bytes payload);
   void fill_slots(Pe pe, Lane lane);
@@ -119,12 +150,10 @@ class GetQueue final : private CommandSink {
   void free_slots(Pe pe, Lane lane, std::size_t slots);
   Batch& new_batch(Pe source, Lane lane, std::uint64_t ticket);
   bool advance_fetches();
-  bool start_fetch(Fetch& fetch);
 
-  Lamella& lamella_;
   BufferPool& pool_;
   const QueueParameters parameters_;
-  CommandPort port_;
+  Port port_;
   std::vector<std::unique_ptr<Peer>> peers_;  // made on first use
 
   std::unordered_map<std::uint64_t, Announced> announced_;  // by ticket
@@ -139,12 +168,14 @@ class GetQueue final : private CommandSink {
   std::list<Fetch> fetching_;
   std::size_t unfetched_ = 0;  // offered or fetching
   PerLane<std::size_t> fetched_bytes_{};
-  bool fetch_refused_ = false;
 
   PerLane<IntrusiveQueue<Batch>> inboxes_;
   std::vector<std::unique_ptr<Batch>> batches_;
   IntrusiveQueue<Batch> spare_batches_;
-  Stats counters_;
 };
+
+/// The queue whose protocol the parameters name.
+std::unique_ptr<CommandQueue> make_command_queue(Lamella& lamella, BufferPool& pool,
+                                                 std::size_t num_pes, QueueParameters parameters);
 
 }  // namespace lamellar::detail

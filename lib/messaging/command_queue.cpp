@@ -1,4 +1,4 @@
-#include "lib/messaging/get_queue.hpp"
+#include "lib/messaging/command_queue.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -21,27 +21,29 @@ constexpr std::array credited_lanes{Lane::request, Lane::follow_up};
 QueueParameters QueueParameters::from(const Config& config) {
   constexpr std::size_t several_slots = 4;
   QueueParameters parameters{.slots = several_slots, .fetch_budget = config.buffer_budget / 8};
-  if (config.cmd_queue == "get") parameters.slots = 1;
-  if (config.cmd_queue == "geteager") parameters.eager = true;
-  if (config.cmd_queue == "batched") {
+  const std::string& name = config.cmd_queue;
+  if (name.starts_with("put")) parameters.protocol = Transfer::Direction::put;
+  if (name == "get" || name == "put") parameters.slots = 1;
+  parameters.eager = name.ends_with("eager");
+  if (name == "batched") {
     parameters.slots = config.cmd_buf_cnt;
     parameters.buffers_per_command = config.cmd_buf_len;
   }
   return parameters;
 }
 
-GetQueue::GetQueue(Lamella& lamella, BufferPool& pool, std::size_t num_pes,
-                   QueueParameters parameters)
-    : lamella_(lamella), pool_(pool), parameters_(parameters), port_(lamella), peers_(num_pes) {}
+CommandQueue::CommandQueue(Lamella& lamella, BufferPool& pool, std::size_t num_pes,
+                           QueueParameters parameters)
+    : pool_(pool), parameters_(parameters), port_(lamella), peers_(num_pes) {}
 
-GetQueue::Peer& GetQueue::peer(Pe pe) {
+CommandQueue::Peer& CommandQueue::peer(Pe pe) {
   if (!peers_[pe]) [[unlikely]] {
     peers_[pe] = std::make_unique<Peer>();
   }
   return *peers_[pe];
 }
 
-void GetQueue::send_command(Pe pe, Kind kind, Lane lane, Bytes payload) {
+void CommandQueue::send_command(Pe pe, Kind kind, Lane lane, Bytes payload) {
   PerLane<LaneState>& lanes = peer(pe).lanes;
   const Header header{kind,
                       lane,
@@ -51,7 +53,7 @@ void GetQueue::send_command(Pe pe, Kind kind, Lane lane, Bytes payload) {
   port_.send(pe, std::bit_cast<std::uint64_t>(header), payload);
 }
 
-void GetQueue::send_copy(Pe pe, Lane lane, Bytes batch) {
+void CommandQueue::send_copy(Pe pe, Lane lane, Bytes batch) {
   if (!is_eager(lane, batch.size())) {
     BufferPtr buffer = pool_.take(batch.size());
     std::memcpy(buffer->data(), batch.data(), batch.size());
@@ -81,7 +83,7 @@ void GetQueue::send_copy(Pe pe, Lane lane, Bytes batch) {
   held_bytes_[lane] += batch.size();
 }
 
-void GetQueue::send_buffer(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) {
+void CommandQueue::send_buffer(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) {
   ++counters_.batches_sent;
   counters_.bytes_sent += size;
   LaneState& state = peer(pe).lanes[lane];
@@ -91,7 +93,7 @@ void GetQueue::send_buffer(Pe pe, Lane lane, BufferPtr buffer, std::size_t size)
   fill_slots(pe, lane);
 }
 
-void GetQueue::fill_slots(Pe pe, Lane lane) {
+void CommandQueue::fill_slots(Pe pe, Lane lane) {
   LaneState& state = peer(pe).lanes[lane];
   for (; !state.queued.empty() && state.slots_taken < parameters_.slots; ++state.slots_taken) {
     if (state.queued.front().buffer) {
@@ -106,7 +108,7 @@ void GetQueue::fill_slots(Pe pe, Lane lane) {
   }
 }
 
-void GetQueue::announce(Pe pe, Lane lane) {
+void CommandQueue::announce(Pe pe, Lane lane) {
   LaneState& state = peer(pe).lanes[lane];
   std::array<std::byte, max_command_payload> payload;  // NOLINT(*-member-init): filled as used
   Writer out(payload);
@@ -115,7 +117,7 @@ void GetQueue::announce(Pe pe, Lane lane) {
   for (std::size_t listed = 0; listed < parameters_.buffers_per_command; ++listed) {
     if (state.queued.empty() || !state.queued.front().buffer) break;
     Outgoing& next = state.queued.front();
-    const std::string_view key = next.buffer->segment->key();
+    const std::string_view key = key_to_announce(*next.buffer);
     if (out.size() + sizeof(Offer) + key.size() > payload.size()) break;
     encode(out, Offer{++last_ticket_, next.size, key.size()});
     out.write(key.data(), key.size());
@@ -128,8 +130,8 @@ void GetQueue::announce(Pe pe, Lane lane) {
   send_command(pe, Kind::announce, lane, std::span(payload).first(out.size()));
 }
 
-bool GetQueue::poll() {
-  bool any = lamella_.poll(*this);
+bool CommandQueue::poll() {
+  bool any = port_.lamella().poll(*this);
   if (port_.must_retry()) any |= port_.retry();
   for (BufferPtr& buffer : released_) pool_.give_back(std::move(buffer));
   released_.clear();
@@ -138,10 +140,11 @@ bool GetQueue::poll() {
     for (const Lane lane : {Lane::control, Lane::follow_up, Lane::request}) fill_slots(pe, lane);
   }
   credited_.clear();
+  if (!announced_.empty()) any |= advance();
   return (unfetched_ != 0 && advance_fetches()) || any;
 }
 
-void GetQueue::on_command(Pe source, std::uint64_t header, Bytes payload) {
+void CommandQueue::on_command(Pe source, std::uint64_t header, Bytes payload) {
   const auto [kind, lane, unused, credits] = std::bit_cast<Header>(header);
   for (std::size_t i = 0; i < credited_lanes.size(); ++i) {
     if (credits[i] != 0) free_slots(source, credited_lanes[i], credits[i]);
@@ -160,12 +163,17 @@ void GetQueue::on_command(Pe source, std::uint64_t header, Bytes payload) {
     case Kind::release:
       on_release(source, lane, payload);
       break;
+    case Kind::step: {
+      Reader in(payload);
+      on_step(source, in);
+      break;
+    }
     case Kind::credit:
       break;
   }
 }
 
-void GetQueue::on_announce(Pe source, Lane lane, Bytes payload) {
+void CommandQueue::on_announce(Pe source, Lane lane, Bytes payload) {
   for (Reader in(payload); in.at != in.end;) {
     const auto offer = decode<Offer>(in);
     const std::string_view key(reinterpret_cast<const char*>(in.take(offer.key_size)),
@@ -175,7 +183,7 @@ void GetQueue::on_announce(Pe source, Lane lane, Bytes payload) {
   }
 }
 
-void GetQueue::on_release(Pe source, Lane lane, Bytes payload) {
+void CommandQueue::on_release(Pe source, Lane lane, Bytes payload) {
   Reader in(payload);
   Announced announced = std::move(announced_.extract(decode<std::uint64_t>(in)).mapped());
   held_bytes_[lane] -= announced.buffer->capacity();
@@ -183,7 +191,7 @@ void GetQueue::on_release(Pe source, Lane lane, Bytes payload) {
   if (!announced.unreleased || --*announced.unreleased == 0) free_slots(source, lane, 1);
 }
 
-void GetQueue::free_slots(Pe pe, Lane lane, std::size_t slots) {
+void CommandQueue::free_slots(Pe pe, Lane lane, std::size_t slots) {
   Peer& state = peer(pe);
   state.lanes[lane].slots_taken -= slots;
   if (!state.lanes[lane].queued.empty() && !std::exchange(state.has_credit, true)) {
@@ -191,7 +199,7 @@ void GetQueue::free_slots(Pe pe, Lane lane, std::size_t slots) {
   }
 }
 
-Batch& GetQueue::new_batch(Pe source, Lane lane, std::uint64_t ticket) {
+Batch& CommandQueue::new_batch(Pe source, Lane lane, std::uint64_t ticket) {
   Batch* batch = spare_batches_.pop_front();
   if (batch == nullptr) batch = batches_.emplace_back(std::make_unique<Batch>()).get();
   batch->source = source;
@@ -201,9 +209,8 @@ Batch& GetQueue::new_batch(Pe source, Lane lane, std::uint64_t ticket) {
   return *batch;
 }
 
-bool GetQueue::advance_fetches() {
+bool CommandQueue::advance_fetches() {
   bool any = false;
-  fetch_refused_ = false;
   for (std::list<Fetch>& offered : offered_) {
     for (; !offered.empty() && start_fetch(offered.front()); any = true) {
       fetching_.splice(fetching_.end(), offered, offered.begin());
@@ -214,7 +221,6 @@ bool GetQueue::advance_fetches() {
       ++fetch;
       continue;
     }
-    ++counters_.gets;
     --unfetched_;
     inboxes_[fetch->batch->lane].push_back(*fetch->batch);
     fetch = fetching_.erase(fetch);
@@ -223,30 +229,16 @@ bool GetQueue::advance_fetches() {
   return any;
 }
 
-bool GetQueue::start_fetch(Fetch& fetch) {
+bool CommandQueue::make_room(Fetch& fetch) {
   Batch& batch = *fetch.batch;
-  if (const std::byte* in_place = lamella_.map(batch.source, fetch.key)) {
-    batch.bytes = {in_place, fetch.size};
-    fetch.done = true;
-    return true;
-  }
-  if (!batch.fetched) {
-    if (fetched_bytes_[batch.lane] >= parameters_.fetch_budget) return false;
-    batch.fetched = pool_.take(fetch.size);
-    batch.bytes = {batch.fetched->data(), fetch.size};
-    fetched_bytes_[batch.lane] += batch.fetched->capacity();
-  }
-  const bool accepted = lamella_.transfer({.direction = Transfer::Direction::get,
-                                           .pe = batch.source,
-                                           .remote_key = fetch.key,
-                                           .local = batch.fetched->segment.get(),
-                                           .size = fetch.size},
-                                          fetch);
-  fetch_refused_ |= !accepted;
-  return accepted;
+  if (fetched_bytes_[batch.lane] >= parameters_.fetch_budget) return false;
+  batch.fetched = pool_.take(fetch.size);
+  batch.bytes = {batch.fetched->data(), fetch.size};
+  fetched_bytes_[batch.lane] += batch.fetched->capacity();
+  return true;
 }
 
-void GetQueue::started(const Batch& batch) {
+void CommandQueue::started(const Batch& batch) {
   if (batch.ticket != 0 || batch.lane == Lane::control) return;
   // In an exchange of single messages the credit rides on the answer and costs no command.
   if (++peer(batch.source).lanes[batch.lane].credits_owed >= (parameters_.slots + 1) / 2) {
@@ -254,7 +246,7 @@ void GetQueue::started(const Batch& batch) {
   }
 }
 
-void GetQueue::consumed(Batch& batch) {
+void CommandQueue::consumed(Batch& batch) {
   if (batch.ticket == 0) return;
   send_command(batch.source, Kind::release, batch.lane, std::as_bytes(std::span(&batch.ticket, 1)));
   if (!batch.fetched) return;
@@ -263,12 +255,13 @@ void GetQueue::consumed(Batch& batch) {
   advance_fetches();
 }
 
-void GetQueue::add_counters(Stats& stats) const noexcept {
+void CommandQueue::add_counters(Stats& stats) const noexcept {
   stats.batches_sent += counters_.batches_sent;
   stats.bytes_sent += counters_.bytes_sent;
   stats.eager_batches += counters_.eager_batches;
   stats.announcements += counters_.announcements;
   stats.gets += counters_.gets;
+  stats.puts += counters_.puts;
 }
 
 }  // namespace lamellar::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <vector>
+
+#include "backends/lamella.hpp"
+
+namespace lamellar::detail {
+
+/// Uses a lamella without ever being refused: what it cannot take now is kept and offered again.
+/// The callers bound how much that can be. Not thread-safe.
+class Port {
+ public:
+  explicit Port(Lamella& lamella) : lamella_(lamella) {}
+
+  [[nodiscard]] Lamella& lamella() const noexcept { return lamella_; }
+
+  void send(Pe pe, std::uint64_t header, Bytes payload) {
+    if ((refused_.empty() || !refused_.contains(pe)) && lamella_.send(pe, header, payload)) return;
+    refused_[pe].push_back({header, {payload.begin(), payload.end()}, {}, nullptr});
+  }
+
+  /// The transfer's key must live until it is complete.
+  void transfer(const Transfer& transfer, Completion& completion) {
+    if (!refused_.contains(transfer.pe) && lamella_.transfer(transfer, completion)) return;
+    refused_[transfer.pe].push_back({0, {}, transfer, &completion});
+  }
+
+  /// False when nothing more was taken.
+  bool retry() {
+    bool any = false;
+    for (auto peer = refused_.begin(); peer != refused_.end();) {
+      std::deque<Call>& calls = peer->second;
+      for (; !calls.empty() && repeat(peer->first, calls.front()); any = true) calls.pop_front();
+      peer = calls.empty() ? refused_.erase(peer) : std::next(peer);
+    }
+    return any;
+  }
+
+  [[nodiscard]] bool must_retry() const noexcept { return !refused_.empty(); }
+
+ private:
+  /// A transfer if it has a completion, and else a command.
+  struct Call {
+    std::uint64_t header;
+    std::vector<std::byte> payload;
+    Transfer transfer;
+    Completion* completion;
+  };
+
+  bool repeat(Pe pe, const Call& call) {
+    return call.completion != nullptr ? lamella_.transfer(call.transfer, *call.completion)
+                                      : lamella_.send(pe, call.header, call.payload);
+  }
+
+  Lamella& lamella_;
+  std::map<Pe, std::deque<Call>> refused_;
+};
+
+}  // namespace lamellar::detail

@@ -1,0 +1,52 @@
+// Payloads whose sizes overflow 31 and 32 bits. They need about 18 GB of memory.
+#include <algorithm>
+#include <cstdint>
+
+#include "tests/harness/scenario.hpp"
+
+namespace {
+
+using namespace lamellar;
+using scenario::require;
+
+/// Its period is a prime, so bytes that land 2^32 away differ.
+constexpr std::size_t period = 251;
+
+std::string pattern(std::size_t size) {
+  std::string bytes;
+  bytes.reserve(size);
+  for (std::size_t i = 0; i < period; ++i) bytes += static_cast<char>(i);
+  while (bytes.size() < size) bytes.append(bytes, 0, size - bytes.size());
+  return bytes;
+}
+
+bool is_pattern(std::string_view bytes, std::size_t size) {
+  return bytes.size() == size && bytes.starts_with(pattern(period)) &&
+         bytes.substr(period) == bytes.substr(0, size - period);
+}
+
+using Nested = std::vector<std::pair<std::size_t, std::string>>;
+
+Nested nested(std::size_t size) {
+  Nested parts;
+  for (const std::size_t part : {size - period, period}) parts.emplace_back(part, pattern(part));
+  return parts;
+}
+
+SCENARIO(huge_messages) {
+  const World world;
+  if (world.my_pe() != 0) return;
+  const Pe peer = scenario::next_pe(world);
+  const std::size_t size = std::stoul(arguments.at(0));
+  const auto check = [](const Nested& parts) {
+    return parts.size() == 2 && std::ranges::all_of(parts, [](const auto& part) {
+             return is_pattern(part.second, part.first);
+           });
+  };
+  Future<bool> intact = world.exec_am_pe(peer, check, nested(size));
+  require(intact.get(), "the argument arrived intact");
+  require(is_pattern(world.exec_am_pe(peer, pattern, size).get(), size),
+          "the result arrived intact");
+}
+
+}  // namespace

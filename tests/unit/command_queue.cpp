@@ -1,0 +1,120 @@
+#include "lib/messaging/command_queue.hpp"
+
+#include <deque>
+#include <set>
+
+#include "lib/support/settings.hpp"
+#include "tests/harness/property.hpp"
+#include "tests/harness/unruly_lamella.hpp"
+
+using namespace lamellar;
+using namespace lamellar::detail;
+
+namespace {
+
+constexpr std::array queue_names{"get", "getslots", "geteager", "batched",
+                                 "put", "putslots", "puteager"};
+constexpr std::array lanes{Lane::control, Lane::follow_up, Lane::request};
+
+/// A message as its receiver saw it: source, destination, lane, number and length in words.
+using Sighting = std::tuple<Pe, Pe, Lane, std::uint64_t, std::size_t>;
+
+/// PEs that have only their command queues, on an unruly network.
+class Job {
+ public:
+  Job(std::size_t pes, const char* queue_name, std::uint32_t seed) : random(seed) {
+    const Config config = parse_config({{"CMD_QUEUE", queue_name}, {"BUFFER_BUDGET", "256K"}});
+    for (Pe pe = 0; pe < pes; ++pe) nodes_.emplace_back(*this, pes, config);
+  }
+
+  CommandQueue& queue(Pe pe) { return *nodes_[pe].queue; }
+
+  void send(Pe from, Pe to, Lane lane, std::size_t words) {
+    std::vector batch(sizeof(RunHeader) / 8 + words, ++number_);
+    const RunHeader header{.extent = Extent::of(1, 8 * words)};
+    std::memcpy(batch.data(), &header, sizeof header);
+    queue(from).send_copy(to, lane, std::as_bytes(std::span(batch)));
+    sent.emplace(from, to, lane, number_, words);
+  }
+
+  /// Polls once, and runs one batch of the lane if one has arrived.
+  void step(Pe pe, Lane lane) {
+    queue(pe).poll();
+    Batch* batch = queue(pe).inbox(lane).pop_front();
+    if (batch == nullptr) return;
+    queue(pe).started(*batch);
+    for_each_run(batch->bytes, [&](const RunHeader& /*header*/, Bytes body) {
+      std::vector<std::uint64_t> words(body.size() / 8);
+      std::memcpy(words.data(), body.data(), body.size());
+      ran.emplace(batch->source, pe, lane, words.front(), std::ranges::count(words, words.front()));
+    });
+    queue(pe).consumed(*batch);
+    queue(pe).recycle(*batch);
+  }
+
+  /// Serves one lane alone until every PE's buffers on it are back. False if they never are.
+  bool finish(Lane lane) {
+    const auto on_lane = [=](const Sighting& each) { return std::get<Lane>(each) == lane; };
+    const auto holds = [=](const Node& node) { return node.queue->held_bytes(lane) != 0; };
+    for (int round = 0; round < 1000; ++round) {
+      for (std::size_t i = 0; i < 100 * nodes_.size(); ++i) step(i % nodes_.size(), lane);
+      if (std::ranges::count_if(ran, on_lane) >= std::ranges::count_if(sent, on_lane) &&
+          std::ranges::none_of(nodes_, holds)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  std::mt19937 random;
+  std::multiset<Sighting> sent;
+  std::multiset<Sighting> ran;
+
+ private:
+  struct Node {
+    Node(Job& job, std::size_t pes, const Config& config)
+        : lamella(job.lamellae_.size(), job.lamellae_, job.random),
+          pool(*heap, lamella, 1 << 18),
+          queue(make_command_queue(lamella, pool, pes, QueueParameters::from(config))) {}
+
+    std::shared_ptr<Heap> heap = std::make_shared<Heap>(1 << 20, Heap::Growth::dynamic);
+    UnrulyLamella lamella;
+    BufferPool pool;
+    std::unique_ptr<CommandQueue> queue;
+  };
+
+  std::vector<UnrulyLamella*> lamellae_;
+  std::deque<Node> nodes_;
+  std::uint64_t number_ = 0;
+};
+
+}  // namespace
+
+TEST_CASE("on every queue each message runs exactly once, however the network behaves") {
+  for (const char* name : queue_names) {
+    CAPTURE(name);
+    check_property([name](std::uint32_t seed, const std::vector<std::uint16_t>& sizes) {
+      const std::size_t pes = 1 + seed % 4;
+      Job job(pes, name, seed);
+      for (const std::uint16_t size : sizes) {
+        job.send(job.random() % pes, job.random() % pes, lanes[job.random() % 3], 1 + size % 1200);
+        while (job.random() % 3 != 0) job.step(job.random() % pes, lanes[job.random() % 3]);
+      }
+      for (const Lane lane : lanes) RC_ASSERT(job.finish(lane));
+      RC_ASSERT(job.ran == job.sent);
+    });
+  }
+}
+
+TEST_CASE("a lane that nobody serves stalls no other") {
+  for (const char* name : queue_names) {
+    CAPTURE(name);
+    Job job(2, name, 1);
+    for (unsigned i = 0; i < 600; ++i) job.send(0, 1, lanes[i % 3], 1 + job.random() % 1000);
+    for (const Lane lane : lanes) {
+      CHECK((lane == Lane::control || job.queue(0).queued_bytes(1, lane) > 0));
+      CHECK(job.finish(lane));
+    }
+    CHECK((job.ran == job.sent));
+  }
+}
