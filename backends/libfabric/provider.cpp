@@ -22,8 +22,10 @@ std::uint32_t api_version() {
 /// lamella honours; a provider clears the ones that it does not need.
 Info find_candidates(const NetworkOptions& options) {
   const Info hints(fi_allocinfo());
-  hints->caps = FI_MSG | FI_RMA | (options.spans_hosts ? FI_REMOTE_COMM : 0) |
-                (options.within_host ? FI_LOCAL_COMM : 0);
+  hints->caps = FI_MSG | FI_RMA;
+  // A job on one host asks for neither, as shm did not always admit to being local.
+  if (options.spans_hosts)
+    hints->caps |= FI_REMOTE_COMM | (options.within_host ? FI_LOCAL_COMM : 0);
   hints->mode = FI_CONTEXT | FI_CONTEXT2;
   hints->ep_attr->type = FI_EP_RDM;
   // No least message size is asked for, as EFA would make it the largest too.

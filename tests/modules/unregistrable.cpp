@@ -5,6 +5,8 @@
 #include <rdma/fi_errno.h>
 #include <ucp/api/ucp.h>
 
+#include <cstddef>
+
 namespace {
 
 constexpr std::size_t limit = std::size_t{1} << 20;

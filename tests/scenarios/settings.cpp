@@ -50,15 +50,14 @@ SCENARIO(to_a_stopped_pe) {
     report(world, "pools_at_once", world.stats().heap_pools);
     kill(peer, SIGCONT);
     world.wait_all();
-    const Stats own = world.stats();
-    const Stats other =
-        world.exec_am_pe(1, [](Context& here) { return here.world().stats(); }).get();
-    report(world, "announced", own.announcements);
-    report(world, "puts", own.puts);
-    report(world, "gets", other.gets);
-    report(world, "moved", own.network_transfer_bytes + other.network_transfer_bytes);
-    report(world, "peer_pools", other.heap_pools);
   }
+  world.barrier();
+  const Stats own = world.stats();
+  report(world, "announced", own.announcements);
+  report(world, "puts", own.puts);
+  report(world, "gets", world.all_reduce(own.gets, op::sum));
+  report(world, "moved", world.all_reduce(own.network_transfer_bytes, op::sum));
+  report(world, "peer_pools", world.all_reduce(own.heap_pools * world.my_pe(), op::sum));
 }
 
 // COUNT messages of SIZE bytes, to two handlers in turn.
