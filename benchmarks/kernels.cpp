@@ -22,9 +22,12 @@ using Table = lamellar::AtomicArray<std::uint64_t>;
 
 constexpr std::size_t runs = 6;  // the first is a warm-up
 
-// `--short` divides both by ten, for a slow network, as the yardstick does.
+// `--short` divides these by ten, for a slow network, as the yardstick does.
 std::size_t updates = 10'000'000;
 std::size_t latency_steps = 50'000;
+std::size_t bulk_steps = 300;
+
+constexpr std::size_t mebibyte = std::size_t{1} << 20;
 
 struct Result {
   double value;
@@ -53,11 +56,12 @@ Result rate(const World& world, std::size_t count, const std::function<void()>& 
   return {static_cast<double>(count) / seconds(world, run) / 1e6, "M/s"};
 }
 
-Result latency(const World& world, const std::function<void()>& step) {
+Result latency(const World& world, const std::function<void()>& step,
+               std::size_t steps = latency_steps) {
   const double time = seconds(world, [&] {
-    for (std::size_t i = 0; i < latency_steps; ++i) step();
+    for (std::size_t i = 0; i < steps; ++i) step();
   });
-  return {time / static_cast<double>(latency_steps) * 1e6, "us"};
+  return {time / static_cast<double>(steps) * 1e6, "us"};
 }
 
 lamellar::Pe next_pe(const World& world) { return (world.my_pe() + 1) % world.num_pes(); }
@@ -147,6 +151,36 @@ Result all_reduce(const World& world) {
   return result;
 }
 
+Result all_reduce_bulk(const World& world) {
+  std::vector<double> values(mebibyte / sizeof(double));
+  const auto reduce = [&] { world.all_reduce_in_place(values, lamellar::op::sum); };
+  const Result result = latency(world, reduce, bulk_steps);
+  std::ranges::fill(values, 1);
+  reduce();
+  require(std::ranges::count(values, world.num_pes()) == std::ssize(values));
+  return result;
+}
+
+Result broadcast_bulk(const World& world) {
+  std::vector<double> values(mebibyte / sizeof(double), world.my_pe() == 0 ? 1 : 0);
+  const Result result = latency(world, [&] { world.broadcast_in_place(values, 0); }, bulk_steps);
+  require(std::ranges::count(values, 1) == std::ssize(values));
+  return result;
+}
+
+Result region_put(const World& world) {
+  const lamellar::SharedMemoryRegion<char> region(world, mebibyte);
+  const std::vector<char> block(mebibyte, 1);
+  const Result each = latency(
+      world,
+      [&] {
+        if (world.my_pe() == 0) region.put(next_pe(world), 0, block).get();
+      },
+      bulk_steps);
+  require(world.my_pe() != 1 || std::ranges::equal(region.local(), block));
+  return {mebibyte / each.value / 1e3, "GB/s"};
+}
+
 using Kernels = std::map<std::string, std::function<Result(const World&)>>;
 
 Kernels all_kernels() {
@@ -154,7 +188,10 @@ Kernels all_kernels() {
                   {"post_mixed", post_mixed},
                   {"round_trip", round_trip},
                   {"barrier", barrier},
-                  {"all_reduce_8", all_reduce}};
+                  {"all_reduce_8", all_reduce},
+                  {"all_reduce_1mib", all_reduce_bulk},
+                  {"broadcast_1mib", broadcast_bulk},
+                  {"put_1mib", region_put}};
   const std::map<std::string, std::size_t> sizes{{"_1k", 1000}, {"_1m", 1'000'000}};
   const std::map<std::string, Distribution> layouts{{"", Distribution::cyclic},
                                                     {"_block", Distribution::block}};
@@ -181,6 +218,7 @@ int main(int argc, char** argv) {
   if (std::erase(names, "--short") != 0) {
     updates /= 10;
     latency_steps /= 10;
+    bulk_steps /= 10;
   }
   if (names.empty()) {
     for (const auto& kernel : kernels) names.push_back(kernel.first);

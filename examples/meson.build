@@ -1,4 +1,4 @@
-foreach name : ['hello', 'histogram', 'index_gather', 'triangle_count']
+foreach name : ['bfs', 'hello', 'histogram', 'index_gather', 'recursive', 'stencil', 'teams', 'triangle_count']
   executable(name, name + '.cpp', dependencies: lamellar_dep)
 endforeach
 

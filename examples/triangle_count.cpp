@@ -52,8 +52,7 @@ const auto count_common = [](const Graph& graph, Vertex u, const std::vector<Ver
 
 std::uint64_t count_triangles(const lamellar::World& world, const char* path) {
   const Graph graph = lamellar::make_darc<Part>(world);
-  // Ids often follow a pattern, so they are mixed before they are dealt out.
-  const auto owner = [&](Vertex u) { return (u * 0x9e3779b97f4a7c15 >> 32) % world.num_pes(); };
+  const auto owner = [&](Vertex u) { return edge_list::owner(world, u); };
 
   edge_list::read(world, path, [&](Vertex u, Vertex v) {
     world.post(owner(u), add_neighbour, graph, u, v);

@@ -27,7 +27,13 @@ class Fiber {
   Fiber& operator=(const Fiber&) = delete;
   ~Fiber();
 
-  void assign(Task& task) noexcept { task_ = &task; }
+  void assign(Task& task) noexcept {
+    task_ = &task;
+    ++tasks_run_;
+  }
+
+  /// With the address, it tells one task from another.
+  [[nodiscard]] std::size_t tasks_run() const noexcept { return tasks_run_; }
 
   /// From the scheduler: runs until the task suspends or returns. True when it has returned.
   bool resume() noexcept;
@@ -60,6 +66,7 @@ class Fiber {
   std::span<std::byte> stack_;
   void* context_ = nullptr;  // of whichever side is not running
   Task* task_ = nullptr;
+  std::size_t tasks_run_ = 0;
   ExceptionState* thread_exceptions_;
   ExceptionState other_exceptions_;
   [[maybe_unused]] SanitizerState sanitizer_;

@@ -11,6 +11,9 @@ void FutureState::complete() noexcept {
   const std::uintptr_t before = word_.exchange(is_ready, std::memory_order_acq_rel);
   if (before == is_abandoned) {
     discard();
+  } else if ((before & continuation_bit) != 0) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    reinterpret_cast<Continuation*>(before - continuation_bit)->on_ready();
   } else if (before != is_pending) {
     reinterpret_cast<Waiter*>(before)->wake();  // NOLINT(performance-no-int-to-ptr)
   }
@@ -27,6 +30,14 @@ bool FutureState::wait_until(Deadline deadline) {
   if (waiter.wait(deadline)) return true;
   // If the address cannot be taken back, the producer has it and is about to wake the waiter.
   return !word_.compare_exchange_strong(address, is_pending) && waiter.wait();
+}
+
+void FutureState::when_ready(Continuation& continuation) noexcept {
+  std::uintptr_t seen = is_pending;
+  const auto address = reinterpret_cast<std::uintptr_t>(&continuation) + continuation_bit;
+  if (!word_.compare_exchange_strong(seen, address, std::memory_order_acq_rel)) {
+    continuation.on_ready();
+  }
 }
 
 void FutureState::abandon() noexcept {

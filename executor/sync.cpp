@@ -2,6 +2,7 @@
 #include <utility>
 #include <vector>
 
+#include <lamellar/detail/gauge.hpp>
 #include <lamellar/error.hpp>
 #include <lamellar/sync.hpp>
 
@@ -131,6 +132,30 @@ bool Event::wait_until(detail::Deadline deadline) {
     waiters_.push_back(waiter);
   }
   return wait_queued(waiter, waiters_, guard_, deadline);
+}
+
+void detail::Gauge::add(std::size_t amount) noexcept {
+  const std::lock_guard lock(guard_);
+  amount_ += amount;
+}
+
+void detail::Gauge::remove(std::size_t amount) noexcept {
+  std::unique_lock lock(guard_);
+  amount_ -= amount;
+  const WaitQueue waiters = amount_ <= limit_ ? std::exchange(waiters_, {}) : WaitQueue();
+  lock.unlock();
+  wake_all(waiters);
+}
+
+void detail::Gauge::wait() {
+  std::unique_lock lock(guard_);
+  while (amount_ > limit_) {
+    Waiter waiter;
+    waiters_.push_back(waiter);
+    lock.unlock();
+    waiter.wait();
+    lock.lock();
+  }
 }
 
 }  // namespace lamellar

@@ -37,12 +37,17 @@ executable(
     'spmd/collectives.cpp',
     'spmd/completion.cpp',
     'spmd/darcs.cpp',
+    'spmd/every_collective.cpp',
     'spmd/flow_control.cpp',
+    'spmd/groups.cpp',
     'spmd/lines.cpp',
     'spmd/locks.cpp',
     'spmd/messages.cpp',
     'spmd/paths.cpp',
+    'spmd/regions.cpp',
+    'spmd/rw_darcs.cpp',
     'spmd/tasks.cpp',
+    'spmd/teams.cpp',
     'spmd/travel.cpp',
   ),
   include_directories: private_include,
@@ -55,21 +60,16 @@ executable(
   'scenarios',
   files(
     'harness/scenario_main.cpp',
+    'scenarios/barriers.cpp',
     'scenarios/failures.cpp',
     'scenarios/huge.cpp',
     'scenarios/life_cycle.cpp',
+    'scenarios/objects.cpp',
     'scenarios/progress.cpp',
     'scenarios/settings.cpp',
   ),
   include_directories: private_include,
   dependencies: lamellar_dep,
-  override_options: ['optimization=1'],
-)
-
-executable(
-  'barriers',
-  files('harness/scenario_main.cpp', 'scenarios/barriers.cpp'),
-  dependencies: core_dep,
   override_options: ['optimization=1'],
 )
 

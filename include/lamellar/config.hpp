@@ -31,14 +31,16 @@ struct LAMELLAR_EXPORT Config {
   std::size_t cmd_buf_len = 0;
   std::size_t cmd_buf_cnt = 0;
   std::size_t am_size_threshold = 0;  ///< Bytes.
-  std::size_t threads = 0;            ///< 0 takes this PE's share of its CPUs.
-  std::size_t heap_size = 0;          ///< Bytes.
+  std::size_t am_group_batch_size = 0;
+  std::size_t threads = 0;    ///< 0 takes this PE's share of its CPUs.
+  std::size_t heap_size = 0;  ///< Bytes.
   std::string heap_mode;
   std::string alloc;
   std::string array_index_size;
   std::size_t barrier_dissemination_factor = 0;
   bool blocking_call_warning = false;
   bool dropped_unused_handle_warning = false;
+  bool unspawned_task_warning = false;
   std::string rofi_provider;
   std::string rofi_domain;
   bool disable_on_node_shmem = false;

@@ -1,33 +1,32 @@
 #pragma once
 
-#include <concepts>
 #include <memory>
+#include <optional>
 #include <utility>
 
-#include <lamellar/detail/creation.hpp>
-#include <lamellar/team.hpp>
+#include <lamellar/detail/darc_part.hpp>
 
 namespace lamellar {
 
-namespace detail {
+/// Names a Darc's object without keeping it alive. It can be copied and sent anywhere.
 template <class T>
-struct DarcPart final : Object {
-  template <class... Args>
-  explicit DarcPart(Args&&... args) : value(make(std::forward<Args>(args)...)) {}
+class WeakDarc {
+ public:
+  WeakDarc() = default;
+  explicit WeakDarc(detail::ObjectId id) noexcept : id_(id) {}
 
-  // Not every compiler initialises an aggregate from parentheses.
-  template <class... Args>
-  static T make(Args&&... args) {
-    if constexpr (std::constructible_from<T, Args...>) {
-      return T(std::forward<Args>(args)...);
-    } else {
-      return T{std::forward<Args>(args)...};
-    }
+  /// One-sided. A handle, if the object lives, is still a plain Darc, and has a part on this PE.
+  /// Where this PE holds no handle, it waits for an answer from the team's first.
+  [[nodiscard]] std::optional<Darc<T>> upgrade() const {
+    detail::Handle handle = detail::upgrade(id_);
+    if (object_of(handle) == nullptr || detail::part_of<detail::DarcPart<T>>(handle).guarded)
+      return std::nullopt;
+    return Darc<T>(std::move(handle));
   }
 
-  T value;
+ private:
+  detail::ObjectId id_{};
 };
-}  // namespace detail
 
 /// A distributed, reference-counted pointer to one `T` on each member of a team. Sent in a
 /// message, it names the receiver's `T`.
@@ -36,33 +35,24 @@ struct DarcPart final : Object {
 /// PE or any message holds a handle, and is then destroyed by a task. Handlers run concurrently,
 /// so `T` must guard itself. A handle that outlives the World may only be destroyed.
 template <class T>
-class Darc : public detail::Handle {
+class Darc : public detail::DarcBase<T> {
  public:
-  /// An empty handle, to be assigned to. Using it throws Error.
-  Darc() = default;
-  explicit Darc(Lent lent) noexcept : Handle(lent) {}
-  explicit Darc(Handle&& made) noexcept : Handle(std::move(made)) {}
+  using detail::DarcBase<T>::DarcBase;
 
   /// This PE's `T`.
-  T& operator*() const { return detail::part_of<detail::DarcPart<T>>(*this).value; }
+  T& operator*() const { return this->part().value; }
   T* operator->() const { return std::addressof(**this); }
 
-  explicit operator bool() const noexcept { return object_of(*this) != nullptr; }
-
-  [[nodiscard]] Team team() const { return Team(detail::part_of<detail::Object>(*this).group()); }
+  [[nodiscard]] WeakDarc<T> downgrade() const { return WeakDarc<T>(this->part().id()); }
 };
 
 /// Collective. Builds this PE's `T` in place from `args`, which may differ between PEs. If that
 /// throws on any member, this throws on all.
 template <class T, class... Args>
-  requires std::constructible_from<T, Args...> || std::is_aggregate_v<T>
+  requires detail::MadeFrom<T, Args...>
 [[nodiscard]] Darc<T> make_darc(const Team& team, Args&&... args) {
-  return Darc<T>(detail::create_object(
-      group_of(team),
-      {.type = static_cast<std::uint16_t>(sizeof(T)), .call = detail::Call::make_darc},
-      [&]() -> std::unique_ptr<detail::Object> {
-        return std::make_unique<detail::DarcPart<T>>(std::forward<Args>(args)...);
-      }));
+  return Darc<T>(
+      detail::create_darc<T>(team, detail::Call::make_darc, std::forward<Args>(args)...));
 }
 
 }  // namespace lamellar

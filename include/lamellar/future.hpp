@@ -1,11 +1,13 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <memory>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
-#include <lamellar/detail/future_state.hpp>
+#include <lamellar/detail/chain.hpp>
 #include <lamellar/task.hpp>
 
 namespace lamellar {
@@ -76,6 +78,16 @@ class [[nodiscard]] Future {
     state_ = nullptr;
   }
 
+  /// Runs `f(result)`, or `f()` for void, as a task once the work has finished, and leaves this
+  /// future empty. The new one gives what `f` does, or the result of a future that `f` gives. If
+  /// the work threw, `f` is not called and the new future throws instead.
+  template <detail::Consumes<T> F>
+  auto then(F f) {
+    return detail::chain(std::move(*this), detail::AsTask{&detail::current_world()}, std::move(f));
+  }
+
+  friend detail::FutureState& state_of(const Future& future) { return future.state(); }
+
  private:
   [[nodiscard]] detail::FutureState& state() const {
     if (state_ == nullptr) detail::throw_empty_future();
@@ -85,5 +97,12 @@ class [[nodiscard]] Future {
   detail::ValueState<T>* state_ = nullptr;
   mutable bool waited_ = false;
 };
+
+/// A future of all the results in order, or of nothing for void. It is ready when all are, and
+/// throws the exception of the first that has one.
+template <class T>
+Future<detail::ManyOf<T>> when_all(std::vector<Future<T>> futures) {
+  return detail::AllOf<T>::start(std::move(futures));
+}
 
 }  // namespace lamellar

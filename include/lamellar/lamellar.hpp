@@ -1,20 +1,29 @@
 #pragma once
 
 // The whole public API. Each of these headers also stands alone.
+#include <lamellar/am_group.hpp>
+#include <lamellar/arch.hpp>
 #include <lamellar/atomic_array.hpp>
+#include <lamellar/collectives.hpp>
 #include <lamellar/config.hpp>
 #include <lamellar/context.hpp>
 #include <lamellar/darc.hpp>
 #include <lamellar/distribution.hpp>
 #include <lamellar/error.hpp>
+#include <lamellar/exchanged.hpp>
 #include <lamellar/future.hpp>
 #include <lamellar/kvs.hpp>
+#include <lamellar/memory_region.hpp>
 #include <lamellar/op.hpp>
 #include <lamellar/pe.hpp>
+#include <lamellar/per_worker.hpp>
+#include <lamellar/reply.hpp>
+#include <lamellar/rw_darc.hpp>
 #include <lamellar/schedule.hpp>
 #include <lamellar/stats.hpp>
 #include <lamellar/sync.hpp>
 #include <lamellar/task.hpp>
+#include <lamellar/task_group.hpp>
 #include <lamellar/team.hpp>
 #include <lamellar/version.hpp>
 #include <lamellar/world.hpp>

@@ -10,8 +10,9 @@
 #include <utility>
 #include <vector>
 
+#include <lamellar/arch.hpp>
+#include <lamellar/collectives.hpp>
 #include <lamellar/context.hpp>
-#include <lamellar/detail/collective.hpp>
 #include <lamellar/detail/remote_call.hpp>
 #include <lamellar/future.hpp>
 #include <lamellar/op.hpp>
@@ -19,22 +20,28 @@
 namespace lamellar {
 
 /// A set of PEs that send to each other and call collectives together. It is a cheap handle that
-/// can be copied and sent in a message, and is valid while the World lives.
+/// can be copied and sent in a message, and the team lives while any PE holds one. A PE that is no
+/// member may hold one too, but can only ask it about its members and pass it on.
 ///
 /// A handler is a lambda without captures, a plain function or a function object that can travel.
 /// It may take a `Context&` first. Arguments are converted to its parameters and copied before the
 /// call returns. Any sending call may wait for credit, and other handlers then run on the thread.
 /// Nothing is ordered until it is waited for. A bad PE or argument throws Error, and sends nothing.
-class LAMELLAR_EXPORT Team {
+class LAMELLAR_EXPORT Team : public TeamCollectives {
  public:
-  explicit Team(detail::Group& group) noexcept : group_(&group) {}
+  explicit Team(detail::Group& group) noexcept
+      : TeamCollectives(group), owner_(detail::hold(group.owner)) {}
 
-  // Not trivial, so that a struct which holds a Team is never sent as its bytes.
-  Team(const Team& other) noexcept : group_(other.group_) {}  // NOLINT(*-use-equals-default)
+  // It is never empty, so a move copies.
+  Team(const Team&) = default;
   Team& operator=(const Team&) = default;
   ~Team() = default;
 
-  [[nodiscard]] Pe my_pe() const noexcept { return group_->my_rank; }
+  /// Throws Error on a PE that is no member.
+  [[nodiscard]] Pe my_pe() const {
+    group_->require_member();
+    return group_->my_rank;
+  }
   [[nodiscard]] std::size_t num_pes() const noexcept { return group_->size; }
 
   /// A member's rank in the world.
@@ -47,7 +54,7 @@ class LAMELLAR_EXPORT Team {
   [[gnu::always_inline]] void post(Pe pe, F&& f, Args&&... args) const {
     detail::Group& group = *group_;
     const Pe target = group.world_pe(pe);
-    detail::with_message<detail::RunKind::one_way>(
+    detail::with_message<detail::Sent::post>(
         [&](const detail::Handler& handler, const auto&... values)
             __attribute__((always_inline)) { detail::send(group, target, handler, values...); },
         std::forward<F>(f), std::forward<Args>(args)...);
@@ -56,8 +63,9 @@ class LAMELLAR_EXPORT Team {
   /// Posts to every member, this one included.
   template <detail::Callable F, class... Args>
   void post_all(F&& f, Args&&... args) const {
-    detail::with_message<detail::RunKind::one_way>(
+    detail::with_message<detail::Sent::post>(
         [this](const detail::Handler& handler, const auto&... values) {
+          detail::check_for_all(*group_, values...);
           for (std::size_t turn = 0; turn < group_->size; ++turn) {
             detail::send(*group_, group_->staggered(turn), handler, values...);
           }
@@ -71,7 +79,7 @@ class LAMELLAR_EXPORT Team {
   Future<detail::ResultOf<F>> exec_am_pe(Pe pe, F&& f, Args&&... args) const {
     const Pe target = group_->world_pe(pe);
     auto state = std::make_unique<detail::SingleReply<detail::ResultOf<F>>>();
-    detail::with_message<detail::RunKind::request>(
+    detail::with_message<detail::Sent::request>(
         [&](const detail::Handler& handler, const auto&... values) {
           detail::send(*group_, target, handler, state->token(), values...);
         },
@@ -83,40 +91,42 @@ class LAMELLAR_EXPORT Team {
   /// nothing where `f` returns nothing. It is ready when all have finished, even if one threw.
   template <detail::Callable F, class... Args>
   auto exec_am_all(F&& f, Args&&... args) const {
-    using Part = detail::ResultOf<F>;
-    using Result =
-        std::conditional_t<std::is_void_v<Part>, void, std::vector<detail::Stored<Part>>>;
-    return detail::request_all<Result, std::identity>(*group_, std::forward<F>(f),
-                                                      std::forward<Args>(args)...);
+    return detail::request_all<detail::ManyOf<detail::ResultOf<F>>, std::identity>(
+        *group_, std::forward<F>(f), std::forward<Args>(args)...);
   }
 
-  /// Local. Waits for every message, array operation and task that this PE started. Throws Error
-  /// in a task or handler.
+  /// Local. Waits for every message, operation and task that this PE started, on any team. Throws
+  /// Error in a task or handler: use a TaskGroup there.
   void wait_all() const;
 
-  /// Collective. Sends what is buffered, and returns when every member has called it. It publishes
-  /// local writes, but does not wait for messages.
-  void barrier() const;
-  Future<void> async_barrier() const;
-
-  /// Collective. Returns when all work has finished, including what handlers started in turn.
-  /// A PE that leaves first may send again at once, so follow a read of what handlers wrote with
-  /// a `barrier`. Throws Error in a task or handler.
+  /// Collective. Returns when all work on this team and its objects has finished, including what
+  /// handlers started on them in turn. The world's covers every team, and tasks. A PE that leaves
+  /// first may send again at once, so follow a read of what handlers wrote with a `barrier`. Throws
+  /// Error in a task or handler.
   void quiesce() const;
 
-  /// Collective. Combines every member's value in rank order, and gives each the same bits. `op`
-  /// is one of `lamellar::op` or any associative callable that does not call the runtime. For a
-  /// vector or an array it gets elements, and unequal lengths throw CollectiveMismatch.
-  template <std::movable T, detail::ReductionOf<T> Op>
-  [[nodiscard]] T all_reduce(T value, Op op) const {
-    return detail::start_all_reduce(*group_, std::move(value), std::move(op),
-                                    detail::Call::all_reduce, detail::Waiting::at_once)
-        .get();
+  /// Collective. The members that give the same colour form a team, ranked by key and then as here.
+  [[nodiscard]] Team split(std::int64_t color, std::int64_t key = 0) const;
+
+  /// Collective. The members that can share memory form a team, ranked as here.
+  [[nodiscard]] Team split_by_host() const;
+
+  /// Collective, with the same argument on every member. The team of those ranks, in that order;
+  /// empty on the others. Throws Error for a rank that is listed twice or that no member has.
+  [[nodiscard]] std::optional<Team> subteam(StridedArch arch) const;
+  [[nodiscard]] std::optional<Team> subteam(BlockedArch arch) const {
+    return subteam(StridedArch{arch.start, 1, arch.count});
   }
-  template <std::movable T, detail::ReductionOf<T> Op>
-  Future<T> async_all_reduce(T value, Op op) const {
-    return detail::start_all_reduce(*group_, std::move(value), std::move(op),
-                                    detail::Call::all_reduce, detail::Waiting::later);
+  template <std::ranges::input_range R>
+    requires std::integral<std::ranges::range_value_t<R>>
+  [[nodiscard]] std::optional<Team> subteam(R&& ranks) const {
+    std::vector<Pe> list;
+    for (const auto rank : ranks) list.push_back(static_cast<Pe>(rank));
+    return team_of(list);
+  }
+  /// A braced list is one of ranks.
+  [[nodiscard]] std::optional<Team> subteam(std::initializer_list<Pe> ranks) const {
+    return team_of({ranks.begin(), ranks.size()});
   }
 
   /// Collective. Calls `f` with each line of a text file, without its line end, on exactly one
@@ -127,7 +137,7 @@ class LAMELLAR_EXPORT Team {
     visit_lines(path, [&f](std::string_view line) { std::invoke(f, line); });
   }
 
-  bool operator==(const Team&) const = default;
+  bool operator==(const Team& other) const noexcept { return group_ == other.group_; }
 
   friend detail::Group& group_of(const Team& team) noexcept { return *team.group_; }
 
@@ -135,13 +145,15 @@ class LAMELLAR_EXPORT Team {
   void visit_lines(const std::filesystem::path& path,
                    detail::FunctionRef<void(std::string_view)> visit) const;
 
-  detail::Group* group_;
+  [[nodiscard]] std::optional<Team> team_of(std::span<const Pe> ranks) const;
+
+  detail::Handle owner_;
 };
 
 template <>
-struct detail::OwnCodec<Team> {
-  static void write(Writer& out, const Team& team) { encode(out, group_of(team).id); }
-  static Team read(Reader& in) { return Team(find_group(*in.group, decode<GroupId>(in))); }
+struct LAMELLAR_EXPORT detail::OwnCodec<Team> {
+  static void write(Writer& out, const Team& team);
+  static Team read(Reader& in);
 };
 
 }  // namespace lamellar

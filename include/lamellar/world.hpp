@@ -20,6 +20,9 @@ namespace lamellar {
 
 namespace detail {
 class Runtime;
+
+template <class F>
+concept Spawnable = std::move_constructible<std::decay_t<F>> && std::invocable<std::decay_t<F>&>;
 }  // namespace detail
 
 /// The job: the team of all PEs, and this process's part in it. A process has one at a time. The
@@ -36,7 +39,8 @@ class LAMELLAR_EXPORT World : public Team {
   /// is needed only during the call, and by one starting job at a time.
   World(const Config& config, const Kvs& kvs, Pe my_pe, std::size_t num_pes);
 
-  /// Collective. Quiesces and shuts down. During stack unwinding it ends the job instead.
+  /// Collective. Quiesces, runs the exit callbacks and shuts down. During stack unwinding it ends
+  /// the job instead.
   ~World();
 
   World(const World&) = delete;
@@ -52,9 +56,18 @@ class LAMELLAR_EXPORT World : public Team {
   /// the sums; `heap_peak` is then the largest, which is what LAMELLAR_HEAP_SIZE has to hold.
   [[nodiscard]] Stats stats(Stats::Of whom = Stats::Of::this_pe) const;
 
+  /// Has `f()` called by the destructor, on the main thread, once the job is quiet and while
+  /// messaging still works. The last added runs first. If one throws, the job ends.
+  template <std::invocable F>
+  void on_exit(F f) const {
+    add_exit_callback([held = std::make_shared<F>(std::move(f))] { (*held)(); });
+  }
+
+  friend detail::Runtime& runtime_of(const World& world) noexcept { return *world.runtime_; }
+
   /// Runs `f()`, which may capture, as a task on this PE.
-  template <class F, class R = std::remove_cvref_t<std::invoke_result_t<std::decay_t<F>&>>>
-    requires std::move_constructible<std::decay_t<F>>
+  template <detail::Spawnable F,
+            class R = std::remove_cvref_t<std::invoke_result_t<std::decay_t<F>&>>>
   Future<R> spawn(F&& f) const {
     auto task = std::make_unique<detail::SpawnedTask<R, std::decay_t<F>>>(group_of(*this),
                                                                           std::forward<F>(f));
@@ -81,6 +94,7 @@ class LAMELLAR_EXPORT World : public Team {
  private:
   explicit World(std::unique_ptr<detail::Runtime> runtime);
 
+  void add_exit_callback(std::function<void()> callback) const;
   void run_loop(std::uint64_t count, Schedule schedule,
                 detail::FunctionRef<void(std::uint64_t, std::uint64_t)> body) const;
 

@@ -3,8 +3,10 @@
 #include <new>
 #include <utility>
 
+#include <lamellar/detail/elementwise.hpp>
 #include <lamellar/error.hpp>
 
+#include "lib/collectives/collectives.hpp"
 #include "lib/support/log.hpp"
 
 namespace lamellar::detail {
@@ -37,8 +39,9 @@ Verdict agree(Group& group, Signature signature, const Outcome& own) {
     verdict.out_of_memory = is_out_of_memory(own.error);
     verdict.reason = describe(own.error);
   }
-  auto* reduction = new Reduction(std::move(verdict), &first_failure, group.size);
-  start_collective(group, *reduction, signature, Pattern::doubling, Waiting::at_once);
+  group.require_member();
+  auto* reduction = new Elementwise(std::move(verdict), &first_failure, TheData{}, group.size);
+  group.collectives->start(*reduction, signature, Waiting::at_once, group.collectives->doubling);
   return Future<Verdict>(reduction).get();
 }
 

@@ -1,8 +1,6 @@
 #include "lib/collectives/collectives.hpp"
 
 #include <algorithm>
-#include <array>
-#include <string_view>
 #include <utility>
 
 #include <fmt/core.h>
@@ -15,97 +13,18 @@
 namespace lamellar::detail {
 namespace {
 
-// In place of a round: the collective has failed, and the text of the reason follows.
-constexpr std::uint8_t mismatch_round = 0xff;
-constexpr std::uint8_t failure_round = 0xfe;
-
-std::string_view name_of(Call call) {
-  static constexpr std::array names{"barrier",       "all_reduce", "quiesce",
-                                    "for_each_line", "make_darc",  "an array's constructor",
-                                    "~World"};
-  return names.at(static_cast<std::size_t>(call));
+void unpin_all(const std::vector<Pin>& pins) {
+  for (const Pin& pin : pins) pin.object->unpin();
 }
-
-std::string describe_mismatch(Pe first_rank, Signature first, Pe second_rank, Signature second) {
-  if (first.call != second.call) {
-    return fmt::format(
-        "PE {} called {} but PE {} called {}; every member must call the same "
-        "collectives in the same order",
-        first_rank, name_of(first.call), second_rank, name_of(second.call));
-  }
-  if (first.size != second.size) {
-    return fmt::format("PE {} called {} with a size of {} but PE {} with {}", first_rank,
-                       name_of(first.call), first.size, second_rank, second.size);
-  }
-  return fmt::format("PE {} and PE {} called {} with different types, operations or distributions",
-                     first_rank, second_rank, name_of(first.call));
-}
-
-class Barrier : public Collective {
- public:
-  void write(Writer& /*out*/) const final {}
-  void merge(Reader& /*in*/, Merge /*merge*/) final {}
-
-  void start(Group& group, Signature signature, Waiting waiting) {
-    group.messenger->flush_all();
-    start_collective(group, *this, signature, Pattern::dissemination, waiting);
-  }
-
- protected:
-  ~Barrier() = default;
-};
-
-struct FutureBarrier final : ValueState<void>, Barrier {
-  void finish(std::exception_ptr error) noexcept override {
-    set_error(std::move(error));
-    complete();
-  }
-};
-
-/// Spares a future's allocation and atomic operations, which show in a barrier on shared memory.
-struct BlockingBarrier final : Barrier {
-  void finish(std::exception_ptr outcome) noexcept override {
-    error = std::move(outcome);
-    waiter.wake();
-  }
-
-  Waiter waiter;
-  std::exception_ptr error;
-};
 
 }  // namespace
 
-void start_collective(Group& group, Collective& collective, Signature signature, Pattern pattern,
-                      Waiting waiting) noexcept {
-  const Worker* worker = Worker::current();
-  if (waiting == Waiting::at_once && worker != nullptr && worker->fiber() != nullptr) {
-    warn_once(
-        Warning::blocking_call,
-        fmt::format("{} was called from a task or handler, where the order of collectives "
-                    "can differ between PEs (LAMELLAR_BLOCKING_CALL_WARNING=false hides this)",
-                    name_of(signature.call)));
-  }
-  or_fail([&] { group.collectives->start(collective, signature, pattern, waiting); });
-}
-
-void barrier(Group& group, Signature signature) {
-  BlockingBarrier barrier;
-  barrier.start(group, signature, Waiting::at_once);
-  barrier.waiter.wait();
-  if (barrier.error) std::rethrow_exception(barrier.error);
-}
-
-Future<void> async_barrier(Group& group) {
-  auto* barrier = new FutureBarrier;
-  barrier->start(group, {}, Waiting::later);
-  return Future<void>(barrier);
-}
-
 Collectives::Collectives(Messenger& messenger, Group& group, std::size_t barrier_partners)
-    : messenger_(messenger),
+    : dissemination(plan_dissemination({group.my_rank, group.size}, barrier_partners)),
+      doubling(plan_doubling({group.my_rank, group.size}, Slice::all())),
+      roll_call(plan_doubling({group.my_rank, group.size}, {})),
+      messenger_(messenger),
       group_(group),
-      dissemination_(plan_dissemination(group.my_rank, group.size, barrier_partners)),
-      doubling_(plan_doubling(group.my_rank, group.size)),
       slots_(slot_mask_ + 1) {
   group.collectives = this;
 }
@@ -126,111 +45,137 @@ void Collectives::double_slots() {
   slot_mask_ = 2 * slot_mask_ + 1;
 }
 
-void Collectives::start(Collective& collective, Signature signature, Pattern pattern,
-                        Waiting waiting) {
-  if (waiting == Waiting::later) Activity::start(messenger_.activity().upkeep);
-  Lock lock(lock_);
-  const std::uint32_t number = next_++;
-  Slot& started = slot(number);
-  started.collective = &collective;
-  started.plan = pattern == Pattern::dissemination ? &dissemination_ : &doubling_;
-  started.signature = signature;
-  started.waiting = waiting;
-  started.round = 0;
-  try {
-    if (!started.error) begin_round(number, started);
-  } catch (...) {
-    abort(number, started);
+void Collectives::start(Collective& collective, const Signature& signature, Waiting waiting,
+                        const Plan& first, std::unique_ptr<Course> course) noexcept {
+  if (waiting == Waiting::at_once) {
+    warn_of_blocking(signature.call);
+  } else {
+    Activity::start(messenger_.activity().upkeep);
+    if (group_.owner != nullptr) group_.owner->pin();
   }
-  advance(number, started, lock);
+  or_fail([&] {
+    Lock lock(lock_);
+    Slot& started = slot(next_);
+    started.step = Step(signature, next_++);
+    started.collective = &collective;
+    started.plan = &first;
+    started.course = std::move(course);
+    started.waiting = waiting;
+    started.round = 0;
+    try {
+      if (!started.error) begin_round(started);
+    } catch (...) {
+      abort(started);
+    }
+    advance(started, lock);
+  });
 }
 
 void Collectives::on_message(Pe source, Reader& in) {
   const auto step = decode<Step>(in);
   const Pe rank = group_.rank_of(source);
   Lock lock(lock_);
+  const auto ahead =
+      static_cast<std::uint32_t>((step.number - oldest_) & Step::ones(Step::number_bits));
   // Only a collective that has failed can end with messages still on their way.
-  if (static_cast<std::int32_t>(step.number - oldest_) < 0) return;
-  Slot& target = slot(step.number);
+  if (ahead > Step::ones(Step::number_bits - 1)) return;
+  Slot& target = slot(oldest_ + ahead);
   if (target.ended || target.error) return;
 
-  if (step.round == mismatch_round) {
-    target.error = std::make_exception_ptr(CollectiveMismatch(decode<std::string>(in)));
-  } else if (step.round == failure_round) {
-    target.error = std::make_exception_ptr(Error(decode<std::string>(in)));
-  } else if (target.collective != nullptr &&
-             (step.round == target.round || step.signature() != target.signature)) {
-    try {
-      accept(target, step, rank, in);
-    } catch (...) {
-      abort(step.number, target);
+  try {
+    if (step.stage == Step::Stage::mismatch) {
+      target.error = std::make_exception_ptr(CollectiveMismatch(decode<std::string>(in)));
+    } else if (step.stage == Step::Stage::failure) {
+      target.error = std::make_exception_ptr(Error(decode<std::string>(in)));
+    } else if (target.collective == nullptr || !accept(target, step, rank, in)) {
+      for (const Pin& pin : in.pins) pin.object->pin();
+      target.early.push_back(
+          {step,
+           rank,
+           {reinterpret_cast<const char*>(in.at), reinterpret_cast<const char*>(in.end)},
+           {in.pins.begin(), in.pins.end()}});
+      return;
     }
-  } else {
-    for (const Pin& pin : in.pins) pin.object->pin();
-    target.early.push_back(
-        {step,
-         rank,
-         {reinterpret_cast<const char*>(in.at), reinterpret_cast<const char*>(in.end)},
-         {in.pins.begin(), in.pins.end()}});
+  } catch (...) {
+    if (target.collective == nullptr) throw;
+    abort(target);
   }
-  if (target.collective != nullptr) advance(step.number, target, lock);
+  if (target.collective != nullptr) advance(target, lock);
 }
 
-void Collectives::begin_round(std::uint32_t number, Slot& slot) {
+/// Also begins the second plan, once the first has ended.
+void Collectives::begin_round(Slot& slot) {
+  slot.awaited = 0;
+  if (slot.round == slot.plan->size() && slot.course && slot.course->second) {
+    slot.course->first = std::exchange(slot.course->second, nullptr)();
+    slot.plan = &slot.course->first;
+    slot.round = 0;
+    slot.step.stage = Step::Stage::second;
+  }
   if (slot.round == slot.plan->size()) return;
   const Round& round = (*slot.plan)[slot.round];
-  const Step step{slot.signature.size, number, slot.signature.type, slot.signature.call,
-                  static_cast<std::uint8_t>(slot.round)};
-  for (const Pe rank : round.send_to) {
-    messenger_.send_control(group_, group_.world_pes[rank], ServiceId::collectives,
+  for (const Move& move : round.sends) {
+    Step step = slot.step;
+    step.tag = move.tag;
+    messenger_.send_control(group_, group_.world_pes[move.peer], ServiceId::collectives,
                             [&](Writer& out) {
                               encode(out, step);
-                              slot.collective->write(out);
+                              if (move.slice.size() != 0) slot.collective->write(out, move.slice);
                             });
   }
-  slot.awaited = round.arrivals;
-  for (const Early& early : slot.early) {
-    if (early.step.round != slot.round && early.step.signature() == slot.signature) continue;
+  slot.awaited = round.receives.size();
+  for (std::size_t i = slot.early.size(); i-- > 0;) {
+    Early& early = slot.early[i];
     Reader value(std::as_bytes(std::span(early.value)));
     value.pins = early.pins;
     value.group = &group_;
-    accept(slot, early.step, early.rank, value);
+    if (!accept(slot, early.step, early.rank, value)) continue;
+    unpin_all(early.pins);
+    std::swap(early, slot.early.back());
+    slot.early.pop_back();
   }
 }
 
-void Collectives::accept(Slot& slot, const Step& step, Pe rank, Reader& value) const {
-  if (step.signature() != slot.signature) {
-    throw CollectiveMismatch(
-        rank < group_.my_rank
-            ? describe_mismatch(rank, step.signature(), group_.my_rank, slot.signature)
-            : describe_mismatch(group_.my_rank, slot.signature, rank, step.signature()));
+/// False for a step of a later round.
+bool Collectives::accept(Slot& slot, const Step& step, Pe rank, Reader& value) const {
+  if (!step.agrees_with(slot.step)) {
+    throw CollectiveMismatch(describe_mismatch(rank, step, group_.my_rank, slot.step));
   }
-  slot.collective->merge(value, (*slot.plan)[slot.round].merge);
-  --slot.awaited;
+  if (step.stage != slot.step.stage) return false;
+  const std::vector<Move>& receives = (*slot.plan)[slot.round].receives;
+  for (auto move = std::ranges::lower_bound(receives, rank, {}, &Move::peer);
+       move != receives.end() && move->peer == rank; ++move) {
+    if ((move->tag & Step::ones(Step::tag_bits)) != step.tag) continue;
+    if (move->slice.size() != 0) slot.collective->merge(value, move->slice, move->merge);
+    --slot.awaited;
+    return true;
+  }
+  return false;
 }
 
-void Collectives::advance(std::uint32_t number, Slot& slot, Lock& lock) {
+void Collectives::advance(Slot& slot, Lock& lock) {
   try {
     while (!slot.error && slot.round < slot.plan->size() && slot.awaited == 0) {
       ++slot.round;
-      begin_round(number, slot);
+      begin_round(slot);
     }
   } catch (...) {
-    abort(number, slot);
+    abort(slot);
   }
   if (slot.error || slot.round == slot.plan->size()) end(slot, lock);
 }
 
 /// Ends the collective here with the exception that is being handled, and tells the other members.
-void Collectives::abort(std::uint32_t number, Slot& slot) {
+void Collectives::abort(Slot& slot) {
   slot.error = std::current_exception();
-  Step step{0, number, 0, slot.signature.call, mismatch_round};
+  Step step = slot.step;
+  step.stage = Step::Stage::mismatch;
   std::string reason = describe(slot.error);
   try {
     throw;
   } catch (const CollectiveMismatch&) {  // NOLINT(bugprone-empty-catch): the text is complete
   } catch (...) {
-    step.round = failure_round;
+    step.stage = Step::Stage::failure;
     reason = fmt::format("{} failed on PE {}: {}", name_of(step.call), group_.my_rank, reason);
   }
   for (Pe rank = 0; rank < group_.size; ++rank) {
@@ -247,15 +192,26 @@ void Collectives::end(Slot& slot, Lock& lock) {
   Collective* const collective = std::exchange(slot.collective, nullptr);
   std::exception_ptr error = std::exchange(slot.error, nullptr);
   const Waiting waiting = slot.waiting;
-  for (const Early& early : slot.early) {
-    for (const Pin& pin : early.pins) pin.object->unpin();
-  }
+  for (const Early& early : slot.early) unpin_all(early.pins);
   slot.early.clear();
+  slot.course.reset();
   slot.ended = true;
   while (std::exchange(this->slot(oldest_).ended, false)) ++oldest_;
   lock.unlock();
   collective->finish(std::move(error));
-  if (waiting == Waiting::later) messenger_.activity().finish(messenger_.activity().upkeep);
+  if (waiting == Waiting::at_once) return;
+  Activity& activity = messenger_.activity();
+  if (group_.owner != nullptr) group_.owner->unpin();
+  activity.finish(activity.upkeep);
+}
+
+void warn_of_blocking(Call call) noexcept {
+  const Worker* worker = Worker::current();
+  if (worker == nullptr || worker->fiber() == nullptr) return;
+  warn_once(Warning::blocking_call,
+            fmt::format("{} was called from a task or handler, where the order of collectives "
+                        "can differ between PEs (LAMELLAR_BLOCKING_CALL_WARNING=false hides this)",
+                        name_of(call)));
 }
 
 }  // namespace lamellar::detail

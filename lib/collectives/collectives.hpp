@@ -2,13 +2,22 @@
 
 #include <cstdint>
 #include <exception>
+#include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "lib/collectives/plan.hpp"
+#include "lib/collectives/signature.hpp"
 #include "lib/messaging/messenger.hpp"
 
 namespace lamellar::detail {
+
+/// The plans of a collective that needs more than one of the usual ones.
+struct Course {
+  Plan first;                    ///< Where it is none of those.
+  std::function<Plan()> second;  ///< Called when the first has ended, and so all members agree.
+};
 
 /// The collectives of one group on one PE. Each takes its number when it is called, and is then
 /// advanced by the messages that arrive, so it never needs its caller's thread.
@@ -16,21 +25,16 @@ class Collectives {
  public:
   Collectives(Messenger& messenger, Group& group, std::size_t barrier_partners);
 
-  void start(Collective& collective, Signature signature, Pattern pattern, Waiting waiting);
+  /// `first` is one of the plans below, or the course's own.
+  void start(Collective& collective, const Signature& signature, Waiting waiting, const Plan& first,
+             std::unique_ptr<Course> course = nullptr) noexcept;
   void on_message(Pe source, Reader& in);
 
+  const Plan dissemination;
+  const Plan doubling;
+  const Plan roll_call;  ///< Doubling with no data.
+
  private:
-  /// Begins every message; with a value of 8 bytes the whole command still fits one cache line.
-  struct Step {
-    std::uint64_t size;
-    std::uint32_t number;
-    std::uint16_t type;
-    Call call;
-    std::uint8_t round;
-
-    [[nodiscard]] Signature signature() const { return {size, type, call}; }
-  };
-
   /// A step that came before its round began here. It keeps a pin on what its value refers to.
   struct Early {
     Step step;
@@ -42,7 +46,8 @@ class Collectives {
   struct Slot {
     Collective* collective = nullptr;  // null until this PE calls it
     const Plan* plan = nullptr;
-    Signature signature;
+    std::unique_ptr<Course> course;
+    Step step;
     Waiting waiting = Waiting::at_once;
     std::size_t round = 0;
     std::size_t awaited = 0;
@@ -55,16 +60,14 @@ class Collectives {
 
   Slot& slot(std::uint32_t number);
   void double_slots();
-  void begin_round(std::uint32_t number, Slot& slot);
-  void accept(Slot& slot, const Step& step, Pe rank, Reader& value) const;
-  void advance(std::uint32_t number, Slot& slot, Lock& lock);
-  void abort(std::uint32_t number, Slot& slot);
+  void begin_round(Slot& slot);
+  bool accept(Slot& slot, const Step& step, Pe rank, Reader& value) const;
+  void advance(Slot& slot, Lock& lock);
+  void abort(Slot& slot);
   void end(Slot& slot, Lock& lock);
 
   Messenger& messenger_;
   Group& group_;
-  const Plan dissemination_;
-  const Plan doubling_;
 
   SpinLock lock_;
   std::uint32_t next_ = 0;
@@ -78,9 +81,5 @@ class CollectiveService final : public Service {
  public:
   void on_message(Pe source, Reader& in) override { in.group->collectives->on_message(source, in); }
 };
-
-// Both first send what any thread has buffered.
-void barrier(Group& group, Signature signature);
-Future<void> async_barrier(Group& group);
 
 }  // namespace lamellar::detail

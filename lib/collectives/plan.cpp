@@ -1,44 +1,294 @@
 #include "lib/collectives/plan.hpp"
 
+#include <algorithm>
 #include <bit>
+#include <map>
+#include <optional>
 
 namespace lamellar::detail {
+namespace {
 
-Plan plan_dissemination(Pe rank, std::size_t size, std::size_t partners) {
-  Plan plan;
-  for (std::size_t stride = 1; stride < size; stride *= partners + 1) {
-    Round& round = plan.emplace_back();
-    for (std::size_t i = 1; i <= partners && i * stride < size; ++i) {
-      round.send_to.push_back((rank + i * stride) % size);
-    }
-    round.arrivals = round.send_to.size();
-  }
-  return plan;
+/// Segments that a sender may be ahead of its receiver: enough to overlap their copies, and few
+/// enough to stay in the cache.
+constexpr std::uint64_t window = 3;
+
+std::uint64_t count_segments(Slice slice, std::uint64_t segment) {
+  return std::max<std::uint64_t>((slice.size() + segment - 1) / segment, 1);
 }
 
-Plan plan_doubling(Pe rank, std::size_t size) {
-  // The first ranks pair up, and the odd one stands for both, until a power of two is left.
-  const std::size_t core = std::bit_floor(size);
-  const std::size_t pairs = size - core;
-  const bool paired = rank < 2 * pairs;
-  const bool rests = paired && rank % 2 == 0;
-  const std::size_t place = paired ? rank / 2 : rank - pairs;
-  const Round idle;
+Slice segment_of(Slice slice, std::uint64_t segment, std::uint64_t index) {
+  return {std::min(slice.begin + index * segment, slice.end),
+          std::min(slice.begin + (index + 1) * segment, slice.end)};
+}
 
-  Plan plan;
-  if (pairs != 0) {
-    plan.push_back(rests ? Round{{rank + 1}} : paired ? Round{{}, 1, Merge::before} : idle);
+/// Moves take effect in the order in which they are added, but for receives that `also` joins.
+class Builder {
+ public:
+  void send(Pe peer, Slice slice) {
+    if (plan_.empty() || !plan_.back().receives.empty()) plan_.emplace_back();
+    plan_.back().sends.push_back({peer, slice, Merge::replace, sent_[peer]++});
   }
-  for (std::size_t bit = 1; bit < core; bit *= 2) {
-    const std::size_t other = place ^ bit;
-    const Pe partner = other < pairs ? 2 * other + 1 : other + pairs;
-    plan.push_back(rests ? idle
-                         : Round{{partner}, 1, other < place ? Merge::before : Merge::after});
+
+  void receive(Pe peer, Slice slice, Merge merge = Merge::replace) {
+    if (!plan_.empty() && !plan_.back().receives.empty()) plan_.emplace_back();
+    also(peer, slice, merge);
   }
-  if (pairs != 0) {
-    plan.push_back(rests ? Round{{}, 1, Merge::replace} : paired ? Round{{rank - 1}} : idle);
+
+  /// A receive that may come before those since the last send.
+  void also(Pe peer, Slice slice, Merge merge = Merge::replace) {
+    if (plan_.empty()) plan_.emplace_back();
+    plan_.back().receives.push_back({peer, slice, merge, received_[peer]++});
   }
-  return plan;
+
+  /// Streams `out` to one peer while `in` comes from another, in `steps` segments each. An empty
+  /// segment is still a message, and keeps its sender's pace.
+  void exchange(Pe to, Slice out, Pe from, Slice in, Merge merge, std::uint64_t segment,
+                std::uint64_t steps) {
+    for (std::uint64_t sent = 0, received = 0; received < steps; ++received) {
+      for (; sent < std::min(received + window, steps); ++sent)
+        send(to, segment_of(out, segment, sent));
+      receive(from, segment_of(in, segment, received), merge);
+    }
+  }
+
+  void exchange(Pe peer, Slice out, Slice in, Merge merge, std::uint64_t segment) {
+    exchange(peer, out, peer, in, merge, segment,
+             std::max(count_segments(out, segment), count_segments(in, segment)));
+  }
+
+  /// Passes each segment from the parent on to the children, who say when they have room.
+  void relay(std::optional<Pe> parent, const std::vector<Pe>& children, Bulk bulk, Merge merge) {
+    const Slice all{0, bulk.count};
+    const std::uint64_t steps = count_segments(all, bulk.segment);
+    for (std::uint64_t step = 0; step < steps; ++step) {
+      const Slice slice = segment_of(all, bulk.segment, step);
+      if (parent) receive(*parent, slice, merge);
+      if (parent && step + window < steps) send(*parent, {});
+      for (const Pe child : children) {
+        if (step >= window) receive(child, {});
+        send(child, slice);
+      }
+    }
+  }
+
+  Plan finish() {
+    for (Round& round : plan_) std::ranges::stable_sort(round.receives, {}, &Move::peer);
+    return std::move(plan_);
+  }
+
+ private:
+  Plan plan_;
+  std::map<Pe, std::uint32_t> sent_;
+  std::map<Pe, std::uint32_t> received_;
+};
+
+/// The first ranks pair up, and the odd one stands for both, until a power of two is left.
+struct Core {
+  explicit Core(Seat seat)
+      : size(std::bit_floor(seat.size)),
+        pairs(seat.size - size),
+        paired(seat.rank < 2 * pairs),
+        rests(paired && seat.rank % 2 == 0),
+        place(paired ? seat.rank / 2 : seat.rank - pairs) {}
+
+  [[nodiscard]] Pe rank_at(std::size_t other) const {
+    return other < pairs ? 2 * other + 1 : other + pairs;
+  }
+
+  /// How the value of the partner across that bit is combined.
+  [[nodiscard]] Merge merge(std::size_t bit) const {
+    return (place & bit) != 0 ? Merge::before : Merge::after;
+  }
+
+  std::size_t size;
+  std::size_t pairs;
+  bool paired;
+  bool rests;
+  std::size_t place;
+};
+
+/// What a place in the core still holds after halving across the bits below `end_bit`.
+Slice held(std::size_t place, std::size_t end_bit, std::uint64_t count) {
+  Slice slice{0, count};
+  for (std::size_t bit = 1; bit < end_bit; bit *= 2) {
+    const std::uint64_t middle = slice.begin + slice.size() / 2;
+    ((place & bit) != 0 ? slice.begin : slice.end) = middle;
+  }
+  return slice;
+}
+
+void deliver_pieces(Builder& plan, Seat seat, std::uint64_t count, Wanted wanted) {
+  const Core core(seat);
+  const auto piece = [&](std::size_t place, Pe rank) -> std::optional<Slice> {
+    const Slice has = held(place, core.size, count);
+    const Slice wants = wanted.by == Wanted::By::shares ? Slice::share(count, seat.size, rank)
+                        : rank == wanted.root           ? Slice::all()
+                                                        : Slice{};
+    const Slice both{std::max(has.begin, wants.begin), std::min(has.end, wants.end)};
+    return both.begin < both.end && core.rank_at(place) != rank ? std::optional(both)
+                                                                : std::nullopt;
+  };
+  for (Pe rank = 0; rank < seat.size && !core.rests; ++rank) {
+    if (const auto slice = piece(core.place, rank)) plan.send(rank, *slice);
+  }
+  for (std::size_t place = 0; place < core.size; ++place) {
+    if (const auto slice = piece(place, seat.rank)) plan.also(core.rank_at(place), *slice);
+  }
+}
+
+/// A member's place in a binomial tree, where its subtree is the ranks from its own on.
+struct Branch {
+  Branch(Seat seat, Pe root) {
+    const std::size_t place = (seat.rank + seat.size - root) % seat.size;
+    const std::size_t span = place == 0 ? seat.size : std::size_t{1} << std::countr_zero(place);
+    const std::size_t subtree = std::min(span, seat.size - place);
+    if (place != 0) parent = Move{(seat.rank + seat.size - span) % seat.size, {0, subtree}};
+    for (std::size_t bit = 1; bit < subtree; bit *= 2) {
+      children.push_back({(seat.rank + bit) % seat.size, {bit, std::min(2 * bit, subtree)}});
+    }
+  }
+
+  std::optional<Move> parent;
+  std::vector<Move> children;
+};
+
+}  // namespace
+
+Plan plan_dissemination(Seat seat, std::size_t partners) {
+  const auto [rank, size] = seat;
+  Builder plan;
+  for (std::size_t stride = 1; stride < size; stride *= partners + 1) {
+    const std::size_t end = std::min((partners + 1) * stride, size);
+    for (std::size_t by = stride; by < end; by += stride) plan.send((rank + by) % size, {});
+    for (std::size_t by = stride; by < end; by += stride) plan.also((rank + size - by) % size, {});
+  }
+  return plan.finish();
+}
+
+Plan plan_doubling(Seat seat, Slice slice) {
+  const Core core(seat);
+  Builder plan;
+  if (core.rests) {
+    plan.send(seat.rank + 1, slice);
+    plan.receive(seat.rank + 1, slice);
+    return plan.finish();
+  }
+  if (core.paired) plan.receive(seat.rank - 1, slice, Merge::before);
+  for (std::size_t bit = 1; bit < core.size; bit *= 2) {
+    plan.send(core.rank_at(core.place ^ bit), slice);
+    plan.receive(core.rank_at(core.place ^ bit), slice, core.merge(bit));
+  }
+  if (core.paired) plan.send(seat.rank - 1, slice);
+  return plan.finish();
+}
+
+Plan plan_all_gather(Seat seat) {
+  const auto [rank, size] = seat;
+  Builder plan;
+  for (std::size_t have = 1; have < size; have *= 2) {
+    const std::size_t more = std::min(have, size - have);
+    plan.send((rank + size - have) % size, {0, more});
+    plan.receive((rank + have) % size, {have, have + more});
+  }
+  return plan.finish();
+}
+
+Plan plan_all_to_all(Seat seat) {
+  const auto [rank, size] = seat;
+  Builder plan;
+  for (std::size_t bit = 1; bit < size; bit *= 2) {
+    plan.send((rank + bit) % size, {bit, size});
+    plan.receive((rank + size - bit) % size, {bit, size});
+  }
+  return plan.finish();
+}
+
+Plan plan_halving(Seat seat, Bulk bulk, Wanted wanted) {
+  const Core core(seat);
+  const Slice all{0, bulk.count};
+  const Pe mate = seat.rank ^ 1;
+  Builder plan;
+  const auto with_mate = [&](bool sends, Merge merge) {
+    if (core.paired)
+      plan.exchange(mate, sends ? all : Slice{}, sends ? Slice{} : all, merge, bulk.segment);
+  };
+  with_mate(core.rests, Merge::before);
+  for (std::size_t bit = 1; bit < core.size && !core.rests; bit *= 2) {
+    const std::size_t other = core.place ^ bit;
+    plan.exchange(core.rank_at(other), held(other, 2 * bit, bulk.count),
+                  held(core.place, 2 * bit, bulk.count), core.merge(bit), bulk.segment);
+  }
+  if (wanted.by != Wanted::By::all) {
+    deliver_pieces(plan, seat, bulk.count, wanted);
+    return plan.finish();
+  }
+  for (std::size_t bit = core.size / 2; bit != 0 && !core.rests; bit /= 2) {
+    const std::size_t other = core.place ^ bit;
+    plan.exchange(core.rank_at(other), held(core.place, 2 * bit, bulk.count),
+                  held(other, 2 * bit, bulk.count), Merge::replace, bulk.segment);
+  }
+  with_mate(!core.rests, Merge::replace);
+  return plan.finish();
+}
+
+Plan plan_broadcast(Seat seat, Bulk bulk, Pe root) {
+  const std::size_t place = (seat.rank + seat.size - root) % seat.size;
+  const auto rank_at = [&](std::size_t other) { return (other + root) % seat.size; };
+  std::vector<Pe> children;
+  for (const std::size_t child : {2 * place + 1, 2 * place + 2}) {
+    if (child < seat.size) children.push_back(rank_at(child));
+  }
+  Builder plan;
+  plan.relay(place != 0 ? std::optional(rank_at((place - 1) / 2)) : std::nullopt, children, bulk,
+             Merge::replace);
+  return plan.finish();
+}
+
+Plan plan_scan(Seat seat, Bulk bulk, bool exclusive) {
+  const auto [rank, size] = seat;
+  const Slice all{0, bulk.count};
+  const std::uint64_t steps = count_segments(all, bulk.segment);
+  const bool last = rank + 1 == size;
+  Builder plan;
+  // A chain passes the data once, but takes as many steps as there are members to fill.
+  if (steps * std::bit_width(size - 1) > steps + size) {
+    plan.relay(rank != 0 ? std::optional(rank - 1) : std::nullopt,
+               last ? std::vector<Pe>() : std::vector{rank + 1}, bulk, Merge::before);
+  } else {
+    for (std::size_t by = 1; by < size; by *= 2) {
+      if (rank + by < size) plan.send(rank + by, all);
+      if (rank >= by) plan.receive(rank - by, all, Merge::before);
+    }
+  }
+  if (exclusive && size > 1) {
+    plan.exchange((rank + 1) % size, last ? Slice{} : all, (rank + size - 1) % size,
+                  rank == 0 ? Slice{} : all, Merge::replace, bulk.segment, steps);
+  }
+  return plan.finish();
+}
+
+Plan plan_gather(Seat seat, Pe root) {
+  const Branch branch(seat, root);
+  Builder plan;
+  for (const Move& child : branch.children) plan.also(child.peer, child.slice);
+  if (branch.parent) plan.send(branch.parent->peer, branch.parent->slice);
+  return plan.finish();
+}
+
+Plan plan_scatter(Seat seat, Pe root) {
+  const Branch branch(seat, root);
+  Builder plan;
+  if (branch.parent) plan.receive(branch.parent->peer, branch.parent->slice);
+  for (std::size_t i = branch.children.size(); i-- > 0;)
+    plan.send(branch.children[i].peer, branch.children[i].slice);
+  return plan.finish();
+}
+
+Plan plan_direct(const std::vector<Pe>& receivers, const std::vector<Pe>& senders) {
+  Builder plan;
+  for (const Pe peer : receivers) plan.send(peer, {peer, peer + 1});
+  for (const Pe peer : senders) plan.also(peer, {peer, peer + 1});
+  return plan.finish();
 }
 
 }  // namespace lamellar::detail

@@ -1,27 +1,87 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include <lamellar/detail/collective.hpp>
 
+// Who sends what to whom in a collective. A plan is one member's part, and knows nothing of the
+// data or the network.
 namespace lamellar::detail {
 
-/// One member's step in a collective: it sends its value to some ranks, then waits for others'.
-/// Rounds have the same numbers on every member, so one may be empty.
+/// One message.
+struct Move {
+  Pe peer = 0;
+  Slice slice;
+  Merge merge = Merge::replace;  ///< Where it is received.
+  std::uint32_t tag = 0;  ///< How many the plan has before it, from the one member to the other.
+};
+
+/// A member sends, and then waits for what it is to receive, in any order.
 struct Round {
-  std::vector<Pe> send_to;
-  std::size_t arrivals = 0;
-  Merge merge = Merge::after;
+  std::vector<Move> sends;
+  std::vector<Move> receives;  ///< Sorted by peer.
 };
 
 using Plan = std::vector<Round>;
 
+/// A member of a team.
+struct Seat {
+  Pe rank;
+  std::size_t size;
+};
+
+/// Elements that are too many for one message.
+struct Bulk {
+  std::uint64_t count;
+  std::uint64_t segment;  ///< The most in a message.
+};
+
+// In these every member hears, through others, from every member, and no two members whose plans
+// differ can both wait without one having heard from the other. So a collective begins with one.
+
 /// The n-way dissemination barrier, with up to `partners` signals in each round.
-Plan plan_dissemination(Pe rank, std::size_t size, std::size_t partners);
+Plan plan_dissemination(Seat seat, std::size_t partners);
 
 /// Recursive doubling. Both partners of an exchange combine the same two values in the same order,
 /// so all members end with the same bits.
-Plan plan_doubling(Pe rank, std::size_t size);
+Plan plan_doubling(Seat seat, Slice slice);
+
+/// Bruck's all-gather. Entries are numbered from the member's own rank, round the team.
+Plan plan_all_gather(Seat seat);
+
+/// Bruck's all-to-all. A slice begins at a bit, and stands for the entries whose numbers have it.
+/// They are first numbered by how far on their receiver is, and at last by how far back their
+/// sender.
+Plan plan_all_to_all(Seat seat);
+
+// These are for members that are known to agree.
+
+/// Who is to have a reduction's result.
+struct Wanted {
+  enum class By : std::uint8_t { all, root, shares };
+
+  By by = By::all;
+  Pe root = 0;
+};
+
+/// Reduce-scatter by recursive halving, which combines as doubling does; then an all-gather, or one
+/// round that takes each piece where it is wanted.
+Plan plan_halving(Seat seat, Bulk bulk, Wanted wanted);
+
+/// Segments flow down a binary tree.
+Plan plan_broadcast(Seat seat, Bulk bulk, Pe root);
+
+/// A scan by doubling, or for several segments down a chain. An exclusive one then passes each
+/// result to the next rank.
+Plan plan_scan(Seat seat, Bulk bulk, bool exclusive);
+
+/// Binomial trees. Entries are numbered from the member's own rank, round the team.
+Plan plan_gather(Seat seat, Pe root);
+Plan plan_scatter(Seat seat, Pe root);
+
+/// One round, in which a slice begins at the rank of the peer.
+Plan plan_direct(const std::vector<Pe>& receivers, const std::vector<Pe>& senders);
 
 }  // namespace lamellar::detail

@@ -7,19 +7,22 @@
 
 #include <fmt/core.h>
 
+#include <lamellar/detail/elementwise.hpp>
 #include <lamellar/error.hpp>
 
+#include "lib/collectives/signature.hpp"
 #include "lib/messaging/messenger.hpp"
+#include "lib/support/log.hpp"
 
 namespace lamellar::detail {
 namespace {
 
-void require_outside_tasks(const char* call) {
+void require_outside_tasks(std::string_view call) {
   const Worker* worker = Worker::current();
   if (worker == nullptr || worker->fiber() == nullptr) return;
   throw Error(
       fmt::format("{} was called from a task or handler, and would wait for that to end; wait for "
-                  "futures there",
+                  "futures there, or use a TaskGroup",
                   call));
 }
 
@@ -46,12 +49,14 @@ void run_waves(Group& group, Call call, std::initializer_list<const Tally*> loca
   std::optional<std::uint64_t> finished_before;
   for (std::uint64_t wave = 0; wave < most_waves; ++wave) {
     // Notices and runs are brief, or have a message waiting for them, so more waves will do.
-    const std::uint64_t others_finished = notices.finished + messenger.count_runs(&Tally::finished);
+    // Their sums are even only over the whole job.
+    const auto others = [&](std::atomic<std::uint64_t> Tally::* side) {
+      return group.whole == nullptr ? notices.*side + messenger.count_runs(side) : 0;
+    };
+    const std::uint64_t others_finished = others(&Tally::finished);
     const std::uint64_t local = settle(messenger, local_work);
-    const std::uint64_t others_started = notices.started + messenger.count_runs(&Tally::started);
-    const std::array own{local + others_started, local + others_finished};
-    const auto [started, finished] =
-        start_all_reduce(group, own, op::sum, call, Waiting::at_once).get();
+    const std::array own{local + others(&Tally::started), local + others_finished};
+    const auto [started, finished] = all_reduce_now(group, own, op::sum, call);
     if (started == finished_before) return;
     finished_before = finished;
   }
@@ -61,17 +66,25 @@ void run_waves(Group& group, Call call, std::initializer_list<const Tally*> loca
 
 void wait_all(Group& group) {
   require_outside_tasks("wait_all");
-  settle(*group.messenger, {&group.messages, &group.messenger->activity().tasks});
+  Messenger& messenger = *group.messenger;
+  if (messenger.activity().unsent_groups.use_count() > 1) {
+    warn_once(Warning::unsent_group,
+              "wait_all does not wait for a message group that has been filled but not sent; call "
+              "its exec() (LAMELLAR_UNSPAWNED_TASK_WARNING=false hides this)");
+  }
+  settle(messenger, {&messenger.groups().world().messages, &messenger.activity().tasks});
 }
 
 void quiesce(Group& group, Call call) {
-  require_outside_tasks("quiesce");
+  require_outside_tasks(name_of(call));
+  group.require_member();
+  constexpr std::uint64_t no_limit = std::numeric_limits<std::uint64_t>::max();
+  if (group.whole != nullptr) return run_waves(group, call, {&group.messages}, no_limit);
   const Activity& activity = group.messenger->activity();
   // While a user's thread calls this, `main` may be away for good with pins in its buffers.
   const Tally nothing;
   const Tally& pinning = Worker::current() != nullptr ? activity.pinning : nothing;
-  run_waves(group, call, {&group.messages, &activity.tasks, &activity.upkeep, &pinning},
-            std::numeric_limits<std::uint64_t>::max());
+  run_waves(group, call, {&group.messages, &activity.tasks, &activity.upkeep, &pinning}, no_limit);
 }
 
 void await_destructions(Group& group, Call call) {

@@ -12,6 +12,7 @@
 
 #include <fmt/core.h>
 
+#include <lamellar/detail/elementwise.hpp>
 #include <lamellar/error.hpp>
 
 #include "lib/collectives/agreement.hpp"
@@ -41,11 +42,9 @@ std::optional<LineReader> open_share(Group& group, const std::filesystem::path& 
   Outcome opened;
   try {
     size = divisible_size(path);
-    const auto edge = [&](Pe rank) {
-      return size / group.size * rank + std::min<std::uint64_t>(size % group.size, rank);
-    };
     if (size != 0) {
-      reader.emplace(path, edge(group.my_rank), edge(group.my_rank + 1));
+      const Slice share = Slice::share(size, group.size, group.my_rank);
+      reader.emplace(path, share.begin, share.end);
     } else if (group.my_rank == 0) {
       reader.emplace(path, 0, std::numeric_limits<std::uint64_t>::max());
     }
@@ -57,8 +56,7 @@ std::optional<LineReader> open_share(Group& group, const std::filesystem::path& 
                                   : fmt::format("{} (on PE {})", verdict.reason, verdict.rank));
   }
   const auto [largest, not_smallest] =
-      start_all_reduce(group, std::array{size, ~size}, op::max, signature.call, Waiting::at_once)
-          .get();
+      all_reduce_now(group, std::array{size, ~size}, op::max, signature.call);
   if (largest != ~not_smallest) {
     throw Error(fmt::format("{} is not the same file on every PE: its size is from {} to {} bytes",
                             path.string(), ~not_smallest, largest));
@@ -70,6 +68,7 @@ std::optional<LineReader> open_share(Group& group, const std::filesystem::path& 
 
 void for_each_line(Group& group, const std::filesystem::path& path,
                    FunctionRef<void(std::string_view)> visit) {
+  group.require_member();
   std::optional<LineReader> reader = open_share(group, path);
   Outcome read;
   try {

@@ -5,7 +5,6 @@
 #include <lamellar/error.hpp>
 #include <lamellar/world.hpp>
 
-#include "lib/collectives/quiescence.hpp"
 #include "lib/objects/registry.hpp"
 
 namespace lamellar::detail {
@@ -41,7 +40,7 @@ Handle create_array(Group& group, std::size_t size, std::size_t element_size,
                     Distribution distribution) {
   const auto type =
       static_cast<std::uint16_t>(element_size << 2 | static_cast<std::size_t>(distribution.kind()));
-  const Signature signature{size, type, Call::make_array};
+  const Signature signature{size, 0, type, Call::make_array};
   const auto make = [&]() -> std::unique_ptr<Object> {
     if (size > most_bytes / element_size) {
       throw OutOfMemory(
@@ -50,13 +49,7 @@ Handle create_array(Group& group, std::size_t size, std::size_t element_size,
     return std::make_unique<HeapArrayPart>(group, Layout(size, group.size, distribution),
                                            element_size);
   };
-  try {
-    return create_object(group, signature, make);
-  } catch (const OutOfMemory&) {
-    // An array that was dropped just before may not have given its memory back yet.
-    await_destructions(group, signature.call);
-    return create_object(group, signature, make);
-  }
+  return create_with_storage(group, signature, make);
 }
 
 void throw_bad_index(long double index, std::size_t size) {

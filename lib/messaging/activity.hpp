@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 
 #include <lamellar/detail/group.hpp>
 
@@ -19,6 +20,16 @@ class Activity {
     if (finished == tally.started && watched_) wake_watchers();
   }
 
+  // A team's messages are the world's too.
+  static void start(Group& group, std::uint64_t count = 1) noexcept {
+    start(group.messages, count);
+    if (group.whole != nullptr) start(group.whole->messages, count);
+  }
+  void finish(Group& group, std::uint64_t count = 1) noexcept {
+    finish(group.messages, count);
+    if (group.whole != nullptr) finish(group.whole->messages, count);
+  }
+
   /// Returns once all that the tally had started has, at some moment, finished.
   void wait_until_even(const Tally& tally);
 
@@ -32,8 +43,12 @@ class Activity {
   /// Buffers that hold pins, which only their own threads can give up.
   alignas(64) Tally pinning;
 
-  /// Lifetime messages. One PE starts each and another finishes it, so only the job's sum is even.
+  /// Objects' control messages. One PE starts each and another finishes it, so only the job's sum
+  /// is even.
   alignas(64) Tally notices;
+
+  /// Each message group that has been filled and not sent holds a copy.
+  const std::shared_ptr<const void> unsent_groups = std::make_shared<char>();
 
  private:
   void wake_watchers() noexcept;

@@ -33,10 +33,12 @@ struct PerLane : std::array<T, lane_count> {
 
 struct RunHeader {
   CodeId handler{};  ///< For a service, its number.
-  GroupId group{};
-  RunKind kind{};
+  GroupId group : 56;
+  RunKind kind : 8;
   Extent extent;  ///< Of the messages; zero while the run is open.
 };
+
+static_assert(sizeof(RunHeader) == 24);
 
 constexpr std::size_t run_aligned(std::size_t offset) noexcept {
   return (offset + 7) & ~std::size_t{7};
@@ -64,7 +66,8 @@ constexpr std::size_t pin_run_size(std::size_t pins) noexcept {
 
 inline void write_pin_run(std::byte* at, std::span<Pinnable* const> pins) noexcept {
   if (pins.empty()) return;
-  const RunHeader header{.kind = RunKind::pins,
+  const RunHeader header{.group = GroupId::world,
+                         .kind = RunKind::pins,
                          .extent = Extent::of(0, pins.size() * sizeof(ObjectId))};
   write_fixed(at, header);
   for (const Pinnable* object : pins) write_fixed(at, object->id());
@@ -81,7 +84,7 @@ struct Batch {
 
   // Kept by whoever runs it. One fiber reads it at a time, and leaves here how far it got.
   struct Cursor {
-    RunHeader run;
+    RunHeader run{};
     std::size_t at = 0;
     std::size_t run_end = 0;
     std::uint64_t left_in_run = 0;

@@ -30,7 +30,7 @@ RunHeader header_of(const Message& message, Extent extent) {
     id = code_id(reinterpret_cast<const void*>(handler.run));
     handler.id.store(id, std::memory_order_relaxed);
   }
-  return {id, message.group.id, handler.kind, extent};
+  return RunHeader{id, message.group.id, handler.kind, extent};
 }
 
 }  // namespace
@@ -60,8 +60,13 @@ Batcher::Batcher(Channel& channel, Activity& activity, Lane lane, const Group& w
 
 bool Batcher::append(Pe pe, const Message& message) {
   named_.clear();
+  if (message.group.owner != nullptr) {
+    message.group.require_member();
+    named_.push_back(message.group.owner);
+  }
   Writer measure(named_);
   message.payload(measure);
+  for (const Pinnable* object : named_) object->check_receiver(pe);
   const std::size_t size = message_size(measure.size());
   if (size > options_.largest_batched ||
       run_size(size) + pin_run_size(named_.size()) > options_.buffer_size) {

@@ -49,7 +49,7 @@ void Channel::count_messages(Bytes batch) {
   for_each_run(batch, [this](const RunHeader& run, Bytes /*body*/) {
     messages_sent_ += run.extent.messages();
     if (run.kind == RunKind::one_way || run.kind == RunKind::request) {
-      Activity::start(groups_.find(run.group).messages, run.extent.messages());
+      Activity::start(groups_.find(run.group), run.extent.messages());
     }
   });
 }

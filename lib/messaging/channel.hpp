@@ -40,6 +40,12 @@ class Channel {
   // With the lock held.
 
   BufferPool& pool() noexcept { return pool_; }
+  Port& port() noexcept { return queue_->port(); }
+
+  /// Puts a small control batch in this PE's own inbox. A Completion may call it.
+  void loop_back(Bytes batch) {
+    queue_->receive_copy(groups_.world().my_rank, Lane::control, batch);
+  }
 
   /// Whether a batch is better copied out than sent in the buffer that holds it.
   [[nodiscard]] bool prefers_copy(Lane lane, std::size_t size,

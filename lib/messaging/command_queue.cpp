@@ -150,13 +150,9 @@ void CommandQueue::on_command(Pe source, std::uint64_t header, Bytes payload) {
     if (credits[i] != 0) free_slots(source, credited_lanes[i], credits[i]);
   }
   switch (kind) {
-    case Kind::eager: {
-      Batch& batch = new_batch(source, lane, 0);
-      std::memcpy(batch.eager.data(), payload.data(), payload.size());
-      batch.bytes = std::span(batch.eager).first(payload.size());
-      inboxes_[lane].push_back(batch);
+    case Kind::eager:
+      receive_copy(source, lane, payload);
       break;
-    }
     case Kind::announce:
       on_announce(source, lane, payload);
       break;
@@ -171,6 +167,13 @@ void CommandQueue::on_command(Pe source, std::uint64_t header, Bytes payload) {
     case Kind::credit:
       break;
   }
+}
+
+void CommandQueue::receive_copy(Pe source, Lane lane, Bytes bytes) {
+  Batch& batch = new_batch(source, lane, 0);
+  std::memcpy(batch.eager.data(), bytes.data(), bytes.size());
+  batch.bytes = std::span(batch.eager).first(bytes.size());
+  inboxes_[lane].push_back(batch);
 }
 
 void CommandQueue::on_announce(Pe source, Lane lane, Bytes payload) {

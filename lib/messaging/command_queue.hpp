@@ -61,6 +61,9 @@ class CommandQueue : private CommandSink {
   bool poll();
   [[nodiscard]] bool must_retry() const noexcept { return port_.must_retry(); }
 
+  /// Puts a batch that would fit a command in the inbox.
+  void receive_copy(Pe source, Lane lane, Bytes bytes);
+
   /// Batches that have arrived. For each one that it takes out, the caller calls `started`,
   /// `consumed` once it needs the bytes no more, and `recycle`.
   IntrusiveQueue<Batch>& inbox(Lane lane) noexcept { return inboxes_[lane]; }

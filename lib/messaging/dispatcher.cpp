@@ -135,7 +135,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
     if (count == 0) return;
     bump(state_.messages_received, count);
     if (kind_ == RunKind::reply) {
-      dispatcher_.activity_.finish(in.group->messages, count);
+      dispatcher_.activity_.finish(*in.group, count);
     } else if (kind_ == RunKind::one_way) {
       const RunHeader header{{}, in.group->id, RunKind::acknowledgement, Extent::of(count, 0)};
       const std::lock_guard lock(dispatcher_.channel_);
@@ -207,13 +207,18 @@ void Dispatcher::run_control(ThreadState& state, Batch& batch) {
   const bool has_pins = !batch.pins.empty();
   if (has_pins) bump(state.runs.started);
   for_each_run(batch.bytes, [&](const RunHeader& run, Bytes body) {
-    Group& group = groups_.find(run.group);
+    std::shared_ptr<Group> team;
+    Group* group = &groups_.world();
+    if (run.group != GroupId::world) {
+      team = groups_.share_team(run.group);
+      group = team.get();
+    }
     if (run.kind == RunKind::acknowledgement) {
-      activity_.finish(group.messages, run.extent.messages());
-    } else if (run.kind == RunKind::service) {
+      activity_.finish(group != nullptr ? *group : groups_.world(), run.extent.messages());
+    } else if (run.kind == RunKind::service && group != nullptr) {
       Reader in(body);
       in.pins = batch.pins;
-      in.group = &group;
+      in.group = group;
       services_[static_cast<std::size_t>(run.handler)]->on_message(batch.source, in);
     }
   });
@@ -244,7 +249,7 @@ bool Dispatcher::run_lone_reply(ThreadState& state, Batch& batch) {
   reply.source = batch.source;
   reply_handler.run(reply);
   bump(state.messages_received);
-  activity_.finish(reply.in.group->messages);
+  activity_.finish(*reply.in.group);
   state.spent.push_front(batch);
   return true;
 }

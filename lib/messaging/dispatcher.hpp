@@ -11,7 +11,7 @@
 namespace lamellar::detail {
 
 /// The runtime's own protocols, which use the control lane.
-enum class ServiceId : std::uint8_t { collectives, lifetimes };
+enum class ServiceId : std::uint8_t { collectives, objects };
 
 class Service {
  public:

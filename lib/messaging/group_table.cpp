@@ -12,35 +12,56 @@
 namespace lamellar::detail {
 
 GroupTable::GroupTable(Pe my_pe, std::size_t num_pes) {
-  world_.size = num_pes;
-  world_.my_rank = my_pe;
-  world_.world_pes.resize(num_pes);
-  std::iota(world_.world_pes.begin(), world_.world_pes.end(), Pe{0});
+  std::vector<Pe> all(num_pes);
+  std::iota(all.begin(), all.end(), Pe{0});
+  world_.enrol(std::move(all), my_pe);
 }
 
-Group& GroupTable::add(GroupId id, std::vector<Pe> world_pes) {
+void GroupTable::add(const std::shared_ptr<Group>& group) {
   const std::lock_guard lock(lock_);
-  Group& group = others_[id];
-  group.id = id;
-  group.size = world_pes.size();
-  group.world_pes = std::move(world_pes);
-  group.my_rank = group.rank_of(world_.my_rank);
-  group.messenger = world_.messenger;
-  group.registry = world_.registry;
-  group.world = world_.world;
-  return group;
+  teams_.emplace(group->id, group);
+  ++count_;
 }
 
-Group& GroupTable::find_other(GroupId id) {
+void GroupTable::remove(GroupId id) noexcept {
   const std::lock_guard lock(lock_);
-  if (const auto found = others_.find(id); found != others_.end()) return found->second;
+  count_ -= teams_.erase(id);
+}
+
+std::shared_ptr<Group> GroupTable::share_team(GroupId id) {
+  const std::lock_guard lock(lock_);
+  const auto found = teams_.find(id);
+  return found != teams_.end() ? found->second : nullptr;
+}
+
+Group& GroupTable::find_team(GroupId id) {
+  const std::lock_guard lock(lock_);
+  if (const auto found = teams_.find(id); found != teams_.end()) return *found->second;
   throw Error(fmt::format("a message names team {}, which this PE is not in",
-                          static_cast<std::uint32_t>(id)));
+                          static_cast<std::uint64_t>(id)));
+}
+
+void Group::enrol(std::vector<Pe> members, Pe my_pe) {
+  world_pes = std::move(members);
+  size = world_pes.size();
+  by_world_pe.resize(size);
+  std::iota(by_world_pe.begin(), by_world_pe.end(), Pe{0});
+  std::ranges::sort(by_world_pe, {}, [this](Pe rank) { return world_pes[rank]; });
+  my_rank = rank_of(my_pe);
 }
 
 Pe Group::rank_of(Pe world_pe) const noexcept {
   if (world_pe < size && world_pes[world_pe] == world_pe) return world_pe;
-  return static_cast<Pe>(std::ranges::find(world_pes, world_pe) - world_pes.begin());
+  const auto found = std::ranges::lower_bound(by_world_pe, world_pe, {},
+                                              [this](Pe rank) { return world_pes[rank]; });
+  return found != by_world_pe.end() && world_pes[*found] == world_pe ? *found : size;
+}
+
+void Group::throw_not_member() const {
+  throw Error(
+      fmt::format("world PE {} is not in this team, so it has no rank there and cannot "
+                  "send or call collectives on it",
+                  whole->my_rank));
 }
 
 void Group::throw_bad_rank(Pe rank) const {

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
-#include <map>
-#include <vector>
+#include <memory>
+#include <unordered_map>
 
 #include <lamellar/detail/group.hpp>
 #include <lamellar/detail/spin_lock.hpp>
@@ -16,18 +17,24 @@ class GroupTable {
 
   [[nodiscard]] Group& world() noexcept { return world_; }
 
-  /// A group of these world PEs, this one among them. All add it before any sends on it.
-  Group& add(GroupId id, std::vector<Pe> world_pes);
+  /// Every member adds a group before any sends on it.
+  void add(const std::shared_ptr<Group>& group);
+  void remove(GroupId id) noexcept;
+  [[nodiscard]] bool has_teams() const noexcept { return count_ != 0; }
 
-  /// Throws Error for an id that this PE does not know.
-  [[nodiscard]] Group& find(GroupId id) { return id == GroupId::world ? world_ : find_other(id); }
+  /// For a batch, which pins its groups. Throws Error for an id that this PE does not know.
+  [[nodiscard]] Group& find(GroupId id) { return id == GroupId::world ? world_ : find_team(id); }
+
+  /// For a control message, which pins none and may outlive its team. Null if it has.
+  [[nodiscard]] std::shared_ptr<Group> share_team(GroupId id);
 
  private:
-  Group& find_other(GroupId id);
+  Group& find_team(GroupId id);
 
   Group world_;
   SpinLock lock_;
-  std::map<GroupId, Group> others_;
+  std::unordered_map<GroupId, std::shared_ptr<Group>> teams_;
+  std::atomic<std::size_t> count_{0};
 };
 
 }  // namespace lamellar::detail

@@ -8,7 +8,15 @@ void send_payload(Group& group, Pe pe, const Handler& handler, Payload payload) 
   group.messenger->send(pe, {group, handler, payload});
 }
 
-Group& find_group(const Group& known, GroupId id) { return known.messenger->groups().find(id); }
+void check_receivers(const Group& group, std::span<const Pe> pes, Payload payload) {
+  if (!group.messenger->groups().has_teams()) return;
+  std::vector<Pinnable*> named;
+  Writer measure(named);
+  payload(measure);
+  for (const Pinnable* object : named) {
+    for (const Pe pe : pes) object->check_receiver(pe);
+  }
+}
 
 Messenger::Messenger(const Config& config, GroupTable& groups, Executor& executor, Channel& channel)
     : groups_(groups),
@@ -73,6 +81,7 @@ void Messenger::send_control(const Group& group, Pe pe, ServiceId service, Paylo
   std::vector<Pinnable*> pins;
   Writer measure(pins);
   payload(measure);
+  for (const Pinnable* object : pins) object->check_receiver(pe);
   const RunHeader header{static_cast<CodeId>(service), group.id, RunKind::service,
                          Extent::of(1, measure.size())};
   channel_.send_alone(pe, Lane::control, header, pins, payload);

@@ -25,6 +25,7 @@ class Messenger final : public Poller {
   void flush_all();
 
   [[nodiscard]] Activity& activity() noexcept { return activity_; }
+  [[nodiscard]] Channel& channel() const noexcept { return channel_; }
   [[nodiscard]] Dispatcher& dispatcher() noexcept { return dispatcher_; }
   [[nodiscard]] Executor& executor() const noexcept { return executor_; }
   [[nodiscard]] GroupTable& groups() const noexcept { return groups_; }

@@ -11,17 +11,20 @@
 namespace lamellar::detail {
 namespace {
 
-/// Set in the token of a reply that holds an exception's text. A sink's address is even.
-constexpr std::uintptr_t error_bit = 1;
+// Bits of a token, which a sink's address leaves free.
+constexpr std::uintptr_t error_bit = 1;   ///< The reply holds an exception's text.
+constexpr std::uintptr_t callee_bit = 2;  ///< It begins with the rank that it answers for.
 
 void run_replies(Delivery& delivery) {
   const Pe rank = delivery.in.group->rank_of(delivery.source);
   while (delivery.more()) {
     const auto token = decode<std::uintptr_t>(delivery.in);
-    auto* sink = reinterpret_cast<ReplySink*>(token & ~error_bit);  // NOLINT(*-no-int-to-ptr)
+    // NOLINTNEXTLINE(*-no-int-to-ptr)
+    auto* sink = reinterpret_cast<ReplySink*>(token & ~(error_bit | callee_bit));
+    const Pe callee = (token & callee_bit) != 0 ? decode<Pe>(delivery.in) : rank;
     delivery.count_in_place();
     if ((token & error_bit) == 0) {
-      sink->on_reply(delivery.in, rank);
+      sink->on_reply(delivery.in, callee);
     } else {
       sink->on_error(std::make_exception_ptr(RemoteError(rank, decode<std::string>(delivery.in))));
     }
@@ -32,14 +35,23 @@ void run_replies(Delivery& delivery) {
 
 constinit Handler reply_handler{.run = run_replies, .kind = RunKind::reply};
 
-void reply_with_exception(Delivery& delivery, ReplyToken token) {
-  send(*delivery.in.group, delivery.source, reply_handler,
-       static_cast<std::uintptr_t>(token) | error_bit, describe(std::current_exception()));
+void answer(Delivery& delivery, const Caller& caller, Payload result) {
+  if (caller.awaited == Awaited::nothing) return;
+  send_payload(*delivery.in.group, caller.world_pe, reply_handler, [&](Writer& out) {
+    encode(out, static_cast<std::uintptr_t>(caller.token) | callee_bit);
+    encode(out, caller.callee);
+    if (caller.awaited == Awaited::result) result(out);
+  });
 }
 
-void fail_one_way(const Delivery& delivery) noexcept {
-  fail(fmt::format("a handler posted by PE {} threw: {}", delivery.source,
-                   describe(std::current_exception())));
+void answer_with_exception(Delivery& delivery, const Caller& caller) {
+  if (caller.awaited == Awaited::nothing) fail_one_way(delivery.source, std::current_exception());
+  send(*delivery.in.group, caller.world_pe, reply_handler,
+       static_cast<std::uintptr_t>(caller.token) | error_bit, describe(std::current_exception()));
+}
+
+void fail_one_way(Pe source, const std::exception_ptr& error) noexcept {
+  fail(fmt::format("a handler posted by PE {} threw: {}", source, describe(error)));
 }
 
 }  // namespace lamellar::detail

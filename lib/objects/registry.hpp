@@ -1,9 +1,12 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <unordered_map>
 
+#include <lamellar/detail/gauge.hpp>
 #include <lamellar/detail/object.hpp>
 
 #include "lib/messaging/messenger.hpp"
@@ -18,6 +21,8 @@ namespace lamellar::detail {
 /// again, and any other gives it back at once. Members start out pinned at the root, so the pins
 /// form a tree, and the root's count is zero only when no PE and no message holds the object.
 ///
+/// A PE that has no part of a team or a one-sided region joins that tree with a stand-in.
+///
 /// Create it with make_shared: objects keep it, as their handles may outlive the World.
 class Registry final : public PinHost,
                        public Service,
@@ -26,37 +31,72 @@ class Registry final : public PinHost,
   Registry(Messenger& messenger, std::shared_ptr<Heap> heap);
 
   [[nodiscard]] Heap& heap() const noexcept { return *heap_; }
+  [[nodiscard]] Messenger& messenger() const noexcept { return messenger_; }
 
-  /// An id that no other PE will give.
-  ObjectId new_id() noexcept;
+  /// The bytes of one-sided operations that are under way.
+  [[nodiscard]] Gauge& under_way() noexcept { return under_way_; }
 
-  /// Takes the object, with a count of one for the caller's handle.
-  Object& add(std::unique_ptr<Object> object, ObjectId id, Group& group);
+  /// Before the first poll.
+  void set_stand_in(Reach reach, std::unique_ptr<Object> (*make)()) {
+    make_stand_in_[static_cast<std::size_t>(reach)] = make;
+  }
+
+  /// An id that no other PE will give. The object's root is this PE.
+  ObjectId new_id(Reach reach) noexcept;
+  [[nodiscard]] Pe root_of(ObjectId id) const noexcept;
+
+  /// Takes the object, and gives the first handle to it.
+  Handle add(std::unique_ptr<Object> object, ObjectId id, Group& group);
+
+  /// Empty unless this PE holds the object already.
+  Handle hold_if_held(ObjectId id);
+
+  /// Whether its sender holds the object until a notice has been handled. One that is only told is
+  /// dropped where nothing holds the object.
+  enum class Sent : std::uint8_t { asked, told };
+
+  /// For the facet of the object's part on a world PE, which may be this one.
+  void notify(Pe pe, Sent sent, const Object& object, Facet::Id facet, Payload payload) noexcept;
+
+  /// A notice of up to 16 bytes to this PE, for `Channel::loop_back`. It counts as asked.
+  using LoopedNotice = std::array<std::byte, run_size(32)>;
+  LoopedNotice prepare_notice(const Object& object, Facet::Id facet, Payload payload);
 
   /// Once the job is quiet for good. From here an object lives only by this PE's handles.
   void close();
+  [[nodiscard]] bool closed() const noexcept { return closed_; }
 
-  /// Drops a count that may be the last.
-  void release_last(Object& object) noexcept;
+  /// Takes an amount off a count that it may bring to zero.
+  void drop_last(Object& object, std::uint64_t amount) noexcept;
 
   Pin adopt(ObjectId id, Pe source) override;
   void release(const Pin& pin, Pe source) noexcept override;
   void on_message(Pe source, Reader& in) override;
 
  private:
-  enum class Notice : std::uint8_t { unpin, destroy };
+  enum class Notice : std::uint8_t { unpin, destroy, ask, tell };
+
+  struct Head {
+    ObjectId id;
+    Notice notice;
+    Facet::Id facet;
+  };
 
   Object& find(ObjectId id);
+  void notify(Pe pe, Head head, Payload payload) noexcept;
   void notify(Pe pe, Notice notice, ObjectId id) noexcept;
 
   Messenger& messenger_;
   const std::shared_ptr<Heap> heap_;
   const Pe my_pe_;
+  const std::size_t num_pes_;
+  std::array<std::unique_ptr<Object> (*)(), 3> make_stand_in_{};
+  Gauge under_way_;
 
   SpinLock lock_;
   std::unordered_map<ObjectId, Object*> objects_;
   std::uint64_t ids_given_ = 0;
-  bool closed_ = false;
+  std::atomic<bool> closed_{false};
 };
 
 }  // namespace lamellar::detail

@@ -13,7 +13,7 @@ constexpr Pe no_pe = ~Pe{0};
 
 std::atomic<LogLevel> threshold{LogLevel::warn};
 std::atomic<Pe> own_pe{no_pe};
-std::array<std::atomic<bool>, 2> unspoken_warnings;
+std::array<std::atomic<bool>, 3> unspoken_warnings;
 
 std::atomic<bool>& unspoken(Warning warning) {
   return unspoken_warnings[static_cast<std::size_t>(warning)];

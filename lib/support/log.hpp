@@ -15,7 +15,7 @@ namespace lamellar::detail {
 enum class LogLevel : std::uint8_t { error, warn, info, debug };
 
 /// The warnings that print once and that a setting can turn off.
-enum class Warning : std::uint8_t { blocking_call, dropped_future };
+enum class Warning : std::uint8_t { blocking_call, dropped_future, unsent_group };
 
 void set_log_level(LogLevel level);
 void set_log_pe(std::optional<Pe> pe);

@@ -5,10 +5,13 @@
 
 #include <fmt/core.h>
 
+#include <lamellar/detail/elementwise.hpp>
 #include <lamellar/error.hpp>
 #include <lamellar/task.hpp>
 
 #include "lib/collectives/quiescence.hpp"
+#include "lib/objects/teams.hpp"
+#include "lib/objects/window.hpp"
 #include "lib/support/log.hpp"
 #include "lib/support/setting_values.hpp"
 #include "lib/support/settings.hpp"
@@ -24,6 +27,7 @@ Config adopt(const Config& given) {
   set_log_pe(config.pe_id);
   enable_warning(Warning::blocking_call, config.blocking_call_warning);
   enable_warning(Warning::dropped_future, config.dropped_unused_handle_warning);
+  enable_warning(Warning::unsent_group, config.unspawned_task_warning);
   return config;
 }
 
@@ -49,6 +53,8 @@ Runtime::Runtime(const Config& config, Join join)
       collectives_(messenger_, groups_.world(), config_.barrier_dissemination_factor),
       registry_(std::make_shared<Registry>(messenger_, transport_.heap())) {
   messenger_.dispatcher().add_service(ServiceId::collectives, collective_service_);
+  registry_->set_stand_in(Reach::team, make_team_stand_in);
+  registry_->set_stand_in(Reach::one_sided, make_window_stand_in);
   bootstrap_.reset();
   config_.pe_id = my_pe_;
   config_.num_pes = cards_.size();
@@ -92,6 +98,24 @@ void Runtime::start() {
   executor_.start(messenger_);
 }
 
+void Runtime::on_exit(std::function<void()> callback) {
+  const std::lock_guard lock(exit_mutex_);
+  exit_callbacks_.push_back(std::move(callback));
+}
+
+bool Runtime::any_has_exit_callbacks() {
+  // The job is quiet, so no other thread adds one.
+  return all_reduce_now(group(), !exit_callbacks_.empty(), op::bit_or, Call::end_world);
+}
+
+std::function<void()> Runtime::take_exit_callback() {
+  const std::lock_guard lock(exit_mutex_);
+  if (exit_callbacks_.empty()) return {};
+  std::function<void()> last = std::move(exit_callbacks_.back());
+  exit_callbacks_.pop_back();
+  return last;
+}
+
 void Runtime::shut_down() {
   const Worker* worker = Worker::current();
   if (worker == nullptr || worker->index() != 0 || worker->fiber() != nullptr) {
@@ -99,7 +123,11 @@ void Runtime::shut_down() {
         "the World is being destroyed from a task, a handler or another thread than the "
         "one that made it");
   }
-  quiesce(group(), Call::end_world);
+  // A callback may send, and may add callbacks on any PE.
+  for (quiesce(group(), Call::end_world); any_has_exit_callbacks();
+       quiesce(group(), Call::end_world)) {
+    while (const std::function<void()> callback = take_exit_callback()) callback();
+  }
   while (!or_fail([this] { return channel_.drain(); })) sleep_for(std::chrono::microseconds(50));
   liveness_.leave();
   executor_.stop();
@@ -111,6 +139,8 @@ void Runtime::shut_down() {
                     heap.pools, format_size(round_up(heap.capacity, mebibyte))));
   }
 }
+
+Pe Runtime::first_pe_on_host() const { return pes_alike(cards_, my_pe_, &Card::place).front(); }
 
 Stats Runtime::stats() {
   const Heap::Usage heap = transport_.heap()->usage();

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include <lamellar/config.hpp>
@@ -21,6 +23,7 @@ class Runtime {
   Runtime(const Config& config, Join join);
 
   void start();
+  void on_exit(std::function<void()> callback);
 
   /// Collective, from the thread that started it.
   void shut_down();
@@ -28,9 +31,12 @@ class Runtime {
   [[nodiscard]] Group& group() noexcept { return groups_.world(); }
   [[nodiscard]] const Config& config() const noexcept { return config_; }
   [[nodiscard]] Stats stats();
+  [[nodiscard]] Pe first_pe_on_host() const;
 
  private:
   Executor::Options plan_threads();
+  bool any_has_exit_callbacks();
+  std::function<void()> take_exit_callback();
 
   Config config_;
   std::unique_ptr<Bootstrap> bootstrap_;
@@ -45,6 +51,9 @@ class Runtime {
   Collectives collectives_;
   CollectiveService collective_service_;
   const std::shared_ptr<Registry> registry_;
+
+  std::mutex exit_mutex_;
+  std::vector<std::function<void()>> exit_callbacks_;
 };
 
 }  // namespace lamellar::detail

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <lamellar/error.hpp>
+#include <lamellar/per_worker.hpp>
 #include <lamellar/world.hpp>
 
 #include "executor/parallel_for.hpp"
@@ -18,6 +19,7 @@ namespace lamellar {
 namespace {
 
 std::atomic<bool> world_exists{false};
+std::atomic<detail::Group*> world_group{nullptr};
 
 std::unique_ptr<detail::Runtime> start_only_runtime(const Config& config,
                                                     detail::Runtime::Join join) {
@@ -32,6 +34,21 @@ std::unique_ptr<detail::Runtime> start_only_runtime(const Config& config,
 }
 
 }  // namespace
+
+detail::Group& detail::current_world() {
+  Group* const group = world_group;
+  if (group == nullptr) throw Error("this call needs a World, and the process has none");
+  return *group;
+}
+
+std::size_t detail::runtime_threads(const World& world) noexcept {
+  return group_of(world).messenger->executor().num_threads();
+}
+
+std::size_t detail::runtime_thread_index() noexcept {
+  const Worker* worker = Worker::current();
+  return worker != nullptr ? worker->index() : ~std::size_t{0};
+}
 
 void detail::begin_task(Group& world, Task& task) {
   Activity::start(world.messenger->activity().tasks);
@@ -61,6 +78,7 @@ World::World(std::unique_ptr<detail::Runtime> runtime)
       exceptions_at_start_(std::uncaught_exceptions()) {
   // Handlers can run from here on, and may ask for the World.
   group_of(*this).world = this;
+  world_group = &group_of(*this);
   detail::or_fail([this] { runtime_->start(); });
 }
 
@@ -71,6 +89,7 @@ World::~World() {
         "catch it while the World is alive");
   }
   detail::or_fail([this] { runtime_->shut_down(); });
+  world_group = nullptr;
   runtime_.reset();
   world_exists = false;
 }
@@ -89,6 +108,10 @@ Stats World::stats(Stats::Of whom) const {
   auto job = std::bit_cast<Stats>(sums);
   job.heap_peak = peak;
   return job;
+}
+
+void World::add_exit_callback(std::function<void()> callback) const {
+  runtime_->on_exit(std::move(callback));
 }
 
 void World::run_loop(std::uint64_t count, Schedule schedule,

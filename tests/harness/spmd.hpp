@@ -1,5 +1,8 @@
 #pragma once
 
+#include <unistd.h>
+
+#include <array>
 #include <cstddef>
 #include <string>
 
@@ -17,6 +20,19 @@ inline lamellar::Pe me() { return world().my_pe(); }
 inline std::size_t pes() { return world().num_pes(); }
 inline lamellar::Pe next_pe() { return (me() + 1) % pes(); }
 inline lamellar::Pe previous_pe() { return (me() + pes() - 1) % pes(); }
+
+inline std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+/// Whether traffic with a PE goes through a network.
+inline bool is_far(lamellar::Pe pe) {
+  const lamellar::Config& config = world().config();
+  return (config.backend == "ucx" || config.backend == "libfabric") &&
+         (config.disable_on_node_shmem || world().exec_am_pe(pe, host_name).get() != host_name());
+}
 
 /// The text of the exception of type `E` that `action` throws, or a note that there was none.
 template <class E = lamellar::Error, class Action>

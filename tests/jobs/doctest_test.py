@@ -15,7 +15,7 @@ CONFIGURATIONS = [
     ("shmem", 3, 1, {"CMD_QUEUE": "putslots", "BUFFER_BUDGET": "256K", "BATCHER": "direct"}),
     ("shmem", 3, 3, {"BUFFER_BUDGET": "1M", "AM_SIZE_THRESHOLD": 500}),
     ("shmem", 4, 2, {"CMD_QUEUE": "put", "BARRIER_DISSEMINATION_FACTOR": 1, "BATCHER": "team_am"}),
-    ("shmem", 5, 1, {"BUFFER_BUDGET": "4M"}),
+    ("shmem", 5, 1, {"BUFFER_BUDGET": "4M", "AM_GROUP_BATCH_SIZE": 700}),
 ]
 
 # With no shared memory, and then with it inside each of two hosts.
@@ -87,3 +87,5 @@ for source in sorted((SOURCE / "tests/spmd").glob("*.cpp")):
     for configuration in CONFIGURATIONS:
         name = "{}_{}_{}x{}".format(source.stem, *configuration)
         add_test(Spmd, name, Spmd.check, source.stem, *configuration)
+for size in range(6, 10):
+    add_test(Spmd, f"every_collective_shmem_{size}x1", Spmd.check, "every_collective", "shmem", size, 1, {})

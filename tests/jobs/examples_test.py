@@ -15,9 +15,32 @@ def edge_lines(edges, form="{} {}\n"):
 
 class Examples(JobTest):
     def test_each_checks_its_own_result(self):
-        for name, part in (("hello", "hello from PE 0"), ("histogram", "updates"), ("index_gather", " 0 wrong")):
+        for name, part in (
+            ("hello", "hello from PE 0"),
+            ("histogram", "updates"),
+            ("index_gather", " 0 wrong"),
+            ("recursive", "987"),
+            ("stencil", "the same as"),
+            ("teams", "rows add up"),
+        ):
             for pes in (1, 3):
                 self.assertIn(part, self.succeeds(launched(pes, [built(f"examples/{name}")])).out)
+
+
+class Search(JobTest):
+    def test_agrees_with_a_serial_search(self):
+        chance = random.Random(2)
+        edges = [(chance.randrange(3000), chance.randrange(3000)) for _ in range(4000)]
+        path = self.directory() / "graph.txt"
+        path.write_text(edge_lines(edges))
+        frontier, seen, lines = {edges[0][0]}, set(), ""
+        while frontier:
+            lines += f"distance {lines.count(':')}: {len(frontier)}\n"
+            seen |= frontier
+            frontier = {v for edge in edges for u, v in (edge, edge[::-1]) if u in frontier} - seen
+        for pes in (1, 2, 5):
+            self.assertEqual(self.succeeds(launched(pes, [built("examples/bfs"), path, edges[0][0]])).out, lines)
+        self.fails(launched(2, [built("examples/bfs"), path, 3000]), "the start has no edge")
 
 
 class TriangleCount(JobTest):

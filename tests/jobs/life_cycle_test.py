@@ -124,8 +124,8 @@ class Forming(JobTest):
 
     def test_each_warning_prints_once_and_can_be_turned_off(self):
         err = self.succeeds(scenario("warnings")).err
-        self.assertEqual((err.count("Future was dropped"), err.count("barrier was called")), (1, 1))
-        quiet = {"BLOCKING_CALL_WARNING": "no", "DROPPED_UNUSED_HANDLE_WARNING": 0}
+        self.assertEqual([err.count(part) for part in ("Future was dropped", "barrier was called", "but not sent")], [1, 1, 1])
+        quiet = {"BLOCKING_CALL_WARNING": "no", "DROPPED_UNUSED_HANDLE_WARNING": 0, "UNSPAWNED_TASK_WARNING": "off"}
         self.assertEqual(self.succeeds(scenario("warnings"), **quiet).err, "")
 
     def test_a_dropped_array_makes_room_for_the_next(self):

@@ -12,7 +12,7 @@ class Progress(JobTest):
             # From one less than the size, all factors give the same single round.
             for factor in range(1, max(pes, 2)):
                 with self.subTest(pes=pes, factor=factor):
-                    self.succeeds(launched(pes, scenario("barriers", program="tests/barriers"), "-t", 1), BARRIER_DISSEMINATION_FACTOR=factor)
+                    self.succeeds(launched(pes, scenario("barriers"), "-t", 1), BARRIER_DISSEMINATION_FACTOR=factor)
 
     def test_16_pes_share_2_cpus_with_no_setting(self):
         result = self.succeeds(launched(16, scenario("crowded_host")), cpus=CPUS[:2], deadline=30)

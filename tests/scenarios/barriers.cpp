@@ -1,8 +1,7 @@
-// Barriers of the world, and of a group that PE 0 is not in.
+// Barriers of the world, and of a team that PE 0 is not in.
 #include <atomic>
 #include <numeric>
 
-#include "lib/collectives/collectives.hpp"
 #include "tests/harness/scenario.hpp"
 
 namespace {
@@ -32,21 +31,10 @@ SCENARIO(barriers) {
   const World world;
   check_barriers(world, make_darc<std::atomic<std::size_t>>(world, 0));
 
-  const auto entered = make_darc<std::atomic<std::size_t>>(world, 0);
-  if (world.my_pe() == 0) {
-    world.barrier();
-    world.quiesce();
-    return;
-  }
   std::vector<Pe> others(world.num_pes() - 1);
   std::iota(others.rbegin(), others.rend(), 1);
-  detail::Messenger& messenger = *group_of(world).messenger;
-  detail::Group& group = messenger.groups().add(detail::GroupId{1}, others);
-  const auto collectives = std::make_unique<detail::Collectives>(
-      messenger, group, world.config().barrier_dissemination_factor);
-  world.barrier();
-  check_barriers(Team(group), entered);
-  world.quiesce();
+  if (const auto team = world.subteam(others))
+    check_barriers(*team, make_darc<std::atomic<std::size_t>>(*team, 0));
 }
 
 }  // namespace

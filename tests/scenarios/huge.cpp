@@ -49,4 +49,16 @@ SCENARIO(huge_messages) {
           "the result arrived intact");
 }
 
+SCENARIO(huge_transfers) {
+  const World world;
+  const std::size_t size = std::stoul(arguments.at(0));
+  const Pe last = world.num_pes() - 1;
+  const auto region =
+      world.broadcast(OneSidedMemoryRegion<char>(world, world.my_pe() == last ? size : 0), last);
+  if (world.my_pe() != 0) return;
+  region.put(0, pattern(size)).get();
+  const std::vector<char> back = region.get(0, size).get();
+  require(is_pattern({back.data(), back.size()}, size), "what was put came back intact");
+}
+
 }  // namespace

@@ -120,6 +120,9 @@ SCENARIO(warnings) {
   for (int twice = 0; twice < 2; ++twice) {
     static_cast<void>(world.spawn([] {}));
     world.spawn([&] { world.barrier(); }).get();
+    AmGroup unsent(world);
+    unsent.add_am_all([] {});
+    world.wait_all();
   }
 }
 

@@ -87,6 +87,50 @@ TEST_CASE("messages in flight keep an object alive, and it is destroyed once") {
   check_alive(0);
 }
 
+TEST_CASE("a weak handle upgrades while any PE holds the object, and keeps nothing alive") {
+  CHECK_FALSE(WeakDarc<int>().upgrade().has_value());
+  for (Pe keeper = 0; keeper < pes(); ++keeper) {
+    auto object = make_darc<Tracked>(world());
+    const WeakDarc<Tracked> weak = object.downgrade();
+    if (me() != keeper) object = {};
+    check_alive(1);
+    const auto upgrades = [](WeakDarc<Tracked> there) {
+      return there.upgrade().value_or(Darc<Tracked>())->magic == 42;
+    };
+    CHECK(world().exec_am_pe(next_pe(), upgrades, weak).get());
+    world().barrier();
+    object = {};
+    // These race with the end of the object, and may find either.
+    for (int i = 0; i < 5; ++i) {
+      if (const auto late = weak.upgrade()) CHECK((*late)->magic == 42);
+    }
+    check_alive(0);
+    CHECK_FALSE(weak.upgrade().has_value());
+  }
+}
+
+TEST_CASE("a PE that is late to build its part holds up no other message, and misses none") {
+  static std::atomic<std::size_t> served{0};
+  struct Late : Tracked {
+    Late() {
+      while (me() == 0 && served < pes() - 1) yield();
+    }
+  };
+  if (me() != 0) world().exec_am_pe(0, [] { ++served; }).detach();
+  world().post_all([](const Darc<Late>& there) { CHECK(there->magic == 42); },
+                   make_darc<Late>(world()));
+  check_alive(0);
+}
+
+TEST_CASE("an object outlives the handles to its team") {
+  {
+    const auto object = make_darc<Tracked>(world().split(static_cast<int>(me() % 2)));
+    check_alive(1);
+    object.team().post(0, wander, object, 1 + me(), 40);
+  }
+  check_alive(0);
+}
+
 TEST_CASE("one batch can refer to many objects") {
   {
     std::vector<Darc<Tracked>> objects(40);

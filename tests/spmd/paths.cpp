@@ -1,30 +1,8 @@
-#include <unistd.h>
-
-#include <array>
 #include <string>
 
 #include "tests/harness/spmd.hpp"
 
 using namespace lamellar;
-
-namespace {
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
-bool has_network() {
-  return world().config().backend == "ucx" || world().config().backend == "libfabric";
-}
-
-bool is_far(Pe pe) {
-  return has_network() && (world().config().disable_on_node_shmem ||
-                           world().exec_am_pe(pe, host_name).get() != host_name());
-}
-
-}  // namespace
 
 TEST_SUITE_BEGIN("paths");
 

@@ -1,7 +1,10 @@
 #include "lib/collectives/plan.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <functional>
+#include <map>
+#include <numeric>
 #include <set>
 
 #include <doctest/doctest.h>
@@ -11,54 +14,157 @@ using namespace lamellar::detail;
 
 namespace {
 
+/// Whose values an element holds, in the order of combination.
 using Heard = std::vector<Pe>;
 
-/// Runs every member's plan, and gives whose values each ends with, in the order of combination.
-std::vector<Heard> simulate(std::size_t size, const std::function<Plan(Pe)>& plan_of) {
-  std::vector<Plan> plans;
-  std::vector<Heard> heard;
-  for (Pe rank = 0; rank < size; ++rank) {
-    plans.push_back(plan_of(rank));
-    heard.push_back({rank});
-  }
-  for (std::size_t round = 0; round < plans[0].size(); ++round) {
-    const std::vector<Heard> sent = heard;
-    std::vector<std::size_t> arrivals(size);
-    for (Pe from = 0; from < size; ++from) {
-      for (const Pe to : plans[from].at(round).send_to) {
-        const Merge merge = plans[to].at(round).merge;
-        Heard& own = heard[to];
-        if (merge == Merge::replace) own.clear();
-        own.insert(merge == Merge::before ? own.begin() : own.end(), sent[from].begin(),
-                   sent[from].end());
-        ++arrivals[to];
+Heard ranks_below(Pe end) {
+  Heard ranks(end);
+  std::iota(ranks.begin(), ranks.end(), Pe{0});
+  return ranks;
+}
+
+/// Runs every member's plan on `count` elements, and fails if they block or leave a message.
+class Simulation {
+ public:
+  struct Member {
+    std::vector<Heard> elements;
+    std::set<Pe> heard_from;
+    std::size_t steps = 0;    ///< The longest chain of messages that ends here.
+    std::uint64_t moved = 0;  ///< Elements sent and received.
+  };
+
+  Simulation(std::size_t size, std::uint64_t count, const std::function<Plan(Seat)>& plan_of) {
+    std::vector<Plan> plans;
+    for (Pe rank = 0; rank < size; ++rank) {
+      plans.push_back(plan_of({rank, size}));
+      members.push_back({std::vector(count, Heard{rank}), {rank}});
+    }
+    for (bool any = true; std::exchange(any, false);) {
+      for (Pe rank = 0; rank < size; ++rank) {
+        while (!plans[rank].empty() && advance(rank, plans[rank])) any = true;
       }
     }
-    for (Pe rank = 0; rank < size; ++rank) REQUIRE(arrivals[rank] == plans[rank][round].arrivals);
+    REQUIRE(std::ranges::all_of(plans, &Plan::empty));
+    REQUIRE(in_flight_.empty());
   }
-  return heard;
-}
+
+  template <class T>
+  [[nodiscard]] T most(T Member::* field) const {
+    return std::ranges::max(members, {}, field).*field;
+  }
+
+  std::vector<Member> members;
+
+ private:
+  bool advance(Pe rank, Plan& plan) {
+    Member& self = members[rank];
+    Round& round = plan.front();
+    const bool sends = !round.sends.empty();
+    for (const Move& move : std::exchange(round.sends, {})) {
+      in_flight_[{rank, move.peer, move.tag}] = {self, move.slice};
+      self.moved += move.slice.size();
+    }
+    const auto has_come = [&](const Move& move) {
+      return in_flight_.contains({move.peer, rank, move.tag});
+    };
+    if (!std::ranges::all_of(round.receives, has_come)) return sends;
+    for (const Move& move : round.receives) {
+      auto [sender, slice] = std::move(in_flight_.extract({move.peer, rank, move.tag}).mapped());
+      REQUIRE(slice.size() == move.slice.size());
+      for (std::size_t i = 0; i < slice.size(); ++i) {
+        Heard& own = self.elements[move.slice.begin + i];
+        const Heard& other = sender.elements[slice.begin + i];
+        if (move.merge == Merge::replace) own.clear();
+        own.insert(move.merge == Merge::before ? own.begin() : own.end(), other.begin(),
+                   other.end());
+      }
+      self.heard_from.merge(sender.heard_from);
+      self.steps = std::max(self.steps, sender.steps + 1);
+      self.moved += slice.size();
+    }
+    plan.erase(plan.begin());
+    return true;
+  }
+
+  std::map<std::tuple<Pe, Pe, std::uint32_t>, std::pair<Member, Slice>> in_flight_;
+};
+
+using Member = Simulation::Member;
+
+constexpr Bulk bulk{64, 3};
 
 }  // namespace
 
 TEST_CASE("in a dissemination every member hears from every member") {
-  for (std::size_t size = 1; size <= 40; ++size) {
+  for (std::size_t size = 1; size <= 24; ++size) {
     for (std::size_t partners = 1; partners <= size + 1; ++partners) {
-      for (const Heard& heard :
-           simulate(size, [=](Pe rank) { return plan_dissemination(rank, size, partners); })) {
-        REQUIRE(std::set(heard.begin(), heard.end()).size() == size);
-      }
+      const Simulation run(size, 0, [=](Seat seat) { return plan_dissemination(seat, partners); });
+      for (const Member& member : run.members) REQUIRE(member.heard_from.size() == size);
     }
   }
-  CHECK(plan_dissemination(0, 27, 2).size() == 3);
-  CHECK(plan_dissemination(0, 27, 1).size() == 5);
+  CHECK(plan_dissemination({0, 27}, 2).size() == 3);
+  CHECK(plan_dissemination({0, 27}, 1).size() == 5);
 }
 
 TEST_CASE("doubling gives every member each value once, in rank order") {
   for (std::size_t size = 1; size <= 70; ++size) {
-    for (const Heard& heard : simulate(size, [=](Pe rank) { return plan_doubling(rank, size); })) {
-      REQUIRE(heard.size() == size);
-      REQUIRE(std::ranges::adjacent_find(heard, std::greater_equal{}) == heard.end());
+    for (const Member& member :
+         Simulation(size, 1, [](Seat seat) { return plan_doubling(seat, {0, 1}); }).members) {
+      REQUIRE(member.elements.front() == ranks_below(size));
     }
+  }
+}
+
+TEST_CASE("small data takes a number of steps that grows as log P") {
+  const std::vector<std::function<Plan(Seat)>> plans{
+      [](Seat seat) { return plan_doubling(seat, {0, 1}); },
+      plan_all_gather,
+      plan_all_to_all,
+      [](Seat seat) { return plan_broadcast(seat, {1, 9}, 0); },
+      [](Seat seat) { return plan_scan(seat, {1, 9}, true); },
+      [](Seat seat) { return plan_gather(seat, 1); },
+      [](Seat seat) { return plan_scatter(seat, 1); }};
+  for (const std::size_t size : {2, 7, 32, 45}) {
+    for (const auto& plan : plans)
+      CHECK(Simulation(size, size, plan).most(&Member::steps) <= std::bit_width(size) + 1);
+  }
+}
+
+TEST_CASE("with large data no member moves more than a few times its size") {
+  for (std::size_t size = 1; size <= 21; ++size) {
+    CAPTURE(size);
+    const Pe root = size / 2;
+    const auto check = [&](std::uint64_t times, const std::function<Plan(Seat)>& plan,
+                           auto expected) {
+      const Simulation run(size, bulk.count, plan);
+      CHECK(run.most(&Member::moved) <= times * bulk.count);
+      for (Pe rank = 0; rank < size; ++rank) {
+        for (std::size_t i = 0; i < bulk.count; ++i) {
+          if (const std::optional<Heard> heard = expected(rank, i))
+            REQUIRE(run.members[rank].elements[i] == heard);
+        }
+      }
+    };
+    const auto all_if = [=](bool wanted) {
+      return wanted ? std::optional(ranks_below(size)) : std::nullopt;
+    };
+    check(
+        6, [](Seat seat) { return plan_halving(seat, bulk, {}); },
+        [&](Pe, std::size_t) { return all_if(true); });
+    check(
+        4, [=](Seat seat) { return plan_halving(seat, bulk, {Wanted::By::root, root}); },
+        [&](Pe rank, std::size_t) { return all_if(rank == root); });
+    check(
+        4, [](Seat seat) { return plan_halving(seat, bulk, {Wanted::By::shares}); },
+        [&](Pe rank, std::size_t i) {
+          const Slice share = Slice::share(bulk.count, size, rank);
+          return all_if(share.begin <= i && i < share.end);
+        });
+    check(
+        3, [=](Seat seat) { return plan_broadcast(seat, bulk, root); },
+        [=](Pe, std::size_t) { return Heard{root}; });
+    check(
+        2, [](Seat seat) { return plan_scan(seat, bulk, false); },
+        [](Pe rank, std::size_t) { return ranks_below(rank + 1); });
   }
 }

@@ -12,24 +12,12 @@
 #include <vector>
 
 #include <lamellar/detail/batch_op.hpp>
+#include <lamellar/detail/ranges.hpp>
 #include <lamellar/distribution.hpp>
 #include <lamellar/op.hpp>
 #include <lamellar/team.hpp>
 
 namespace lamellar::detail {
-
-template <class T>
-concept ArrayElement =
-    std::is_trivially_copyable_v<T> && std::is_copy_assignable_v<T> && alignof(T) <= 64;
-
-template <class R, class T>
-concept RangeOf = std::ranges::contiguous_range<R> && std::ranges::sized_range<R> &&
-                  std::same_as<std::ranges::range_value_t<R>, T>;
-
-/// Memory that can be written after the call has returned.
-template <class R, class T>
-concept TargetFor =
-    RangeOf<R, T> && std::ranges::borrowed_range<R> && std::ranges::output_range<R, T>;
 
 /// Many values for a batch; whatever converts to `T` is one.
 template <class R, class T>

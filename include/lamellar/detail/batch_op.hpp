@@ -15,14 +15,6 @@
 // this PE's buckets at once, send the others, and put any results back in the order of the input.
 namespace lamellar::detail {
 
-/// An element that is not aligned, as in a message.
-template <class T>
-T load_bytes(const std::byte* from) noexcept {
-  std::array<std::byte, sizeof(T)> bytes;  // NOLINT(*-member-init): filled at once
-  std::memcpy(bytes.data(), from, sizeof(T));
-  return std::bit_cast<T>(bytes);
-}
-
 /// What goes with a batch's indices.
 enum class Operands : std::uint8_t { none, one, each };
 

@@ -18,6 +18,14 @@ namespace lamellar::detail {
 template <class T>
 T decode(Reader& in);
 
+/// An element that is not aligned, as in a message.
+template <class T>
+T load_bytes(const std::byte* from) noexcept {
+  std::array<std::byte, sizeof(T)> bytes;  // NOLINT(*-member-init): filled at once
+  std::memcpy(bytes.data(), from, sizeof(T));
+  return std::bit_cast<T>(bytes);
+}
+
 inline ObjectId id_of(const Handle& handle) noexcept {
   const Object* object = object_of(handle);
   return object != nullptr ? object->id() : ObjectId{};
@@ -56,6 +64,7 @@ void encode(Writer& out, const T& value) {
   } else if constexpr (travel == Travel::handle) {
     if (Object* object = object_of(value)) out.pin(*object);
     encode(out, id_of(value));
+    if constexpr (ViewingHandle<T>) encode(out, view_of(value));
   } else if constexpr (travel == Travel::own_codec) {
     OwnCodec<T>::write(out, value);
   } else if constexpr (travel == Travel::container) {
@@ -115,10 +124,27 @@ T decode_variant(Reader& in, std::size_t index) {
   return T(std::in_place_index<I>, decode<std::variant_alternative_t<I, T>>(in));
 }
 
-/// A handle that is valid while the batch is being handled.
-inline Handle::Lent decode_lent(Reader& in) {
-  return {static_cast<Object*>(in.pinned(decode<ObjectId>(in)))};
-}
+/// What a message holds of a handle. The handle that it gives is valid while the batch is being
+/// handled.
+template <IsHandle T>
+class Loan {
+ public:
+  explicit Loan(Reader& in) : lent_{static_cast<Object*>(in.pinned(decode<ObjectId>(in)))} {
+    if constexpr (ViewingHandle<T>) view_ = decode<View>(in);
+  }
+
+  [[nodiscard]] T pass() const {
+    if constexpr (ViewingHandle<T>) {
+      return T(lent_, view_);
+    } else {
+      return T(lent_);
+    }
+  }
+
+ private:
+  Handle::Lent lent_;
+  View view_;
+};
 
 template <class T>
 T decode(Reader& in) {
@@ -130,7 +156,7 @@ T decode(Reader& in) {
     in.read(bytes.data(), fixed_size<T>);
     return std::bit_cast<T>(bytes);
   } else if constexpr (travel == Travel::handle) {
-    const T lent(decode_lent(in));
+    const T lent = Loan<T>(in).pass();
     return T(lent);
   } else if constexpr (travel == Travel::own_codec) {
     return OwnCodec<T>::read(in);

@@ -13,4 +13,15 @@ namespace lamellar::detail {
 LAMELLAR_EXPORT Handle create_object(Group& group, Signature signature,
                                      FunctionRef<std::unique_ptr<Object>()> make);
 
+/// The same for parts that take memory from the heap.
+Handle create_with_storage(Group& group, Signature signature,
+                           FunctionRef<std::unique_ptr<Object>()> make);
+
+/// Gives objects that have been dropped a chance to be destroyed.
+void run_destructions();
+
+/// Collective. Quiesces the object's team, calls `change` and gives the handle, which is left
+/// empty. If any member has a second handle it throws Error on all, and changes nothing.
+LAMELLAR_EXPORT Handle convert_object(Handle& handle, Call call, FunctionRef<void()> change);
+
 }  // namespace lamellar::detail

@@ -17,7 +17,7 @@ LAMELLAR_EXPORT CodeId code_id(const void* function);
 LAMELLAR_EXPORT const void* code_address(CodeId id);
 
 /// What a run holds, which decides how its completion is counted.
-enum class RunKind : std::uint32_t {
+enum class RunKind : std::uint8_t {
   one_way,  ///< Finished when the receiver acknowledges it.
   request,  ///< Finished when the reply has been handled.
   reply,

@@ -18,6 +18,16 @@ struct Unit {};
 template <class T>
 using Stored = std::conditional_t<std::is_void_v<T>, Unit, T>;
 
+/// Takes the place of a task that waits for a future.
+class Continuation {
+ public:
+  /// Runs wherever the work ends, often in a poller, and so must not wait.
+  virtual void on_ready() noexcept = 0;
+
+ protected:
+  ~Continuation() = default;
+};
+
 /// What a Future and its producer share. One atomic word is both the readiness and the
 /// ownership: whichever side lets go second deletes the state.
 class LAMELLAR_EXPORT FutureState {
@@ -34,11 +44,14 @@ class LAMELLAR_EXPORT FutureState {
 
   /// The work reads or writes the caller's memory, so abandoning it waits for it.
   void mark_borrowing() noexcept { borrows_ = true; }
+  [[nodiscard]] bool borrows() const noexcept { return borrows_; }
 
   [[nodiscard]] bool ready() const noexcept {
     return word_.load(std::memory_order_acquire) == is_ready;
   }
   bool wait_until(Deadline deadline);
+  /// In place of a wait. It is called before this returns if the work has ended.
+  void when_ready(Continuation& continuation) noexcept;
   void rethrow_error() const {
     if (error_) std::rethrow_exception(error_);
   }
@@ -47,7 +60,8 @@ class LAMELLAR_EXPORT FutureState {
   void abandon() noexcept;
 
  private:
-  // Any other value is the address of the Waiter to wake.
+  // Any other value is the address of the Waiter to wake or, with the bit, of a Continuation.
+  static constexpr std::uintptr_t continuation_bit = 4;
   static constexpr std::uintptr_t is_pending = 0;
   static constexpr std::uintptr_t is_ready = 1;
   static constexpr std::uintptr_t is_abandoned = 2;

@@ -16,6 +16,7 @@ namespace lamellar::detail {
 
 class Collectives;
 class Messenger;
+class Pinnable;
 class Registry;
 
 /// Work that has begun and work that has ended. Both only grow.
@@ -24,14 +25,18 @@ struct Tally {
   std::atomic<std::uint64_t> finished{0};
 };
 
-enum class GroupId : std::uint32_t { world };
+/// But for the world's, the id of the group's owner.
+enum class GroupId : std::uint64_t { world };
 
 /// The PEs that messages are sent among, as one of them sees it. A Team is a handle to one.
 struct Group {
   GroupId id = GroupId::world;
   std::size_t size = 0;
-  Pe my_rank = 0;
-  std::vector<Pe> world_pes;  ///< By rank.
+  Pe my_rank = 0;               ///< `size` where this PE is no member.
+  std::vector<Pe> world_pes;    ///< By rank.
+  std::vector<Pe> by_world_pe;  ///< The ranks, in the order of their world PEs.
+  Pinnable* owner = nullptr;    ///< What keeps it alive; null for the world.
+  Group* whole = nullptr;       ///< The world's, which counts this one's messages too; null there.
   Messenger* messenger = nullptr;
   Collectives* collectives = nullptr;
   Registry* registry = nullptr;
@@ -39,6 +44,16 @@ struct Group {
 
   /// This PE's messages, counted when they leave their buffer and when word of their end is back.
   alignas(64) Tally messages;
+
+  /// Sets the members, as the world PE `my_pe` sees them.
+  void enrol(std::vector<Pe> members, Pe my_pe);
+
+  /// Throws Error on a PE that is no member.
+  void require_member() const {
+    if (my_rank == size) [[unlikely]] {
+      throw_not_member();
+    }
+  }
 
   /// `size` for a PE that is no member.
   [[nodiscard]] LAMELLAR_EXPORT Pe rank_of(Pe world_pe) const noexcept;
@@ -58,9 +73,7 @@ struct Group {
   }
 
   [[noreturn]] LAMELLAR_EXPORT void throw_bad_rank(Pe rank) const;
+  [[noreturn]] LAMELLAR_EXPORT void throw_not_member() const;
 };
-
-/// The group with that id on the PE that `known` belongs to.
-LAMELLAR_EXPORT Group& find_group(const Group& known, GroupId id);
 
 }  // namespace lamellar::detail

@@ -58,6 +58,10 @@ LAMELLAR_EXPORT extern constinit thread_local Outbox* current_outboxes
 /// Sends any message from any thread, and may wait for credit. `pe` is a world PE.
 LAMELLAR_EXPORT void send_payload(Group& group, Pe pe, const Handler& handler, Payload payload);
 
+/// Throws Error, as sending would, if a message holds a handle that one of the world PEs cannot
+/// get.
+LAMELLAR_EXPORT void check_receivers(const Group& group, std::span<const Pe> pes, Payload payload);
+
 /// Every message takes a byte, so that a buffer's size bounds their number.
 constexpr std::size_t message_size(std::size_t payload) noexcept {
   return std::max<std::size_t>(payload, 1);
@@ -67,6 +71,7 @@ template <Fixed T>
 void write_fixed(std::byte*& at, const T& value) noexcept {
   if constexpr (IsHandle<T>) {
     write_fixed(at, id_of(value));
+    if constexpr (ViewingHandle<T>) write_fixed(at, view_of(value));
   } else {
     std::memcpy(at, std::addressof(value), fixed_size<T>);
     at += fixed_size<T>;
@@ -93,6 +98,14 @@ template <class... Values>
   }
   send_payload(group, pe, handler,
                [&]([[maybe_unused]] Writer& out) { (encode(out, values), ...); });
+}
+
+/// Before a message is sent to every member, so that it is refused for all or for none.
+template <class... Values>
+void check_for_all(const Group& group, const Values&... values) {
+  if constexpr (!(Flat<Values> && ...)) {
+    check_receivers(group, group.world_pes, [&](Writer& out) { (encode(out, values), ...); });
+  }
 }
 
 }  // namespace lamellar::detail

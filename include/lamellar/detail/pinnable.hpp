@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include <lamellar/pe.hpp>
+
 namespace lamellar::detail {
 
 /// Names a distributed object on every PE.
@@ -16,6 +18,9 @@ class Pinnable {
   /// The caller holds a handle or a pin already.
   virtual void pin() noexcept = 0;
   virtual void unpin() noexcept = 0;
+
+  /// Throws Error if it would mean nothing on that world PE.
+  virtual void check_receiver(Pe pe) const = 0;
 
  protected:
   Pinnable() = default;

@@ -10,8 +10,14 @@
 
 #include <lamellar/context.hpp>
 #include <lamellar/detail/convert.hpp>
+#include <lamellar/detail/packed.hpp>
 #include <lamellar/detail/reply.hpp>
 #include <lamellar/future.hpp>
+
+namespace lamellar {
+template <class R>
+class Reply;
+}  // namespace lamellar
 
 // The glue between a user's handler and the compiled runtime: what to send, and the loop that
 // runs it.
@@ -48,6 +54,25 @@ struct Unwrapped<Future<R>> {
   using Type = R;
 };
 
+template <class R>
+struct Unwrapped<Reply<R>> {
+  using Type = R;
+};
+
+/// A call that a handler leaves to its sender.
+struct Handback {
+  /// The handler takes a Caller, and then the values.
+  void send(Delivery& delivery, const Caller& caller) const {
+    send_payload(*delivery.in.group, delivery.source, *handler, [&](Writer& out) {
+      encode(out, caller);
+      values.write_values(out);
+    });
+  }
+
+  const Handler* handler;
+  Packed values;
+};
+
 /// How an argument waits between being read and being passed.
 template <class T>
 struct Argument {
@@ -70,16 +95,35 @@ struct Argument<T> {
   std::unique_ptr<Box> box;
 };
 template <IsHandle T>
-struct Argument<T> {
-  explicit Argument(Reader& in) : lent(decode_lent(in)) {}
-  T pass() { return T(lent); }
-  Handle::Lent lent;
+struct Argument<T> : Loan<T> {
+  using Loan<T>::Loan;
+};
+
+/// A copy where the parameter would take over a value that is shared, and else the value itself.
+template <class Param, class Given>
+decltype(auto) as_parameter(Given&& given) {
+  if constexpr (std::is_rvalue_reference_v<Param> && std::is_lvalue_reference_v<Given>) {
+    return std::remove_cvref_t<Given>(given);
+  } else {
+    return std::forward<Given>(given);
+  }
+}
+
+/// How a message was sent, which decides what it begins with and how it is answered.
+enum class Sent : std::uint8_t {
+  post,
+  tracked_post,  ///< Begins with a token, and is answered with that alone.
+  request,       ///< Begins with a token, and is answered with the result.
+  handback,      ///< Begins with a Caller.
 };
 
 template <class F, class R, bool TakesContext, class... Params>
 struct RemoteCall {
   using Result = typename Unwrapped<R>::Type;
 
+  using Values = std::tuple<std::remove_cvref_t<Params>...>;
+
+  static constexpr bool hands_back = is_instance<R, Reply>;
   static constexpr std::size_t arity = sizeof...(Params);
   static constexpr bool takes_mutable_reference =
       ((std::is_lvalue_reference_v<Params> && !std::is_const_v<std::remove_reference_t<Params>>) ||
@@ -99,39 +143,68 @@ struct RemoteCall {
         f, convert<std::remove_cvref_t<Params>>(std::forward<Args>(args))...);
   }
 
-  static void run_one_way(Delivery& delivery) {
+  /// The loop for messages that were sent as `How`.
+  template <Sent How>
+  static void run(Delivery& delivery) {
     Context context(*delivery.in.group, delivery.source);
     while (delivery.more()) {
-      Message message = read(delivery.in);
-      if constexpr (is_blank) delivery.in.take(message_size(0));
-      delivery.count();
-      try {
-        call(message, context);
-      } catch (...) {
-        fail_one_way(delivery);
-      }
-    }
-  }
-
-  static void run_request(Delivery& delivery) {
-    Context context(*delivery.in.group, delivery.source);
-    while (delivery.more()) {
-      const auto token = decode<ReplyToken>(delivery.in);
+      const Caller caller = read_caller<How>(delivery);
       bool counted = false;
       try {
         // The arguments are destroyed before the reply says that the call has finished.
-        const Stored<Result> result = call_stored([&]() -> Result {
+        [[maybe_unused]] const auto result = call_stored([&] {
           Message message = read(delivery.in);
+          if constexpr (is_blank && How == Sent::post) delivery.in.take(message_size(0));
           delivery.count();
           counted = true;
           return call(message, context);
         });
-        send(*delivery.in.group, delivery.source, reply_handler, token, result);
+        if constexpr (hands_back) {
+          handback_of(result).send(delivery, caller);
+        } else if constexpr (How == Sent::request) {
+          send(*delivery.in.group, delivery.source, reply_handler, caller.token, result);
+        } else if constexpr (How == Sent::tracked_post) {
+          send(*delivery.in.group, delivery.source, reply_handler, caller.token);
+        } else if constexpr (How == Sent::handback) {
+          answer(delivery, caller, [&](Writer& out) { encode(out, result); });
+        }
       } catch (...) {
         if (!counted) throw;
-        reply_with_exception(delivery, token);
+        if constexpr (How == Sent::post) {
+          fail_one_way(delivery.source, std::current_exception());
+        } else {
+          answer_with_exception(delivery, caller);
+        }
       }
     }
+  }
+
+  /// Runs one member of an AmGroup.
+  static void run_member(Reader& in, Context& context, bool& was_read) {
+    Message message = read(in);
+    was_read = true;
+    static_cast<void>(call(message, context));
+  }
+
+  /// Runs one member of a typed group. Each of `shared` is copied only if the handler takes it so.
+  template <class... Shared, class... Own>
+  static auto run_member(F& f, Context& context, const std::tuple<Shared...>& shared,
+                         std::tuple<Own...>& own) {
+    const auto with = [&]<class... Given>(Given&&... given) {
+      if constexpr (TakesContext) {
+        return awaited(
+            [&]() -> R { return f(context, as_parameter<Params>(std::forward<Given>(given))...); });
+      } else {
+        static_cast<void>(context);
+        return awaited(
+            [&]() -> R { return f(as_parameter<Params>(std::forward<Given>(given))...); });
+      }
+    };
+    return std::apply(
+        [&](const Shared&... first) {
+          return std::apply([&](Own&... rest) { return with(first..., std::move(rest)...); }, own);
+        },
+        shared);
   }
 
  private:
@@ -146,20 +219,40 @@ struct RemoteCall {
     return Message{Argument<F>(in), Argument<std::remove_cvref_t<Params>>(in)...};
   }
 
-  [[gnu::always_inline]] static Result call(Message& message, Context& context) {
-    const auto invoke = [&context](auto& f, auto&... arguments) -> R {
-      F&& callable = f.pass();
-      if constexpr (TakesContext) {
-        return callable(context, arguments.pass()...);
-      } else {
-        static_cast<void>(context);
-        return callable(arguments.pass()...);
-      }
-    };
-    if constexpr (is_instance<R, Future>) {
-      return std::apply(invoke, message).get();
+  template <Sent How>
+  [[gnu::always_inline]] static Caller read_caller(Delivery& delivery) {
+    if constexpr (How == Sent::handback) {
+      return decode<Caller>(delivery.in);
+    } else if constexpr (How == Sent::post) {
+      return Caller::of(delivery, {}, Awaited::nothing);
     } else {
-      return std::apply(invoke, message);
+      return Caller::of(delivery, decode<ReplyToken>(delivery.in),
+                        How == Sent::request ? Awaited::result : Awaited::end);
+    }
+  }
+
+  // The handles are passed straight to the parameters: one that was moved on the way would count.
+  [[gnu::always_inline]] static auto call(Message& message, Context& context) {
+    return std::apply(
+        [&context](auto& f, auto&... arguments) {
+          F&& callable = f.pass();
+          if constexpr (TakesContext) {
+            return awaited([&]() -> R { return callable(context, arguments.pass()...); });
+          } else {
+            static_cast<void>(context);
+            return awaited([&]() -> R { return callable(arguments.pass()...); });
+          }
+        },
+        message);
+  }
+
+  /// Waits for a future that the call gives.
+  template <class Invoke>
+  [[gnu::always_inline]] static auto awaited(Invoke invoke) {
+    if constexpr (is_instance<R, Future>) {
+      return invoke().get();
+    } else {
+      return invoke();
     }
   }
 };
@@ -232,23 +325,33 @@ template <class F>
 concept Callable =
     std::is_class_v<std::decay_t<F>> || std::is_function_v<std::remove_pointer_t<std::decay_t<F>>>;
 
-/// Checks a call, then gives `sender` the Handler and the values to send.
-template <RunKind Kind, class Sender, class F, class... Args>
-[[gnu::always_inline]] inline void with_message(Sender&& sender, F&& f, Args&&... args) {
+/// Checks a call, then gives `use` its RemoteCall and the values to send.
+template <class Use, class F, class... Args>
+[[gnu::always_inline]] inline void with_call(Use&& use, F&& f, Args&&... args) {
   using Plain = std::decay_t<F>;
   if constexpr (check_call<Plain, Args...>()) {
-    using Call = CallOf<Plain>;
     const std::conditional_t<std::is_class_v<Plain>, const Plain&, Plain> plain = f;
-    Call::with_values(
-        [&sender](const auto&... values) __attribute__((always_inline)) {
-          if constexpr (Kind == RunKind::one_way) {
-            sender(handler_for<&Call::run_one_way, Kind>, values...);
-          } else if constexpr (check_travels<Stored<typename Call::Result>>()) {
-            sender(handler_for<&Call::run_request, Kind>, values...);
-          }
-        },
+    CallOf<Plain>::with_values(
+        [&use](const auto&... values)
+            __attribute__((always_inline)) { use(CallOf<Plain>{}, values...); },
         travelling(plain), std::forward<Args>(args)...);
   }
+}
+
+/// Checks a call, then gives `sender` the Handler and the values to send.
+template <Sent How, class Sender, class F, class... Args>
+[[gnu::always_inline]] inline void with_message(Sender&& sender, F&& f, Args&&... args) {
+  with_call(
+      [&sender]<class Call>(Call /*call*/, const auto&... values) __attribute__((always_inline)) {
+        constexpr RunKind kind =
+            How == Sent::post || How == Sent::handback ? RunKind::one_way : RunKind::request;
+        if constexpr (How == Sent::post || How == Sent::tracked_post) {
+          sender(handler_for<&Call::template run<How>, kind>, values...);
+        } else if constexpr (check_travels<Stored<typename Call::Result>>()) {
+          sender(handler_for<&Call::template run<How>, kind>, values...);
+        }
+      },
+      std::forward<F>(f), std::forward<Args>(args)...);
 }
 
 /// Sends a request to every member and joins the results, which come in rank order.
@@ -257,8 +360,9 @@ Future<R> request_all(Group& group, F&& f, Args&&... args) {
   auto state = std::make_unique<AllReplies<Stored<ResultOf<F>>, R, Join>>(group.size);
   std::size_t sent = 0;
   try {
-    with_message<RunKind::request>(
+    with_message<Sent::request>(
         [&](const Handler& handler, const auto&... values) {
+          check_for_all(group, values...);
           for (; sent < group.size; ++sent) {
             state->add_part();
             send(group, group.staggered(sent), handler, state->token(), values...);

@@ -34,11 +34,31 @@ class ReplySink {
 /// Takes a token and then what that sink reads.
 LAMELLAR_EXPORT extern constinit Handler reply_handler;
 
-/// Answers with the text of the exception that is being handled.
-LAMELLAR_EXPORT void reply_with_exception(Delivery& delivery, ReplyToken token);
+/// What the sender of a message waits for.
+enum class Awaited : std::uint8_t { nothing, end, result };
 
-/// Ends the job with the text of the exception that is being handled.
-[[noreturn]] LAMELLAR_EXPORT void fail_one_way(const Delivery& delivery) noexcept;
+/// Where an answer goes, however often `reply_with` passes the work back and forth first.
+struct Caller {
+  /// The one that sent the message being handled.
+  static Caller of(const Delivery& delivery, ReplyToken token, Awaited awaited) noexcept {
+    return {token, delivery.source, delivery.in.group->my_rank, awaited};
+  }
+
+  ReplyToken token;
+  Pe world_pe;
+  Pe callee;  ///< The rank that it called.
+  Awaited awaited;
+};
+
+/// Answers a caller that may not be the message's sender.
+LAMELLAR_EXPORT void answer(Delivery& delivery, const Caller& caller, Payload result);
+
+/// Answers with the text of the exception that is being handled, or ends the job with it if
+/// nothing is awaited.
+LAMELLAR_EXPORT void answer_with_exception(Delivery& delivery, const Caller& caller);
+
+/// Ends the job with an exception's text.
+[[noreturn]] LAMELLAR_EXPORT void fail_one_way(Pe source, const std::exception_ptr& error) noexcept;
 
 template <class R>
 class SingleReply final : public ValueState<R>, public ReplySink {

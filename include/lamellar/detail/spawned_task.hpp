@@ -9,6 +9,9 @@
 
 namespace lamellar::detail {
 
+/// The process's World, for the calls that are given none. Throws Error if there is none.
+LAMELLAR_EXPORT Group& current_world();
+
 /// Queues a task, which `wait_all` and `quiesce` wait for until `end_task`.
 LAMELLAR_EXPORT void begin_task(Group& world, Task& task);
 LAMELLAR_EXPORT void end_task(Group& world) noexcept;

@@ -136,9 +136,10 @@ template <class T>
 concept Fixed = Flat<T> || IsHandle<T>;
 
 template <Fixed T>
-inline constexpr std::size_t fixed_size = IsHandle<T>          ? sizeof(ObjectId)
-                                          : std::is_empty_v<T> ? 0
-                                                               : sizeof(T);
+inline constexpr std::size_t fixed_size =
+    IsHandle<T>          ? sizeof(ObjectId) + (ViewingHandle<T> ? sizeof(View) : 0)
+    : std::is_empty_v<T> ? 0
+                         : sizeof(T);
 
 /// Stops the build with a sentence if `T` itself cannot travel. What it holds is checked when
 /// that is encoded.

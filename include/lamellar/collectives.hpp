@@ -1,0 +1,276 @@
+#pragma once
+
+#include <concepts>
+#include <iterator>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <lamellar/detail/elementwise.hpp>
+#include <lamellar/detail/ranges.hpp>
+
+namespace lamellar {
+
+/// The collectives of a Team. Every member calls them, in the same order, and none returns before
+/// all have entered it. If the members' calls, roots, types or lengths differ, all throw
+/// CollectiveMismatch. Each has an `async_` twin that gives a future; any number may be open.
+///
+/// Values are anything that travels, and a range is any contiguous one. An `op` is one of
+/// `lamellar::op`, or an associative callable that does not call the runtime. It is applied in rank
+/// order, and to the elements of a vector or an array. Floating-point results have the same bits on
+/// every member and in every run.
+class LAMELLAR_EXPORT TeamCollectives {
+  using Call = detail::Call;
+
+ public:
+  /// Sends what is buffered, and publishes local writes. It does not wait for messages.
+  void barrier() const;
+  Future<void> async_barrier() const;
+
+  /// Gives every member the combination of all the values.
+  template <std::movable T, detail::ReductionOf<T> Op>
+  [[nodiscard]] T all_reduce(T value, Op op) const {
+    return detail::all_reduce_now(*group_, std::move(value), std::move(op), Call::all_reduce);
+  }
+  template <std::movable T, detail::ReductionOf<T> Op>
+  Future<T> async_all_reduce(T value, Op op) const {
+    return detail::start_on_elements(*group_, Call::all_reduce, 0, std::move(value), std::move(op),
+                                     detail::TheData{});
+  }
+
+  /// The same for each element of a range, which the twin borrows.
+  template <detail::Target R, detail::Combines<detail::ValueOf<R>> Op>
+  void all_reduce_in_place(R&& range, Op op) const {
+    await(Call::all_reduce_in_place, async_all_reduce_in_place(range, std::move(op)));
+  }
+  template <detail::Target R, detail::Combines<detail::ValueOf<R>> Op>
+  Future<void> async_all_reduce_in_place(R&& range, Op op) const {
+    return detail::start_on_elements(*group_, Call::all_reduce_in_place, 0, detail::span_of(range),
+                                     std::move(op), detail::Nothing{});
+  }
+
+  /// Gives the root the combination, and the others nothing.
+  template <std::movable T, detail::ReductionOf<T> Op>
+  [[nodiscard]] std::optional<T> reduce(T value, Op op, Pe root) const {
+    return await(Call::reduce, async_reduce(std::move(value), std::move(op), root));
+  }
+  template <std::movable T, detail::ReductionOf<T> Op>
+  Future<std::optional<T>> async_reduce(T value, Op op, Pe root) const {
+    return detail::start_on_elements(*group_, Call::reduce, root, std::move(value), std::move(op),
+                                     [is_root = root == group_->my_rank](T& all, Op& /*op*/) {
+                                       return is_root ? std::optional<T>(std::move(all))
+                                                      : std::nullopt;
+                                     });
+  }
+
+  /// Combines the ranges element by element, and gives each member its chunk, as `scatter` does.
+  template <detail::Range R, detail::Combines<detail::ValueOf<R>> Op>
+  [[nodiscard]] std::vector<detail::ValueOf<R>> reduce_scatter(const R& range, Op op) const {
+    return await(Call::reduce_scatter, async_reduce_scatter(range, std::move(op)));
+  }
+  template <detail::Range R, detail::Combines<detail::ValueOf<R>> Op,
+            class Vector = std::vector<detail::ValueOf<R>>>
+  Future<Vector> async_reduce_scatter(const R& range, Op op) const {
+    const auto own = detail::Slice::share(std::ranges::size(range), group_->size, group_->my_rank);
+    return detail::start_on_elements(
+        *group_, Call::reduce_scatter, 0,
+        Vector(std::ranges::begin(range), std::ranges::end(range)), std::move(op),
+        [own](Vector& all, Op& /*op*/) {
+          const auto first =
+              std::make_move_iterator(all.begin()) + static_cast<std::ptrdiff_t>(own.begin);
+          return Vector(first, first + static_cast<std::ptrdiff_t>(own.size()));
+        });
+  }
+
+  /// Gives each member the combination of the values up to its own.
+  template <std::movable T, detail::ScanOf<T> Op>
+  [[nodiscard]] T inclusive_scan(T value, Op op) const {
+    return await(Call::inclusive_scan, async_inclusive_scan(std::move(value), std::move(op)));
+  }
+  template <std::movable T, detail::ScanOf<T> Op>
+  Future<T> async_inclusive_scan(T value, Op op) const {
+    return detail::start_on_elements(*group_, Call::inclusive_scan, 0, std::move(value),
+                                     std::move(op), detail::TheData{});
+  }
+
+  /// Gives each member the combination of its `init` and the values before its own.
+  template <std::movable T, detail::ScanOf<T> Op>
+  [[nodiscard]] T exclusive_scan(T value, Op op, std::type_identity_t<T> init) const {
+    return await(Call::exclusive_scan,
+                 async_exclusive_scan(std::move(value), std::move(op), std::move(init)));
+  }
+  template <std::movable T, detail::ScanOf<T> Op>
+  Future<T> async_exclusive_scan(T value, Op op, std::type_identity_t<T> init) const {
+    if (detail::operands_of(init).size() != detail::operands_of(value).size()) {
+      detail::refuse(*group_, {.call = Call::exclusive_scan},
+                     "exclusive_scan needs an init with as many elements as the value");
+    }
+    return detail::start_on_elements(
+        *group_, Call::exclusive_scan, 0, std::move(value), std::move(op),
+        [init = std::move(init), is_first = group_->my_rank == 0](T& before, Op& combine) mutable {
+          auto&& own = detail::operands_of(init);
+          for (std::size_t i = 0; i < own.size() && !is_first; ++i) {
+            using Operand = detail::OperandOf<T>;
+            own[i] = static_cast<Operand>(
+                std::invoke(combine, Operand(std::move(own[i])),
+                            Operand(std::move(detail::operands_of(before)[i]))));
+          }
+          return std::move(init);
+        });
+  }
+
+  /// Gives every member the root's value; the others' are not read.
+  template <std::movable T>
+  [[nodiscard]] T broadcast(const T& value, Pe root) const {
+    return await(Call::broadcast, async_broadcast(value, root));
+  }
+  template <std::movable T>
+  Future<T> async_broadcast(const T& value, Pe root) const {
+    Entries given;
+    if (root == group_->my_rank) given.push_back(detail::Packed::of(value));
+    return exchange<T>(Call::broadcast, root, std::move(given),
+                       [](std::vector<T> one) { return T(std::move(one.front())); });
+  }
+
+  /// Copies the root's range over the others', which have the same length. The twin borrows it.
+  template <detail::Target R>
+  void broadcast_in_place(R&& range, Pe root) const {
+    await(Call::broadcast_in_place, async_broadcast_in_place(range, root));
+  }
+  template <detail::Target R>
+  Future<void> async_broadcast_in_place(R&& range, Pe root) const {
+    return detail::start_on_elements(*group_, Call::broadcast_in_place, root,
+                                     detail::span_of(range), detail::NoOp{}, detail::Nothing{});
+  }
+
+  /// Gives each member its chunk of the root's range. The first `size % num_pes()` chunks have one
+  /// more element. The others' ranges are not read.
+  template <detail::Range R>
+  [[nodiscard]] std::vector<detail::ValueOf<R>> scatter(const R& range, Pe root) const {
+    return await(Call::scatter, async_scatter(range, root));
+  }
+  template <detail::Range R, class Vector = std::vector<detail::ValueOf<R>>>
+  Future<Vector> async_scatter(const R& range, Pe root) const {
+    Entries given;
+    for (Pe rank = 0; rank < group_->size && root == group_->my_rank; ++rank) {
+      const auto share = detail::Slice::share(std::ranges::size(range), group_->size, rank);
+      given.push_back(pack_range(detail::span_of(range).subspan(share.begin, share.size())));
+    }
+    return exchange<Vector>(Call::scatter, root, std::move(given), join<Vector>);
+  }
+
+  /// Gives the root every member's value by rank, and the others an empty vector.
+  template <std::movable T>
+  [[nodiscard]] std::vector<T> gather(const T& value, Pe root) const {
+    return await(Call::gather, async_gather(value, root));
+  }
+  template <std::movable T>
+  Future<std::vector<T>> async_gather(const T& value, Pe root) const {
+    return exchange<T>(Call::gather, root, one(detail::Packed::of(value)), std::identity{});
+  }
+
+  /// Gives every member all the values by rank.
+  template <std::movable T>
+  [[nodiscard]] std::vector<T> all_gather(const T& value) const {
+    return await(Call::all_gather, async_all_gather(value));
+  }
+  template <std::movable T>
+  Future<std::vector<T>> async_all_gather(const T& value) const {
+    return exchange<T>(Call::all_gather, 0, one(detail::Packed::of(value)), std::identity{});
+  }
+
+  /// Gives the root the ranges, of any lengths, joined in rank order.
+  template <detail::Range R>
+  [[nodiscard]] std::vector<detail::ValueOf<R>> gatherv(const R& range, Pe root) const {
+    return await(Call::gatherv, async_gatherv(range, root));
+  }
+  template <detail::Range R, class Vector = std::vector<detail::ValueOf<R>>>
+  Future<Vector> async_gatherv(const R& range, Pe root) const {
+    return exchange<Vector>(Call::gatherv, root, one(pack_range(detail::span_of(range))),
+                            join<Vector>);
+  }
+
+  /// Gives every member the ranges, of any lengths, joined in rank order.
+  template <detail::Range R>
+  [[nodiscard]] std::vector<detail::ValueOf<R>> all_gatherv(const R& range) const {
+    return await(Call::all_gatherv, async_all_gatherv(range));
+  }
+  template <detail::Range R, class Vector = std::vector<detail::ValueOf<R>>>
+  Future<Vector> async_all_gatherv(const R& range) const {
+    return exchange<Vector>(Call::all_gatherv, 0, one(pack_range(detail::span_of(range))),
+                            join<Vector>);
+  }
+
+  /// Sends entry `i` to rank `i`, and gives what each rank sent to this one. There is one entry for
+  /// each member; entries may be vectors of any lengths.
+  template <std::movable T>
+  [[nodiscard]] std::vector<T> all_to_all(const std::vector<T>& entries) const {
+    return await(Call::all_to_all, async_all_to_all(entries));
+  }
+  template <std::movable T>
+  Future<std::vector<T>> async_all_to_all(const std::vector<T>& entries) const {
+    Entries given;
+    for (const T& entry : entries) given.push_back(detail::Packed::of(entry));
+    return exchange<T>(Call::all_to_all, 0, std::move(given), std::identity{});
+  }
+
+ protected:
+  explicit TeamCollectives(detail::Group& group) noexcept : group_(&group) {}
+
+  detail::Group* group_;
+
+ private:
+  using Entries = std::vector<detail::Packed>;
+
+  template <class T>
+  static T await(Call call, Future<T> future) {
+    detail::warn_of_blocking(call);
+    return future.get();
+  }
+
+  static Entries one(detail::Packed entry) {
+    Entries entries;
+    entries.push_back(std::move(entry));
+    return entries;
+  }
+
+  /// As a vector would travel.
+  template <class T>
+  static detail::Packed pack_range(std::span<T> range) {
+    detail::Packed packed;
+    packed.append([range](detail::Writer& out) { detail::encode_container(out, range); });
+    return packed;
+  }
+
+  template <class Vector>
+  static Vector join(std::vector<Vector> parts) {
+    if (parts.size() == 1) return std::move(parts.front());
+    Vector all;
+    for (Vector& part : parts) {
+      all.insert(all.end(), std::make_move_iterator(part.begin()),
+                 std::make_move_iterator(part.end()));
+      part = Vector();
+    }
+    return all;
+  }
+
+  /// `result` gets the entries that arrive, as `T`s.
+  template <class T, class Result>
+  auto exchange(Call call, Pe root, Entries given, Result result) const {
+    const std::size_t size = call == Call::all_to_all ? given.size() : 0;
+    return detail::transform(
+        detail::start_exchange(*group_, {size, root, detail::type_summary<T>, call},
+                               std::move(given)),
+        [group = group_, result](Entries entries) {
+          std::vector<T> values;
+          values.reserve(entries.size());
+          for (detail::Packed& entry : entries)
+            values.push_back(std::exchange(entry, {}).as<T>(*group));
+          return std::remove_cvref_t<decltype(result(std::move(values)))>(
+              result(std::move(values)));
+        });
+  }
+};
+
+}  // namespace lamellar

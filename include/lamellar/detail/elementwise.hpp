@@ -1,0 +1,176 @@
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <ranges>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <lamellar/detail/collective.hpp>
+#include <lamellar/op.hpp>
+
+// The typed side of the collectives that work on elements.
+namespace lamellar::detail {
+
+/// A value that an operation is applied to element by element.
+template <class T>
+concept HasOperands = is_instance<T, std::vector> || is_array<T>;
+
+/// A value's operands, by index: its elements, or else itself.
+template <class T>
+decltype(auto) operands_of(T& value) {
+  if constexpr (HasOperands<std::remove_const_t<T>> || is_view<std::remove_const_t<T>>) {
+    return (value);
+  } else {
+    return std::span<T, 1>(std::addressof(value), 1);
+  }
+}
+
+template <class T>
+using OperandOf = std::ranges::range_value_t<decltype(operands_of(std::declval<T&>()))>;
+
+template <class Op, class Operand>
+concept Combines = std::is_invocable_r_v<Operand, Op&, Operand, Operand>;
+
+/// `Op` combines two `T`s, or two elements where `T` is a vector or an array.
+template <class Op, class T>
+concept ReductionOf = Combines<Op, OperandOf<T>>;
+
+template <class Op, class T>
+concept ScanOf = ReductionOf<Op, T> && !std::same_as<Op, op::Mean>;
+
+template <class Op>
+inline constexpr OpId op_id = OpId::user;
+template <class Op>
+  requires std::same_as<decltype(Op::id), const OpId>
+inline constexpr OpId op_id<Op> = Op::id;
+
+/// Stands for the operation of a broadcast.
+struct NoOp {};
+
+/// `Data` is a value or a span. `Result` makes the future's value from it.
+template <class Data, class Op, class Result>
+class Elementwise final : public ValueState<std::invoke_result_t<Result&, Data&, Op&>>,
+                          public Collective {
+  using Operand = OperandOf<Data>;
+  static constexpr bool is_flat =
+      Flat<Operand> && !std::is_empty_v<Operand> && !std::same_as<Data, std::vector<bool>>;
+
+ public:
+  Elementwise(Data own, Op op, Result result, std::size_t members)
+      : data_(std::move(own)), op_(std::move(op)), result_(std::move(result)), members_(members) {}
+
+  void write(Writer& out, Slice slice) const override {
+    const auto& operands = operands_of(data_);
+    const std::size_t end = std::min<std::uint64_t>(slice.end, operands.size());
+    if constexpr (is_flat) {
+      out.write(operands.data() + slice.begin, (end - slice.begin) * sizeof(Operand));
+    } else {
+      for (std::size_t i = slice.begin; i < end; ++i) encode<Operand>(out, operands[i]);
+    }
+  }
+
+  void merge(Reader& in, Slice slice, Merge merge) override {
+    if constexpr (!std::same_as<Op, NoOp>) {
+      if (merge == Merge::before) {
+        return update(in, slice, [this](Operand own, Operand other) {
+          return combine(std::move(other), std::move(own));
+        });
+      }
+      if (merge == Merge::after) {
+        return update(in, slice, [this](Operand own, Operand other) {
+          return combine(std::move(own), std::move(other));
+        });
+      }
+    }
+    auto&& operands = operands_of(data_);
+    const std::size_t end = std::min<std::uint64_t>(slice.end, operands.size());
+    if constexpr (is_flat) {
+      in.read(static_cast<void*>(operands.data() + slice.begin),
+              (end - slice.begin) * sizeof(Operand));
+    } else {
+      for (std::size_t i = slice.begin; i < end; ++i) operands[i] = decode<Operand>(in);
+    }
+  }
+
+  void finish(std::exception_ptr error) noexcept override {
+    try {
+      if (error) std::rethrow_exception(error);
+      if constexpr (std::same_as<Op, op::Mean>) {
+        for (Operand& sum : operands_of(data_)) sum /= static_cast<Operand>(members_);
+      }
+      this->value.emplace(call_stored([this] { return result_(data_, op_); }));
+    } catch (...) {
+      this->set_error(std::current_exception());
+    }
+    this->complete();
+  }
+
+ private:
+  template <class Combine>
+  void update(Reader& in, Slice slice, Combine with) {
+    auto&& operands = operands_of(data_);
+    const std::size_t count = std::min<std::uint64_t>(slice.end, operands.size()) - slice.begin;
+    if constexpr (is_flat) {
+      Operand* __restrict const own = operands.data() + slice.begin;
+      const std::byte* __restrict const others = in.take(count * sizeof(Operand));
+      for (std::size_t i = 0; i < count; ++i)
+        own[i] = with(own[i], load_bytes<Operand>(others + i * sizeof(Operand)));
+    } else {
+      for (std::size_t i = slice.begin; i < slice.begin + count; ++i) {
+        operands[i] = with(std::move(operands[i]), decode<Operand>(in));
+      }
+    }
+  }
+
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): some operations take them by value
+  Operand combine(Operand lower, Operand higher) {
+    return static_cast<Operand>(std::invoke(op_, std::move(lower), std::move(higher)));
+  }
+
+  Data data_;
+  Op op_;
+  Result result_;
+  std::size_t members_;
+};
+
+template <class Op, class Data>
+Signature signature_of(const Data& data, Call call, Pe root) {
+  const auto type =
+      static_cast<std::uint16_t>(type_summary<OperandOf<Data>> + static_cast<unsigned>(op_id<Op>));
+  return {operands_of(data).size(), root, type, call};
+}
+
+/// The results that need nothing more.
+struct TheData {
+  template <class Data, class Op>
+  Data operator()(Data& data, Op& /*op*/) const {
+    return std::move(data);
+  }
+};
+struct Nothing {
+  void operator()(auto& /*data*/, auto& /*op*/) const {}
+};
+
+template <class Data, class Op, class Result>
+auto start_on_elements(Group& group, Call call, Pe root, Data data, Op op, Result result,
+                       Waiting waiting = Waiting::later) {
+  const Signature signature = signature_of<Op>(data, call, root);
+  if (root != 0 || group.my_rank == group.size) check_call(group, signature);
+  auto* state = new Elementwise(std::move(data), std::move(op), std::move(result), group.size);
+  if (is_view<Data>) state->mark_borrowing();
+  start_elementwise(group, *state, signature, sizeof(OperandOf<Data>), waiting);
+  return Future<std::invoke_result_t<Result&, Data&, Op&>>(state);
+}
+
+/// Collective. An `all_reduce` on behalf of `call`.
+template <class T, class Op>
+T all_reduce_now(Group& group, T value, Op op, Call call) {
+  return start_on_elements(group, call, 0, std::move(value), std::move(op), TheData{},
+                           Waiting::at_once)
+      .get();
+}
+
+}  // namespace lamellar::detail

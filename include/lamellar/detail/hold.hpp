@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include <lamellar/detail/object.hpp>
+
+// The readers-writer locks of Darcs and arrays.
+namespace lamellar::detail {
+
+/// Whether each member has a lock of its own, or all share one.
+enum class LockScope : std::uint8_t { pe, team };
+
+enum class Access : std::uint8_t {
+  read,
+  write,
+  collective_write,  ///< Every member calls, and the lock is free again when all have let go.
+};
+
+/// Gives the object a lock, if it has none. Every member does so before any takes it.
+LAMELLAR_EXPORT void add_lock(Object& object);
+
+struct Holding;
+
+/// Holds an object's lock, and a handle to the object.
+class LAMELLAR_EXPORT Hold {
+ public:
+  /// Waits for the lock. Throws Error if this task holds it already, unless both holds only read.
+  Hold(const Handle& handle, LockScope scope, Access access);
+  Hold(Hold&& other) noexcept;
+  Hold& operator=(Hold other) noexcept {
+    std::swap(handle_, other.handle_);
+    std::swap(holding_, other.holding_);
+    return *this;
+  }
+  ~Hold() { release(); }
+
+  void release() noexcept;
+
+  /// Empty once released or moved from.
+  [[nodiscard]] const Handle& handle() const noexcept { return handle_; }
+
+ private:
+  Handle handle_;
+  Holding* holding_ = nullptr;
+};
+
+}  // namespace lamellar::detail

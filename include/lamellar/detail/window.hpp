@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <lamellar/detail/function_ref.hpp>
+#include <lamellar/detail/group.hpp>
+#include <lamellar/detail/object.hpp>
+#include <lamellar/future.hpp>
+
+// One-sided access to an object's memory, in bytes. The callers check the bounds.
+namespace lamellar::detail {
+
+/// An object whose parts have memory that other PEs can reach.
+class WindowPart : public Object {
+ public:
+  std::byte* data = nullptr;  ///< Null in a stand-in.
+};
+
+/// Somewhere in the part on a world PE.
+struct Place {
+  WindowPart& part;
+  Pe pe;
+  std::size_t offset;
+};
+
+/// Has read the bytes when it returns.
+LAMELLAR_EXPORT Future<void> put_bytes(Place to, std::span<const std::byte> bytes);
+
+/// Writes the bytes until the future is ready.
+LAMELLAR_EXPORT Future<void> get_bytes(Place from, std::span<std::byte> bytes);
+
+/// On a word of 4 or 8 bytes. It is always the CPU that does it, whoever asks.
+struct WordOp {
+  enum class Kind : std::uint8_t { add, swap, compare_exchange };
+
+  Kind kind;
+  std::uint8_t width;
+  std::uint64_t operand;
+  std::uint64_t expected = 0;
+};
+
+/// Gives the word's previous value.
+LAMELLAR_EXPORT Future<std::uint64_t> apply_to_word(Place word, WordOp op);
+
+/// Adds 1 to a word once a put is complete, and wakes those who wait on the word's part.
+LAMELLAR_EXPORT Future<void> signal_after(Future<void> put, Place word, std::uint8_t width);
+
+/// Waits until `reached`, which reads this PE's part.
+LAMELLAR_EXPORT void wait_for_signal(WindowPart& part, FunctionRef<bool()> reached);
+
+}  // namespace lamellar::detail

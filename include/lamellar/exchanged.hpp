@@ -1,0 +1,12 @@
+#pragma once
+
+namespace lamellar {
+
+/// What a `compare_exchange` found.
+template <class T>
+struct Exchanged {
+  bool exchanged;
+  T previous;
+};
+
+}  // namespace lamellar

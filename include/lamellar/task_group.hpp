@@ -1,0 +1,100 @@
+#pragma once
+
+#include <utility>
+
+#include <lamellar/detail/gauge.hpp>
+#include <lamellar/world.hpp>
+
+namespace lamellar {
+
+/// Sends and spawns as its team and the World do, and can wait for its own work alone, in a task or
+/// handler too. Any number of tasks may use one at once. Its destructor waits.
+class TaskGroup {
+ public:
+  explicit TaskGroup(const Team& team) : team_(team) {}
+  TaskGroup(const TaskGroup&) = delete;
+  TaskGroup& operator=(const TaskGroup&) = delete;
+  ~TaskGroup() { wait_all(); }
+
+  /// Costs a small reply, unlike the team's. If the handler throws, the job ends.
+  template <detail::Callable F, class... Args>
+  void post(Pe pe, F&& f, Args&&... args) {
+    const Pe target = team_.world_pe(pe);
+    detail::with_message<detail::Sent::tracked_post>(
+        [&](const detail::Handler& handler, const auto&... values) {
+          send(target, handler, values...);
+        },
+        std::forward<F>(f), std::forward<Args>(args)...);
+  }
+
+  template <detail::Callable F, class... Args>
+  void post_all(F&& f, Args&&... args) {
+    const detail::Group& group = group_of(team_);
+    detail::with_message<detail::Sent::tracked_post>(
+        [&](const detail::Handler& handler, const auto&... values) {
+          detail::check_for_all(group, values...);
+          for (std::size_t turn = 0; turn < group.size; ++turn)
+            send(group.staggered(turn), handler, values...);
+        },
+        std::forward<F>(f), std::forward<Args>(args)...);
+  }
+
+  template <detail::Callable F, class... Args>
+  auto exec_am_pe(Pe pe, F&& f, Args&&... args) {
+    return track(team_.exec_am_pe(pe, std::forward<F>(f), std::forward<Args>(args)...));
+  }
+
+  template <detail::Callable F, class... Args>
+  auto exec_am_all(F&& f, Args&&... args) {
+    return track(team_.exec_am_all(std::forward<F>(f), std::forward<Args>(args)...));
+  }
+
+  template <detail::Spawnable F>
+  auto spawn(F&& f) {
+    return track(group_of(team_).world->spawn(std::forward<F>(f)));
+  }
+
+  /// Returns when all that was started through this group has finished, and its futures are ready.
+  /// What that work started in other ways is not waited for.
+  void wait_all() { unfinished_.gauge.wait(); }
+
+ private:
+  struct Unfinished final : detail::ReplySink {
+    void on_reply(detail::Reader& /*in*/, Pe /*rank*/) override { gauge.remove(); }
+    void on_error(std::exception_ptr error) noexcept override {
+      detail::fail_one_way(detail::current_world().my_rank, error);
+    }
+
+    detail::Gauge gauge;
+  };
+
+  struct Counted : detail::InPlace {
+    void end() const noexcept { gauge->remove(); }
+
+    detail::Gauge* gauge;
+  };
+
+  template <class... Values>
+  void send(Pe target, const detail::Handler& handler, const Values&... values) {
+    unfinished_.gauge.add();
+    try {
+      detail::send(group_of(team_), target, handler, unfinished_.token(), values...);
+    } catch (...) {
+      unfinished_.gauge.remove();
+      throw;
+    }
+  }
+
+  template <class T>
+  Future<T> track(Future<T> future) {
+    unfinished_.gauge.add();
+    return detail::chain(std::move(future), Counted{{}, &unfinished_.gauge}, [](auto&&... result) {
+      return (std::forward<decltype(result)>(result), ...);
+    });
+  }
+
+  Team team_;
+  Unfinished unfinished_;
+};
+
+}  // namespace lamellar

@@ -1,0 +1,251 @@
+// Chooses the plans of each collective by its size.
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "lib/collectives/collectives.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+/// From this many bytes, bandwidth matters more than the number of steps.
+constexpr std::size_t bulk_bytes = std::size_t{16} << 10;
+/// The same for one entry of an all-to-all, which then goes straight to its receiver.
+constexpr std::size_t direct_bytes = 512;
+/// With its headers a segment fills a buffer.
+constexpr std::size_t segment_bytes = (std::size_t{128} << 10) - 128;
+
+Seat seat_in(const Group& group) { return {group.my_rank, group.size}; }
+
+Bulk bulk_of(std::uint64_t count, std::size_t element_size) {
+  return {count, std::max<std::uint64_t>(segment_bytes / element_size, 1)};
+}
+
+Plan plan_elements(Seat seat, const Signature& signature, Bulk bulk) {
+  switch (signature.call) {
+    case Call::broadcast_in_place:
+      return plan_broadcast(seat, bulk, signature.root);
+    case Call::inclusive_scan:
+    case Call::exclusive_scan:
+      return plan_scan(seat, bulk, signature.call == Call::exclusive_scan);
+    case Call::reduce:
+      return plan_halving(seat, bulk, {Wanted::By::root, signature.root});
+    case Call::reduce_scatter:
+      return plan_halving(seat, bulk, {Wanted::By::shares});
+    default:
+      return plan_halving(seat, bulk, {});
+  }
+}
+
+/// A collective that moves whole values, and has up to one entry for each member.
+class Exchange : public ValueState<std::vector<Packed>>, public Collective {
+ public:
+  Exchange(Group& group, const Signature& signature) : group_(group), signature_(signature) {}
+
+  void finish(std::exception_ptr error) noexcept final {
+    if (!error) arrange();
+    value.emplace(std::move(entries_));
+    set_error(std::move(error));
+    complete();
+  }
+
+ protected:
+  /// `first` is null for the course's own.
+  void start(const Plan* first, Course course) {
+    auto owned = std::make_unique<Course>(std::move(course));
+    const Plan& plan = first != nullptr ? *first : owned->first;
+    group_.collectives->start(*this, signature_, Waiting::later, plan, std::move(owned));
+  }
+
+  Group& group_;
+  const Signature signature_;
+  std::vector<Packed> entries_;
+
+ private:
+  /// Leaves the entries as the caller is to get them.
+  virtual void arrange() noexcept {}
+};
+
+/// Gathers and scatters. Entries are numbered from this member's rank, round the team.
+class Gathering final : public Exchange {
+ public:
+  using Exchange::Exchange;
+
+  void start(std::vector<Packed> given) {
+    const Seat seat = seat_in(group_);
+    entries_ = std::move(given);
+    if (entries_.size() > 1) std::ranges::rotate(entries_, at(seat.rank));
+    if (is_for_all()) return Exchange::start(nullptr, {plan_all_gather(seat), nullptr});
+    const auto plan = signature_.call == Call::scatter ? plan_scatter : plan_gather;
+    Exchange::start(&group_.collectives->roll_call,
+                    {{}, [=, root = signature_.root] { return plan(seat, root); }});
+  }
+
+  void write(Writer& out, Slice slice) const override {
+    for (std::size_t i = slice.begin; i < slice.end; ++i) encode(out, entries_[i]);
+  }
+
+  void merge(Reader& in, Slice slice, Merge /*merge*/) override {
+    entries_.resize(std::max<std::size_t>(entries_.size(), slice.end));
+    for (std::size_t i = slice.begin; i < slice.end; ++i) entries_[i] = decode<Packed>(in);
+  }
+
+ private:
+  [[nodiscard]] bool is_for_all() const {
+    return signature_.call == Call::all_gather || signature_.call == Call::all_gatherv ||
+           signature_.call == Call::split;
+  }
+  std::vector<Packed>::iterator at(std::size_t index) {
+    return entries_.begin() + static_cast<std::ptrdiff_t>(index);
+  }
+
+  void arrange() noexcept override {
+    if (signature_.call == Call::scatter) {
+      entries_.resize(1);
+    } else if (is_for_all() || group_.my_rank == signature_.root) {
+      std::ranges::rotate(entries_, at(group_.size - group_.my_rank));
+    } else {
+      entries_.clear();
+    }
+  }
+};
+
+/// The roll call spreads the value's size and handles, and its bytes too if they are few. Many flow
+/// down a tree after it.
+class Broadcast final : public Exchange {
+ public:
+  using Exchange::Exchange;
+
+  void start(std::vector<Packed> given) {
+    entries_ = std::move(given);
+    Exchange::start(&group_.collectives->doubling,
+                    {{}, [this] {
+                       streaming_ = true;
+                       return is_bulk()
+                                  ? plan_broadcast(seat_in(group_), bulk_of(bytes().size(), 1),
+                                                   signature_.root)
+                                  : Plan();
+                     }});
+  }
+
+  void write(Writer& out, Slice slice) const override {
+    if (streaming_) return out.write(&bytes()[slice.begin], slice.size());
+    if (entries_.empty()) return;
+    encode(out, entries_.front().objects);
+    encode(out, bytes().size());
+    if (!is_bulk()) out.write(bytes().data(), bytes().size());
+  }
+
+  void merge(Reader& in, Slice slice, Merge /*merge*/) override {
+    if (streaming_) return in.read(&entries_.front().bytes[slice.begin], slice.size());
+    if (!entries_.empty() || in.at == in.end) return;
+    Packed& entry = entries_.emplace_back();
+    decode_into(in, entry.objects);
+    entry.bytes.resize(decode<std::size_t>(in));
+    if (!is_bulk()) in.read(entry.bytes.data(), entry.bytes.size());
+  }
+
+ private:
+  [[nodiscard]] const std::vector<std::byte>& bytes() const { return entries_.front().bytes; }
+  [[nodiscard]] bool is_bulk() const { return bytes().size() >= bulk_bytes; }
+
+  bool streaming_ = false;
+};
+
+/// Small entries are forwarded in log P steps. A large one leaves a gap among them, which tells its
+/// receiver to expect it straight from its sender. So no member needs to know the others' sizes.
+class AllToAll final : public Exchange {
+ public:
+  using Exchange::Exchange;
+
+  void start(std::vector<Packed> given) {
+    entries_ = std::move(given);
+    for (std::size_t ahead = 0; ahead < group_.size; ++ahead) {
+      const Pe rank = (group_.my_rank + ahead) % group_.size;
+      if (ahead != 0 && entries_[rank].bytes.size() >= direct_bytes) {
+        receivers_.push_back(rank);
+        forwarded_.emplace_back();
+      } else {
+        forwarded_.emplace_back(std::move(entries_[rank]));
+      }
+    }
+    Exchange::start(nullptr, {plan_all_to_all(seat_in(group_)), [this] { return plan_rest(); }});
+  }
+
+  void write(Writer& out, Slice slice) const override {
+    if (forwarded_.empty()) return encode(out, large_[slice.begin]);
+    for (std::size_t i = slice.begin; i < slice.end; i = (i + 1) | slice.begin)
+      encode(out, forwarded_[i]);
+  }
+
+  void merge(Reader& in, Slice slice, Merge /*merge*/) override {
+    if (forwarded_.empty()) return decode_into(in, entries_[slice.begin]);
+    for (std::size_t i = slice.begin; i < slice.end; i = (i + 1) | slice.begin)
+      decode_into(in, forwarded_[i]);
+  }
+
+ private:
+  Plan plan_rest() {
+    large_ = std::exchange(entries_, std::vector<Packed>(group_.size));
+    std::vector<Pe> senders;
+    Pe rank = group_.my_rank;
+    for (std::optional<Packed>& entry : std::exchange(forwarded_, {})) {
+      if (entry) {
+        entries_[rank] = std::move(*entry);
+      } else {
+        senders.push_back(rank);
+      }
+      rank = (rank + group_.size - 1) % group_.size;
+    }
+    return plan_direct(receivers_, senders);
+  }
+
+  std::vector<std::optional<Packed>> forwarded_;
+  std::vector<Packed> large_;  // by receiver
+  std::vector<Pe> receivers_;
+};
+
+template <class Kind>
+Future<std::vector<Packed>> start_as(Group& group, const Signature& signature,
+                                     std::vector<Packed> given) {
+  auto exchange = std::make_unique<Kind>(group, signature);
+  exchange->start(std::move(given));
+  return Future<std::vector<Packed>>(exchange.release());
+}
+
+}  // namespace
+
+void start_elementwise(Group& group, Collective& collective, const Signature& signature,
+                       std::size_t element_size, Waiting waiting) noexcept {
+  Collectives& collectives = *group.collectives;
+  const Call call = signature.call;
+  const bool reduces = call != Call::broadcast_in_place && call != Call::inclusive_scan &&
+                       call != Call::exclusive_scan;
+  if (reduces && (signature.size * element_size < bulk_bytes || signature.size < group.size)) {
+    return collectives.start(collective, signature, waiting, collectives.doubling);
+  }
+  const auto second = [seat = seat_in(group), signature,
+                       bulk = bulk_of(signature.size, element_size)] {
+    return plan_elements(seat, signature, bulk);
+  };
+  collectives.start(collective, signature, waiting, collectives.roll_call,
+                    std::make_unique<Course>(Course{{}, second}));
+}
+
+Future<std::vector<Packed>> start_exchange(Group& group, const Signature& signature,
+                                           std::vector<Packed> given) {
+  check_call(group, signature);
+  if (signature.call == Call::broadcast)
+    return start_as<Broadcast>(group, signature, std::move(given));
+  if (signature.call != Call::all_to_all)
+    return start_as<Gathering>(group, signature, std::move(given));
+  if (given.size() != group.size) {
+    refuse(group, signature,
+           fmt::format("all_to_all needs one entry for each of the {} members, not {}", group.size,
+                       given.size()));
+  }
+  return start_as<AllToAll>(group, signature, std::move(given));
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,68 @@
+#include "lib/collectives/signature.hpp"
+
+#include <array>
+#include <utility>
+
+#include <fmt/core.h>
+
+namespace lamellar::detail {
+
+std::string_view name_of(Call call) {
+  static constexpr std::array names{"barrier",
+                                    "all_reduce",
+                                    "all_reduce_in_place",
+                                    "reduce",
+                                    "reduce_scatter",
+                                    "inclusive_scan",
+                                    "exclusive_scan",
+                                    "broadcast_in_place",
+                                    "broadcast",
+                                    "scatter",
+                                    "gather",
+                                    "gatherv",
+                                    "all_gather",
+                                    "all_gatherv",
+                                    "all_to_all",
+                                    "quiesce",
+                                    "for_each_line",
+                                    "split",
+                                    "subteam",
+                                    "make_darc",
+                                    "make_local_rw_darc",
+                                    "make_global_rw_darc",
+                                    "into_darc",
+                                    "into_local_rw",
+                                    "into_global_rw",
+                                    "collective_write",
+                                    "a region's constructor",
+                                    "an array's constructor",
+                                    "~World"};
+  static_assert(names.size() == static_cast<std::size_t>(Call::end_world) + 1);
+  return names.at(static_cast<std::size_t>(call));
+}
+
+std::string describe_mismatch(Pe first_rank, Step first, Pe second_rank, Step second) {
+  if (first_rank > second_rank) {
+    std::swap(first_rank, second_rank);
+    std::swap(first, second);
+  }
+  const std::string_view name = name_of(first.call);
+  const auto with = [&](const char* what, std::uint64_t one, std::uint64_t other) {
+    return fmt::format("PE {} called {} with {} {} but PE {} with {}", first_rank, name, what, one,
+                       second_rank, other);
+  };
+  if (first.call != second.call) {
+    return fmt::format(
+        "PE {} called {} but PE {} called {}; every member must call the same "
+        "collectives in the same order",
+        first_rank, name, second_rank, name_of(second.call));
+  }
+  if (first.root != second.root) return with("root", first.root, second.root);
+  if (first.size != second.size && first.call != Call::subteam)
+    return with("a size of", first.size, second.size);
+  return fmt::format(
+      "PE {} and PE {} called {} with different {}", first_rank, second_rank, name,
+      first.call == Call::subteam ? "lists of PEs" : "types, operations or distributions");
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,39 @@
+#include <fmt/core.h>
+
+#include <lamellar/detail/creation.hpp>
+#include <lamellar/detail/region_base.hpp>
+#include <lamellar/error.hpp>
+
+#include "lib/objects/registry.hpp"
+#include "lib/objects/window.hpp"
+
+namespace lamellar::detail {
+
+Handle create_region(Group& group, Reach reach, std::size_t size, std::size_t element_size,
+                     std::uint16_t type) {
+  Registry& registry = *group.registry;
+  const auto make = [&]() -> std::unique_ptr<Object> {
+    auto part = std::make_unique<WindowPart>();
+    add_window(*part, registry.heap(), size, element_size);
+    return part;
+  };
+  if (reach == Reach::members)
+    return create_with_storage(group, {size, 0, type, Call::make_region}, make);
+  run_destructions();
+  return registry.add(make(), registry.new_id(reach), group);
+}
+
+Pe owner_of(const Object& region) noexcept { return region.registry().root_of(region.id()); }
+
+void throw_outside(std::size_t first, std::size_t count, std::size_t size) {
+  // A negative number that was converted is easier to recognise with its sign.
+  throw Error(fmt::format("{} elements from index {} are out of range: there are {}",
+                          static_cast<std::ptrdiff_t>(count), static_cast<std::ptrdiff_t>(first),
+                          size));
+}
+
+void throw_not_owner(Pe owner) {
+  throw Error(fmt::format("this region's memory is on world PE {}; use get and put here", owner));
+}
+
+}  // namespace lamellar::detail

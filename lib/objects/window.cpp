@@ -1,0 +1,398 @@
+#include "lib/objects/window.hpp"
+
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <unordered_map>
+
+#include <fmt/core.h>
+
+#include <lamellar/detail/reply.hpp>
+#include <lamellar/error.hpp>
+
+#include "lib/objects/registry.hpp"
+#include "lib/support/failure.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// The program's memory is not registered with the network, so it is copied through buffers.
+constexpr std::size_t piece_size = std::size_t{256} << 10;
+
+/// What an atomic operation that is under way counts as, among the bytes of transfers.
+constexpr std::size_t word_weight = 1024;
+
+template <class Word>
+std::uint64_t perform_as(std::byte* at, const WordOp& op) {
+  const std::atomic_ref word(*reinterpret_cast<Word*>(at));
+  const auto operand = static_cast<Word>(op.operand);
+  if (op.kind == WordOp::Kind::add) return word.fetch_add(operand);
+  if (op.kind == WordOp::Kind::swap) return word.exchange(operand);
+  auto seen = static_cast<Word>(op.expected);
+  word.compare_exchange_strong(seen, operand);
+  return seen;
+}
+
+std::uint64_t perform(std::byte* at, const WordOp& op) {
+  return op.width == sizeof(std::uint32_t) ? perform_as<std::uint32_t>(at, op)
+                                           : perform_as<std::uint64_t>(at, op);
+}
+
+/// Waits for a notice that names it by its address.
+class Answer {
+ public:
+  virtual void on_answer(Reader& in) = 0;
+
+  [[nodiscard]] std::uintptr_t address() const noexcept {
+    return reinterpret_cast<std::uintptr_t>(this);
+  }
+
+ protected:
+  ~Answer() = default;
+};
+
+/// Keeps an object alive and its team unquiet while an operation is under way.
+class Errand {
+ public:
+  Errand(Object& object, std::size_t weight) noexcept : object_(object), weight_(weight) {
+    object.pin();
+    Activity::start(object.group());
+    object.registry().under_way().add(weight);
+  }
+  Errand(const Errand&) = delete;
+  Errand& operator=(const Errand&) = delete;
+  ~Errand() = default;
+
+  /// `finish` makes the future ready, and may destroy this.
+  template <class Finish>
+  void end(Finish finish) const noexcept {
+    Object& object = object_;
+    object.registry().under_way().remove(weight_);
+    finish();
+    object.registry().messenger().activity().finish(object.group());
+    object.unpin();
+  }
+
+ private:
+  Object& object_;
+  std::size_t weight_;
+};
+
+class Window final : public Facet {
+ public:
+  /// How to reach the part on another PE.
+  struct Peer {
+    std::string key;
+    std::byte* mapped = nullptr;
+  };
+
+  enum class Verb : std::uint8_t { key, word, answer, wake };
+
+  Window(WindowPart& part, HeapBlock block) : part_(part), block_(std::move(block)) {
+    part.data = block_.data();
+  }
+
+  static Window& of(WindowPart& part) { return static_cast<Window&>(*part.facet(Id::window)); }
+
+  /// A peer registers its part, and gives the key, when it is first asked.
+  const Peer& peer(Pe pe) {
+    std::unique_lock lock(guard_);
+    if (const auto known = peers_.find(pe); known != peers_.end()) return known->second;
+    lock.unlock();
+    Peer found =
+        pe == messenger().groups().world().my_rank ? Peer{{}, block_.data()} : fetch_key(pe);
+    lock.lock();
+    return peers_.try_emplace(pe, std::move(found)).first->second;
+  }
+
+  void send(Pe pe, Verb verb, Payload payload) {
+    part_.registry().notify(pe, verb == Verb::wake ? Registry::Sent::told : Registry::Sent::asked,
+                            part_, Id::window, [&](Writer& out) {
+                              encode(out, verb);
+                              payload(out);
+                            });
+  }
+
+  void ask_word(Pe pe, const Answer& answer, std::size_t offset, const WordOp& op) {
+    send(pe, Verb::word,
+         [&](Writer& out) { encode(out, WordRequest{answer.address(), offset, op}); });
+  }
+
+  void on_notice(Pe source, Reader& in) override {
+    switch (decode<Verb>(in)) {
+      case Verb::key:
+        return give_key(source, decode<std::uintptr_t>(in));
+      case Verb::word: {
+        const auto request = decode<WordRequest>(in);
+        const std::uint64_t previous = perform(block_.data() + request.offset, request.op);
+        wake();
+        return send(source, Verb::answer,
+                    [&](Writer& out) { encode(out, std::array{request.answer, previous}); });
+      }
+      case Verb::answer:
+        return reinterpret_cast<Answer*>(decode<std::uintptr_t>(in))
+            ->on_answer(in);  // NOLINT(*-no-int-to-ptr)
+      case Verb::wake:
+        return wake();
+    }
+  }
+
+  void wait_until(FunctionRef<bool()> reached) {
+    // Only a signal wakes it: a plain put or a neighbour's own atomic is found by looking again.
+    for (std::chrono::microseconds patience = 20us; !reached();
+         patience = std::min<std::chrono::microseconds>(2 * patience, 20ms)) {
+      Waiter waiter;
+      {
+        const std::lock_guard lock(guard_);
+        if (reached()) return;
+        waiters_.push_back(waiter);
+      }
+      wait_queued(waiter, waiters_, guard_, deadline_after(patience));
+    }
+  }
+
+  void retire() noexcept override {
+    const std::lock_guard lock(messenger().channel());
+    segment_.reset();
+  }
+
+ private:
+  struct WordRequest {
+    std::uintptr_t answer;
+    std::size_t offset;
+    WordOp op;
+  };
+
+  [[nodiscard]] Messenger& messenger() const { return part_.registry().messenger(); }
+
+  void wake() {
+    std::unique_lock lock(guard_);
+    const WaitQueue waiters = std::exchange(waiters_, {});
+    lock.unlock();
+    wake_all(waiters);
+  }
+
+  Peer fetch_key(Pe pe) {
+    struct Key final : Answer {
+      void on_answer(Reader& in) override {
+        decode_into(in, key_and_error);
+        waiter.wake();
+      }
+
+      std::pair<std::string, std::string> key_and_error;
+      Waiter waiter;
+    } answer;
+    send(pe, Verb::key, [&](Writer& out) { encode(out, answer.address()); });
+    answer.waiter.wait();
+    const auto& [key, error] = answer.key_and_error;
+    if (!error.empty()) throw OutOfMemory(fmt::format("world PE {}: {}", pe, error));
+    const std::lock_guard lock(messenger().channel());
+    return {key, messenger().channel().port().lamella().map(pe, key)};
+  }
+
+  void give_key(Pe pe, std::uintptr_t answer) {
+    std::pair<std::string, std::string> key_and_error;
+    try {
+      const std::lock_guard lock(messenger().channel());
+      if (!segment_) segment_ = messenger().channel().port().lamella().expose(block_);
+      key_and_error.first = segment_->key();
+    } catch (const OutOfMemory& error) {
+      key_and_error.second = error.what();
+    }
+    send(pe, Verb::answer, [&](Writer& out) {
+      encode(out, answer);
+      encode(out, key_and_error);
+    });
+  }
+
+  WindowPart& part_;
+  const HeapBlock block_;
+  std::unique_ptr<Segment> segment_;  // under the channel's lock
+
+  SpinLock guard_;
+  std::unordered_map<Pe, Peer> peers_;
+  WaitQueue waiters_;
+};
+
+class Copy final : public JoinedState<void> {
+  Unit join() override { return {}; }
+};
+
+/// One transfer of a copy to or from a PE whose memory is not mapped. It frees itself.
+class Piece final : public Completion, public Answer {
+ public:
+  /// `destination` is null for a put.
+  Piece(WindowPart& part, Copy& copy, BufferPtr buffer, std::byte* destination, std::size_t size)
+      : errand_(part, buffer->capacity()),
+        channel_(part.registry().messenger().channel()),
+        copy_(copy),
+        buffer_(std::move(buffer)),
+        destination_(destination),
+        size_(size),
+        notice_(part.registry().prepare_notice(part, Facet::Id::window, [this](Writer& out) {
+          encode(out, Window::Verb::answer);
+          encode(out, address());
+        })) {
+    copy.add_part();
+  }
+
+  // Under the channel's lock, so the rest is left to a notice.
+  void on_complete() noexcept override {
+    or_fail([this] { channel_.loop_back(notice_); });
+  }
+
+  void on_answer(Reader& /*in*/) override {
+    if (destination_ != nullptr) std::memcpy(destination_, buffer_->data(), size_);
+    {
+      const std::lock_guard lock(channel_);
+      channel_.pool().give_back(std::move(buffer_));
+    }
+    errand_.end([this] { copy_.finish_part(); });
+    delete this;
+  }
+
+ private:
+  Errand errand_;
+  Channel& channel_;
+  Copy& copy_;
+  BufferPtr buffer_;
+  std::byte* destination_;
+  std::size_t size_;
+  Registry::LoopedNotice notice_;
+};
+
+/// One of `source` and `destination` is null.
+Future<void> copy_bytes(Place place, const std::byte* source, std::byte* destination,
+                        std::size_t size) {
+  if (size == 0) return ready_future<void>();
+  const Window::Peer& peer = Window::of(place.part).peer(place.pe);
+  if (peer.mapped != nullptr) {
+    std::byte* const there = peer.mapped + place.offset;
+    std::memmove(source != nullptr ? there : destination, source != nullptr ? source : there, size);
+    return ready_future<void>();
+  }
+
+  Registry& registry = place.part.registry();
+  Channel& channel = registry.messenger().channel();
+  auto* const copy = new Copy;
+  try {
+    for (std::size_t at = 0; at < size; at += piece_size) {
+      const std::size_t length = std::min(piece_size, size - at);
+      registry.under_way().wait();
+      std::unique_lock lock(channel);
+      BufferPtr buffer = channel.pool().take(length);
+      lock.unlock();
+      if (source != nullptr) std::memcpy(buffer->data(), source + at, length);
+      const Transfer transfer{
+          .direction = source != nullptr ? Transfer::Direction::put : Transfer::Direction::get,
+          .pe = place.pe,
+          .remote_key = peer.key,
+          .remote_offset = place.offset + at,
+          .local = buffer->segment.get(),
+          .size = length};
+      auto* piece = new Piece(place.part, *copy, std::move(buffer),
+                              source != nullptr ? nullptr : destination + at, length);
+      lock.lock();
+      or_fail([&] { channel.port().transfer(transfer, *piece); });
+    }
+    copy->finish_part();
+  } catch (const OutOfMemory&) {
+    copy->fail_part(std::current_exception());
+  }
+  registry.messenger().executor().rouse_standby();
+  return Future<void>(copy);
+}
+
+/// An atomic operation that the word's owner does. For a signal, it first waits for a put.
+template <class R>
+class RemoteWord final : public ValueState<R>, Answer, Continuation {
+ public:
+  RemoteWord(Place word, WordOp op) : errand_(word.part, word_weight), word_(word), op_(op) {}
+
+  void ask() { Window::of(word_.part).ask_word(word_.pe, *this, word_.offset, op_); }
+
+  void ask_after(Future<void> put) {
+    put_ = std::move(put);
+    state_of(put_).when_ready(*this);
+  }
+
+ private:
+  void on_ready() noexcept override {
+    try {
+      put_.get();
+      ask();
+    } catch (...) {
+      this->set_error(std::current_exception());
+      errand_.end([this] { this->complete(); });
+    }
+  }
+
+  void on_answer(Reader& in) override {
+    this->value.emplace(decode<Stored<R>>(in));
+    errand_.end([this] { this->complete(); });
+  }
+
+  Errand errand_;
+  Place word_;
+  WordOp op_;
+  Future<void> put_;
+};
+
+}  // namespace
+
+void add_window(WindowPart& part, Heap& heap, std::size_t count, std::size_t element_size) {
+  // No machine has the memory for more, and arithmetic on indices needs the room.
+  constexpr std::size_t most_bytes = std::size_t{1} << 62;
+  if (count > most_bytes / element_size) {
+    throw OutOfMemory(fmt::format("cannot allocate {} elements of {} bytes", count, element_size));
+  }
+  part.facet(Facet::Id::window) =
+      std::make_unique<Window>(part, heap.allocate(count * element_size));
+}
+
+std::unique_ptr<Object> make_window_stand_in() {
+  auto part = std::make_unique<WindowPart>();
+  part->facet(Facet::Id::window) = std::make_unique<Window>(*part, HeapBlock());
+  return part;
+}
+
+Future<void> put_bytes(Place to, std::span<const std::byte> bytes) {
+  return copy_bytes(to, bytes.data(), nullptr, bytes.size());
+}
+
+Future<void> get_bytes(Place from, std::span<std::byte> bytes) {
+  return copy_bytes(from, nullptr, bytes.data(), bytes.size());
+}
+
+Future<std::uint64_t> apply_to_word(Place word, WordOp op) {
+  if (std::byte* mapped = Window::of(word.part).peer(word.pe).mapped) {
+    return ready_future<std::uint64_t>(perform(mapped + word.offset, op));
+  }
+  word.part.registry().under_way().wait();
+  auto* remote = new RemoteWord<std::uint64_t>(word, op);
+  remote->ask();
+  return Future<std::uint64_t>(remote);
+}
+
+Future<void> signal_after(Future<void> put, Place word, std::uint8_t width) {
+  const WordOp add_one{WordOp::Kind::add, width, 1};
+  Window& window = Window::of(word.part);
+  std::byte* const mapped = window.peer(word.pe).mapped;
+  if (mapped != nullptr && state_of(put).ready() && !state_of(put).failed()) {
+    perform(mapped + word.offset, add_one);
+    window.send(word.pe, Window::Verb::wake, [](Writer& /*out*/) {});
+    return put;
+  }
+  word.part.registry().under_way().wait();
+  auto* remote = new RemoteWord<void>(word, add_one);
+  remote->ask_after(std::move(put));
+  return Future<void>(remote);
+}
+
+void wait_for_signal(WindowPart& part, FunctionRef<bool()> reached) {
+  Window::of(part).wait_until(reached);
+}
+
+}  // namespace lamellar::detail

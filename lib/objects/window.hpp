@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include <lamellar/detail/window.hpp>
+
+#include "lib/support/heap.hpp"
+
+namespace lamellar::detail {
+
+/// Gives the part zeroed memory for `count` elements. Throws OutOfMemory.
+void add_window(WindowPart& part, Heap& heap, std::size_t count, std::size_t element_size);
+
+std::unique_ptr<Object> make_window_stand_in();
+
+}  // namespace lamellar::detail
