@@ -181,6 +181,58 @@ Result region_put(const World& world) {
   return {mebibyte / each.value / 1e3, "GB/s"};
 }
 
+using Numbers = lamellar::UnsafeArray<std::uint64_t>;
+
+/// Sums the squares of this PE's share, and checks the total over all PEs.
+template <class SumSquares>
+Result sum_squares(const World& world, SumSquares sum) {
+  const Numbers numbers(world, updates * world.num_pes());
+  numbers.fill(3);
+  return rate(world, updates, [&] { require(sum(numbers) == 9 * numbers.size()); });
+}
+
+Result dist_iter_sum(const World& world) {
+  return sum_squares(world, [](const Numbers& numbers) {
+    return numbers.dist_iter().map([](std::uint64_t number) { return number * number; }).sum();
+  });
+}
+
+Result plain_loop_sum(const World& world) {
+  return sum_squares(world, [&](const Numbers& numbers) {
+    std::uint64_t sum = 0;
+    for (const std::uint64_t number : numbers.local_data()) sum += number * number;
+    return world.all_reduce(sum, lamellar::op::sum);
+  });
+}
+
+/// PE 0 reads PE 1's share.
+template <class Read>
+Result read_remote(const World& world, Read read) {
+  const Numbers numbers(world, updates * world.num_pes());
+  numbers.fill(3);
+  const Numbers remote = numbers.sub_array(numbers.size() - updates, numbers.size());
+  return rate(world, updates, [&] {
+    if (world.my_pe() == 0) read(remote);
+  });
+}
+
+Result onesided_iter(const World& world) {
+  return read_remote(world, [](const Numbers& remote) {
+    std::uint64_t sum = 0;
+    for (const std::uint64_t number : remote.onesided_iter()) sum += number;
+    require(sum == 3 * remote.size());
+  });
+}
+
+Result bulk_get(const World& world) {
+  std::vector<std::uint64_t> target(updates);
+  return read_remote(world, [&](const Numbers& remote) {
+    target.back() = 0;
+    remote.get_into(0, target).get();
+    require(target.back() == 3);
+  });
+}
+
 using Kernels = std::map<std::string, std::function<Result(const World&)>>;
 
 Kernels all_kernels() {
@@ -191,7 +243,11 @@ Kernels all_kernels() {
                   {"all_reduce_8", all_reduce},
                   {"all_reduce_1mib", all_reduce_bulk},
                   {"broadcast_1mib", broadcast_bulk},
-                  {"put_1mib", region_put}};
+                  {"put_1mib", region_put},
+                  {"dist_iter_sum", dist_iter_sum},
+                  {"plain_loop_sum", plain_loop_sum},
+                  {"onesided_iter", onesided_iter},
+                  {"bulk_get", bulk_get}};
   const std::map<std::string, std::size_t> sizes{{"_1k", 1000}, {"_1m", 1'000'000}};
   const std::map<std::string, Distribution> layouts{{"", Distribution::cyclic},
                                                     {"_block", Distribution::block}};

@@ -83,9 +83,10 @@ void search(const lamellar::World& world, const char* path, std::optional<Vertex
 int main(int argc, char** argv) {
   const lamellar::World world;
   try {
-    if (argc != 2 && argc != 3)
+    if (argc != 2 && argc != 3) {
       throw lamellar::Error(
           "give an edge list or a Matrix Market file, and at most a vertex to start from");
+    }
     search(world, argv[1], argc == 3 ? std::optional(parse_start(argv[2])) : std::nullopt);
   } catch (const lamellar::Error& error) {
     // Every PE has the same error, so one reports it.

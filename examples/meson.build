@@ -1,4 +1,4 @@
-foreach name : ['bfs', 'hello', 'histogram', 'index_gather', 'recursive', 'stencil', 'teams', 'triangle_count']
+foreach name : ['bfs', 'hello', 'histogram', 'index_gather', 'random_permutation', 'recursive', 'sample_sort', 'stencil', 'teams', 'triangle_count']
   executable(name, name + '.cpp', dependencies: lamellar_dep)
 endforeach
 

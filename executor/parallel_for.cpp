@@ -11,11 +11,12 @@ namespace lamellar::detail {
 namespace {
 
 /// Every schedule is the same loop: the range is cut into parts, and each participant takes
-/// pieces from its own part and then from the others. One Loop is queued once for each helper.
-class Loop final : public Task {
+/// pieces from its own part and then from the others. One SharedLoop is queued once for each
+/// helper.
+class SharedLoop final : public Task {
  public:
-  Loop(std::uint64_t count, std::size_t participants, Schedule schedule,
-       FunctionRef<void(std::uint64_t, std::uint64_t)> body)
+  SharedLoop(std::uint64_t count, std::size_t participants, Schedule schedule,
+             FunctionRef<void(std::uint64_t, std::uint64_t)> body)
       : schedule_(schedule),
         body_(body),
         participants_(participants),
@@ -100,7 +101,7 @@ void parallel_for(Executor& executor, std::uint64_t count, Schedule schedule,
     body(0, count);
     return;
   }
-  Loop loop(count, participants, schedule, body);
+  SharedLoop loop(count, participants, schedule, body);
   for (std::size_t helper = 1; helper < participants; ++helper) executor.spawn(loop);
   loop.run();
   loop.finish();

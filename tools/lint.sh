@@ -10,13 +10,19 @@ install_packages clang-19 clang-format-19 clang-tidy-19 "${build_packages[@]}" \
 find backends benchmarks examples executor include lib tests tools -name '*.[ch]pp' -print0 |
   xargs -0 clang-format-19 --dry-run --Werror
 
-# Configured for clang, so this also holds the sources to its warnings.
-CXX=clang++-19 configure build-lint -Dtests=true -Dwerror=true
-python3 - "$@" <<'PYTHON' | xargs -P "$(nproc)" -n 1 clang-tidy-19 --quiet -p build-lint/once
+# Configured for clang, so this also holds the sources to its warnings. Most of clang-tidy's time
+# goes into the standard headers, so for the whole tree it reads a dozen sources at once.
+unity=$([ $# = 0 ] && echo on || echo off)
+CXX=clang++-19 configure build-lint -Dtests=true -Dwerror=true "-Dunity=$unity" -Dunity_size=12
+python3 - "$@" <<'PYTHON' | xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy-19 --quiet -p build-lint/once
 import json, os, sys
+def sources(entry):
+    text = open(os.path.join("build-lint", entry["file"])).read()
+    return text if "-unity" in entry["file"] else entry["file"]
 # Some sources are built into several targets; once is enough.
-commands = {entry["file"]: entry for entry in reversed(json.load(open("build-lint/compile_commands.json")))}
+commands = {sources(entry): entry for entry in reversed(json.load(open("build-lint/compile_commands.json")))}
 os.makedirs("build-lint/once", exist_ok=True)
 json.dump(list(commands.values()), open("build-lint/once/compile_commands.json", "w"))
-print(*sys.argv[1:] or (os.path.relpath(os.path.join("build-lint", name)) for name in commands), sep="\n")
+longest_first = (commands[text]["file"] for text in sorted(commands, key=len, reverse=True))
+print(*sys.argv[1:] or (os.path.join("build-lint", name) for name in longest_first), sep="\n")
 PYTHON

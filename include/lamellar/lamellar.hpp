@@ -3,7 +3,9 @@
 // The whole public API. Each of these headers also stands alone.
 #include <lamellar/am_group.hpp>
 #include <lamellar/arch.hpp>
-#include <lamellar/atomic_array.hpp>
+#include <lamellar/array.hpp>
+#include <lamellar/array_elements.hpp>
+#include <lamellar/array_local.hpp>
 #include <lamellar/collectives.hpp>
 #include <lamellar/config.hpp>
 #include <lamellar/context.hpp>
@@ -12,8 +14,10 @@
 #include <lamellar/error.hpp>
 #include <lamellar/exchanged.hpp>
 #include <lamellar/future.hpp>
+#include <lamellar/iterators.hpp>
 #include <lamellar/kvs.hpp>
 #include <lamellar/memory_region.hpp>
+#include <lamellar/onesided_range.hpp>
 #include <lamellar/op.hpp>
 #include <lamellar/pe.hpp>
 #include <lamellar/per_worker.hpp>

@@ -10,17 +10,38 @@ namespace detail {
 /// Lets PEs check that they named the same operation.
 enum class OpId : std::uint8_t { user, add, mul, min, max, mean, bit_and, bit_or, bit_xor };
 
+__extension__ using Int128 = __int128;
+__extension__ using Uint128 = unsigned __int128;
+
+/// Strict C++ does not count these among the integers.
 template <class T>
-concept WrappingInteger = std::integral<T> && !std::same_as<T, bool>;
+concept WideInteger = std::same_as<T, Int128> || std::same_as<T, Uint128>;
+
+template <class T>
+concept WrappingInteger = WideInteger<T> || (std::integral<T> && !std::same_as<T, bool>);
 
 /// An integer as the unsigned type, no narrower than int, in which its arithmetic wraps round.
 template <class T>
 constexpr decltype(auto) wrapping(const T& value) {
-  if constexpr (WrappingInteger<T>) {
+  if constexpr (WideInteger<T>) {
+    return static_cast<Uint128>(value);
+  } else if constexpr (WrappingInteger<T>) {
     return static_cast<std::make_unsigned_t<decltype(+value)>>(+value);
   } else {
     return value;
   }
+}
+
+/// The one divisor with which a quotient can overflow.
+template <WrappingInteger T>
+constexpr bool is_minus_one(T value) {
+  return static_cast<T>(-1) < T{} && value == static_cast<T>(-1);
+}
+
+/// Whether an integer can be shifted that far. A negative count is very far.
+template <WrappingInteger T>
+constexpr bool is_within_width(T count) {
+  return wrapping(count) < 8 * sizeof(T);
 }
 
 template <class T>
@@ -110,6 +131,68 @@ struct BitXor {
   }
 };
 
+// The rest are for arrays alone.
+
+struct Sub {
+  template <class T>
+    requires(!std::same_as<T, bool> && requires(const T& a) { a - a; })
+  constexpr T operator()(const T& a, const T& b) const {
+    return static_cast<T>(detail::wrapping(a) - detail::wrapping(b));
+  }
+};
+
+struct Div {
+  template <class T>
+    requires(!std::same_as<T, bool> && requires(const T& a) { a / a; })
+  constexpr T operator()(const T& a, const T& b) const {
+    if constexpr (detail::WrappingInteger<T>) {
+      if (detail::is_minus_one(b)) return Sub{}(T{}, a);
+    }
+    return static_cast<T>(a / b);
+  }
+};
+
+struct Rem {
+  template <class T>
+    requires(!std::same_as<T, bool> && requires(const T& a) { a % a; })
+  constexpr T operator()(const T& a, const T& b) const {
+    if constexpr (detail::WrappingInteger<T>) {
+      if (detail::is_minus_one(b)) return T{};
+    }
+    return static_cast<T>(a % b);
+  }
+};
+
+/// A count that is negative, or the width or more, shifts all of an integer's bits out.
+struct Shl {
+  template <class T>
+    requires(!std::same_as<T, bool> && requires(const T& a) { a << a; })
+  constexpr T operator()(const T& a, const T& b) const {
+    if constexpr (detail::WrappingInteger<T>) {
+      if (!detail::is_within_width(b)) return T{};
+    }
+    return static_cast<T>(detail::wrapping(a) << b);
+  }
+};
+
+struct Shr {
+  template <class T>
+    requires(!std::same_as<T, bool> && requires(const T& a) { a >> a; })
+  constexpr T operator()(const T& a, const T& b) const {
+    if constexpr (detail::WrappingInteger<T>) {
+      if (!detail::is_within_width(b)) return static_cast<T>(a >> (8 * sizeof(T) - 1) >> 1);
+    }
+    return static_cast<T>(a >> b);
+  }
+};
+
+struct Store {
+  template <class T>
+  constexpr T operator()(const T& /*old*/, const T& given) const {
+    return given;
+  }
+};
+
 inline constexpr Add add;
 inline constexpr Add sum;
 inline constexpr Mul mul;
@@ -120,6 +203,12 @@ inline constexpr Mean mean;
 inline constexpr BitAnd bit_and;
 inline constexpr BitOr bit_or;
 inline constexpr BitXor bit_xor;
+inline constexpr Sub sub;
+inline constexpr Div div;
+inline constexpr Rem rem;
+inline constexpr Shl shl;
+inline constexpr Shr shr;
+inline constexpr Store store;
 
 }  // namespace op
 }  // namespace lamellar

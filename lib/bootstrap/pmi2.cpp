@@ -19,7 +19,7 @@ constexpr std::size_t piece_size = 1000;
 constexpr char more = '+';
 constexpr char last = '.';
 
-void check(int result, const char* action) {
+void check_pmi2(int result, const char* action) {
   if (result != PMI2_SUCCESS) throw Error(fmt::format("PMI-2 cannot {}: error {}", action, result));
 }
 
@@ -44,7 +44,7 @@ class Pmi2 final : public Pmi {
     }
     rank = static_cast<Pe>(task);
     size = static_cast<std::size_t>(tasks);
-    check(PMI2_Job_GetId(job_.data(), static_cast<int>(job_.size())), "name the job");
+    check_pmi2(PMI2_Job_GetId(job_.data(), static_cast<int>(job_.size())), "name the job");
   }
   ~Pmi2() override { PMI2_Finalize(); }
 
@@ -53,24 +53,25 @@ class Pmi2 final : public Pmi {
     for (std::size_t at = 0; at == 0 || at < text.size(); at += piece_size) {
       const std::string piece =
           text.substr(at, piece_size) + (at + piece_size < text.size() ? more : last);
-      check(PMI2_KVS_Put(piece_key(key, rank, at / piece_size).c_str(), piece.c_str()),
-            "store a value");
+      check_pmi2(PMI2_KVS_Put(piece_key(key, rank, at / piece_size).c_str(), piece.c_str()),
+                 "store a value");
     }
   }
 
-  void fence() override { check(PMI2_KVS_Fence(), "meet the other PEs"); }
+  void fence() override { check_pmi2(PMI2_KVS_Fence(), "meet the other PEs"); }
 
   std::string get(Pe pe, const std::string& key) override {
     std::string text;
     for (std::size_t index = 0;; ++index) {
       std::array<char, PMI2_MAX_VALLEN + 1> room{};
       int length = 0;
-      check(PMI2_KVS_Get(job_.data(), PMI2_ID_NULL, piece_key(key, pe, index).c_str(), room.data(),
-                         PMI2_MAX_VALLEN, &length),
-            "read a value");
+      check_pmi2(PMI2_KVS_Get(job_.data(), PMI2_ID_NULL, piece_key(key, pe, index).c_str(),
+                              room.data(), PMI2_MAX_VALLEN, &length),
+                 "read a value");
       const std::string_view piece = room.data();
-      check(piece.ends_with(more) || piece.ends_with(last) ? PMI2_SUCCESS : PMI2_ERR_INVALID_VAL,
-            "read a whole value");
+      check_pmi2(
+          piece.ends_with(more) || piece.ends_with(last) ? PMI2_SUCCESS : PMI2_ERR_INVALID_VAL,
+          "read a whole value");
       text += piece.substr(0, piece.size() - 1);
       if (piece.ends_with(last)) return boost::algorithm::unhex(text);
     }

@@ -72,7 +72,10 @@ class Builder {
   }
 
   Plan finish() {
-    for (Round& round : plan_) std::ranges::stable_sort(round.receives, {}, &Move::peer);
+    for (Round& round : plan_) {
+      std::ranges::sort(round.receives, {},
+                        [](const Move& move) { return std::pair(move.peer, move.tag); });
+    }
     return std::move(plan_);
   }
 

@@ -36,6 +36,15 @@ std::string_view name_of(Call call) {
                                     "collective_write",
                                     "a region's constructor",
                                     "an array's constructor",
+                                    "into_unsafe",
+                                    "into_read_only",
+                                    "into_atomic",
+                                    "into_local_lock",
+                                    "into_global_lock",
+                                    "fill",
+                                    "a dist_iter's consumer",
+                                    "save_npy",
+                                    "load_npy",
                                     "~World"};
   static_assert(names.size() == static_cast<std::size_t>(Call::end_world) + 1);
   return names.at(static_cast<std::size_t>(call));

@@ -1,17 +1,20 @@
-#include <fmt/core.h>
+#include <mutex>
+#include <numeric>
+#include <optional>
 
-#include <lamellar/detail/array_part.hpp>
+#include <fmt/format.h>
+
+#include <lamellar/detail/array_operation.hpp>
 #include <lamellar/detail/creation.hpp>
 #include <lamellar/error.hpp>
 #include <lamellar/world.hpp>
 
+#include "lib/collectives/barrier.hpp"
 #include "lib/objects/registry.hpp"
+#include "lib/objects/window.hpp"
 
 namespace lamellar::detail {
 namespace {
-
-/// No machine has the memory for more, and Layout's arithmetic needs the room.
-constexpr std::size_t most_bytes = std::size_t{1} << 62;
 
 std::size_t fewest_bytes_for(std::size_t offsets) {
   std::size_t bytes = 1;
@@ -19,37 +22,95 @@ std::size_t fewest_bytes_for(std::size_t offsets) {
   return bytes;
 }
 
-class HeapArrayPart final : public ArrayPart {
- public:
-  HeapArrayPart(const Group& group, const Layout& layout, std::size_t element_size)
-      : ArrayPart(layout, group.my_rank),
-        storage_(group.registry->heap().allocate(local_size * element_size)) {
-    data = storage_.data();
-    offset_size = group.world->config().array_index_size == "static"
-                      ? sizeof(std::size_t)
-                      : fewest_bytes_for(layout.largest_part());
-  }
+void set_kind(ArrayPart& part, ArrayKind kind) {
+  part.kind = kind;
+  if (has_guards(kind)) add_lock(part);
+}
 
- private:
-  HeapBlock storage_;
-};
+Signature signature_of(ArrayType type, std::size_t size, Distribution distribution) {
+  const bool has_length = distribution.kind() == Distribution::Kind::block_cyclic;
+  const std::size_t shape =
+      (has_length ? distribution.length() : 0) * 4 + static_cast<std::size_t>(distribution.kind());
+  // A prime, so that lengths which differ by a power of two are told apart.
+  constexpr std::size_t summaries = 65521;
+  return {
+      size, 0,
+      static_cast<std::uint16_t>(
+          (shape % summaries * 5 + static_cast<std::size_t>(type.kind) + type.summary) % summaries),
+      Call::make_array};
+}
+
+/// Collective. Every member's count, which must add up to the size.
+std::vector<std::size_t> irregular_counts(Group& group, const Signature& signature,
+                                          std::size_t own) {
+  barrier(group, signature);
+  std::vector<std::size_t> counts = Team(group).async_all_gather(own).get();
+  const Uint128 total = std::accumulate(counts.begin(), counts.end(), Uint128{0});
+  if (total != signature.size) {
+    throw Error(fmt::format(
+        "the counts of an irregular distribution add up to {}, but the array's size is {}", total,
+        signature.size));
+  }
+  return counts;
+}
 
 }  // namespace
 
-Handle create_array(Group& group, std::size_t size, std::size_t element_size,
-                    Distribution distribution) {
-  const auto type =
-      static_cast<std::uint16_t>(element_size << 2 | static_cast<std::size_t>(distribution.kind()));
-  const Signature signature{size, 0, type, Call::make_array};
-  const auto make = [&]() -> std::unique_ptr<Object> {
-    if (size > most_bytes / element_size) {
-      throw OutOfMemory(
-          fmt::format("cannot make an array of {} elements of {} bytes", size, element_size));
+Handle create_array(Group& group, ArrayType type, std::size_t size, Distribution distribution) {
+  const Signature signature = signature_of(type, size, distribution);
+  std::vector<std::size_t> counts;
+  if (distribution.kind() == Distribution::Kind::irregular)
+    counts = irregular_counts(group, signature, distribution.length());
+  return create_with_storage(group, signature, [&]() -> std::unique_ptr<Object> {
+    check_storable(size, type.element_size);
+    auto part = std::make_unique<ArrayPart>(Layout(size, group.size, distribution, counts),
+                                            type.element_size);
+    add_window(*part, group.registry->heap(), part->layout.local_size(group.my_rank),
+               type.element_size);
+    part->offset_size = group.world->config().array_index_size == "static"
+                            ? sizeof(std::size_t)
+                            : fewest_bytes_for(part->layout.largest_part());
+    set_kind(*part, type.kind);
+    return part;
+  });
+}
+
+Handle create_array_from(Group& group, ArrayType type, std::span<const std::byte> own,
+                         Distribution distribution) {
+  const Team team(group);
+  const std::size_t count = own.size() / type.element_size;
+  const std::size_t size = all_reduce_now(group, count, op::sum, Call::make_array);
+  const std::size_t first = team.async_exclusive_scan(count, op::sum, 0).get();
+  Handle handle = create_array(group, type, size, distribution);
+  put_elements(part_of<ArrayPart>(handle), {first, count}, own.data()).get();
+  barrier(group, {.call = Call::make_array});
+  return handle;
+}
+
+Handle convert_array(Handle& handle, ArrayKind kind) {
+  static_assert(static_cast<int>(Call::into_global_lock) - static_cast<int>(Call::into_unsafe) ==
+                static_cast<int>(ArrayKind::global_lock));
+  const auto call = static_cast<Call>(static_cast<int>(Call::into_unsafe) + static_cast<int>(kind));
+  return convert_object(handle, call, [&] { set_kind(part_of<ArrayPart>(handle), kind); });
+}
+
+void fill_array(const Handle& handle, View view, FunctionRef<void(View)> fill) {
+  auto& part = part_of<ArrayPart>(handle);
+  const Signature signature{.size = view.size, .call = Call::fill};
+  barrier(part.group(), signature);
+  {
+    std::optional<Hold> hold;
+    if (has_guards(part.kind))
+      hold.emplace(handle, scope_of(part.kind),
+                   part.kind == ArrayKind::global_lock ? Access::collective_write : Access::write);
+    const View own = ArrayRef{part, view}.own();
+    constexpr std::size_t at_once = 8192;
+    for (std::size_t done = 0; done < own.size; done += at_once) {
+      const std::lock_guard lock(part.lock);
+      fill({own.begin + done, std::min(at_once, own.size - done)});
     }
-    return std::make_unique<HeapArrayPart>(group, Layout(size, group.size, distribution),
-                                           element_size);
-  };
-  return create_with_storage(group, signature, make);
+  }
+  barrier(part.group(), signature);
 }
 
 void throw_bad_index(long double index, std::size_t size) {
@@ -65,5 +126,7 @@ void throw_unequal_lengths(std::size_t indices, std::size_t values) {
   throw Error(
       fmt::format("there are {} indices but {} values; give as many of each", indices, values));
 }
+
+void throw_zero_divisor() { throw Error("an integer cannot be divided by zero"); }
 
 }  // namespace lamellar::detail

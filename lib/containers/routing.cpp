@@ -1,10 +1,12 @@
+#include "lib/containers/routing.hpp"
+
 #include <algorithm>
 #include <array>
 #include <limits>
 #include <memory>
 #include <vector>
 
-#include <lamellar/detail/routing.hpp>
+#include <lamellar/world.hpp>
 
 namespace lamellar::detail {
 namespace {
@@ -40,43 +42,30 @@ void for_each_block(const Indices& indices, std::size_t begin, std::size_t end,
   }
 }
 
-void check_range(const Indices& indices, std::size_t size) {
-  for_each_block(indices, 0, indices.count, [&](std::size_t /*position*/, Block block) {
-    // Sign bits, not comparisons, so that the loop is vectorised on every x86-64.
-    std::uint64_t signs = 0;
-    const std::uint64_t last = size - 1;
-    for (const std::uint64_t index : block) signs |= index | (last - index);
-    if (signs >> 63 == 0) return;
-    const std::uint64_t bad =
-        *std::ranges::find_if(block, [=](std::uint64_t index) { return index >= size; });
-    throw_bad_index(
-        indices.is_signed ? static_cast<long double>(static_cast<std::int64_t>(bad)) : bad, size);
-  });
-}
-
 /// One bucket for each member, side by side. Each is delivered whenever it is full.
 template <class Offset, Origins Kept>
 class Buckets {
  public:
-  Buckets(const ArrayPart& part, std::size_t capacity, FunctionRef<void(const Bucket&)> deliver)
-      : part_(part),
+  Buckets(ArrayRef array, std::size_t capacity, FunctionRef<void(const Bucket&)> deliver)
+      : part_(array.part),
+        first_index_(array.view.begin),
         capacity_(capacity),
         deliver_(deliver),
-        offsets_(std::make_unique_for_overwrite<Offset[]>(part.layout.members() * capacity)),
+        offsets_(std::make_unique_for_overwrite<Offset[]>(part_.layout.members() * capacity)),
         origins_(std::make_unique_for_overwrite<std::uint32_t[]>(
-            Kept == Origins::kept ? part.layout.members() * capacity : 0)),
-        cursors_(part.layout.members()) {
+            Kept == Origins::kept ? part_.layout.members() * capacity : 0)),
+        cursors_(part_.layout.members()) {
     for (std::size_t owner = 0; owner < cursors_.size(); ++owner) {
       cursors_[owner] = {owner * capacity, (owner + 1) * capacity};
     }
   }
 
-  void route(const Indices& indices) {
+  void route(const Indices& indices, Slice positions) {
     // Origins take 32 bits, so a longer list is routed in stretches.
     constexpr std::size_t stretch = std::numeric_limits<std::uint32_t>::max();
     const Group& group = part_.group();
-    for (; first_origin_ < indices.count; first_origin_ += stretch) {
-      const std::size_t end = std::min(indices.count, first_origin_ + stretch);
+    for (first_origin_ = positions.begin; first_origin_ < positions.end; first_origin_ += stretch) {
+      const std::size_t end = std::min(positions.end, first_origin_ + stretch);
       for_each_block(indices, first_origin_, end, [this](std::size_t position, Block block) {
         const auto origin = static_cast<std::uint32_t>(position - first_origin_);
         part_.layout.with_locator([&](auto locator) { add(block, origin, locator); });
@@ -98,8 +87,9 @@ class Buckets {
     Offset* const offsets = offsets_.get();
     std::uint32_t* const origins = origins_.get();
     Cursor* const cursors = cursors_.data();
+    const std::size_t first_index = first_index_;
     for (const std::uint64_t index : block) {
-      const Location location = locator(index);
+      const Location location = locator(first_index + index);
       Cursor& cursor = cursors[location.owner];
       const std::size_t slot = cursor.next;
       cursor.next = slot + 1;
@@ -124,6 +114,7 @@ class Buckets {
   }
 
   const ArrayPart& part_;
+  const std::size_t first_index_;
   const std::size_t capacity_;
   const FunctionRef<void(const Bucket&)> deliver_;
   const std::unique_ptr<Offset[]> offsets_;
@@ -132,33 +123,106 @@ class Buckets {
   std::size_t first_origin_ = 0;
 };
 
+constexpr std::size_t message_bytes = 64'000;
+
+/// Routes the indices at some positions in the list.
 template <class Offset>
-void route_as(const ArrayPart& part, const Indices& indices, Origins origins,
+void route_as(ArrayRef array, const Indices& indices, Slice positions, Origins origins,
               std::size_t value_size, FunctionRef<void(const Bucket&)> deliver) {
-  constexpr std::size_t message_bytes = 64'000;
   constexpr std::size_t most_in_bucket = 8000;
   constexpr std::size_t most_in_all = std::size_t{1} << 19;
-  const std::size_t capacity =
-      std::max<std::size_t>(std::min({indices.count, message_bytes / (sizeof(Offset) + value_size),
-                                      most_in_bucket, most_in_all / part.layout.members()}),
-                            1);
+  const std::size_t capacity = std::max<std::size_t>(
+      std::min({positions.size(), message_bytes / (sizeof(Offset) + value_size), most_in_bucket,
+                most_in_all / array.part.layout.members()}),
+      1);
   if (origins == Origins::kept) {
-    Buckets<Offset, Origins::kept>(part, capacity, deliver).route(indices);
+    Buckets<Offset, Origins::kept>(array, capacity, deliver).route(indices, positions);
   } else {
-    Buckets<Offset, Origins::dropped>(part, capacity, deliver).route(indices);
+    Buckets<Offset, Origins::dropped>(array, capacity, deliver).route(indices, positions);
+  }
+}
+
+std::size_t first_of(const Indices& indices) {
+  std::size_t first = 0;
+  for_each_block(indices, 0, 1,
+                 [&](std::size_t /*position*/, Block block) { first = block.front(); });
+  return first;
+}
+
+/// Indices in a row are offsets in a row on each owner.
+void route_row(const Layout& layout, View row, std::size_t value_size,
+               FunctionRef<void(const Bucket&)> deliver) {
+  const std::size_t capacity =
+      std::max<std::size_t>(message_bytes / std::max<std::size_t>(value_size, 1), 1);
+  std::vector<std::uint32_t> origins;
+  // So much at a time that every owner gets a bucket, and that origins fit 32 bits.
+  const std::size_t most =
+      std::min<std::size_t>(capacity * layout.members(), std::numeric_limits<std::uint32_t>::max());
+  for (std::size_t done = 0; done < row.size; done += most) {
+    layout.for_each_share({row.begin + done, std::min(most, row.size - done)}, [&](Pe owner,
+                                                                                   View share) {
+      for (std::size_t at = 0; at < share.size; at += capacity) {
+        const View offsets{share.begin + at, std::min(capacity, share.size - at)};
+        const std::size_t first = layout.index_of({owner, offsets.begin});
+        origins.clear();
+        if (!layout.is_in_rank_order()) {
+          layout.for_each_stretch(owner, offsets, [&](const Stretch& stretch) {
+            for (std::size_t i = 0; i < stretch.count; ++i)
+              origins.push_back(
+                  static_cast<std::uint32_t>(stretch.index - first + i * stretch.index_step));
+          });
+        }
+        deliver(
+            {owner, {.count = offsets.size, .first = offsets.begin}, origins, first - row.begin});
+      }
+    });
   }
 }
 
 }  // namespace
 
-void route(const ArrayPart& part, Indices indices, Origins origins, std::size_t value_size,
+void check_range(const Indices& indices, std::size_t size) {
+  if (indices.in_a_row) return check_within(first_of(indices), indices.count, size);
+  for_each_block(
+      indices, 0, indices.step == 0 ? 1 : indices.count,
+      [&](std::size_t /*position*/, Block block) {
+        // Sign bits, not comparisons, so that the loop is vectorised on every x86-64.
+        std::uint64_t signs = 0;
+        const std::uint64_t last = size - 1;
+        for (const std::uint64_t index : block) signs |= index | (last - index);
+        if (signs >> 63 == 0) return;
+        const std::uint64_t bad =
+            *std::ranges::find_if(block, [=](std::uint64_t index) { return index >= size; });
+        throw_bad_index(
+            indices.is_signed ? static_cast<long double>(static_cast<std::int64_t>(bad)) : bad,
+            size);
+      });
+}
+
+void route(ArrayRef array, const Indices& indices, Origins origins, std::size_t value_size,
            FunctionRef<void(const Bucket&)> deliver) {
-  check_range(indices, part.layout.size());
+  const ArrayPart& part = array.part;
+  if (indices.count == 1) {
+    const Location location = part.layout.locate(array.view.begin + first_of(indices));
+    return deliver({location.owner, {.count = 1, .first = location.offset}, {}, 0});
+  }
+  if (indices.in_a_row)
+    return route_row(part.layout, {array.view.begin + first_of(indices), indices.count}, value_size,
+                     deliver);
+
   const auto route_with = part.offset_size == 1   ? route_as<std::uint8_t>
                           : part.offset_size == 2 ? route_as<std::uint16_t>
                           : part.offset_size == 4 ? route_as<std::uint32_t>
                                                   : route_as<std::uint64_t>;
-  route_with(part, indices, origins, value_size, deliver);
+  // Fewer are not worth a task.
+  constexpr std::size_t least_for_task = std::size_t{1} << 16;
+  const World& world = *part.group().world;
+  const std::size_t tasks =
+      std::clamp<std::size_t>(indices.count / least_for_task, 1, world.config().batch_op_threads);
+  world.parallel_for(0, tasks, [&](std::size_t task) {
+    route_with(array, indices, Slice::share(indices.count, tasks, task), origins, value_size,
+               deliver);
+  });
 }
 
 }  // namespace lamellar::detail

@@ -44,10 +44,10 @@ void answer(Delivery& delivery, const Caller& caller, Payload result) {
   });
 }
 
-void answer_with_exception(Delivery& delivery, const Caller& caller) {
-  if (caller.awaited == Awaited::nothing) fail_one_way(delivery.source, std::current_exception());
-  send(*delivery.in.group, caller.world_pe, reply_handler,
-       static_cast<std::uintptr_t>(caller.token) | error_bit, describe(std::current_exception()));
+void answer_with_exception(Group& group, Pe source, const Caller& caller) {
+  if (caller.awaited == Awaited::nothing) fail_one_way(source, std::current_exception());
+  send(group, caller.world_pe, reply_handler, static_cast<std::uintptr_t>(caller.token) | error_bit,
+       describe(std::current_exception()));
 }
 
 void fail_one_way(Pe source, const std::exception_ptr& error) noexcept {

@@ -13,7 +13,8 @@ Bytes RunMerger::merge(Bytes batch) {
   const auto key = [](const Run& run) {
     return std::tuple(run.header.group, run.header.kind, run.header.handler);
   };
-  std::ranges::stable_sort(runs_, {}, key);
+  std::ranges::sort(runs_, {},
+                    [&](const Run& run) { return std::pair(key(run), run.body.data()); });
 
   merged_.resize(std::max(merged_.size(), batch.size()));
   std::size_t size = 0;

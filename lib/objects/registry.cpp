@@ -156,7 +156,8 @@ void Registry::release(const Pin& pin, Pe source) noexcept {
 
 void Registry::drop_last(Object& object, std::uint64_t amount) noexcept {
   std::unique_lock lock(lock_);
-  if ((object.count_ -= amount) != 0) return;
+  object.count_ -= amount;
+  if (object.count_ != 0) return;
   if (closed_) {
     lock.unlock();
     delete &object;

@@ -96,7 +96,8 @@ std::optional<Team> split_team(const Team& parent, std::optional<std::int64_t> c
     if (const auto other = entry.as<Applicant>(group); other.joins && other.color == color)
       members.push_back(other);
   }
-  std::ranges::stable_sort(members, {}, &Applicant::key);
+  std::ranges::sort(members, {},
+                    [](const Applicant& member) { return std::pair(member.key, member.rank); });
 
   std::optional<Team> team;
   if (color) {

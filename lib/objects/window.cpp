@@ -10,7 +10,7 @@
 #include <lamellar/detail/reply.hpp>
 #include <lamellar/error.hpp>
 
-#include "lib/objects/registry.hpp"
+#include "lib/objects/errand.hpp"
 #include "lib/support/failure.hpp"
 
 namespace lamellar::detail {
@@ -51,33 +51,6 @@ class Answer {
 
  protected:
   ~Answer() = default;
-};
-
-/// Keeps an object alive and its team unquiet while an operation is under way.
-class Errand {
- public:
-  Errand(Object& object, std::size_t weight) noexcept : object_(object), weight_(weight) {
-    object.pin();
-    Activity::start(object.group());
-    object.registry().under_way().add(weight);
-  }
-  Errand(const Errand&) = delete;
-  Errand& operator=(const Errand&) = delete;
-  ~Errand() = default;
-
-  /// `finish` makes the future ready, and may destroy this.
-  template <class Finish>
-  void end(Finish finish) const noexcept {
-    Object& object = object_;
-    object.registry().under_way().remove(weight_);
-    finish();
-    object.registry().messenger().activity().finish(object.group());
-    object.unpin();
-  }
-
- private:
-  Object& object_;
-  std::size_t weight_;
 };
 
 class Window final : public Facet {
@@ -132,8 +105,8 @@ class Window final : public Facet {
                     [&](Writer& out) { encode(out, std::array{request.answer, previous}); });
       }
       case Verb::answer:
-        return reinterpret_cast<Answer*>(decode<std::uintptr_t>(in))
-            ->on_answer(in);  // NOLINT(*-no-int-to-ptr)
+        // NOLINTNEXTLINE(*-no-int-to-ptr)
+        return reinterpret_cast<Answer*>(decode<std::uintptr_t>(in))->on_answer(in);
       case Verb::wake:
         return wake();
     }
@@ -216,15 +189,11 @@ class Window final : public Facet {
   WaitQueue waiters_;
 };
 
-class Copy final : public JoinedState<void> {
-  Unit join() override { return {}; }
-};
-
 /// One transfer of a copy to or from a PE whose memory is not mapped. It frees itself.
 class Piece final : public Completion, public Answer {
  public:
   /// `destination` is null for a put.
-  Piece(WindowPart& part, Copy& copy, BufferPtr buffer, std::byte* destination, std::size_t size)
+  Piece(WindowPart& part, Joined& copy, BufferPtr buffer, std::byte* destination, std::size_t size)
       : errand_(part, buffer->capacity()),
         channel_(part.registry().messenger().channel()),
         copy_(copy),
@@ -256,7 +225,7 @@ class Piece final : public Completion, public Answer {
  private:
   Errand errand_;
   Channel& channel_;
-  Copy& copy_;
+  Joined& copy_;
   BufferPtr buffer_;
   std::byte* destination_;
   std::size_t size_;
@@ -276,7 +245,7 @@ Future<void> copy_bytes(Place place, const std::byte* source, std::byte* destina
 
   Registry& registry = place.part.registry();
   Channel& channel = registry.messenger().channel();
-  auto* const copy = new Copy;
+  auto* const copy = new Joined;
   try {
     for (std::size_t at = 0; at < size; at += piece_size) {
       const std::size_t length = std::min(piece_size, size - at);
@@ -342,12 +311,16 @@ class RemoteWord final : public ValueState<R>, Answer, Continuation {
 
 }  // namespace
 
-void add_window(WindowPart& part, Heap& heap, std::size_t count, std::size_t element_size) {
+void check_storable(std::size_t count, std::size_t element_size) {
   // No machine has the memory for more, and arithmetic on indices needs the room.
   constexpr std::size_t most_bytes = std::size_t{1} << 62;
   if (count > most_bytes / element_size) {
     throw OutOfMemory(fmt::format("cannot allocate {} elements of {} bytes", count, element_size));
   }
+}
+
+void add_window(WindowPart& part, Heap& heap, std::size_t count, std::size_t element_size) {
+  check_storable(count, element_size);
   part.facet(Facet::Id::window) =
       std::make_unique<Window>(part, heap.allocate(count * element_size));
 }

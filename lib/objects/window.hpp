@@ -9,6 +9,9 @@
 
 namespace lamellar::detail {
 
+/// Throws OutOfMemory for a size that no machine could hold.
+void check_storable(std::size_t count, std::size_t element_size);
+
 /// Gives the part zeroed memory for `count` elements. Throws OutOfMemory.
 void add_window(WindowPart& part, Heap& heap, std::size_t count, std::size_t element_size);
 

@@ -135,7 +135,7 @@ std::vector<Setting> make_table() {
       {"AM_SIZE_THRESHOLD", "100000", pe, size(&Config::am_size_threshold, 0, tebi)},
       {"AM_GROUP_BATCH_SIZE", "10000", pe, count(&Config::am_group_batch_size, 1, 1'000'000'000)},
       {"THREADS", "", pe, count(&Config::threads, 1, 4096, 0)},
-      {"BATCH_OP_THREADS", "", pe, unbuilt},
+      {"BATCH_OP_THREADS", "", pe, count(&Config::batch_op_threads, 1, 4096, 0)},
       {"HEAP_SIZE", "4G", pe, size(&Config::heap_size, mebi, 32 * tebi)},
       {"HEAP_MODE", "dynamic", pe, choice(&Config::heap_mode, {"dynamic", "static"})},
       {"ALLOC", "heap", pe, choice(&Config::alloc, {"heap", "lamellae"})},

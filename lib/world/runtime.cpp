@@ -65,6 +65,8 @@ Executor::Options Runtime::plan_threads() {
   const CpuShares shares(cards_, pes);
   const Card& own = cards_[my_pe_];
   config_.threads = shares.threads(own);
+  if (config_.batch_op_threads == 0)
+    config_.batch_op_threads = std::max<std::size_t>(config_.threads / 4, 1);
   // More PEs than CPUs is an ordinary way to test; more workers is a setting worth changing.
   const auto culprit = std::ranges::find_if(pes, [&](Pe pe) {
     return shares.threads(cards_[pe]) > 1 && shares.oversubscribed(cards_[pe]);

@@ -36,7 +36,7 @@ inline bool is_far(lamellar::Pe pe) {
 
 /// The text of the exception of type `E` that `action` throws, or a note that there was none.
 template <class E = lamellar::Error, class Action>
-std::string thrown_by(Action action) {
+std::string thrown_by(Action&& action) {
   try {
     action();
   } catch (const E& error) {

@@ -13,7 +13,7 @@ CONFIGURATIONS = [
     ("shmem", 2, 1, {}),
     ("shmem", 2, 2, {"CMD_QUEUE": "batched", "CMD_BUF_LEN": 3, "ARRAY_INDEX_SIZE": "static"}),
     ("shmem", 3, 1, {"CMD_QUEUE": "putslots", "BUFFER_BUDGET": "256K", "BATCHER": "direct"}),
-    ("shmem", 3, 3, {"BUFFER_BUDGET": "1M", "AM_SIZE_THRESHOLD": 500}),
+    ("shmem", 3, 3, {"BUFFER_BUDGET": "1M", "AM_SIZE_THRESHOLD": 500, "BATCH_OP_THREADS": 3}),
     ("shmem", 4, 2, {"CMD_QUEUE": "put", "BARRIER_DISSEMINATION_FACTOR": 1, "BATCHER": "team_am"}),
     ("shmem", 5, 1, {"BUFFER_BUDGET": "4M", "AM_GROUP_BATCH_SIZE": 700}),
 ]

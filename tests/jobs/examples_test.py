@@ -19,7 +19,9 @@ class Examples(JobTest):
             ("hello", "hello from PE 0"),
             ("histogram", "updates"),
             ("index_gather", " 0 wrong"),
+            ("random_permutation", "appear once"),
             ("recursive", "987"),
+            ("sample_sort", "are in order"),
             ("stencil", "the same as"),
             ("teams", "rows add up"),
         ):

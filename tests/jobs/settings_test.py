@@ -70,6 +70,10 @@ class Others(Effects):
         for size, width in (("dynamic", 1), ("static", 8)):
             self.assertEqual(self.observe("batch_of_offsets", ARRAY_INDEX_SIZE=size)["bytes"] // 10_000, width)
 
+    def test_tasks_share_the_bucketing_of_a_large_batch(self):
+        for settings, helpers in (({"THREADS": 4}, 0), ({"THREADS": 8}, 1), ({"THREADS": 4, "BATCH_OP_THREADS": 3}, 2)):
+            self.assertEqual(self.observe("large_batch", pes=1, **settings), {"helpers": helpers}, settings)
+
     def test_the_dissemination_factor_sets_the_partners_in_a_round(self):
         for factor, signals in ((1, 3), (2, 4), (6, 6)):
             self.assertEqual(self.observe("one_barrier", pes=7, BARRIER_DISSEMINATION_FACTOR=factor)["batches"], signals)

@@ -61,4 +61,20 @@ SCENARIO(huge_transfers) {
   require(is_pattern({back.data(), back.size()}, size), "what was put came back intact");
 }
 
+// Only the pages that are touched cost memory.
+SCENARIO(huge_array) {
+  const World world;
+  const std::size_t size = std::stoul(arguments.at(0)) + 5;
+  for (const Distribution distribution :
+       {Distribution::cyclic,
+        Distribution::irregular(world.my_pe() + 1 == world.num_pes() ? size : 0)}) {
+    AtomicArray<std::uint8_t> array(world, size, distribution);
+    array.batch_add({std::size_t{1}, size - 1, size - 1}, 1).get();
+    const auto tail = std::move(array).into_read_only().sub_array(size - 8, size);
+    require(tail.to_vector().get().back() == 2 * world.num_pes(), "the last element was added to");
+    require(tail.sum().get() == 2 * world.num_pes() && tail.dist_iter().count() == 8,
+            "no index wrapped round");
+  }
+}
+
 }  // namespace

@@ -95,6 +95,15 @@ SCENARIO(batch_of_offsets) {
   report_traffic(world, before);
 }
 
+SCENARIO(large_batch) {
+  const World world;
+  const AtomicArray<int> array(world, 200);
+  const std::uint64_t before = world.stats().tasks_spawned;
+  array.batch_add(std::vector(1'000'000, 199), 1).get();
+  report(world, "helpers", world.stats().tasks_spawned - before);
+  require(array.load(199).get() == 1'000'000, "every index was applied once");
+}
+
 SCENARIO(one_barrier) {
   const World world;
   const Stats before = world.stats();

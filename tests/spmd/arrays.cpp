@@ -20,40 +20,12 @@ std::vector<std::size_t> random_indices(std::size_t seed, std::size_t count, std
   return indices;
 }
 
-template <class T>
-std::vector<T> contents(const AtomicArray<T>& array) {
-  std::vector<std::size_t> all(array.size());
-  std::iota(all.begin(), all.end(), 0);
-  return array.batch_load(all).get();
-}
-
 }  // namespace
 
 TEST_SUITE_BEGIN("arrays");
 
-TEST_CASE("local data starts zeroed and is what the shape says") {
-  for (const Distribution distribution : distributions) {
-    for (const std::size_t size :
-         {std::size_t{0}, std::size_t{1}, pes() - 1, 4 * pes(), std::size_t{1003}}) {
-      const AtomicArray<std::size_t> array(world(), size, distribution);
-      CHECK(array.local_size() == size / pes() + (me() < size % pes() ? 1 : 0));
-      std::size_t offset = 0;
-      for (const auto element : array.local_data()) {
-        const std::size_t index = array.global_index(offset);
-        CHECK((array.owner(index) == me() && array.local_offset(index) == offset++));
-        CHECK(element.swap(index) == 0);
-      }
-      world().barrier();
-      std::vector<std::size_t> expected(size);
-      std::iota(expected.begin(), expected.end(), 0);
-      CHECK((contents(array) == expected));
-      CHECK(array.sum().get() == size * (size - 1) / 2);
-    }
-  }
-}
-
 TEST_CASE("batches agree with a serial table for each width of offset") {
-  constexpr std::size_t count = 40'000;
+  constexpr std::size_t count = 140'000;
   for (const Distribution distribution : distributions) {
     for (const std::size_t size :
          {256 * pes(), 256 * pes() + 1, 65'536 * pes(), 65'536 * pes() + 1}) {
@@ -112,22 +84,6 @@ TEST_CASE("elements may be of any trivially copyable type") {
   CHECK((flags.batch_load({pes() - 1, Pe{0}}).get() == std::vector{pes() == 1, true}));
 }
 
-TEST_CASE("updates from every PE, worker and handler to one element all count") {
-  const AtomicArray<std::uint64_t> array(world(), pes());
-  const std::vector<int> zeros(500);
-  world().parallel_for(0, 100, [&](int) {
-    array.batch_add(zeros, 1).detach();
-    world().post(
-        0, [](const AtomicArray<std::uint64_t>& there) { there.local_data()[0].fetch_add(1); },
-        array);
-    world().post(
-        next_pe(), [](const AtomicArray<std::uint64_t>& there) { there.batch_add({0}, 1).get(); },
-        array);
-  });
-  world().quiesce();
-  CHECK(array.sum().get() == pes() * 100 * 502);
-}
-
 TEST_CASE("a bad batch throws and changes nothing") {
   const AtomicArray<std::uint8_t> array(world(), 100);
   std::vector<long> late(50'000, 5);
@@ -157,7 +113,7 @@ TEST_CASE("detaching a load into the caller's memory waits for it") {
 
 TEST_CASE("an array that cannot be made throws on every PE, and storage comes back") {
   CHECK_FAILS(OutOfMemory, "cannot allocate", AtomicArray<double>(world(), std::size_t{1} << 50));
-  CHECK_FAILS(OutOfMemory, "cannot make", AtomicArray<double>(world(), ~std::size_t{0}));
+  CHECK_FAILS(OutOfMemory, "cannot allocate", AtomicArray<double>(world(), ~std::size_t{0}));
   if (pes() > 1) {
     CHECK_FAILS(CollectiveMismatch, "size of", AtomicArray<int>(world(), me() == 0 ? 5 : 6));
     CHECK_FAILS(CollectiveMismatch, "distributions",

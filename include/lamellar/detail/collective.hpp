@@ -45,6 +45,15 @@ enum class Call : std::uint8_t {
   collective_write,
   make_region,
   make_array,
+  into_unsafe,
+  into_read_only,
+  into_atomic,
+  into_local_lock,
+  into_global_lock,
+  fill,
+  dist_iter,
+  save_npy,
+  load_npy,
   end_world,
 };
 

@@ -57,7 +57,8 @@ class GroupBook {
     unsent_.reset();
     std::vector<std::invoke_result_t<Send, Pe, Message&>> futures;
     for (auto& [pe, messages] : std::exchange(messages_, {})) {
-      for (Message& message : messages) {
+      for (Message& message :
+           messages) {  // NOLINT(misc-const-correctness): `send` may take from it
         if (message.count != 0) futures.push_back(send(pe, message));
       }
     }
@@ -100,7 +101,7 @@ struct TypedMembers {
   ManyOf<typename Call::Result> operator()(Context& context, F f, const Shared& shared,
                                            std::vector<Own> members) const {
     using Result = typename Call::Result;
-    Stored<ManyOf<Result>> results;
+    Stored<ManyOf<Result>> results;  // NOLINT(misc-const-correctness): only for void
     std::exception_ptr error;
     for (Own& own : members) {
       try {

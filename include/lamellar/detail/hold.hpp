@@ -3,18 +3,24 @@
 #include <cstdint>
 #include <utility>
 
+#include <lamellar/detail/function_ref.hpp>
 #include <lamellar/detail/object.hpp>
 
 // The readers-writer locks of Darcs and arrays.
 namespace lamellar::detail {
 
 /// Whether each member has a lock of its own, or all share one.
-enum class LockScope : std::uint8_t { pe, team };
+enum class LockScope : std::uint8_t {
+  pe,
+  pe_in_turn,  ///< Strictly in order, so that an operation can queue for it with no task.
+  team,
+};
 
 enum class Access : std::uint8_t {
   read,
   write,
   collective_write,  ///< Every member calls, and the lock is free again when all have let go.
+  operate,  ///< Excludes guards, but not other operations, which exclude each other themselves.
 };
 
 /// Gives the object a lock, if it has none. Every member does so before any takes it.
@@ -36,6 +42,9 @@ class LAMELLAR_EXPORT Hold {
   ~Hold() { release(); }
 
   void release() noexcept;
+
+  /// Runs `work`, for which the calling task counts as holding the lock too.
+  void lend(FunctionRef<void()> work) const;
 
   /// Empty once released or moved from.
   [[nodiscard]] const Handle& handle() const noexcept { return handle_; }

@@ -4,7 +4,11 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
+#include <lamellar/detail/export.hpp>
+#include <lamellar/detail/function_ref.hpp>
+#include <lamellar/detail/object.hpp>
 #include <lamellar/distribution.hpp>
 #include <lamellar/pe.hpp>
 
@@ -35,34 +39,67 @@ struct Location {
   std::size_t offset;
 };
 
-/// Maps an array's indices to its members' parts and back.
-class Layout {
+/// Elements of one part that lie at even distances, both there and in the array.
+struct Stretch {
+  std::size_t offset;
+  std::size_t index;
+  std::size_t count;
+  std::size_t offset_step;
+  std::size_t index_step;
+};
+
+/// Maps an array's indices to its members' parts and back. Within a part, both rise together.
+class LAMELLAR_EXPORT Layout {
  public:
-  Layout(std::size_t size, std::size_t members, Distribution distribution) noexcept
-      : size_(size),
-        members_(members),
-        share_(size / members),
-        longer_(size % members),
-        kind_(distribution.kind()),
-        by_members_(members),
-        by_short_(std::max<std::size_t>(share_, 1)),
-        by_long_(share_ + 1) {}
+  /// `counts` has the members' lengths for an irregular distribution, and is otherwise not read.
+  Layout(std::size_t size, std::size_t members, Distribution distribution,
+         const std::vector<std::size_t>& counts = {});
 
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
   [[nodiscard]] std::size_t members() const noexcept { return members_; }
-  [[nodiscard]] std::size_t local_size(Pe rank) const noexcept {
-    return share_ + (rank < longer_ ? 1 : 0);
+  [[nodiscard]] std::size_t local_size(Pe rank) const noexcept { return offset_from(rank, size_); }
+  [[nodiscard]] std::size_t largest_part() const noexcept;
+
+  /// Whether each member holds one run of indices, in rank order.
+  [[nodiscard]] bool is_in_rank_order() const noexcept { return block_ == 0 || members_ == 1; }
+
+  /// How many of a member's elements come before an index.
+  [[nodiscard]] std::size_t offset_from(Pe rank, std::size_t index) const noexcept;
+
+  /// The offsets of a member's elements among some indices.
+  [[nodiscard]] View share(Pe rank, View indices) const noexcept {
+    const std::size_t first = offset_from(rank, indices.begin);
+    return {first, offset_from(rank, indices.begin + indices.size) - first};
   }
-  [[nodiscard]] std::size_t largest_part() const noexcept { return local_size(0); }
+
+  /// Calls `visit(rank, offsets)` for each member that holds any of the indices.
+  void for_each_share(View indices, FunctionRef<void(Pe, View)> visit) const;
+
+  /// Covers some of a member's offsets, in order, with stretches whose `offset_step` is 1.
+  void for_each_stretch(Pe rank, View offsets, FunctionRef<void(const Stretch&)> visit) const;
 
   /// Calls `use` with a function from index to Location, so that a loop can hold the one it needs.
   /// The function owns what it reads, which lets the loop keep that in registers.
   template <class Use>
-  decltype(auto) with_locator(Use use) const {
-    if (kind_ == Distribution::Kind::cyclic) {
+  [[gnu::always_inline]] decltype(auto) with_locator(Use use) const {
+    if (block_ == 1) {
       return use([members = members_, by = by_members_](std::size_t index) {
         const std::size_t offset = by.divide(index);
         return Location{index - offset * members, offset};
+      });
+    }
+    if (block_ != 0) {
+      return use([members = members_, length = block_, by_length = by_short_,
+                  by = by_members_](std::size_t index) {
+        const std::size_t block = by_length.divide(index);
+        const std::size_t turn = by.divide(block);
+        return Location{block - turn * members, index - (block - turn) * length};
+      });
+    }
+    if (!starts_.empty()) {
+      return use([first = starts_.data(), end = starts_.data() + members_](std::size_t index) {
+        const std::size_t* const start = std::upper_bound(first, end, index) - 1;
+        return Location{static_cast<Pe>(start - first), index - *start};
       });
     }
     if (longer_ == 0) {
@@ -71,11 +108,12 @@ class Layout {
         return Location{owner, index - owner * share};
       });
     }
-    return use([self = *this](std::size_t index) {
+    return use([share = share_, longer = longer_, by_short = by_short_,
+                by_long = by_long_](std::size_t index) {
       // Among the longer parts the first is right and the larger, and after them the second.
-      const Pe owner = std::max(self.by_long_.divide(index),
-                                self.by_short_.divide(index - std::min(index, self.longer_)));
-      return Location{owner, index - self.block_start(owner)};
+      const Pe owner =
+          std::max(by_long.divide(index), by_short.divide(index - std::min(index, longer)));
+      return Location{owner, index - owner * share - std::min(owner, longer)};
     });
   }
 
@@ -83,21 +121,20 @@ class Layout {
     return with_locator([index](auto locator) { return locator(index); });
   }
 
-  [[nodiscard]] std::size_t index_of(Location location) const noexcept {
-    return kind_ == Distribution::Kind::cyclic ? location.offset * members_ + location.owner
-                                               : block_start(location.owner) + location.offset;
-  }
+  [[nodiscard]] std::size_t index_of(Location location) const noexcept;
 
  private:
-  [[nodiscard]] std::size_t block_start(Pe rank) const noexcept {
-    return rank * share_ + std::min(rank, longer_);
+  /// Of a member's one run of indices.
+  [[nodiscard]] std::size_t start(Pe rank) const noexcept {
+    return starts_.empty() ? rank * share_ + std::min(rank, longer_) : starts_[rank];
   }
 
   std::size_t size_;
   std::size_t members_;
-  std::size_t share_;   // of a member that is not one of the longer
-  std::size_t longer_;  // how many members hold one more
-  Distribution::Kind kind_;
+  std::size_t block_;                // the length of what is dealt in turns; 0 where nothing is
+  std::size_t share_;                // of a member that is not one of the longer
+  std::size_t longer_;               // how many members hold one more
+  std::vector<std::size_t> starts_;  // of irregular parts, and then the size
   Divisor by_members_;
   Divisor by_short_;
   Divisor by_long_;

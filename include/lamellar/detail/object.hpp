@@ -154,7 +154,7 @@ concept IsHandle =
 /// A new handle to an object that is held already.
 inline Handle hold(Pinnable* object) noexcept {
   const Handle lent(Handle::Lent{static_cast<Object*>(object)});
-  return {lent};
+  return {lent};  // NOLINT(performance-no-automatic-move): the copy is what holds it
 }
 
 [[noreturn]] LAMELLAR_EXPORT void throw_empty_handle();

@@ -37,6 +37,25 @@ template <class T>
 concept ArrayElement =
     std::is_trivially_copyable_v<T> && std::is_copy_assignable_v<T> && alignof(T) <= 64;
 
+/// An element as a new array holds it.
+template <class T>
+T zeroed() {
+  return load_bytes<T>(std::array<std::byte, sizeof(T)>{}.data());
+}
+
+template <class T>
+T all_ones() {
+  std::array<std::byte, sizeof(T)> bytes{};
+  bytes.fill(std::same_as<T, bool> ? std::byte{1} : std::byte{0xff});
+  return load_bytes<T>(bytes.data());
+}
+
+/// What elements are summed as.
+template <class T>
+using SumOf =
+    std::conditional_t<std::integral<T> && sizeof(T) <= sizeof(std::uint64_t),
+                       std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>, T>;
+
 template <Range R>
 auto span_of(R&& range) {
   return std::span(std::ranges::data(range), std::ranges::size(range));
@@ -47,8 +66,7 @@ template <ArrayElement T, class Fill>
 Future<std::vector<T>> filled_vector(std::size_t size, Fill fill) {
   // A vector of bools is packed, so those are filled in as bytes.
   using Element = std::conditional_t<std::same_as<T, bool>, unsigned char, T>;
-  std::vector<Element> elements(size,
-                                load_bytes<Element>(std::array<std::byte, sizeof(T)>{}.data()));
+  std::vector<Element> elements(size, zeroed<Element>());
   Future<void> filled = fill(reinterpret_cast<T*>(elements.data()));
   return transform(std::move(filled), [elements = std::move(elements)]() mutable {
     if constexpr (std::same_as<T, bool>) {

@@ -24,16 +24,7 @@ LAMELLAR_EXPORT Handle create_region(Group& group, Reach reach, std::size_t size
 /// The world PE that made a one-sided region.
 LAMELLAR_EXPORT Pe owner_of(const Object& region) noexcept;
 
-[[noreturn]] LAMELLAR_EXPORT void throw_outside(std::size_t first, std::size_t count,
-                                                std::size_t size);
 [[noreturn]] LAMELLAR_EXPORT void throw_not_owner(Pe owner);
-
-/// Throws Error unless `count` elements from `first` are among `size`.
-inline void check_within(std::size_t first, std::size_t count, std::size_t size) {
-  if (first > size || count > size - first) [[unlikely]] {
-    throw_outside(first, count, size);
-  }
-}
 
 /// What both kinds of region have in common. The protected calls take world PEs.
 template <ArrayElement T>

@@ -173,7 +173,7 @@ struct RemoteCall {
         if constexpr (How == Sent::post) {
           fail_one_way(delivery.source, std::current_exception());
         } else {
-          answer_with_exception(delivery, caller);
+          answer_with_exception(*delivery.in.group, delivery.source, caller);
         }
       }
     }
@@ -345,11 +345,10 @@ template <Sent How, class Sender, class F, class... Args>
       [&sender]<class Call>(Call /*call*/, const auto&... values) __attribute__((always_inline)) {
         constexpr RunKind kind =
             How == Sent::post || How == Sent::handback ? RunKind::one_way : RunKind::request;
-        if constexpr (How == Sent::post || How == Sent::tracked_post) {
+        constexpr bool drops_result = How == Sent::post || How == Sent::tracked_post;
+        using Returned = std::conditional_t<drops_result, void, typename Call::Result>;
+        if constexpr (check_travels<Stored<Returned>>())
           sender(handler_for<&Call::template run<How>, kind>, values...);
-        } else if constexpr (check_travels<Stored<typename Call::Result>>()) {
-          sender(handler_for<&Call::template run<How>, kind>, values...);
-        }
       },
       std::forward<F>(f), std::forward<Args>(args)...);
 }

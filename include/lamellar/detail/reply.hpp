@@ -55,7 +55,7 @@ LAMELLAR_EXPORT void answer(Delivery& delivery, const Caller& caller, Payload re
 
 /// Answers with the text of the exception that is being handled, or ends the job with it if
 /// nothing is awaited.
-LAMELLAR_EXPORT void answer_with_exception(Delivery& delivery, const Caller& caller);
+LAMELLAR_EXPORT void answer_with_exception(Group& group, Pe source, const Caller& caller);
 
 /// Ends the job with an exception's text.
 [[noreturn]] LAMELLAR_EXPORT void fail_one_way(Pe source, const std::exception_ptr& error) noexcept;
@@ -102,6 +102,11 @@ class JoinedState : public ValueState<R> {
 
   std::atomic<std::size_t> parts_{1};
   std::atomic<bool> has_error_{false};
+};
+
+/// Parts that give nothing.
+class Joined final : public JoinedState<void> {
+  Unit join() override { return {}; }
 };
 
 /// One reply of type `Part` from every member, which `Join` turns from a vector into the result.

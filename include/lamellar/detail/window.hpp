@@ -18,6 +18,16 @@ class WindowPart : public Object {
   std::byte* data = nullptr;  ///< Null in a stand-in.
 };
 
+[[noreturn]] LAMELLAR_EXPORT void throw_outside(std::size_t first, std::size_t count,
+                                                std::size_t size);
+
+/// Throws Error unless `count` elements from `first` are among `size`.
+inline void check_within(std::size_t first, std::size_t count, std::size_t size) {
+  if (first > size || count > size - first) [[unlikely]] {
+    throw_outside(first, count, size);
+  }
+}
+
 /// Somewhere in the part on a world PE.
 struct Place {
   WindowPart& part;

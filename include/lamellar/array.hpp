@@ -1,0 +1,294 @@
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <ranges>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <lamellar/array_elements.hpp>
+#include <lamellar/array_local.hpp>
+#include <lamellar/detail/npy_type.hpp>
+#include <lamellar/distribution.hpp>
+#include <lamellar/iterators.hpp>
+#include <lamellar/onesided_range.hpp>
+
+namespace lamellar {
+
+/// Elements of any trivially copyable type, dealt to the members of a team. Use it by one of the
+/// five names below, which differ in what keeps concurrent operations apart.
+///
+/// An array is a handle, like a Darc: copies, sub-arrays and messages name the same elements, which
+/// live while any PE holds one.
+template <detail::ArrayElement T, detail::ArrayKind Kind>
+class Array;
+
+/// Nothing is atomic, and range transfers are plain puts and gets.
+template <class T>
+using UnsafeArray = Array<T, detail::ArrayKind::unsafe>;
+
+/// Nothing can change it, and range transfers are plain gets.
+template <class T>
+using ReadOnlyArray = Array<T, detail::ArrayKind::read_only>;
+
+/// Every operation is atomic for each element, whatever its type.
+template <class T>
+using AtomicArray = Array<T, detail::ArrayKind::atomic>;
+
+/// Each PE's part has a readers-writer lock, which operations and guards take. A task that holds a
+/// guard may start an operation only if both read; anything else throws Error.
+template <class T>
+using LocalLockArray = Array<T, detail::ArrayKind::local_lock>;
+
+/// The same with one lock for the whole array, which an operation holds until all of it is done.
+template <class T>
+using GlobalLockArray = Array<T, detail::ArrayKind::global_lock>;
+
+template <detail::ArrayElement T, detail::ArrayKind Kind>
+class Array : public ArrayElements<T, Kind> {
+  using Base = ArrayElements<T, Kind>;
+  using enum detail::ArrayKind;
+  using Sum = detail::SumOf<T>;
+
+  static constexpr bool writable = Kind != read_only;
+  static constexpr bool is_one_sided = Kind == unsafe || Kind == read_only;
+  static constexpr detail::ArrayType type{Kind, sizeof(T), detail::type_summary<T>};
+
+ public:
+  using Base::Base;
+  using Base::bit_and, Base::bit_or, Base::bit_xor, Base::max, Base::min;
+
+  /// Collective. The elements start as zeros. Throws OutOfMemory on every member if one lacks the
+  /// memory, and CollectiveMismatch if they ask for different arrays.
+  Array(const Team& team, std::size_t size, Distribution distribution = Distribution::block)
+      : Array(whole(create_array(group_of(team), type, size, distribution))) {}
+
+  /// Collective. Joins the members' ranges, of any lengths, in rank order.
+  template <detail::RangeOf<T> R = std::initializer_list<T>>
+  [[nodiscard]] static Array from_local(const Team& team, const R& values,
+                                        Distribution distribution = Distribution::block) {
+    return whole(create_array_from(group_of(team), type, std::as_bytes(detail::span_of(values)),
+                                   distribution));
+  }
+
+  /// Collective. Reads a NumPy file of one dimension and this element type, each member its share.
+  /// If it cannot, every member throws an Error that names the file and the cause.
+  [[nodiscard]] static Array load_npy(const Team& team, const std::filesystem::path& path,
+                                      Distribution distribution = Distribution::block) {
+    return whole(load_array(group_of(team), path, detail::npy_type<T>, type, distribution));
+  }
+
+  /// Collective. Writes a NumPy file, each member its share. A file that was there is replaced only
+  /// once the new one is whole and on disk. It fails as `load_npy` does.
+  void save_npy(const std::filesystem::path& path) const {
+    save_array(this->ref(), path, detail::npy_type<T>, [this](detail::View indices, void* memory) {
+      get_into(indices.begin, std::span(static_cast<T*>(memory), indices.size)).get();
+    });
+  }
+
+  /// Collective. Sets every element.
+  void fill(const detail::Given<T>& value) const
+    requires writable
+  {
+    fill_array(*this, this->view_, [&](detail::View offsets) {
+      std::fill_n(reinterpret_cast<T*>(this->part().data) + offsets.begin, offsets.size,
+                  value.value);
+    });
+  }
+
+  /// The elements from `begin` up to `end`, numbered from 0. It shares the storage.
+  [[nodiscard]] Array sub_array(std::size_t begin, std::size_t end) const {
+    detail::check_within(begin, end - begin, this->size());
+    return Array(detail::Handle(*this), {this->view_.begin + begin, end - begin});
+  }
+
+  /// This PE's elements: a span, const for a ReadOnlyArray, or for an AtomicArray a random-access
+  /// range of AtomicElement. Valid while a handle to the array lives on this PE.
+  [[nodiscard]] auto local_data() const
+    requires(!has_guards(Kind))
+  {
+    return elements();
+  }
+
+  // These wait for the lock.
+  ArrayGuard<const T> read_local_data() const
+    requires(has_guards(Kind))
+  {
+    return {*this, own(), detail::Access::read};
+  }
+  ArrayGuard<T> write_local_data() const
+    requires(has_guards(Kind))
+  {
+    return {*this, own(), detail::Access::write};
+  }
+
+  /// Collective. Every member may write its own elements, and nobody else gets the lock until all
+  /// have let go.
+  ArrayGuard<T> collective_write_local_data() const
+    requires(Kind == global_lock)
+  {
+    return {*this, own(), detail::Access::collective_write};
+  }
+
+  /// One-sided. Stores values at the indices from `start`. It has read them when it returns.
+  template <detail::RangeOf<T> R = std::initializer_list<T>>
+    requires writable
+  Future<void> put(std::size_t start, const R& values) const {
+    const std::size_t count = std::ranges::size(values);
+    if constexpr (is_one_sided) {
+      return put_elements(this->part(), range(start, count), std::ranges::data(values));
+    } else {
+      return this->template update<op::Store, false>(detail::Indices::from(start, count),
+                                                     detail::span_of(values));
+    }
+  }
+
+  /// One-sided. Adds values to the elements from `start`.
+  template <detail::RangeOf<T> R = std::initializer_list<T>>
+    requires detail::Updates<op::Add, T, Kind>
+  Future<void> add_range(std::size_t start, const R& values) const {
+    return this->template update<op::Add, false>(
+        detail::Indices::from(start, std::ranges::size(values)), detail::span_of(values));
+  }
+
+  /// One-sided. `count` elements from `start`.
+  Future<std::vector<T>> get(std::size_t start, std::size_t count) const {
+    detail::check_within(start, count, this->size());
+    return detail::filled_vector<T>(count,
+                                    [&](T* first) { return get_range(start, count, first); });
+  }
+
+  /// The same into a range, which must live until the future is ready.
+  template <detail::TargetFor<T> R>
+  Future<void> get_into(std::size_t start, R&& target) const {
+    return this->borrowing(get_range(start, std::ranges::size(target), std::ranges::data(target)));
+  }
+
+  Future<std::vector<T>> to_vector() const { return get(0, this->size()); }
+
+  // One-sided reductions. Integers of up to 64 bits are summed and multiplied in 64.
+  Future<Sum> sum() const
+    requires std::invocable<op::Add, Sum, Sum>
+  {
+    return fold_or<Sum>(op::add, detail::zeroed<Sum>());
+  }
+  Future<Sum> prod() const
+    requires std::invocable<op::Mul, Sum, Sum> && std::constructible_from<Sum, int>
+  {
+    return fold_or<Sum>(op::mul, Sum(1));
+  }
+  Future<T> bit_or() const
+    requires std::invocable<op::BitOr, T, T>
+  {
+    return fold_or<T>(op::bit_or, detail::zeroed<T>());
+  }
+  Future<T> bit_xor() const
+    requires std::invocable<op::BitXor, T, T>
+  {
+    return fold_or<T>(op::bit_xor, detail::zeroed<T>());
+  }
+  Future<T> bit_and() const
+    requires std::invocable<op::BitAnd, T, T>
+  {
+    return fold_or<T>(op::bit_and, detail::all_ones<T>());
+  }
+
+  // These give nothing for an empty array.
+  Future<std::optional<T>> min() const
+    requires std::invocable<op::Min, T, T>
+  {
+    return reduce(op::min);
+  }
+  Future<std::optional<T>> max() const
+    requires std::invocable<op::Max, T, T>
+  {
+    return reduce(op::max);
+  }
+
+  /// `f` is a lambda without captures, a function or a trivially copyable function object, and does
+  /// not call the runtime. It must be associative, and for a cyclic distribution commutative too.
+  template <detail::Callable F>
+    requires detail::Combines<F, T>
+  Future<std::optional<T>> reduce(F f) const {
+    using Function = detail::TravellingOf<F>;
+    static_assert(detail::check_travels<Function>() && std::is_trivially_copyable_v<Function>);
+    return detail::FoldKernel<T, T, Function>::start(this->ref(), detail::travelling(f));
+  }
+
+  /// A loop over all elements that every member runs on its own; see Iter.
+  [[nodiscard]] auto dist_iter() const {
+    return detail::iterate<true>(*this, this->view_, elements());
+  }
+  /// A loop over this PE's elements, which involves no other PE.
+  [[nodiscard]] auto local_iter() const {
+    return detail::iterate<false>(*this, this->view_, elements());
+  }
+  /// An input range of all the elements for this PE alone, which fetches them ahead in bulk.
+  [[nodiscard]] OneSidedRange<Array> onesided_iter() const { return OneSidedRange<Array>(*this); }
+
+  // Collective. Each quiesces the team, gives the same storage as another kind, and leaves this
+  // handle empty. While any PE holds another handle, sub-array or guard, it throws Error on every
+  // member, naming that PE, and changes nothing.
+  [[nodiscard]] UnsafeArray<T> into_unsafe() && { return into<unsafe>(); }
+  [[nodiscard]] ReadOnlyArray<T> into_read_only() && { return into<read_only>(); }
+  [[nodiscard]] AtomicArray<T> into_atomic() && { return into<atomic>(); }
+  [[nodiscard]] LocalLockArray<T> into_local_lock() && { return into<local_lock>(); }
+  [[nodiscard]] GlobalLockArray<T> into_global_lock() && { return into<global_lock>(); }
+
+ private:
+  struct ToProxy {
+    detail::SpinLock* lock;
+    AtomicElement<T> operator()(T& element) const { return {element, *lock}; }
+  };
+
+  static Array whole(detail::Handle made) {
+    const std::size_t size = detail::part_of<detail::ArrayPart>(made).layout.size();
+    return Array(std::move(made), {0, size});
+  }
+
+  [[nodiscard]] std::span<T> own() const {
+    const detail::View offsets = this->ref().own();
+    return {reinterpret_cast<T*>(this->part().data) + offsets.begin, offsets.size};
+  }
+
+  [[nodiscard]] auto elements() const {
+    if constexpr (Kind == atomic) {
+      return own() | std::views::transform(ToProxy{&this->part().lock});
+    } else {
+      return std::span<std::conditional_t<writable, T, const T>>(own());
+    }
+  }
+
+  /// As indices of the whole array.
+  [[nodiscard]] detail::View range(std::size_t start, std::size_t count) const {
+    detail::check_within(start, count, this->size());
+    return {this->view_.begin + start, count};
+  }
+
+  Future<void> get_range(std::size_t start, std::size_t count, T* target) const {
+    if constexpr (is_one_sided) {
+      return get_elements(this->part(), range(start, count), target);
+    } else {
+      return this->load_into(detail::Indices::from(start, count), target);
+    }
+  }
+
+  template <class Result, class Op>
+  Future<Result> fold_or(Op op, Result if_empty) const {
+    return detail::transform(
+        detail::FoldKernel<T, Result, Op>::start(this->ref(), op),
+        [if_empty](const std::optional<Result>& all) { return all.value_or(if_empty); });
+  }
+
+  template <detail::ArrayKind Other>
+  Array<T, Other> into() {
+    return Array<T, Other>(convert_array(*this, Other), this->view_);
+  }
+};
+
+}  // namespace lamellar

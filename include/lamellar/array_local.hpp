@@ -1,0 +1,104 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <mutex>
+#include <span>
+
+#include <lamellar/detail/array_kernels.hpp>
+
+// How a PE reaches its own elements of an atomic or a locked array.
+namespace lamellar {
+
+/// A local element of an AtomicArray. Each call is atomic with every other operation on the
+/// element, from any PE. Valid while a handle to the array lives on this PE.
+template <detail::ArrayElement T>
+class AtomicElement {
+ public:
+  AtomicElement(T& element, detail::SpinLock& lock) noexcept : element_(&element), lock_(&lock) {}
+
+  [[nodiscard]] T load() const { return change<detail::Load<T>>({}); }
+  operator T() const { return load(); }  // NOLINT(*-explicit-*)
+
+  void store(const T& value) const { swap(value); }
+  T swap(const T& value) const { return change<detail::Update<T, op::Store>>(value); }
+
+  Exchanged<T> compare_exchange(const T& expected, const T& desired) const
+    requires std::equality_comparable<T>
+  {
+    return change<detail::ExchangeIfEqual<T>>({expected, desired});
+  }
+  Exchanged<T> compare_exchange_epsilon(const T& expected, const T& desired, const T& epsilon) const
+    requires detail::HasDistance<T>
+  {
+    return change<detail::ExchangeIfNear<T>>({expected, desired, epsilon});
+  }
+
+  // `add(value)`, `fetch_add(value)` and their kin, as the array has them.
+#define LAMELLAR_ELEMENT_UPDATE(name, Op)        \
+  void name(const T& value) const                \
+    requires std::invocable<Op, T, T>            \
+  {                                              \
+    fetch_##name(value);                         \
+  }                                              \
+  T fetch_##name(const T& value) const           \
+    requires std::invocable<Op, T, T>            \
+  {                                              \
+    detail::check_operand<Op>(value);            \
+    return change<detail::Update<T, Op>>(value); \
+  }
+  LAMELLAR_ELEMENT_UPDATE(add, op::Add)
+  LAMELLAR_ELEMENT_UPDATE(sub, op::Sub)
+  LAMELLAR_ELEMENT_UPDATE(mul, op::Mul)
+  LAMELLAR_ELEMENT_UPDATE(div, op::Div)
+  LAMELLAR_ELEMENT_UPDATE(rem, op::Rem)
+  LAMELLAR_ELEMENT_UPDATE(bit_and, op::BitAnd)
+  LAMELLAR_ELEMENT_UPDATE(bit_or, op::BitOr)
+  LAMELLAR_ELEMENT_UPDATE(bit_xor, op::BitXor)
+  LAMELLAR_ELEMENT_UPDATE(shl, op::Shl)
+  LAMELLAR_ELEMENT_UPDATE(shr, op::Shr)
+  LAMELLAR_ELEMENT_UPDATE(min, op::Min)
+  LAMELLAR_ELEMENT_UPDATE(max, op::Max)
+#undef LAMELLAR_ELEMENT_UPDATE
+
+ private:
+  template <class Change>
+  auto change(const typename Change::Operand& operand) const {
+    const std::lock_guard lock(*lock_);
+    return Change::apply(*element_, operand);
+  }
+
+  T* element_;
+  detail::SpinLock* lock_;
+};
+
+/// Holds the lock of a LocalLockArray or a GlobalLockArray, and is a contiguous range of this PE's
+/// elements, which are const for a reader. It keeps the array alive.
+template <class Element>
+class [[nodiscard]] ArrayGuard {
+ public:
+  ArrayGuard(const detail::Handle& array, std::span<Element> elements, detail::Access access)
+      : hold_(array, scope_of(detail::part_of<detail::ArrayPart>(array).kind), access),
+        elements_(elements) {
+    // An operation that began before the guard was granted may still be running.
+    const std::lock_guard wait(detail::part_of<detail::ArrayPart>(array).lock);
+  }
+
+  [[nodiscard]] Element* data() const noexcept { return elements_.data(); }
+  /// 0 once the guard has been unlocked or moved from.
+  [[nodiscard]] std::size_t size() const noexcept {
+    return object_of(hold_.handle()) != nullptr ? elements_.size() : 0;
+  }
+  [[nodiscard]] bool empty() const noexcept { return size() == 0; }
+  [[nodiscard]] Element* begin() const noexcept { return data(); }
+  [[nodiscard]] Element* end() const noexcept { return data() + size(); }
+  Element& operator[](std::size_t offset) const noexcept { return elements_[offset]; }
+
+  void unlock() noexcept { hold_.release(); }
+
+ private:
+  detail::Hold hold_;
+  std::span<Element> elements_;
+};
+
+}  // namespace lamellar
