@@ -72,9 +72,10 @@ bool same_ignoring_case(std::string_view a, std::string_view b) {
 }  // namespace
 
 void check(ssize_t result, std::string_view action) {
-  if (result < 0)
+  if (result < 0) {
     throw Error(
         fmt::format("libfabric cannot {}: {}", action, fi_strerror(static_cast<int>(-result))));
+  }
 }
 
 std::string describe(const fi_info& info) {

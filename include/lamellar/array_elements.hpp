@@ -99,6 +99,7 @@ class ArrayElements : public detail::Handle {
   //     Future<T or vector<T>> fetch_add(index, value) batch_fetch_add(indices, values)
   //
   // The fetching ones give what the elements held before.
+// NOLINTBEGIN(bugprone-macro-parentheses): Op is a type
 #define LAMELLAR_NAMED_UPDATE(name, fetch_name, Op)                                   \
   Future<void> name(std::size_t index, const Value& value) const                      \
     requires detail::Updates<Op, T, Kind>                                             \
@@ -121,6 +122,7 @@ class ArrayElements : public detail::Handle {
   Future<std::vector<T>> batch_##fetch_name(Indices indices, const V& values) const { \
     return update<Op, true>(indices, values);                                         \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 #define LAMELLAR_UPDATE(name, Op) LAMELLAR_NAMED_UPDATE(name, fetch_##name, Op)
   LAMELLAR_NAMED_UPDATE(store, swap, op::Store)
   LAMELLAR_UPDATE(add, op::Add)

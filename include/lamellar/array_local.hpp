@@ -35,6 +35,7 @@ class AtomicElement {
   }
 
   // `add(value)`, `fetch_add(value)` and their kin, as the array has them.
+// NOLINTBEGIN(bugprone-macro-parentheses): Op is a type
 #define LAMELLAR_ELEMENT_UPDATE(name, Op)        \
   void name(const T& value) const                \
     requires std::invocable<Op, T, T>            \
@@ -47,6 +48,7 @@ class AtomicElement {
     detail::check_operand<Op>(value);            \
     return change<detail::Update<T, Op>>(value); \
   }
+  // NOLINTEND(bugprone-macro-parentheses)
   LAMELLAR_ELEMENT_UPDATE(add, op::Add)
   LAMELLAR_ELEMENT_UPDATE(sub, op::Sub)
   LAMELLAR_ELEMENT_UPDATE(mul, op::Mul)

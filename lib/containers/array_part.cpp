@@ -100,9 +100,10 @@ void fill_array(const Handle& handle, View view, FunctionRef<void(View)> fill) {
   barrier(part.group(), signature);
   {
     std::optional<Hold> hold;
-    if (has_guards(part.kind))
+    if (has_guards(part.kind)) {
       hold.emplace(handle, scope_of(part.kind),
                    part.kind == ArrayKind::global_lock ? Access::collective_write : Access::write);
+    }
     const View own = ArrayRef{part, view}.own();
     constexpr std::size_t at_once = 8192;
     for (std::size_t done = 0; done < own.size; done += at_once) {

@@ -139,9 +139,10 @@ NpyHeader read_header(const UniqueFd& file, NpyType type) {
   std::string start(npy_header_limit, '\0');
   start.resize(move_all(pread, file, std::span(start), 0));
   NpyHeader header = parse_npy_header(start);
-  if (header.type != type)
+  if (header.type != type) {
     throw Error(fmt::format("its elements are {}, and the array's are {}", name_of(header.type),
                             name_of(type)));
+  }
   if (header.shape.size() != 1)
     throw Error(fmt::format("it has {} dimensions, and an array has 1", header.shape.size()));
   const auto size = static_cast<std::uint64_t>(status.st_size);
@@ -221,9 +222,10 @@ Handle load_array(Group& group, const fs::path& path, NpyType type, ArrayType ar
   const std::size_t size = header.shape.front();
   const std::size_t largest = all_reduce_now(group, size, op::max, Call::load_npy);
   job.step([&] {
-    if (size != largest)
+    if (size != largest) {
       throw Error(fmt::format("it is not the same file on every PE: it has {} elements or {}", size,
                               largest));
+    }
   });
 
   Handle handle = create_array(group, array, size, distribution);

@@ -111,9 +111,10 @@ NpyHeader parse_npy_header(std::string_view start) {
 
   NpyHeader header;
   header.data_offset = text_offset + length;
-  if (header.data_offset > npy_header_limit)
+  if (header.data_offset > npy_header_limit) {
     throw Error(fmt::format("its header claims {} bytes, and the limit is {}", header.data_offset,
                             npy_header_limit));
+  }
   byte(header.data_offset - 1);
   Literals text(start.substr(text_offset, length));
   std::set<std::string_view> keys;

@@ -167,9 +167,10 @@ void route_row(const Layout& layout, View row, std::size_t value_size,
         origins.clear();
         if (!layout.is_in_rank_order()) {
           layout.for_each_stretch(owner, offsets, [&](const Stretch& stretch) {
-            for (std::size_t i = 0; i < stretch.count; ++i)
+            for (std::size_t i = 0; i < stretch.count; ++i) {
               origins.push_back(
                   static_cast<std::uint32_t>(stretch.index - first + i * stretch.index_step));
+            }
           });
         }
         deliver(
@@ -206,9 +207,10 @@ void route(ArrayRef array, const Indices& indices, Origins origins, std::size_t 
     const Location location = part.layout.locate(array.view.begin + first_of(indices));
     return deliver({location.owner, {.count = 1, .first = location.offset}, {}, 0});
   }
-  if (indices.in_a_row)
+  if (indices.in_a_row) {
     return route_row(part.layout, {array.view.begin + first_of(indices), indices.count}, value_size,
                      deliver);
+  }
 
   const auto route_with = part.offset_size == 1   ? route_as<std::uint8_t>
                           : part.offset_size == 2 ? route_as<std::uint16_t>

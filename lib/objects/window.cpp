@@ -74,10 +74,10 @@ class Window final : public Facet {
     std::unique_lock lock(guard_);
     if (const auto known = peers_.find(pe); known != peers_.end()) return known->second;
     lock.unlock();
-    Peer found =
+    const Peer found =
         pe == messenger().groups().world().my_rank ? Peer{{}, block_.data()} : fetch_key(pe);
     lock.lock();
-    return peers_.try_emplace(pe, std::move(found)).first->second;
+    return peers_.try_emplace(pe, found).first->second;
   }
 
   void send(Pe pe, Verb verb, Payload payload) {

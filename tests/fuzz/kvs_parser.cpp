@@ -1,5 +1,3 @@
-// A libFuzzer target for the store's request parser; docs/architecture.md has the command. The unit
-// tests also drive it, with seeded input.
 #include <cstdlib>
 #include <string>
 #include <string_view>
@@ -7,6 +5,7 @@
 #include <lamellar/error.hpp>
 
 #include "lib/bootstrap/kvs/protocol.hpp"
+#include "tests/fuzz/targets.hpp"
 
 namespace {
 
@@ -37,10 +36,7 @@ std::string reparse(std::string_view bytes, std::size_t step) {
 
 }  // namespace
 
-// NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  const std::string_view bytes(data, size);
-  const std::string accepted = reparse(bytes, size);
-  if (!bytes.starts_with(accepted) || reparse(bytes, 1 + size % 7) != accepted) std::abort();
-  return 0;
+bool kvs_parser_is_sound(std::string_view input) {
+  const std::string accepted = reparse(input, input.size());
+  return input.starts_with(accepted) && reparse(input, 1 + input.size() % 7) == accepted;
 }

@@ -1,11 +1,9 @@
-// A libFuzzer target for the parser of .npy headers. The unit tests also run it, on seeded input.
 #include "lib/containers/npy_header.hpp"
-
-#include <cstdlib>
 
 #include <lamellar/error.hpp>
 
-/// Any input is refused with an Error, or gives a header that lies within it.
+#include "tests/fuzz/targets.hpp"
+
 bool npy_header_is_sound(std::string_view input) {
   try {
     const lamellar::detail::NpyHeader header = lamellar::detail::parse_npy_header(input);
@@ -14,11 +12,3 @@ bool npy_header_is_sound(std::string_view input) {
     return true;
   }
 }
-
-#ifdef FUZZING
-// NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  if (!npy_header_is_sound({data, size})) std::abort();
-  return 0;
-}
-#endif

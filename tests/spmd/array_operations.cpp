@@ -95,7 +95,7 @@ TEST_CASE("exchanges, floats and bools") {
 }
 
 TEST_CASE("no update to one element is lost, whichever way it comes") {
-  const std::int64_t total = 54 * 60 * static_cast<std::int64_t>(pes());
+  const std::int64_t total = static_cast<std::int64_t>(pes()) * 54 * 60;
   CHECK(hammered<std::int64_t>(1, 60) == total);
   CHECK(hammered(0.5, 60) == static_cast<double>(total) / 2);
   CHECK(hammered(Point{1, 2, -1}, 60) == Point{static_cast<double>(total), 2 * total, -total});

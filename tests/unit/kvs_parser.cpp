@@ -5,11 +5,10 @@
 #include <lamellar/error.hpp>
 
 #include "lib/bootstrap/kvs/protocol.hpp"
+#include "tests/fuzz/targets.hpp"
 
 using namespace lamellar::detail::kvs;
 using doctest::Contains;
-
-extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size);  // NOLINT(*-naming)
 
 namespace {
 
@@ -45,6 +44,6 @@ TEST_CASE("mutated conversations are read exactly or refused, however they are c
       const char byte = static_cast<char>(random() % 2 == 0 ? random() % 8 : random());
       bytes.replace(random() % bytes.size(), random() % 3, random() % 3, byte);
     }
-    REQUIRE(LLVMFuzzerTestOneInput(bytes.data(), bytes.size()) == 0);
+    REQUIRE(kvs_parser_is_sound(bytes));
   }
 }

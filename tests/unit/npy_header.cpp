@@ -2,11 +2,10 @@
 
 #include <lamellar/error.hpp>
 
+#include "tests/fuzz/targets.hpp"
 #include "tests/harness/property.hpp"
 
 using namespace lamellar::detail;
-
-bool npy_header_is_sound(std::string_view input);
 
 TEST_CASE("a header reads back as it was written, and ends on a multiple of 64 bytes") {
   check_property([](std::uint64_t size, std::uint32_t bytes) {

@@ -100,7 +100,7 @@ class BatchKernel {
 
   template <class Origin>
   [[gnu::always_inline]] static void apply_at(const Work& work, Origin origin) {
-    const auto operand = [&work] {
+    const auto operand = [&] {
       if constexpr (std::is_empty_v<Operand>) {
         return [](std::size_t) { return Operand{}; };
       } else if constexpr (Each) {

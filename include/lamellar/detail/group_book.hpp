@@ -55,10 +55,9 @@ class GroupBook {
   template <class Send>
   auto send_all(Send send) {
     unsent_.reset();
-    std::vector<std::invoke_result_t<Send, Pe, Message&>> futures;
+    std::vector<std::invoke_result_t<Send, Pe, const Message&>> futures;
     for (auto& [pe, messages] : std::exchange(messages_, {})) {
-      for (Message& message :
-           messages) {  // NOLINT(misc-const-correctness): `send` may take from it
+      for (const Message& message : messages) {
         if (message.count != 0) futures.push_back(send(pe, message));
       }
     }
