@@ -8,6 +8,7 @@ executable(
   files(
     'fuzz/kvs_parser.cpp',
     'fuzz/npy_header.cpp',
+    'unit/buffer_pool.cpp',
     'unit/command_queue.cpp',
     'unit/cpu_shares.cpp',
     'unit/heap.cpp',

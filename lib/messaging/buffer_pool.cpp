@@ -10,10 +10,11 @@ BufferPtr BufferPool::take(std::size_t size) {
   size = std::max(size, max_command_payload);
   if (size <= most_kept_) {
     size = std::bit_ceil(size);
-    std::vector<BufferPtr>& shelf = shelves_[static_cast<std::size_t>(std::countr_zero(size))];
-    if (!shelf.empty()) {
-      BufferPtr buffer = std::move(shelf.back());
-      shelf.pop_back();
+    Shelf& shelf = shelves_[static_cast<std::size_t>(std::countr_zero(size))];
+    shelf.last_asked = ++requests_;
+    if (!shelf.buffers.empty()) {
+      BufferPtr buffer = std::move(shelf.buffers.back());
+      shelf.buffers.pop_back();
       kept_ -= size;
       return buffer;
     }
@@ -26,14 +27,16 @@ BufferPtr BufferPool::take(std::size_t size) {
 void BufferPool::give_back(BufferPtr buffer) {
   const std::size_t size = buffer->capacity();
   if (!std::has_single_bit(size) || size > most_kept_) return;
-  // Sizes that are no longer in use make room, the largest first.
-  for (auto shelf = shelves_.rbegin(); kept_ + size > most_kept_; ++shelf) {
-    for (; !shelf->empty() && kept_ + size > most_kept_; shelf->pop_back()) {
-      kept_ -= shelf->back()->capacity();
-    }
+  // The size that has gone longest without a request makes room.
+  while (kept_ + size > most_kept_) {
+    Shelf& stalest = *std::ranges::min_element(shelves_, {}, [](const Shelf& shelf) {
+      return std::pair(shelf.buffers.empty(), shelf.last_asked);
+    });
+    kept_ -= stalest.buffers.back()->capacity();
+    stalest.buffers.pop_back();
   }
   kept_ += size;
-  shelves_[static_cast<std::size_t>(std::countr_zero(size))].push_back(std::move(buffer));
+  shelves_[static_cast<std::size_t>(std::countr_zero(size))].buffers.push_back(std::move(buffer));
 }
 
 }  // namespace lamellar::detail

@@ -32,11 +32,16 @@ class BufferPool {
   void give_back(BufferPtr buffer);
 
  private:
+  struct Shelf {
+    std::vector<BufferPtr> buffers;
+    std::uint64_t last_asked = 0;
+  };
   Heap& heap_;
   Lamella& lamella_;
   const std::size_t most_kept_;
   std::size_t kept_ = 0;
-  std::array<std::vector<BufferPtr>, 64> shelves_;
+  std::uint64_t requests_ = 0;
+  std::array<Shelf, 64> shelves_;
 };
 
 }  // namespace lamellar::detail
