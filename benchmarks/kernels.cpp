@@ -4,12 +4,14 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <functional>
 #include <map>
 #include <random>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include <lamellar/lamellar.hpp>
@@ -233,6 +235,47 @@ Result bulk_get(const World& world) {
   });
 }
 
+/// Calls `update` with random keys below a bound.
+template <class Update>
+Result count_keys(const World& world, std::size_t keys, Update update) {
+  const auto indices = random_indices(world, keys);
+  return rate(world, updates, [&] {
+    for (const std::uint64_t key : indices) update(key);
+    world.wait_all();
+  });
+}
+
+Result post_visit(const World& world, std::size_t per_pe) {
+  const lamellar::HashMap<std::uint64_t, std::uint64_t> counts(world);
+  const Result result = count_keys(world, per_pe * world.num_pes(), [&](std::uint64_t key) {
+    counts.post_visit(key, [](std::uint64_t& count) { ++count; });
+  });
+  std::uint64_t total = 0;
+  counts.for_each([&](std::uint64_t /*key*/, std::uint64_t count) { total += count; });
+  require(world.all_reduce(total, lamellar::op::sum) == runs * updates * world.num_pes());
+  return result;
+}
+
+Result unordered_map(const World& world, std::size_t per_pe) {
+  std::unordered_map<std::uint64_t, std::uint64_t> counts;
+  const Result result = count_keys(world, per_pe, [&](std::uint64_t key) { ++counts[key]; });
+  std::uint64_t total = 0;
+  for (const auto& entry : counts) total += entry.second;
+  require(total == runs * updates);
+  return result;
+}
+
+/// Of 1 GB, as `compare` has NumPy compute it.
+Result column_variance(const World& world) {
+  constexpr std::size_t rows = 125'000;
+  const lamellar::Matrix<double> matrix(world, rows, 1000);
+  matrix.fill([](std::size_t i, std::size_t j) { return (i + j) % 2; });
+  return rate(world, rows * matrix.cols(), [&] {
+    const double variance = matrix.col_aggregate(lamellar::Aggregate::var).load(0).get();
+    require(std::abs(variance - 0.25 * rows / (rows - 1)) < 1e-12);
+  });
+}
+
 using Kernels = std::map<std::string, std::function<Result(const World&)>>;
 
 Kernels all_kernels() {
@@ -247,11 +290,18 @@ Kernels all_kernels() {
                   {"dist_iter_sum", dist_iter_sum},
                   {"plain_loop_sum", plain_loop_sum},
                   {"onesided_iter", onesided_iter},
-                  {"bulk_get", bulk_get}};
+                  {"bulk_get", bulk_get},
+                  {"column_variance", column_variance}};
   const std::map<std::string, std::size_t> sizes{{"_1k", 1000}, {"_1m", 1'000'000}};
   const std::map<std::string, Distribution> layouts{{"", Distribution::cyclic},
                                                     {"_block", Distribution::block}};
   for (const auto& size : sizes) {
+    kernels["post_visit" + size.first] = [=](const World& world) {
+      return post_visit(world, size.second);
+    };
+    kernels["unordered_map" + size.first] = [=](const World& world) {
+      return unordered_map(world, size.second);
+    };
     for (const auto& layout : layouts) {
       const std::string suffix = size.first + layout.first;
       kernels["histogram" + suffix] = [=](const World& world) {

@@ -1,6 +1,13 @@
 # This directory stays off the include path, where the script `compare` would hide <compare>.
 foreach name : ['kernels', 'start_stop']
-  executable(name, name + '.cpp', dependencies: lamellar_dep, implicit_include_directories: false)
+  executable(
+    name,
+    name + '.cpp',
+    # A short loop that happens to cross a cache line takes a third longer.
+    cpp_args: '-falign-loops=32',
+    dependencies: lamellar_dep,
+    implicit_include_directories: false,
+  )
 endforeach
 
 if mpi.found()

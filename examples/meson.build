@@ -1,4 +1,20 @@
-foreach name : ['bfs', 'hello', 'histogram', 'index_gather', 'random_permutation', 'recursive', 'sample_sort', 'stencil', 'teams', 'triangle_count']
+names = [
+  'bfs',
+  'column_stats',
+  'hello',
+  'histogram',
+  'index_gather',
+  'logistic_regression',
+  'matrix_product',
+  'random_permutation',
+  'recursive',
+  'sample_sort',
+  'stencil',
+  'teams',
+  'triangle_count',
+  'word_count',
+]
+foreach name : names
   executable(name, name + '.cpp', dependencies: lamellar_dep)
 endforeach
 

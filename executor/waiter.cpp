@@ -2,6 +2,8 @@
 
 #include <thread>
 
+#include <lamellar/detail/critical.hpp>
+#include <lamellar/error.hpp>
 #include <lamellar/task.hpp>
 
 #include "executor/futex.hpp"
@@ -10,10 +12,21 @@
 namespace lamellar {
 namespace detail {
 
-Waiter::Waiter() noexcept
-    : worker_(Worker::current()), fiber_(worker_ != nullptr ? worker_->fiber() : nullptr) {}
+constinit thread_local Critical* current_critical = nullptr;
+
+void Critical::throw_wait() {
+  throw Error(
+      "a HashMap's visitor or a ParameterServer's update holds a lock, and may not wait; post, or "
+      "detach the future");
+}
+
+Waiter::Waiter()
+    : worker_(Worker::current()), fiber_(worker_ != nullptr ? worker_->fiber() : nullptr) {
+  Critical::check_wait();
+}
 
 bool Waiter::wait(Deadline deadline) {
+  const Critical::Pause pause;
   if (worker_ == nullptr) return block_thread(deadline);
   if (fiber_ == nullptr) {
     worker_->run_until_woken(*this, deadline);
@@ -72,6 +85,8 @@ void sleep_until(Deadline deadline) { Waiter().wait(deadline); }
 }  // namespace detail
 
 void yield() {
+  detail::Critical::check_wait();
+  const detail::Critical::Pause pause;
   if (detail::Worker* worker = detail::Worker::current()) {
     worker->yield();
   } else {

@@ -17,8 +17,8 @@ class Worker;
 /// one of these: a task suspends, `main` runs the scheduler, and a user's thread blocks.
 class Waiter {
  public:
-  /// For the calling task or thread.
-  Waiter() noexcept;
+  /// For the calling task or thread. Throws Error where that may not wait.
+  Waiter();
 
   /// False when the deadline came first. Whoever holds the waiter's address may then still wake
   /// it: take the address back from them or wait again.

@@ -2,9 +2,12 @@
 
 #include <cstdint>
 #include <exception>
+#include <initializer_list>
 #include <string>
+#include <utility>
 
 #include <lamellar/detail/collective.hpp>
+#include <lamellar/detail/function_ref.hpp>
 
 namespace lamellar::detail {
 
@@ -30,5 +33,14 @@ struct Verdict {
 
 /// Collective. Lets a call that failed on one member fail on all, instead of leaving them waiting.
 Verdict agree(Group& group, Signature signature, const Outcome& own);
+
+/// Collective. Gives the sum of what `work` gives on the members. If it throws on any, this throws
+/// on all: the same exception there, and Error elsewhere.
+std::uint64_t on_all(Group& group, Signature signature, FunctionRef<std::uint64_t()> work);
+
+/// Collective. Throws CollectiveMismatch on all unless the members give the same numbers, each with
+/// the name of what it counts.
+void require_same(Group& group, Call call,
+                  std::initializer_list<std::pair<const char*, std::uint64_t>> numbers);
 
 }  // namespace lamellar::detail

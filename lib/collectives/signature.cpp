@@ -45,6 +45,16 @@ std::string_view name_of(Call call) {
                                     "a dist_iter's consumer",
                                     "save_npy",
                                     "load_npy",
+                                    "a matrix's constructor",
+                                    "an aggregate",
+                                    "an argmin or argmax",
+                                    "a HashMap's constructor",
+                                    "a HashMap's size",
+                                    "a HashMap's clear",
+                                    "a HashMap's for_each",
+                                    "a HashMap's erase_if",
+                                    "the constructor of Roles",
+                                    "a ParameterServer's constructor",
                                     "~World"};
   static_assert(names.size() == static_cast<std::size_t>(Call::end_world) + 1);
   return names.at(static_cast<std::size_t>(call));

@@ -160,17 +160,10 @@ View Loop::chunk(std::size_t length) {
 
 void Loop::run(FunctionRef<void(const LoopPiece&)> body) const {
   if (!distributed) return run_own(*this, body);
-  Outcome own;
-  try {
+  on_all(part().group(), {.size = selection.count, .call = Call::dist_iter}, [&] {
     run_own(*this, body);
-  } catch (...) {
-    own.error = std::current_exception();
-  }
-  const Verdict verdict =
-      agree(part().group(), {.size = selection.count, .call = Call::dist_iter}, own);
-  if (own.error) std::rethrow_exception(own.error);
-  if (verdict.failed)
-    throw Error(fmt::format("a dist_iter failed on PE {}: {}", verdict.rank, verdict.reason));
+    return 0U;
+  });
 }
 
 }  // namespace lamellar::detail

@@ -1,4 +1,5 @@
-// Saves and loads arrays as .npy files. Each member reads or writes one run of the file.
+#include "lib/containers/npy_file.hpp"
+
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -7,18 +8,16 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <numeric>
 #include <string>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
-#include <lamellar/detail/array_operation.hpp>
-#include <lamellar/team.hpp>
+#include <lamellar/npy.hpp>
 
 #include "lib/collectives/agreement.hpp"
 #include "lib/collectives/barrier.hpp"
-#include "lib/containers/npy_header.hpp"
-#include "lib/support/posix.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -58,27 +57,18 @@ Result or_throw(Result result) {
   return result;
 }
 
-/// Calls `visit(indices, memory)` for this member's run of the file, a few megabytes at a time.
-/// Where its own elements are not one run, it takes an equal share, which comes from or goes to
-/// all.
-void for_each_chunk(ArrayRef array, FunctionRef<void(View, std::span<std::byte>)> visit) {
-  const ArrayPart& part = array.part;
-  const Group& group = part.group();
-  Slice run = Slice::share(array.view.size, group.size, group.my_rank);
-  if (const View own = array.own(); part.layout.is_in_rank_order()) {
-    run.begin =
-        own.size == 0 ? 0 : part.layout.index_of({group.my_rank, own.begin}) - array.view.begin;
-    run.end = run.begin + own.size;
-  }
-  const std::size_t most = std::max<std::size_t>((std::size_t{4} << 20) / part.element_size, 1);
+/// Calls `visit(positions, memory)` for a run of the file, a few megabytes at a time.
+void for_each_chunk(Slice run, std::size_t element_size,
+                    FunctionRef<void(View, std::span<std::byte>)> visit) {
+  const std::size_t most = std::max<std::size_t>((std::size_t{4} << 20) / element_size, 1);
   struct alignas(64) Line {
     std::array<std::byte, 64> bytes;
   };
-  std::vector<Line> memory(
-      std::min<std::size_t>(most, run.size()) * part.element_size / sizeof(Line) + 1);
+  std::vector<Line> memory(std::min<std::size_t>(most, run.size()) * element_size / sizeof(Line) +
+                           1);
   for (std::size_t at = run.begin; at < run.end; at += most) {
     const std::size_t count = std::min<std::size_t>(most, run.end - at);
-    visit({at, count}, std::as_writable_bytes(std::span(memory)).first(count * part.element_size));
+    visit({at, count}, std::as_writable_bytes(std::span(memory)).first(count * element_size));
   }
 }
 
@@ -132,28 +122,6 @@ void check_size_limit(std::uint64_t size) {
   }
 }
 
-NpyHeader read_header(const UniqueFd& file, NpyType type) {
-  struct stat status{};
-  or_throw(fstat(file.get(), &status));
-  if (!S_ISREG(status.st_mode)) throw Error("it is not a regular file");
-  std::string start(npy_header_limit, '\0');
-  start.resize(move_all(pread, file, std::span(start), 0));
-  NpyHeader header = parse_npy_header(start);
-  if (header.type != type) {
-    throw Error(fmt::format("its elements are {}, and the array's are {}", name_of(header.type),
-                            name_of(type)));
-  }
-  if (header.shape.size() != 1)
-    throw Error(fmt::format("it has {} dimensions, and an array has 1", header.shape.size()));
-  const auto size = static_cast<std::uint64_t>(status.st_size);
-  const std::uint64_t held = (size - std::min(size, header.data_offset)) / type.size;
-  if (header.shape.front() > held) {
-    throw Error(fmt::format("it is cut off: its header claims {} elements, and it holds {}",
-                            header.shape.front(), held));
-  }
-  return header;
-}
-
 void make_native(std::span<std::byte> bytes, const NpyHeader& header) {
   if (header.type.kind == 'b') {
     for (std::byte& truth : bytes) truth = static_cast<std::byte>(truth != std::byte{0});
@@ -166,16 +134,17 @@ void make_native(std::span<std::byte> bytes, const NpyHeader& header) {
 
 }  // namespace
 
-void save_array(ArrayRef array, const fs::path& path, NpyType type,
-                FunctionRef<void(View, void*)> get) {
-  Group& group = array.part.group();
+void save_npy_file(Group& group, const fs::path& path, NpyType type,
+                   const std::vector<std::uint64_t>& shape, Slice own, MoveElements get) {
   const bool leads = group.my_rank == 0;
   const FileJob job(group, Call::save_npy, path);
-  const std::string header = format_npy_header(type, array.view.size);
-  barrier(group, {.size = array.view.size, .call = Call::save_npy});
+  const std::string header = format_npy_header(type, shape);
+  const std::uint64_t size =
+      std::accumulate(shape.begin(), shape.end(), std::uint64_t{1}, std::multiplies());
+  barrier(group, {.size = size, .call = Call::save_npy});
   Destination destination;
   try {
-    job.step([&] { check_size_limit(header.size() + array.view.size * type.size); });
+    job.step([&] { check_size_limit(header.size() + size * type.size); });
     job.step([&] {
       if (leads) begin_file(destination, path, header);
     });
@@ -184,7 +153,7 @@ void save_array(ArrayRef array, const fs::path& path, NpyType type,
       const UniqueFd file(open(destination.temporary.c_str(), O_WRONLY | O_CLOEXEC));
       if (!file && errno == ENOENT) throw Error("the PEs do not all see the same directory");
       or_throw(file.get());
-      for_each_chunk(array, [&](View indices, std::span<std::byte> memory) {
+      for_each_chunk(own, type.size, [&](View indices, std::span<std::byte> memory) {
         get(indices, memory.data());
         move_all(pwrite, file, memory, header.size() + indices.begin * type.size);
       });
@@ -209,38 +178,66 @@ void save_array(ArrayRef array, const fs::path& path, NpyType type,
   }
 }
 
-Handle load_array(Group& group, const fs::path& path, NpyType type, ArrayType array,
-                  Distribution distribution) {
+NpyReader::NpyReader(Group& group, const fs::path& path) : group_(group), path_(path) {
   const FileJob job(group, Call::load_npy, path);
-  UniqueFd file;
-  NpyHeader header;
   job.step([&] {
     // Opening a pipe would otherwise wait for its writer.
-    file = UniqueFd(or_throw(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)));
-    header = read_header(file, type);
+    file_ = UniqueFd(or_throw(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)));
+    struct stat status{};
+    or_throw(fstat(file_.get(), &status));
+    if (!S_ISREG(status.st_mode)) throw Error("it is not a regular file");
+    file_size_ = static_cast<std::uint64_t>(status.st_size);
+    std::string start(npy_header_limit, '\0');
+    start.resize(move_all(pread, file_, std::span(start), 0));
+    header_ = parse_npy_header(start);
   });
-  const std::size_t size = header.shape.front();
-  const std::size_t largest = all_reduce_now(group, size, op::max, Call::load_npy);
+  const std::string own =
+      fmt::format("({}) of {}{}", fmt::join(header_.shape, ", "), name_of(header_.type),
+                  header_.fortran_order ? " in Fortran order" : "");
+  const std::string first = Team(group).async_broadcast(own, 0).get();
   job.step([&] {
-    if (size != largest) {
-      throw Error(fmt::format("it is not the same file on every PE: it has {} elements or {}", size,
-                              largest));
+    if (own != first)
+      throw Error(
+          fmt::format("it is not the same file on every PE: it holds {} or {}", first, own));
+  });
+}
+
+void NpyReader::require(NpyType type, std::size_t dimensions, std::string_view container) const {
+  FileJob(group_, Call::load_npy, path_).step([&] {
+    const std::vector<std::uint64_t>& shape = header_.shape;
+    if (header_.type != type) {
+      throw Error(fmt::format("its elements are {}, and the {}'s are {}", name_of(header_.type),
+                              container, name_of(type)));
+    }
+    if (shape.size() != dimensions) {
+      throw Error(fmt::format("it has {} dimension{}, and the {} has {}", shape.size(),
+                              shape.size() == 1 ? "" : "s", container, dimensions));
+    }
+    const std::uint64_t held = (file_size_ - std::min(file_size_, header_.data_offset)) / type.size;
+    if (std::accumulate(shape.begin(), shape.end(), Uint128{1}, std::multiplies()) > held) {
+      throw Error(fmt::format("it is cut off: its header claims {} elements, and it holds {}",
+                              fmt::join(shape, " by "), held));
     }
   });
+}
 
-  Handle handle = create_array(group, array, size, distribution);
-  auto& part = part_of<ArrayPart>(handle);
-  job.step([&] {
-    for_each_chunk({part, {0, size}}, [&](View indices, std::span<std::byte> memory) {
-      if (move_all(pread, file, memory, header.data_offset + indices.begin * type.size) !=
-          memory.size()) {
+void NpyReader::read(Slice own, MoveElements put) const {
+  FileJob(group_, Call::load_npy, path_).step([&] {
+    const std::size_t size = header_.type.size;
+    for_each_chunk(own, size, [&](View positions, std::span<std::byte> memory) {
+      if (move_all(pread, file_, memory, header_.data_offset + positions.begin * size) !=
+          memory.size())
         throw Error("it was cut off while it was being read");
-      }
-      make_native(memory, header);
-      put_elements(part, indices, memory.data()).get();
+      make_native(memory, header_);
+      put(positions, memory.data());
     });
   });
-  return handle;
 }
 
 }  // namespace lamellar::detail
+
+lamellar::NpyInfo lamellar::read_npy_info(const Team& team, const std::filesystem::path& path) {
+  const detail::NpyReader file(group_of(team), path);
+  const detail::NpyHeader& header = file.header();
+  return {name_of(header.type), {header.shape.begin(), header.shape.end()}, header.fortran_order};
+}

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <set>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/error.hpp>
 
@@ -131,12 +131,12 @@ NpyHeader parse_npy_header(std::string_view start) {
   return header;
 }
 
-std::string format_npy_header(NpyType type, std::uint64_t size) {
+std::string format_npy_header(NpyType type, const std::vector<std::uint64_t>& shape) {
   constexpr std::size_t alignment = 64;
   constexpr std::size_t text_offset = magic.size() + 4;
-  std::string text =
-      fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({},), }}",
-                  type.size == 1 || type.kind == 'V' ? '|' : own_order, type.kind, type.size, size);
+  std::string text = fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                 type.size == 1 || type.kind == 'V' ? '|' : own_order, type.kind,
+                                 type.size, fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
   text.append(alignment - 1 - (text_offset + text.size()) % alignment, ' ').push_back('\n');
   return std::string(magic) + std::string{'\1', '\0', static_cast<char>(text.size()), '\0'} + text;
 }

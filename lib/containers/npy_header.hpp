@@ -26,7 +26,7 @@ struct NpyHeader {
 NpyHeader parse_npy_header(std::string_view start);
 
 /// Version 1, in this machine's byte order, padded so that the elements are aligned.
-std::string format_npy_header(NpyType type, std::uint64_t size);
+std::string format_npy_header(NpyType type, const std::vector<std::uint64_t>& shape);
 
 /// As NumPy prints it, such as "float64".
 std::string name_of(NpyType type);

@@ -11,8 +11,6 @@
 namespace lamellar::detail {
 namespace {
 
-using Block = std::span<const std::uint64_t>;
-
 template <class Narrow, class Unsigned = std::make_unsigned_t<Narrow>>
 void widen(const Indices& indices, std::size_t first, std::span<std::uint64_t> out) {
   const auto* bytes = static_cast<const std::byte*>(indices.data);
@@ -21,24 +19,6 @@ void widen(const Indices& indices, std::size_t first, std::span<std::uint64_t> o
     std::memcpy(&index, bytes + (first + i) * indices.step * sizeof index, sizeof index);
     // A negative index becomes one that is out of any range.
     out[i] = indices.is_signed ? static_cast<std::uint64_t>(index) : static_cast<Unsigned>(index);
-  }
-}
-
-/// Calls `visit(position, block)` with the indices from `begin` up to `end`, as 64 bits each.
-void for_each_block(const Indices& indices, std::size_t begin, std::size_t end,
-                    FunctionRef<void(std::size_t, Block)> visit) {
-  if (indices.width == sizeof(std::uint64_t) && indices.step == 1) {
-    visit(begin, Block(static_cast<const std::uint64_t*>(indices.data) + begin, end - begin));
-    return;
-  }
-  std::array<std::uint64_t, 512> room;  // NOLINT(*-member-init): filled as used
-  for (; begin < end; begin += room.size()) {
-    const std::span block = std::span(room).first(std::min(room.size(), end - begin));
-    if (indices.width == 1) widen<std::int8_t>(indices, begin, block);
-    if (indices.width == 2) widen<std::int16_t>(indices, begin, block);
-    if (indices.width == 4) widen<std::int32_t>(indices, begin, block);
-    if (indices.width == 8) widen<std::int64_t>(indices, begin, block);
-    visit(begin, block);
   }
 }
 
@@ -66,7 +46,7 @@ class Buckets {
     const Group& group = part_.group();
     for (first_origin_ = positions.begin; first_origin_ < positions.end; first_origin_ += stretch) {
       const std::size_t end = std::min(positions.end, first_origin_ + stretch);
-      for_each_block(indices, first_origin_, end, [this](std::size_t position, Block block) {
+      for_each_block(indices, first_origin_, end, [this](std::size_t position, IndexBlock block) {
         const auto origin = static_cast<std::uint32_t>(position - first_origin_);
         part_.layout.with_locator([&](auto locator) { add(block, origin, locator); });
       });
@@ -83,7 +63,7 @@ class Buckets {
   };
 
   template <class Locator>
-  void add(Block block, std::uint32_t origin, Locator locator) {
+  void add(IndexBlock block, std::uint32_t origin, Locator locator) {
     Offset* const offsets = offsets_.get();
     std::uint32_t* const origins = origins_.get();
     Cursor* const cursors = cursors_.data();
@@ -145,7 +125,7 @@ void route_as(ArrayRef array, const Indices& indices, Slice positions, Origins o
 std::size_t first_of(const Indices& indices) {
   std::size_t first = 0;
   for_each_block(indices, 0, 1,
-                 [&](std::size_t /*position*/, Block block) { first = block.front(); });
+                 [&](std::size_t /*position*/, IndexBlock block) { first = block.front(); });
   return first;
 }
 
@@ -182,11 +162,28 @@ void route_row(const Layout& layout, View row, std::size_t value_size,
 
 }  // namespace
 
+void for_each_block(const Indices& indices, std::size_t begin, std::size_t end,
+                    FunctionRef<void(std::size_t, IndexBlock)> visit) {
+  if (indices.width == sizeof(std::uint64_t) && indices.step == 1) {
+    visit(begin, IndexBlock(static_cast<const std::uint64_t*>(indices.data) + begin, end - begin));
+    return;
+  }
+  std::array<std::uint64_t, 512> room;  // NOLINT(*-member-init): filled as used
+  for (; begin < end; begin += room.size()) {
+    const std::span block = std::span(room).first(std::min(room.size(), end - begin));
+    if (indices.width == 1) widen<std::int8_t>(indices, begin, block);
+    if (indices.width == 2) widen<std::int16_t>(indices, begin, block);
+    if (indices.width == 4) widen<std::int32_t>(indices, begin, block);
+    if (indices.width == 8) widen<std::int64_t>(indices, begin, block);
+    visit(begin, block);
+  }
+}
+
 void check_range(const Indices& indices, std::size_t size) {
   if (indices.in_a_row) return check_within(first_of(indices), indices.count, size);
   for_each_block(
       indices, 0, indices.step == 0 ? 1 : indices.count,
-      [&](std::size_t /*position*/, Block block) {
+      [&](std::size_t /*position*/, IndexBlock block) {
         // Sign bits, not comparisons, so that the loop is vectorised on every x86-64.
         std::uint64_t signs = 0;
         const std::uint64_t last = size - 1;

@@ -18,6 +18,12 @@ struct Bucket {
   std::size_t first_origin = 0;
 };
 
+using IndexBlock = std::span<const std::uint64_t>;
+
+/// Calls `visit(position, block)` with the indices from `begin` up to `end`, as 64 bits each.
+void for_each_block(const Indices& indices, std::size_t begin, std::size_t end,
+                    FunctionRef<void(std::size_t, IndexBlock)> visit);
+
 enum class Origins : std::uint8_t { dropped, kept };
 
 /// Throws Error, naming the first index that is out of range.

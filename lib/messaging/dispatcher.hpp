@@ -52,6 +52,8 @@ struct alignas(64) ThreadState {
   BatchRun* running = nullptr;  ///< Null unless a handler has the thread.
   IntrusiveQueue<Batch> spent;  ///< To be recycled when the thread next holds the channel's lock.
 
+  std::vector<Pe> shipped_to;  ///< By sends that could not wait for credit.
+
   /// Fibers that run handlers. One may still release handles after its messages have finished.
   Tally runs;
   std::atomic<std::uint64_t> messages_received{0};

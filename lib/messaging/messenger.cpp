@@ -1,5 +1,7 @@
 #include "lib/messaging/messenger.hpp"
 
+#include <lamellar/detail/critical.hpp>
+
 namespace lamellar::detail {
 
 constinit thread_local Outbox* current_outboxes = nullptr;
@@ -39,12 +41,23 @@ void Messenger::send(Pe pe, const Message& message) {
     send_from_user_thread(pe, message);
   } else if (ThreadState& thread = *threads_[worker->index()]; thread.running != nullptr) {
     send_from_handler(thread, pe, message);
+  } else if (current_critical != nullptr) {
+    if (thread.requests.append(pe, message)) thread.shipped_to.push_back(pe);
   } else {
     wait_for_credit(thread.requests, pe);
     // Without this a thread that only sends would never receive.
     if (thread.requests.append(pe, message)) worker->serve();
   }
   executor_.rouse_standby();
+}
+
+void Messenger::catch_up() {
+  Worker* const worker = Worker::current();
+  if (worker == nullptr) return;
+  ThreadState& thread = *threads_[worker->index()];
+  if (thread.shipped_to.empty()) return;
+  worker->serve();
+  for (const Pe pe : std::exchange(thread.shipped_to, {})) wait_for_credit(thread.requests, pe);
 }
 
 void Messenger::wait_for_credit(Batcher& batcher, Pe pe) {
@@ -58,7 +71,7 @@ void Messenger::send_from_handler(ThreadState& thread, Pe pe, const Message& mes
   BatchRun& run = *thread.running;
   const bool serves_request = Dispatcher::lane_of(run) == Lane::request;
   // A reply may be written from its request's bytes, which a wait would give back.
-  if (serves_request && message.handler.kind != RunKind::reply)
+  if (serves_request && message.handler.kind != RunKind::reply && current_critical == nullptr)
     wait_for_credit(thread.follow_ups, pe);
   if (!thread.follow_ups.append(pe, message)) return;
   poll_transport();

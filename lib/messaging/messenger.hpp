@@ -18,6 +18,9 @@ class Messenger final : public Poller {
   /// From any thread. `pe` is a world PE. May wait for credit, and run other handlers meanwhile.
   void send(Pe pe, const Message& message);
 
+  /// Serves messages and waits for credit, as the sends in a Critical scope would have.
+  void catch_up();
+
   /// From any thread, at once and without waiting.
   void send_control(const Group& group, Pe pe, ServiceId service, Payload payload);
 

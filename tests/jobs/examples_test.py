@@ -19,6 +19,7 @@ class Examples(JobTest):
             ("hello", "hello from PE 0"),
             ("histogram", "updates"),
             ("index_gather", " 0 wrong"),
+            ("matrix_product", " 0 elements differ"),
             ("random_permutation", "appear once"),
             ("recursive", "987"),
             ("sample_sort", "are in order"),

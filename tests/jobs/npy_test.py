@@ -1,34 +1,12 @@
 """Arrays in .npy files, against NumPy."""
 
-import functools
 import os
-import subprocess
-import sys
 
-from harness.launch import JobTest, launched, scenario
-
-
-@functools.cache
-def python_with_numpy():
-    """Debian's package is for the system's Python, which need not be the one that runs the tests."""
-    for python in (sys.executable, "/usr/bin/python3"):
-        if os.path.exists(python) and subprocess.run([python, "-c", "import numpy"], capture_output=True, check=False).returncode == 0:
-            return python
-    return None
+from harness.launch import launched, scenario
+from harness.with_numpy import NumpyTest
 
 
-class Npy(JobTest):
-    def setUp(self):
-        if not python_with_numpy():
-            self.skipTest("needs NumPy")
-        self.scratch = self.directory()
-
-    def numpy(self, program):
-        self.succeeds([python_with_numpy(), "-c", "import glob, numpy as np\n" + program], cwd=self.scratch)
-
-    def files(self):
-        return sorted(os.listdir(self.scratch))
-
+class Npy(NumpyTest):
     def test_what_numpy_writes_comes_back_the_same(self):
         self.numpy("""
 random = np.random.default_rng(1)

@@ -54,6 +54,16 @@ enum class Call : std::uint8_t {
   dist_iter,
   save_npy,
   load_npy,
+  make_matrix,
+  aggregate,
+  index_aggregate,
+  make_hash_map,
+  map_size,
+  map_clear,
+  map_for_each,
+  map_erase_if,
+  make_roles,
+  make_parameter_server,
   end_world,
 };
 

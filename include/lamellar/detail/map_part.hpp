@@ -1,0 +1,154 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include <lamellar/detail/creation.hpp>
+#include <lamellar/detail/critical.hpp>
+#include <lamellar/detail/flat_table.hpp>
+
+namespace lamellar::detail {
+
+/// How many locks one PE's entries are divided among; a power of two.
+LAMELLAR_EXPORT std::size_t count_shards(const Group& group);
+
+/// Another number each time.
+LAMELLAR_EXPORT std::uint64_t new_salt() noexcept;
+
+/// Collective. Once no work is left on the team, every member calls `begin`, and then every member
+/// `work`; what either throws on one is thrown on all. Gives the sum of what `work` gave.
+LAMELLAR_EXPORT std::uint64_t between_visits(Group& group, Call call, FunctionRef<void()> begin,
+                                             FunctionRef<std::uint64_t()> work);
+
+/// Serves messages and waits for credit, as the sends of a Critical scope would have.
+LAMELLAR_EXPORT void catch_up(const Group& group);
+
+/// One PE's entries of a HashMap.
+template <class K, class V, class H>
+class MapPart final : public Object {
+ public:
+  using Key = K;
+  using Value = V;
+
+  struct Mixed {
+    std::uint64_t operator()(const K& key) const {
+      return std::same_as<H, Hash<K>> ? H{}(key) : mix(H{}(key));
+    }
+  };
+
+  /// A key's place, to be used while the scope that found it lasts.
+  class Spot;
+
+  explicit MapPart(const Group& group) : shards_(count_shards(group)) { clear(); }
+
+  /// The hash's high half chooses the member, and its low bits the shard.
+  [[nodiscard]] Pe owner(const K& key) const { return (Mixed{}(key) >> 32) * group().size >> 32; }
+
+  [[gnu::always_inline]] Spot lock(Critical& critical, const K& key) {
+    const std::uint64_t hash = Mixed{}(key);
+    Shard& shard = shards_[hash & (shards_.size() - 1)];
+    critical.hold(shard.lock);
+    return {shard, hash};
+  }
+
+  [[nodiscard]] std::size_t size() {
+    std::size_t size = 0;
+    for (Shard& shard : shards_) {
+      const std::lock_guard lock(shard.lock);
+      size += shard.table.size();
+    }
+    return size;
+  }
+
+  [[nodiscard]] std::vector<K> keys() {
+    std::vector<K> keys;
+    keys.reserve(size());
+    for (Shard& shard : shards_) {
+      const std::lock_guard lock(shard.lock);
+      shard.table.append_keys(keys);
+    }
+    return keys;
+  }
+
+  void clear() {
+    for (Shard& shard : shards_) {
+      Table old(new_salt());
+      const std::lock_guard lock(shard.lock);
+      std::swap(shard.table, old);
+    }
+  }
+
+  /// Calls `f(key, value)` if the key is present, and erases it if that gives true. The lock is let
+  /// go while `f` waits, so the value is moved to where no other entry can displace it.
+  template <class F>
+  bool lend(const K& key, F& f) {
+    Critical critical(Critical::Waits::unlock);
+    const Spot spot = lock(critical, key);
+    V* const stored = spot.find(key);
+    if (stored == nullptr) return false;
+    const Loan loan(spot, key, *stored);
+    return f(key, loan.value) && spot.shard_.loan == &loan && spot.erase(key);
+  }
+
+ private:
+  using Table = FlatTable<K, V, Mixed>;
+  struct Loan;
+
+  struct alignas(64) Shard {
+    SpinLock lock;
+    const Loan* loan = nullptr;
+    Table table;
+  };
+
+  struct Loan {
+    Loan(const Spot& spot, const K& key, V& stored)
+        : spot(spot), key(key), value(std::move(stored)) {
+      spot.shard_.loan = this;
+    }
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+    ~Loan() {
+      if (std::exchange(spot.shard_.loan, nullptr) != nullptr) *spot.find(key) = std::move(value);
+    }
+
+    const Spot& spot;
+    const K& key;
+    mutable V value;
+  };
+
+  std::vector<Shard> shards_;
+};
+
+template <class K, class V, class H>
+class MapPart<K, V, H>::Spot {
+ public:
+  Spot(Shard& shard, std::uint64_t hash) noexcept : shard_(shard), hash_(hash) {}
+
+  /// Null if the key is absent.
+  [[nodiscard, gnu::always_inline]] V* find(const K& key) const {
+    return is_lent(key) ? &shard_.loan->value : shard_.table.find(key, hash_);
+  }
+
+  V& add(K key) const { return shard_.table.add(std::move(key), hash_, V{}); }
+
+  bool erase(const K& key) const {
+    if (is_lent(key)) shard_.loan = nullptr;
+    return shard_.table.erase(key, hash_);
+  }
+
+ private:
+  friend MapPart;
+
+  [[nodiscard]] bool is_lent(const K& key) const {
+    return shard_.loan != nullptr && shard_.loan->key == key;
+  }
+
+  Shard& shard_;
+  std::uint64_t hash_;
+};
+
+}  // namespace lamellar::detail

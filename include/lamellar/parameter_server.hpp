@@ -1,0 +1,113 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <lamellar/detail/array_operation.hpp>
+#include <lamellar/roles.hpp>
+
+namespace lamellar {
+
+/// The keys from `begin` up to `end`.
+struct KeyRange {
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+
+  bool operator==(const KeyRange&) const = default;
+};
+
+namespace detail {
+
+/// A ParameterServer of any type of value.
+class LAMELLAR_EXPORT ParameterStore : public Handle {
+ public:
+  /// An empty handle, to be assigned to. Using it throws Error.
+  ParameterStore() = default;
+  explicit ParameterStore(Lent lent) noexcept : Handle(lent) {}
+
+  [[nodiscard]] std::uint64_t key_count() const;
+  [[nodiscard]] std::size_t values_per_key() const;
+
+  /// Each server's keys, by its rank.
+  [[nodiscard]] std::vector<KeyRange> key_ranges() const;
+
+ protected:
+  /// Takes one key's stored values and its pushed ones, and their number.
+  using Update = std::function<void(void*, const void*, std::size_t)>;
+
+  ParameterStore(const Roles& roles, std::uint64_t key_count, std::size_t values_per_key,
+                 std::size_t value_size, std::uint16_t type, Update update);
+
+  /// Throws Error for a bad key or, if a number of pushed values is given, a wrong one. Gives the
+  /// number of values that the keys have.
+  [[nodiscard]] std::size_t check(const Indices& keys, std::optional<std::size_t> pushed) const;
+
+  /// Either pointer may be null. It has read `pushed` when it returns.
+  Future<void> start(const Indices& keys, const void* pushed, void* pulled) const;
+};
+
+}  // namespace detail
+
+/// A sparse table of `values_per_key` values for each 64-bit key, which the servers hold in
+/// contiguous ranges of keys. It is a handle, like a Darc, and any PE may use it. Servers need no
+/// loop of their own.
+///
+/// Keys are a contiguous range of any integer type or a braced list, in any order, and may repeat.
+/// Values are flat. A call is one message to each server that it concerns, and is atomic there. A
+/// bad key or a wrong number of values throws Error, and sends nothing.
+template <detail::ArrayElement V>
+  requires(alignof(V) <= alignof(std::max_align_t))
+class ParameterServer : public detail::ParameterStore {
+  using List = std::initializer_list<V>;
+
+ public:
+  using ParameterStore::ParameterStore;
+
+  /// Collective over the world. A push adds.
+  ParameterServer(const Roles& roles, std::uint64_t key_count, std::size_t values_per_key = 1)
+    requires std::invocable<op::Add, V, V>
+      : ParameterServer(roles, key_count, values_per_key,
+                        [](std::span<V> stored, std::span<const V> pushed) {
+                          for (std::size_t i = 0; i < stored.size(); ++i)
+                            stored[i] = op::add(stored[i], pushed[i]);
+                        }) {}
+
+  /// A push runs the server's own `update(stored, pushed)`, once for each occurrence of a key. It
+  /// may capture, and is kept while any PE holds a handle. It may send, but a wait in it throws.
+  template <std::invocable<std::span<V>, std::span<const V>> F>
+    requires std::copy_constructible<F>
+  ParameterServer(const Roles& roles, std::uint64_t key_count, std::size_t values_per_key, F update)
+      : ParameterStore(roles, key_count, values_per_key, sizeof(V), detail::type_summary<V>,
+                       [update](void* stored, const void* pushed, std::size_t count) mutable {
+                         std::invoke(update, std::span(static_cast<V*>(stored), count),
+                                     std::span(static_cast<const V*>(pushed), count));
+                       }) {}
+
+  template <detail::RangeOf<V> R = List>
+  Future<void> push(detail::Indices keys, const R& values) const {
+    static_cast<void>(check(keys, std::ranges::size(values)));
+    return start(keys, std::ranges::data(values), nullptr);
+  }
+
+  /// A key that was never pushed reads as zeros.
+  Future<std::vector<V>> pull(detail::Indices keys) const {
+    return detail::filled_vector<V>(check(keys, {}),
+                                    [&](V* pulled) { return start(keys, nullptr, pulled); });
+  }
+
+  /// Reads the keys once the whole push has been applied.
+  template <detail::RangeOf<V> R = List>
+  Future<std::vector<V>> push_pull(detail::Indices keys, const R& values) const {
+    return detail::filled_vector<V>(check(keys, std::ranges::size(values)), [&](V* pulled) {
+      return start(keys, std::ranges::data(values), pulled);
+    });
+  }
+};
+
+}  // namespace lamellar

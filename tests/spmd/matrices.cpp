@@ -1,0 +1,118 @@
+#include <cmath>
+#include <random>
+#include <vector>
+
+#include "tests/harness/spmd.hpp"
+
+using namespace lamellar;
+
+namespace {
+constexpr std::array partitions{Partition::rows, Partition::cols};
+}  // namespace
+
+TEST_SUITE_BEGIN("matrices");
+
+TEST_CASE_TEMPLATE("random blocks agree with a serial matrix", T, float, double) {
+  std::mt19937 random(7);
+  for (const auto& [rows, cols] :
+       {std::pair<std::size_t, std::size_t>{0, 0}, {1, 9}, {9, 2}, {3, 40'000}, {150, 170}}) {
+    for (const Partition partition : partitions) {
+      const Matrix<T> matrix(world(), rows, cols, partition);
+      std::vector<T> model(rows * cols);
+      std::iota(model.begin(), model.end(), 0);
+      matrix.fill([&](std::size_t i, std::size_t j) { return i * matrix.cols() + j; });
+      for (std::size_t step = 0; step < 8; ++step) {
+        const std::size_t row = random() % (rows / 2 + 1);
+        const std::size_t col = random() % (cols / 2 + 1);
+        const std::size_t height = random() % (rows - row + 1);
+        const std::size_t width = random() % (cols - col + 1);
+        const bool adds = step % 2 == 0;
+        std::vector<T> given;
+        std::vector<T> after;
+        for (std::size_t at = 0; at < height * width; ++at) {
+          T& element = model[(row + at / width) * cols + col + at % width];
+          given.push_back(static_cast<T>(at % 11));
+          element = adds ? element + static_cast<T>(pes()) * given.back() : given.back();
+          after.push_back(element);
+        }
+        if (adds) matrix.add_block(row, col, height, width, given).get();
+        if (!adds && me() == step % pes()) matrix.put_block(row, col, height, width, given).get();
+        world().barrier();
+        matrix.get_block_into(row, col, height, width, given).get();
+        CHECK(given == after);
+        world().barrier();
+      }
+      CHECK(matrix.get_block(0, 0, rows, cols).get() == model);
+      const LocalMatrix<T> own = matrix.local();
+      CHECK(world().all_reduce(own.rows() * own.cols(), op::sum) == model.size());
+      if (own.rows() * own.cols() == 0) continue;
+      CHECK(own.data()[(own.rows() - 1) * own.stride()] ==
+            model[(own.row_begin() + own.rows() - 1) * cols + own.col_begin()]);
+    }
+  }
+}
+
+TEST_CASE("add_block from every worker and from handlers loses no update") {
+  const Matrix<double> matrix(world(), pes(), 2);
+  const auto add = [](const Matrix<double>& to) {
+    return to.add_block(0, 1, to.rows(), 1, std::vector(to.rows(), 1.0));
+  };
+  world().parallel_for(0, 200, [&](int i) {
+    (i % 2 == 0 ? add(matrix) : world().exec_am_pe(next_pe(), add, matrix)).get();
+  });
+  CHECK(matrix.row_aggregate(Aggregate::sum).to_vector().get() ==
+        std::vector(pes(), 200.0 * static_cast<double>(pes())));
+}
+
+TEST_CASE("a variance survives a large mean, and that of equal values is 0") {
+  for (const Partition partition : partitions) {
+    const Matrix<double> column(world(), 3, 1, partition);
+    const Matrix<double> row(world(), 1, 3, partition);
+    for (const Matrix<double>& matrix : {column, row}) {
+      matrix.fill(
+          [](std::size_t i, std::size_t j) { return 1e9 + 1 + static_cast<double>(i + j); });
+      CHECK(matrix.aggregate(Aggregate::var) == 1);
+    }
+    CHECK(column.col_aggregate(Aggregate::var).load(0).get() == 1);
+    CHECK(row.row_aggregate(Aggregate::stddev).load(0).get() == 1);
+
+    const Matrix<double> flat(world(), 333, 777, partition);
+    flat.fill([](std::size_t, std::size_t) { return 1e9 + 0.1; });
+    CHECK(flat.aggregate(Aggregate::var) == 0);
+    CHECK(flat.row_aggregate(Aggregate::var).max().get() == 0);
+    CHECK(flat.col_aggregate(Aggregate::var).min().get() == 0);
+  }
+}
+
+TEST_CASE("a long sum keeps its precision, and an aggregate moves no part of the matrix") {
+  const Matrix<double> matrix(world(), 1'000'000, 2);
+  matrix.fill([](std::size_t, std::size_t) { return 0.1; });
+  const std::uint64_t before = world().stats().bytes_sent;
+  // One addition after another would be off by 1e-6.
+  CHECK(std::abs(matrix.col_aggregate(Aggregate::sum).load(1).get() - 1e5) < 1e-9);
+  CHECK(std::abs(matrix.aggregate(Aggregate::sum) - 2e5) < 1e-9);
+  CHECK(matrix.row_argmax().size() == matrix.rows());
+  CHECK(world().stats().bytes_sent - before < 50'000);
+}
+
+TEST_CASE("misuse of a matrix is an error on every member") {
+  const Matrix<float> matrix(world(), 4, 5);
+  CHECK_FAILS(Error, "2 by 2 from (3, 0) is outside the matrix of 4 by 5",
+              matrix.get_block(3, 0, 2, 2));
+  CHECK_FAILS(Error, "from (0, -1)", matrix.get_block(0, -1, 1, 2));
+  CHECK_FAILS(Error, "has 2 elements, but the range has 3",
+              matrix.put_block(0, 0, 1, 2, {1, 2, 3}));
+  CHECK_FAILS(Error, "no good", matrix.fill([](std::size_t i, std::size_t) {
+    return i == 3 ? throw Error("no good") : 1;
+  }));
+  CHECK_FAILS(Error, "a row of a matrix of 2 by 0 has no least",
+              Matrix<float>(world(), 2, 0).row_argmin());
+  CHECK_FAILS(OutOfMemory, "cannot allocate", Matrix<float>(world(), 1UL << 40, 1UL << 40));
+  if (pes() == 1) return;
+  CHECK_FAILS(CollectiveMismatch, "with 1 columns but PE",
+              Matrix<float>(world(), 2, 1 + 65'536 * me()));
+  CHECK_FAILS(CollectiveMismatch, "an aggregate",
+              matrix.aggregate(me() == 0 ? Aggregate::sum : Aggregate::mean));
+}
+
+TEST_SUITE_END();
