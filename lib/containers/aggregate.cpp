@@ -17,8 +17,8 @@ namespace {
 template <class Reducer>
 using Partials = std::vector<typename Reducer::Partial>;
 
-/// A tile of this many steps stays in the cache for a second pass.
-constexpr std::size_t tile_steps = 48;
+/// The most steps that are added one after another.
+constexpr std::size_t tile_steps = 128;
 
 /// A contiguous line is folded into this many, side by side.
 constexpr std::size_t folds = 32;

@@ -42,13 +42,19 @@ struct Tile {
 /// One number for each line of a tile.
 using Lanes = std::array<double, Tile<double>::most_lines>;
 
-/// Sets `lanes[line]` to `start`, and then to `step(lanes[line], element, line)` for each element.
-template <class T, class Step>
-void sweep(Tile<T> tile, double* __restrict lanes, double start, Step step) {
-  std::fill_n(lanes, tile.lines, start);
-  for (std::size_t at = 0; at < tile.length; ++at) {
-    for (std::size_t line = 0; line < tile.lines; ++line)
-      lanes[line] = step(lanes[line], tile.at(line, at), line);
+/// Calls `add(line, element)` for each element, in the order of its line. Several steps at a time
+/// keep a line's results in registers, and several streams of memory coming.
+template <class T, class Add>
+[[gnu::always_inline]] inline void sweep(Tile<T> tile, Add add) {
+  constexpr std::size_t together = 4;
+  std::size_t at = 0;
+  for (; at + together <= tile.length; at += together) {
+    for (std::size_t line = 0; line < tile.lines; ++line) {
+      for (std::size_t step = 0; step < together; ++step) add(line, tile.at(line, at + step));
+    }
+  }
+  for (; at < tile.length; ++at) {
+    for (std::size_t line = 0; line < tile.lines; ++line) add(line, tile.at(line, at));
   }
 }
 
@@ -61,9 +67,12 @@ struct OneNumber {
 
   template <class T>
   static void of_tile(Tile<T> tile, double* out) {
-    sweep(tile, out, Reducer::none, [](double so_far, double element, std::size_t /*line*/) {
-      return Reducer::merge(so_far, Reducer::term(element));
+    Lanes so_far;
+    std::fill_n(so_far.begin(), tile.lines, Reducer::none);
+    sweep(tile, [&](std::size_t line, double element) {
+      so_far[line] = Reducer::merge(so_far[line], Reducer::term(element));
     });
+    std::copy_n(so_far.begin(), tile.lines, out);
   }
 };
 
@@ -155,22 +164,25 @@ struct Moments {
 
   template <class T>
   static void of_tile(Tile<T> tile, Partial* out) {
-    // Measured from each line's first element, so that equal elements give exactly 0.
-    const auto count = static_cast<double>(tile.length);
+    // Distances from the line's first element. Their squares add up to at most `length + 1` times
+    // the result, so the subtraction costs a few bits, and equal elements give exactly 0.
     Lanes first;
-    Lanes mean;
+    Lanes sum;
     Lanes squares;
-    for (std::size_t line = 0; line < tile.lines; ++line) first[line] = tile.at(line, 0);
-    sweep(tile, mean.data(), 0, [&](double sum, double element, std::size_t line) {
-      return sum + (element - first[line]);
+    for (std::size_t line = 0; line < tile.lines; ++line) {
+      first[line] = tile.at(line, 0);
+      sum[line] = squares[line] = 0;
+    }
+    sweep(tile, [&](std::size_t line, double element) {
+      const double distance = element - first[line];
+      sum[line] += distance;
+      squares[line] += distance * distance;
     });
-    for (std::size_t line = 0; line < tile.lines; ++line) mean[line] /= count;
-    sweep(tile, squares.data(), 0, [&](double sum, double element, std::size_t line) {
-      const double distance = element - first[line] - mean[line];
-      return sum + distance * distance;
-    });
-    for (std::size_t line = 0; line < tile.lines; ++line)
-      out[line] = {count, first[line] + mean[line], squares[line]};
+    const auto count = static_cast<double>(tile.length);
+    for (std::size_t line = 0; line < tile.lines; ++line) {
+      const double shift = sum[line] / count;
+      out[line] = {count, first[line] + shift, squares[line] - sum[line] * shift};
+    }
   }
 };
 
