@@ -12,6 +12,7 @@ fmt = dependency('fmt')
 cpp.has_header('cereal/cereal.hpp', required: true)
 boost_context = dependency('boost', modules: ['context'], version: '>=1.74', include_type: 'system')
 dl = dependency('dl')
+json = dependency('nlohmann_json', include_type: 'system')
 ucx = dependency('ucx', version: '>=1.13', include_type: 'system', required: get_option('ucx'))
 libfabric = dependency('libfabric', version: '>=1.9', include_type: 'system', required: get_option('libfabric'))
 pmix = dependency('pmix', include_type: 'system', required: get_option('pmix'))
@@ -28,6 +29,9 @@ private_include = include_directories('.')
 
 # Handlers are named across processes by the build id of the module that holds them.
 build_id = ['-Wl,--build-id']
+
+# With these a frame of any size meets the guard page of a task's stack.
+stack_probes = cpp.get_supported_arguments('-fstack-clash-protection')
 
 subdir('lib')
 # A false alarm inside fmt::join.
@@ -56,7 +60,7 @@ core = static_library(
   include_directories: [public_include, private_include],
   cpp_args: core_args,
   link_whole: pmi_clients,
-  dependencies: [threads, fmt, boost_context, dl, pmix.partial_dependency(link_args: true), pmi2],
+  dependencies: [threads, fmt, json, boost_context, dl, pmix.partial_dependency(link_args: true), pmi2],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )
@@ -77,6 +81,7 @@ library = shared_library(
 lamellar_dep = declare_dependency(
   link_with: library,
   include_directories: public_include,
+  compile_args: stack_probes,
   dependencies: threads,
   link_args: build_id,
 )
@@ -114,7 +119,7 @@ import('pkgconfig').generate(
   name: 'lamellar',
   description: 'A PGAS active-message runtime for C++20',
   libraries: ['-L${libdir}', '-llamellar', '-pthread', '-Wl,-rpath,${libdir}'] + build_id,
-  extra_cflags: ['-pthread'],
+  extra_cflags: ['-pthread'] + stack_probes,
 )
 
 subdir('tools')

@@ -12,6 +12,8 @@
 
 #include <lamellar/error.hpp>
 
+#include "executor/stack_overflow.hpp"
+
 namespace lamellar::detail {
 namespace {
 
@@ -30,8 +32,10 @@ Executor::Executor(const Options& options)
   }
 }
 
-void Executor::start(Poller& poller) {
+void Executor::start(Poller& poller, Recorder* recorder) {
   poller_ = &poller;
+  recorder_ = recorder;
+  report_stack_overflows(options_.stack_size);
   workers_.front().attach();
   try {
     for (std::size_t index = 1; index < workers_.size(); ++index) {
@@ -73,13 +77,13 @@ bool Executor::wake_one() noexcept {
                      [](Worker& worker) { return worker.wake(); });
 }
 
+std::string Executor::thread_name(std::size_t index) const {
+  if (index < options_.workers) return fmt::format("lam-work-{}", index);
+  return index == options_.workers ? "lam-relief" : "lam-standby";
+}
+
 void Executor::run_thread(Worker& worker) {
-  const bool is_standby = &worker == &standby();
-  const bool is_relief = &worker == &relief();
-  const std::string name = is_standby  ? "lam-standby"
-                           : is_relief ? "lam-relief"
-                                       : fmt::format("lam-work-{}", worker.index());
-  pthread_setname_np(pthread_self(), name.c_str());
+  pthread_setname_np(pthread_self(), thread_name(worker.index()).c_str());
   worker.attach();
   Waiter stop;
   {
@@ -90,12 +94,12 @@ void Executor::run_thread(Worker& worker) {
       stop_waiters_.push_back(stop);
     }
   }
-  if (is_standby) {
+  if (&worker == &standby()) {
     run_standby(stop);
-  } else if (is_relief) {
+  } else if (&worker == &relief()) {
     run_relief(stop);
   } else {
-    stop.wait();
+    worker.run_until_woken(stop, never);
   }
   worker.detach();
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <deque>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "executor/poller.hpp"
 #include "executor/task_queue.hpp"
 #include "executor/worker.hpp"
+#include "lib/support/recorder.hpp"
 
 namespace lamellar::detail {
 
@@ -31,7 +33,8 @@ class Executor {
   Executor& operator=(const Executor&) = delete;
   ~Executor() { stop(); }
 
-  void start(Poller& poller);
+  /// `recorder` has a track for each thread, or is null.
+  void start(Poller& poller, Recorder* recorder = nullptr);
 
   /// From the thread that started it, once every task has finished.
   void stop();
@@ -53,6 +56,10 @@ class Executor {
 
   [[nodiscard]] TaskQueue& tasks() noexcept { return tasks_; }
   [[nodiscard]] Poller& poller() const noexcept { return *poller_; }
+  [[nodiscard]] Recorder* recorder() const noexcept { return recorder_; }
+
+  /// The name that a thread has in the system, and in a trace.
+  [[nodiscard]] std::string thread_name(std::size_t index) const;
 
  private:
   friend class Worker;
@@ -74,6 +81,7 @@ class Executor {
 
   const Options options_;
   Poller* poller_ = nullptr;
+  Recorder* recorder_ = nullptr;
   TaskQueue tasks_;
   std::deque<Worker> workers_;
   std::vector<std::thread> threads_;

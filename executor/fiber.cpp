@@ -39,7 +39,8 @@ namespace {
 
 namespace context = boost::context::detail;
 
-constexpr std::size_t guard_size = std::size_t{64} << 10;
+/// It costs only addresses. A larger frame is caught if it is compiled with stack probes.
+constexpr std::size_t guard_size = std::size_t{1} << 20;
 
 std::span<std::byte> map_stack(std::size_t size) {
   void* mapping = mmap(nullptr, guard_size + size, PROT_NONE,

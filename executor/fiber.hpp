@@ -32,6 +32,8 @@ class Fiber {
     ++tasks_run_;
   }
 
+  [[nodiscard]] std::span<const std::byte> stack() const noexcept { return stack_; }
+
   /// With the address, it tells one task from another.
   [[nodiscard]] std::size_t tasks_run() const noexcept { return tasks_run_; }
 

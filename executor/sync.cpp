@@ -33,13 +33,14 @@ bool SharedMutex::try_acquire(bool exclusive) {
   return (holders_ == 0 || waiters_.empty()) && admit(exclusive);
 }
 
-void SharedMutex::acquire(bool exclusive) {
+void SharedMutex::acquire(bool exclusive, detail::Where where) {
   // A holder on another thread is usually done sooner than this task could be suspended.
   constexpr int attempts = 32;
   for (int attempt = 0; attempt < attempts; ++attempt) {
     if (try_acquire(exclusive)) return;
     for (int pause = 0; pause <= attempt; ++pause) detail::cpu_relax();
   }
+  const detail::WaitSite site("a mutex's lock", where);
   const detail::Deadline patience = detail::deadline_after(std::chrono::milliseconds(1));
   for (bool again = false;; again = true) {
     detail::LockWaiter self{{}, exclusive, again && detail::Clock::now() > patience};

@@ -1,5 +1,6 @@
 #include "executor/waiter.hpp"
 
+#include <optional>
 #include <thread>
 
 #include <lamellar/detail/critical.hpp>
@@ -20,6 +21,19 @@ void Critical::throw_wait() {
       "detach the future");
 }
 
+namespace {
+
+WhoWaits who_waits(const Worker* worker) {
+  if (worker == nullptr) return WhoWaits::user_thread;
+  return worker->fiber() != nullptr ? WhoWaits::task : WhoWaits::main;
+}
+
+}  // namespace
+
+LongWait::LongWait()
+    : entry_(Worker::current() != nullptr ? Worker::current()->stalls() : own_,
+             who_waits(Worker::current())) {}
+
 Waiter::Waiter()
     : worker_(Worker::current()), fiber_(worker_ != nullptr ? worker_->fiber() : nullptr) {
   Critical::check_wait();
@@ -28,19 +42,27 @@ Waiter::Waiter()
 bool Waiter::wait(Deadline deadline) {
   const Critical::Pause pause;
   if (worker_ == nullptr) return block_thread(deadline);
-  if (fiber_ == nullptr) {
+  std::optional<StallWatch::Entry> entry;
+  if (deadline == never) entry.emplace(worker_->stalls(), who_waits(worker_));
+  if (fiber_ != nullptr) {
+    State expected = State::running;
+    if (state_.compare_exchange_strong(expected, State::suspended))
+      worker_->suspend_until_woken(*this, deadline);
+  } else if (worker_->is_recorded()) [[unlikely]] {
+    const Span span(SpanLabel::Kind::wait, describe_wait(current_scopes.site).call);
     worker_->run_until_woken(*this, deadline);
-  } else if (State expected = State::running;
-             state_.compare_exchange_strong(expected, State::suspended)) {
-    worker_->suspend_until_woken(*this, deadline);
+  } else {
+    worker_->run_until_woken(*this, deadline);
   }
   return woken();
 }
 
 bool Waiter::block_thread(Deadline deadline) {
+  StallWatch stalls;
+  const StallWatch::Entry entry(stalls, WhoWaits::user_thread);
   while (!woken()) {
     if (deadline != never && Clock::now() >= deadline) return false;
-    futex_wait(state_, State::running, deadline);
+    futex_wait(state_, State::running, deadline == never ? stalls.check() : deadline);
   }
   return true;
 }
@@ -80,7 +102,10 @@ void wake_all(WaitQueue waiters) noexcept {
   while (Waiter* waiter = waiters.pop_front()) waiter->wake();
 }
 
-void sleep_until(Deadline deadline) { Waiter().wait(deadline); }
+void sleep_until(Deadline deadline) {
+  const WaitSite site("sleep_for");
+  Waiter().wait(deadline);
+}
 
 }  // namespace detail
 

@@ -8,6 +8,8 @@
 #include <lamellar/detail/intrusive_queue.hpp>
 #include <lamellar/detail/spin_lock.hpp>
 
+#include "executor/stall_watch.hpp"
+
 namespace lamellar::detail {
 
 class Fiber;
@@ -46,6 +48,20 @@ class Waiter {
   Worker* worker_;
   Fiber* fiber_;
   std::atomic<State> state_{State::running};
+};
+
+/// Puts a loop of timed waits under the stall report as if it were one without end.
+class LongWait {
+ public:
+  LongWait();
+
+  /// Between the timed waits. A worker would do this itself, but a user's thread has no other
+  /// chance.
+  void check() { own_.check(); }
+
+ private:
+  StallWatch own_;
+  StallWatch::Entry entry_;
 };
 
 using WaitQueue = IntrusiveQueue<Waiter>;

@@ -27,6 +27,9 @@ constexpr std::chrono::duration<double> first_patience = 20ms;
 /// Past this many tasks in its queue, a worker starts as many as each batch of handlers adds.
 constexpr std::size_t long_queue = 4096;
 
+/// A thread that always has messages to serve never sleeps, but `main` may be stuck all the same.
+constexpr std::uint64_t polls_per_stall_check = 256;
+
 /// Decides how long an idle thread keeps looking for work before it sleeps.
 class IdleSpin {
  public:
@@ -62,12 +65,17 @@ class IdleSpin {
 
 void Worker::attach() {
   current_ = this;
+  signal_stack_.emplace();
+  is_recorded_ = executor_.recorder() != nullptr;
+  if (is_recorded_) executor_.recorder()->attach(index_);
   executor_.poller().attach(*this);
 }
 
 void Worker::detach() {
   executor_.poller().detach(*this);
   current_ = nullptr;
+  Recorder::detach();
+  signal_stack_.reset();
   while (const Fiber* fiber = spare_.pop_front()) delete fiber;
 }
 
@@ -87,9 +95,15 @@ void Worker::run_now(Task& task) {
 }
 
 void Worker::enter(Fiber& fiber) {
+  std::optional<Span> span;
+  if (is_recorded_) [[unlikely]] {
+    span.emplace(SpanLabel::Kind::task, "task");
+  }
+  const Scopes own = std::exchange(current_scopes, {});
   fiber_.store(&fiber, std::memory_order_relaxed);
   const bool finished = fiber.resume();
   fiber_.store(nullptr, std::memory_order_relaxed);
+  current_scopes = own;
   if (!finished) return;
   if (spare_count_ == most_spare_fibers) {
     delete &fiber;
@@ -102,7 +116,11 @@ void Worker::enter(Fiber& fiber) {
 void Worker::leave(Fiber& fiber) {
   if (fiber.observer != nullptr) fiber.observer->on_suspend();
   ++suspended_;
+  const Scopes own = current_scopes;
+  if (own.span != nullptr) own.span->pause_all();
   fiber.suspend();
+  current_scopes = own;
+  if (own.span != nullptr) own.span->resume_all();
   if (--suspended_ < crowd_size) crowd_limit_ = crowd_size;
   if (fiber.observer != nullptr) fiber.observer->on_resume();
 }
@@ -159,6 +177,7 @@ bool Worker::resume_ready() {
 
 bool Worker::poll() {
   bump(polls_);
+  if (polls() % polls_per_stall_check == 0) stalls_.check();
   const std::size_t queued_before = executor_.tasks().size(index_);
   if (!executor_.poller().poll(*this)) return false;
   const std::size_t queued = executor_.tasks().size(index_);
@@ -254,6 +273,7 @@ void Worker::suspend_until_woken(Waiter& waiter, Deadline deadline) {
 }
 
 void Worker::sleep(const Waiter& waiter, Deadline deadline, Tasks tasks, bool may_listen) {
+  deadline = std::min(deadline, stalls_.check());
   if (!timers_.empty()) deadline = std::min(deadline, timers_.begin()->first);
   if (tasks != Tasks::none && has_task(tasks) && crowded()) {
     deadline = std::min(deadline, crowd_patience_);

@@ -4,12 +4,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 
 #include <lamellar/detail/deadline.hpp>
 #include <lamellar/detail/intrusive_queue.hpp>
 
 #include "executor/fiber.hpp"
+#include "executor/stall_watch.hpp"
 #include "executor/waiter.hpp"
+#include "lib/support/fatal_signals.hpp"
 
 namespace lamellar::detail {
 
@@ -41,6 +44,11 @@ class alignas(64) Worker {
   [[nodiscard]] std::uint64_t polls() const noexcept {
     return polls_.load(std::memory_order_relaxed);
   }
+
+  [[nodiscard]] StallWatch& stalls() noexcept { return stalls_; }
+
+  /// Whether its spans are wanted.
+  [[nodiscard]] bool is_recorded() const noexcept { return is_recorded_; }
 
   /// From the scheduler or the poller: runs the task until it returns or first suspends.
   void run_now(Task& task);
@@ -105,6 +113,9 @@ class alignas(64) Worker {
   std::size_t spare_count_ = 0;
   std::multimap<Deadline, Waiter*> timers_;
   bool only_serving_ = false;
+  bool is_recorded_ = false;
+  StallWatch stalls_;
+  std::optional<SignalStack> signal_stack_;
 
   std::size_t suspended_ = 0;
   std::size_t crowd_limit_ = crowd_size;

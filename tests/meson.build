@@ -31,34 +31,41 @@ executable(
   override_options: ['optimization=1'],
 )
 
-# Sees what a user sees: the public headers and the shared library.
-executable(
-  'spmd',
-  files(
-    'harness/spmd_main.cpp',
+spmd_sources = files(
+  'harness/spmd_main.cpp',
+  'spmd/arrays.cpp',
+  'spmd/collectives.cpp',
+  'spmd/completion.cpp',
+  'spmd/darcs.cpp',
+  'spmd/flow_control.cpp',
+  'spmd/groups.cpp',
+  'spmd/locks.cpp',
+  'spmd/messages.cpp',
+  'spmd/regions.cpp',
+  'spmd/rw_darcs.cpp',
+  'spmd/tasks.cpp',
+  'spmd/teams.cpp',
+)
+# A sanitized build keeps to those, and reaches the other features through the chaos program.
+if get_option('b_sanitize') == 'none'
+  spmd_sources += files(
     'spmd/array_model.cpp',
     'spmd/array_operations.cpp',
-    'spmd/arrays.cpp',
-    'spmd/collectives.cpp',
-    'spmd/completion.cpp',
-    'spmd/darcs.cpp',
     'spmd/every_collective.cpp',
-    'spmd/flow_control.cpp',
-    'spmd/groups.cpp',
     'spmd/hash_maps.cpp',
     'spmd/iterators.cpp',
     'spmd/lines.cpp',
-    'spmd/locks.cpp',
     'spmd/matrices.cpp',
-    'spmd/messages.cpp',
     'spmd/parameter_servers.cpp',
     'spmd/paths.cpp',
-    'spmd/regions.cpp',
-    'spmd/rw_darcs.cpp',
-    'spmd/tasks.cpp',
-    'spmd/teams.cpp',
     'spmd/travel.cpp',
-  ),
+  )
+endif
+
+# Sees what a user sees: the public headers and the shared library.
+spmd = executable(
+  'spmd',
+  spmd_sources,
   include_directories: private_include,
   link_with: doctest_runner,
   dependencies: lamellar_dep,
@@ -71,18 +78,33 @@ executable(
     'harness/scenario_main.cpp',
     'scenarios/barriers.cpp',
     'scenarios/containers.cpp',
+    'scenarios/deaths.cpp',
     'scenarios/failures.cpp',
     'scenarios/huge.cpp',
     'scenarios/life_cycle.cpp',
+    'scenarios/limits.cpp',
     'scenarios/npy.cpp',
     'scenarios/objects.cpp',
     'scenarios/progress.cpp',
+    'scenarios/reports.cpp',
     'scenarios/settings.cpp',
   ),
   include_directories: private_include,
   dependencies: lamellar_dep,
   override_options: ['optimization=1'],
 )
+
+chaos = executable('chaos-mix', 'chaos/mix.cpp', include_directories: private_include, dependencies: lamellar_dep, override_options: ['optimization=1'])
+
+if get_option('b_sanitize') != 'none'
+  planted = executable(
+    'planted',
+    files('harness/scenario_main.cpp', 'scenarios/fibers.cpp', 'scenarios/planted.cpp'),
+    include_directories: private_include,
+    dependencies: lamellar_dep,
+  )
+  alias_target('sanitized', spmd, chaos, planted, launcher, info)
+endif
 
 executable(
   'conformance',
@@ -135,6 +157,8 @@ executable(
   dependencies: [lamellar_dep, dl],
   override_options: ['optimization=1'],
 )
+
+shared_module('mortal', 'modules/mortal.cpp', include_directories: private_include, dependencies: dl)
 
 if ucx.found() and libfabric.found()
   shared_module(

@@ -1,6 +1,6 @@
 cli11 = dependency('CLI11', include_type: 'system')
 
-executable(
+launcher = executable(
   'lamellar-run',
   files('run/job.cpp', 'run/line_relay.cpp', 'run/main.cpp', 'run/placement.cpp'),
   dependencies: [core_dep, cli11, dependency('hwloc')],
@@ -8,12 +8,12 @@ executable(
 )
 
 # It uses the shared library, and so finds the plug-ins as a program would.
-executable(
+info = executable(
   'lamellar-info',
   'info.cpp',
   include_directories: private_include,
   cpp_args: fmt_args,
-  dependencies: [lamellar_dep, fmt, cli11, dependency('nlohmann_json', include_type: 'system')],
+  dependencies: [lamellar_dep, fmt, cli11, json],
   install: true,
   install_rpath: get_option('prefix') / get_option('libdir'),
 )

@@ -1,24 +1,33 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds everything and runs the tests.
-# usage: tools/test.sh [--cluster] [--no-skips] [--slow] [-DMESON_OPTION=VALUE...] [PART_OF_A_TEST_NAME...]
-#   --cluster   also installs Slurm, Open MPI and MPICH, for the tests on two nodes; those need root
-#   --no-skips  fails if a test is skipped
-#   --slow      runs the slow suite instead: every combination of messaging settings, and huge sizes
+# usage: tools/test.sh [OPTION...] [-DMESON_OPTION=VALUE...] [PART_OF_A_TEST_NAME...]
+#   --cluster          also installs Slurm, Open MPI and MPICH, for the tests on two nodes; those need root
+#   --no-skips         fails if a test is skipped
+#   --omit=PART        leaves out the tests whose names hold this
+#   --slow             runs the slow suite instead: every combination of messaging settings, and huge sizes
+#   --sanitize=KIND    runs the core suites instead, built under `address` (with UBSan) or `thread`
 set -euo pipefail
 cd "$(dirname "$(readlink -f "$0")")/.."
 source tools/packages.sh
 
 packages=("${build_packages[@]}" "${network_packages[@]}" "${test_packages[@]}")
-options=() for_runner=()
+build=build targets=() options=() for_runner=()
 for argument; do
   case $argument in
     --cluster) packages+=("${cluster_packages[@]}") ;;
+    --slow) for_runner+=(--suite=slow) ;;
+    --sanitize=address | --sanitize=thread)
+      build=build-${argument#*=} targets=(sanitized)
+      packages+=(clang-19 libclang-rt-19-dev llvm-19)
+      options+=(--native-file tools/sanitizers/common.ini --native-file "tools/sanitizers/${argument#*=}.ini")
+      for_runner+=(--suite=sanitized)
+      ;;
     -D*) options+=("$argument") ;;
     *) for_runner+=("$argument") ;;
   esac
 done
 
 install_packages "${packages[@]}"
-configure build -Dtests=true -Dexamples=true "${options[@]}"
-compile build
-exec python3 tests/run.py "${for_runner[@]}"
+configure "$build" -Dtests=true -Dexamples=true "${options[@]}"
+compile "$build" "${targets[@]}"
+exec python3 tests/run.py --build "$build" "${for_runner[@]}"

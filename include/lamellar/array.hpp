@@ -65,8 +65,12 @@ class Array : public ArrayElements<T, Kind> {
 
   /// Collective. The elements start as zeros. Throws OutOfMemory on every member if one lacks the
   /// memory, and CollectiveMismatch if they ask for different arrays.
-  Array(const Team& team, std::size_t size, Distribution distribution = Distribution::block)
-      : Array(whole(create_array(group_of(team), type, size, distribution))) {}
+  Array(const Team& team, std::size_t size, Distribution distribution = Distribution::block,
+        detail::Where where = detail::Where::current())
+      : Array([&] {
+          const detail::WaitSite site(name_of(detail::Call::make_array), where);
+          return whole(create_array(group_of(team), type, size, distribution));
+        }()) {}
 
   /// Collective. Joins the members' ranges, of any lengths, in rank order.
   template <detail::RangeOf<T> R = std::initializer_list<T>>
@@ -116,22 +120,25 @@ class Array : public ArrayElements<T, Kind> {
   }
 
   // These wait for the lock.
-  ArrayGuard<const T> read_local_data() const
+  ArrayGuard<const T> read_local_data(detail::Where where = detail::Where::current()) const
     requires(has_guards(Kind))
   {
+    const detail::WaitSite site("read_local_data", where);
     return {*this, own(), detail::Access::read};
   }
-  ArrayGuard<T> write_local_data() const
+  ArrayGuard<T> write_local_data(detail::Where where = detail::Where::current()) const
     requires(has_guards(Kind))
   {
+    const detail::WaitSite site("write_local_data", where);
     return {*this, own(), detail::Access::write};
   }
 
   /// Collective. Every member may write its own elements, and nobody else gets the lock until all
   /// have let go.
-  ArrayGuard<T> collective_write_local_data() const
+  ArrayGuard<T> collective_write_local_data(detail::Where where = detail::Where::current()) const
     requires(Kind == global_lock)
   {
+    const detail::WaitSite site("collective_write_local_data", where);
     return {*this, own(), detail::Access::collective_write};
   }
 

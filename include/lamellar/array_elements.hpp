@@ -152,7 +152,8 @@ class ArrayElements : public detail::Handle {
       const auto [rank, offset] = locate(index);
       detail::Group& group = part().group();
       detail::send(group, group.world_pes[rank],
-                   detail::handler_for<&detail::serve_posts<T, Op>, detail::RunKind::one_way>,
+                   detail::handler_for<&detail::serve_posts<T, Op>, detail::RunKind::one_way,
+                                       detail::Update<T, Op>>,
                    static_cast<const Handle&>(*this), offset,
                    std::bit_cast<std::array<std::byte, sizeof(T)>>(value.value));
     }

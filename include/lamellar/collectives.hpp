@@ -22,15 +22,17 @@ namespace lamellar {
 /// every member and in every run.
 class LAMELLAR_EXPORT TeamCollectives {
   using Call = detail::Call;
+  using Where = detail::Where;
 
  public:
   /// Sends what is buffered, and publishes local writes. It does not wait for messages.
-  void barrier() const;
+  void barrier(Where where = Where::current()) const;
   Future<void> async_barrier() const;
 
   /// Gives every member the combination of all the values.
   template <std::movable T, detail::ReductionOf<T> Op>
-  [[nodiscard]] T all_reduce(T value, Op op) const {
+  [[nodiscard]] T all_reduce(T value, Op op, Where where = Where::current()) const {
+    const detail::WaitSite site("all_reduce", where);
     return detail::all_reduce_now(*group_, std::move(value), std::move(op), Call::all_reduce);
   }
   template <std::movable T, detail::ReductionOf<T> Op>
@@ -41,8 +43,8 @@ class LAMELLAR_EXPORT TeamCollectives {
 
   /// The same for each element of a range, which the twin borrows.
   template <detail::Target R, detail::Combines<detail::ValueOf<R>> Op>
-  void all_reduce_in_place(R&& range, Op op) const {
-    await(Call::all_reduce_in_place, async_all_reduce_in_place(range, std::move(op)));
+  void all_reduce_in_place(R&& range, Op op, Where where = Where::current()) const {
+    await(Call::all_reduce_in_place, where, async_all_reduce_in_place(range, std::move(op)));
   }
   template <detail::Target R, detail::Combines<detail::ValueOf<R>> Op>
   Future<void> async_all_reduce_in_place(R&& range, Op op) const {
@@ -52,8 +54,9 @@ class LAMELLAR_EXPORT TeamCollectives {
 
   /// Gives the root the combination, and the others nothing.
   template <std::movable T, detail::ReductionOf<T> Op>
-  [[nodiscard]] std::optional<T> reduce(T value, Op op, Pe root) const {
-    return await(Call::reduce, async_reduce(std::move(value), std::move(op), root));
+  [[nodiscard]] std::optional<T> reduce(T value, Op op, Pe root,
+                                        Where where = Where::current()) const {
+    return await(Call::reduce, where, async_reduce(std::move(value), std::move(op), root));
   }
   template <std::movable T, detail::ReductionOf<T> Op>
   Future<std::optional<T>> async_reduce(T value, Op op, Pe root) const {
@@ -66,8 +69,9 @@ class LAMELLAR_EXPORT TeamCollectives {
 
   /// Combines the ranges element by element, and gives each member its chunk, as `scatter` does.
   template <detail::Range R, detail::Combines<detail::ValueOf<R>> Op>
-  [[nodiscard]] std::vector<detail::ValueOf<R>> reduce_scatter(const R& range, Op op) const {
-    return await(Call::reduce_scatter, async_reduce_scatter(range, std::move(op)));
+  [[nodiscard]] std::vector<detail::ValueOf<R>> reduce_scatter(
+      const R& range, Op op, Where where = Where::current()) const {
+    return await(Call::reduce_scatter, where, async_reduce_scatter(range, std::move(op)));
   }
   template <detail::Range R, detail::Combines<detail::ValueOf<R>> Op,
             class Vector = std::vector<detail::ValueOf<R>>>
@@ -85,8 +89,9 @@ class LAMELLAR_EXPORT TeamCollectives {
 
   /// Gives each member the combination of the values up to its own.
   template <std::movable T, detail::ScanOf<T> Op>
-  [[nodiscard]] T inclusive_scan(T value, Op op) const {
-    return await(Call::inclusive_scan, async_inclusive_scan(std::move(value), std::move(op)));
+  [[nodiscard]] T inclusive_scan(T value, Op op, Where where = Where::current()) const {
+    return await(Call::inclusive_scan, where,
+                 async_inclusive_scan(std::move(value), std::move(op)));
   }
   template <std::movable T, detail::ScanOf<T> Op>
   Future<T> async_inclusive_scan(T value, Op op) const {
@@ -96,8 +101,9 @@ class LAMELLAR_EXPORT TeamCollectives {
 
   /// Gives each member the combination of its `init` and the values before its own.
   template <std::movable T, detail::ScanOf<T> Op>
-  [[nodiscard]] T exclusive_scan(T value, Op op, std::type_identity_t<T> init) const {
-    return await(Call::exclusive_scan,
+  [[nodiscard]] T exclusive_scan(T value, Op op, std::type_identity_t<T> init,
+                                 Where where = Where::current()) const {
+    return await(Call::exclusive_scan, where,
                  async_exclusive_scan(std::move(value), std::move(op), std::move(init)));
   }
   template <std::movable T, detail::ScanOf<T> Op>
@@ -122,8 +128,8 @@ class LAMELLAR_EXPORT TeamCollectives {
 
   /// Gives every member the root's value; the others' are not read.
   template <std::movable T>
-  [[nodiscard]] T broadcast(const T& value, Pe root) const {
-    return await(Call::broadcast, async_broadcast(value, root));
+  [[nodiscard]] T broadcast(const T& value, Pe root, Where where = Where::current()) const {
+    return await(Call::broadcast, where, async_broadcast(value, root));
   }
   template <std::movable T>
   Future<T> async_broadcast(const T& value, Pe root) const {
@@ -135,8 +141,8 @@ class LAMELLAR_EXPORT TeamCollectives {
 
   /// Copies the root's range over the others', which have the same length. The twin borrows it.
   template <detail::Target R>
-  void broadcast_in_place(R&& range, Pe root) const {
-    await(Call::broadcast_in_place, async_broadcast_in_place(range, root));
+  void broadcast_in_place(R&& range, Pe root, Where where = Where::current()) const {
+    await(Call::broadcast_in_place, where, async_broadcast_in_place(range, root));
   }
   template <detail::Target R>
   Future<void> async_broadcast_in_place(R&& range, Pe root) const {
@@ -147,8 +153,9 @@ class LAMELLAR_EXPORT TeamCollectives {
   /// Gives each member its chunk of the root's range. The first `size % num_pes()` chunks have one
   /// more element. The others' ranges are not read.
   template <detail::Range R>
-  [[nodiscard]] std::vector<detail::ValueOf<R>> scatter(const R& range, Pe root) const {
-    return await(Call::scatter, async_scatter(range, root));
+  [[nodiscard]] std::vector<detail::ValueOf<R>> scatter(const R& range, Pe root,
+                                                        Where where = Where::current()) const {
+    return await(Call::scatter, where, async_scatter(range, root));
   }
   template <detail::Range R, class Vector = std::vector<detail::ValueOf<R>>>
   Future<Vector> async_scatter(const R& range, Pe root) const {
@@ -162,8 +169,9 @@ class LAMELLAR_EXPORT TeamCollectives {
 
   /// Gives the root every member's value by rank, and the others an empty vector.
   template <std::movable T>
-  [[nodiscard]] std::vector<T> gather(const T& value, Pe root) const {
-    return await(Call::gather, async_gather(value, root));
+  [[nodiscard]] std::vector<T> gather(const T& value, Pe root,
+                                      Where where = Where::current()) const {
+    return await(Call::gather, where, async_gather(value, root));
   }
   template <std::movable T>
   Future<std::vector<T>> async_gather(const T& value, Pe root) const {
@@ -172,8 +180,8 @@ class LAMELLAR_EXPORT TeamCollectives {
 
   /// Gives every member all the values by rank.
   template <std::movable T>
-  [[nodiscard]] std::vector<T> all_gather(const T& value) const {
-    return await(Call::all_gather, async_all_gather(value));
+  [[nodiscard]] std::vector<T> all_gather(const T& value, Where where = Where::current()) const {
+    return await(Call::all_gather, where, async_all_gather(value));
   }
   template <std::movable T>
   Future<std::vector<T>> async_all_gather(const T& value) const {
@@ -182,8 +190,9 @@ class LAMELLAR_EXPORT TeamCollectives {
 
   /// Gives the root the ranges, of any lengths, joined in rank order.
   template <detail::Range R>
-  [[nodiscard]] std::vector<detail::ValueOf<R>> gatherv(const R& range, Pe root) const {
-    return await(Call::gatherv, async_gatherv(range, root));
+  [[nodiscard]] std::vector<detail::ValueOf<R>> gatherv(const R& range, Pe root,
+                                                        Where where = Where::current()) const {
+    return await(Call::gatherv, where, async_gatherv(range, root));
   }
   template <detail::Range R, class Vector = std::vector<detail::ValueOf<R>>>
   Future<Vector> async_gatherv(const R& range, Pe root) const {
@@ -193,8 +202,9 @@ class LAMELLAR_EXPORT TeamCollectives {
 
   /// Gives every member the ranges, of any lengths, joined in rank order.
   template <detail::Range R>
-  [[nodiscard]] std::vector<detail::ValueOf<R>> all_gatherv(const R& range) const {
-    return await(Call::all_gatherv, async_all_gatherv(range));
+  [[nodiscard]] std::vector<detail::ValueOf<R>> all_gatherv(const R& range,
+                                                            Where where = Where::current()) const {
+    return await(Call::all_gatherv, where, async_all_gatherv(range));
   }
   template <detail::Range R, class Vector = std::vector<detail::ValueOf<R>>>
   Future<Vector> async_all_gatherv(const R& range) const {
@@ -205,8 +215,9 @@ class LAMELLAR_EXPORT TeamCollectives {
   /// Sends entry `i` to rank `i`, and gives what each rank sent to this one. There is one entry for
   /// each member; entries may be vectors of any lengths.
   template <std::movable T>
-  [[nodiscard]] std::vector<T> all_to_all(const std::vector<T>& entries) const {
-    return await(Call::all_to_all, async_all_to_all(entries));
+  [[nodiscard]] std::vector<T> all_to_all(const std::vector<T>& entries,
+                                          Where where = Where::current()) const {
+    return await(Call::all_to_all, where, async_all_to_all(entries));
   }
   template <std::movable T>
   Future<std::vector<T>> async_all_to_all(const std::vector<T>& entries) const {
@@ -224,7 +235,8 @@ class LAMELLAR_EXPORT TeamCollectives {
   using Entries = std::vector<detail::Packed>;
 
   template <class T>
-  static T await(Call call, Future<T> future) {
+  static T await(Call call, Where where, Future<T> future) {
+    const detail::WaitSite site(name_of(call), where);
     detail::warn_of_blocking(call);
     return future.get();
   }

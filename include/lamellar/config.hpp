@@ -39,6 +39,7 @@ struct LAMELLAR_EXPORT Config {
   std::string alloc;
   std::string array_index_size;
   std::size_t barrier_dissemination_factor = 0;
+  double deadlock_warning_timeout = 0;  ///< Seconds.
   bool blocking_call_warning = false;
   bool dropped_unused_handle_warning = false;
   bool unspawned_task_warning = false;
@@ -52,9 +53,12 @@ struct LAMELLAR_EXPORT Config {
   std::string kvs_address;
   std::string interface;
   double startup_timeout = 0;     ///< Seconds.
+  double heartbeat_timeout = 0;   ///< Seconds.
   std::size_t stack_size = 0;     ///< Bytes.
   std::size_t buffer_budget = 0;  ///< Bytes.
   std::string log;
+  std::string stats;  ///< A path.
+  std::string trace;  ///< A path.
 };
 
 }  // namespace lamellar

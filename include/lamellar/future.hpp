@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <lamellar/detail/chain.hpp>
+#include <lamellar/detail/scopes.hpp>
 #include <lamellar/task.hpp>
 
 namespace lamellar {
@@ -43,8 +44,8 @@ class [[nodiscard]] Future {
   [[nodiscard]] bool valid() const noexcept { return state_ != nullptr; }
 
   /// Waits, then gives the result or throws the work's exception. Leaves the future empty.
-  T get() {
-    wait();
+  T get(detail::Where where = detail::Where::current()) {
+    wait_in("Future::get", where);
     const std::unique_ptr<detail::ValueState<T>> state(std::exchange(state_, nullptr));
     state->rethrow_error();
     if constexpr (!std::is_void_v<T>) {
@@ -53,9 +54,8 @@ class [[nodiscard]] Future {
   }
 
   /// Waits until the work has finished. An exception stays in the future for `get`.
-  void wait() const {
-    waited_ = true;
-    if (!state().ready()) state_->wait_until(detail::never);
+  void wait(detail::Where where = detail::Where::current()) const {
+    wait_in("Future::wait", where);
   }
 
   /// Waits at most `timeout`; true when the work has finished.
@@ -89,6 +89,13 @@ class [[nodiscard]] Future {
   friend detail::FutureState& state_of(const Future& future) { return future.state(); }
 
  private:
+  void wait_in(const char* call, detail::Where where) const {
+    waited_ = true;
+    if (state().ready()) return;
+    const detail::WaitSite site(call, where);
+    state_->wait_until(detail::never);
+  }
+
   [[nodiscard]] detail::FutureState& state() const {
     if (state_ == nullptr) detail::throw_empty_future();
     return *state_;

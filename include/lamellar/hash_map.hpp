@@ -183,7 +183,8 @@ class HashMap : public detail::Handle {
     const Pe target = group.world_pes[part().owner(key)];
     detail::with_call(
         [&](auto /*call*/, const auto&... values) __attribute__((always_inline)) {
-          detail::send(group, target, detail::handler_for<&Visit::serve, detail::RunKind::one_way>,
+          detail::send(group, target,
+                       detail::handler_for<&Visit::serve, detail::RunKind::one_way, Visit>,
                        values...);
         },
         Visit{}, static_cast<const Handle&>(*this), key, detail::travelling(f),

@@ -36,5 +36,6 @@
 #include <lamellar/task.hpp>
 #include <lamellar/task_group.hpp>
 #include <lamellar/team.hpp>
+#include <lamellar/trace.hpp>
 #include <lamellar/version.hpp>
 #include <lamellar/world.hpp>

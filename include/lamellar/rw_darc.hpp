@@ -36,14 +36,21 @@ class RwDarc : public detail::DarcBase<T> {
  public:
   using detail::DarcBase<T>::DarcBase;
 
-  DarcGuard<const T> read() const { return {*this, Scope, detail::Access::read}; }
-  DarcGuard<T> write() const { return {*this, Scope, detail::Access::write}; }
+  DarcGuard<const T> read(detail::Where where = detail::Where::current()) const {
+    const detail::WaitSite site("a Darc's read", where);
+    return {*this, Scope, detail::Access::read};
+  }
+  DarcGuard<T> write(detail::Where where = detail::Where::current()) const {
+    const detail::WaitSite site("a Darc's write", where);
+    return {*this, Scope, detail::Access::write};
+  }
 
   /// Collective. Every member may write its own value, and nobody else gets the lock until all have
   /// let go.
-  DarcGuard<T> collective_write() const
+  DarcGuard<T> collective_write(detail::Where where = detail::Where::current()) const
     requires(Scope == detail::LockScope::team)
   {
+    const detail::WaitSite site("collective_write", where);
     return {*this, Scope, detail::Access::collective_write};
   }
 };

@@ -11,6 +11,7 @@
 #include <lamellar/detail/export.hpp>
 #include <lamellar/detail/function_ref.hpp>
 #include <lamellar/detail/intrusive_queue.hpp>
+#include <lamellar/detail/scopes.hpp>
 #include <lamellar/detail/spin_lock.hpp>
 
 namespace lamellar {
@@ -30,16 +31,16 @@ concept BasicLockable = requires(L& lock) {
 /// runtime call. No waiter starves, but the order is not strict. Not recursive.
 class LAMELLAR_EXPORT SharedMutex {
  public:
-  void lock() { acquire(true); }
+  void lock(detail::Where where = detail::Where::current()) { acquire(true, where); }
   [[nodiscard]] bool try_lock() { return try_acquire(true); }
   void unlock() { release(); }
 
-  void lock_shared() { acquire(false); }
+  void lock_shared(detail::Where where = detail::Where::current()) { acquire(false, where); }
   [[nodiscard]] bool try_lock_shared() { return try_acquire(false); }
   void unlock_shared() { release(); }
 
  private:
-  void acquire(bool exclusive);
+  void acquire(bool exclusive, detail::Where where);
   bool try_acquire(bool exclusive);
   void release();
   bool admit(bool exclusive);
@@ -55,7 +56,7 @@ class LAMELLAR_EXPORT SharedMutex {
 /// runtime call: other handlers run on the thread while the call waits. Not recursive.
 class Mutex {
  public:
-  void lock() { lock_.lock(); }
+  void lock(detail::Where where = detail::Where::current()) { lock_.lock(where); }
   [[nodiscard]] bool try_lock() { return lock_.try_lock(); }
   void unlock() { lock_.unlock(); }
 
@@ -70,13 +71,14 @@ class LAMELLAR_EXPORT ConditionVariable {
   void notify_all();
 
   template <detail::BasicLockable Lock>
-  void wait(Lock& lock) {
+  void wait(Lock& lock, detail::Where where = detail::Where::current()) {
+    const detail::WaitSite site("ConditionVariable::wait", where);
     wait_once(lock, detail::never);
   }
 
   template <detail::BasicLockable Lock, std::predicate Predicate>
-  void wait(Lock& lock, Predicate satisfied) {
-    while (!satisfied()) wait(lock);
+  void wait(Lock& lock, Predicate satisfied, detail::Where where = detail::Where::current()) {
+    while (!satisfied()) wait(lock, where);
   }
 
   template <detail::BasicLockable Lock, class Rep, class Period>
@@ -115,7 +117,10 @@ class LAMELLAR_EXPORT Event {
   [[nodiscard]] bool is_set() const;
 
   /// Suspends the task until `set` has been called.
-  void wait() { wait_until(detail::never); }
+  void wait(detail::Where where = detail::Where::current()) {
+    const detail::WaitSite site("Event::wait", where);
+    wait_until(detail::never);
+  }
 
   /// Waits at most `timeout`; true when the event is set.
   template <class Rep, class Period>

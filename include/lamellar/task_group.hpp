@@ -56,7 +56,10 @@ class TaskGroup {
 
   /// Returns when all that was started through this group has finished, and its futures are ready.
   /// What that work started in other ways is not waited for.
-  void wait_all() { unfinished_.gauge.wait(); }
+  void wait_all(detail::Where where = detail::Where::current()) {
+    const detail::WaitSite site("TaskGroup::wait_all", where);
+    unfinished_.gauge.wait();
+  }
 
  private:
   struct Unfinished final : detail::ReplySink {

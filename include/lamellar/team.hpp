@@ -97,16 +97,17 @@ class LAMELLAR_EXPORT Team : public TeamCollectives {
 
   /// Local. Waits for every message, operation and task that this PE started, on any team. Throws
   /// Error in a task or handler: use a TaskGroup there.
-  void wait_all() const;
+  void wait_all(detail::Where where = detail::Where::current()) const;
 
   /// Collective. Returns when all work on this team and its objects has finished, including what
   /// handlers started on them in turn. The world's covers every team, and tasks. A PE that leaves
   /// first may send again at once, so follow a read of what handlers wrote with a `barrier`. Throws
   /// Error in a task or handler.
-  void quiesce() const;
+  void quiesce(detail::Where where = detail::Where::current()) const;
 
   /// Collective. The members that give the same colour form a team, ranked by key and then as here.
-  [[nodiscard]] Team split(std::int64_t color, std::int64_t key = 0) const;
+  [[nodiscard]] Team split(std::int64_t color, std::int64_t key = 0,
+                           detail::Where where = detail::Where::current()) const;
 
   /// Collective. The members that can share memory form a team, ranked as here.
   [[nodiscard]] Team split_by_host() const;

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include <lamellar/config.hpp>
 #include <lamellar/detail/convert.hpp>
@@ -63,6 +66,18 @@ class LAMELLAR_EXPORT World : public Team {
     add_exit_callback([held = std::make_shared<F>(std::move(f))] { (*held)(); });
   }
 
+  /// Ends every PE at once with this exit status, after printing the message on this one. No
+  /// destructor or exit callback runs. A status outside 0 to 255 becomes 1.
+  [[noreturn]] void abort(int status, std::string_view message) const noexcept;
+
+  /// The world PEs from which no heartbeat has come for longer than `timeout`, in order. Local. A
+  /// PE that computes is not silent. None is listed before it has missed three beats, which takes
+  /// about 0.6 s, and if a host's first PE is silent, so are its others to the other hosts.
+  template <class Rep, class Period>
+  [[nodiscard]] std::vector<Pe> dead_pes(std::chrono::duration<Rep, Period> timeout) const {
+    return silent_pes(timeout);
+  }
+
   friend detail::Runtime& runtime_of(const World& world) noexcept { return *world.runtime_; }
 
   /// Runs `f()`, which may capture, as a task on this PE.
@@ -94,6 +109,7 @@ class LAMELLAR_EXPORT World : public Team {
  private:
   explicit World(std::unique_ptr<detail::Runtime> runtime);
 
+  [[nodiscard]] std::vector<Pe> silent_pes(detail::Seconds timeout) const;
   void add_exit_callback(std::function<void()> callback) const;
   void run_loop(std::uint64_t count, Schedule schedule,
                 detail::FunctionRef<void(std::uint64_t, std::uint64_t)> body) const;

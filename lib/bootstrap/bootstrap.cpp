@@ -1,9 +1,6 @@
 #include "lib/bootstrap/bootstrap.hpp"
 
-#include <algorithm>
-
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 #include <lamellar/error.hpp>
 
@@ -37,13 +34,8 @@ std::vector<std::string> Bootstrap::all_gather_or_throw(FunctionRef<std::string(
 }
 
 std::string describe_missing(std::span<const Pe> missing, Seconds timeout) {
-  constexpr std::size_t most_named = 32;
-  const auto named = missing.first(std::min(missing.size(), most_named));
-  return fmt::format(
-      "PE{} {}{} did not arrive within {} s (LAMELLAR_STARTUP_TIMEOUT)",
-      missing.size() == 1 ? "" : "s", fmt::join(named, ", "),
-      missing.size() > most_named ? fmt::format(" and {} more", missing.size() - most_named) : "",
-      timeout.count());
+  return fmt::format("{} did not arrive within {} s (LAMELLAR_STARTUP_TIMEOUT)", name_pes(missing),
+                     timeout.count());
 }
 
 }  // namespace lamellar::detail

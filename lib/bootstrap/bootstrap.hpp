@@ -1,16 +1,14 @@
 #pragma once
 
-#include <chrono>
 #include <span>
 #include <string>
 #include <vector>
 
+#include <lamellar/detail/deadline.hpp>
 #include <lamellar/detail/function_ref.hpp>
 #include <lamellar/pe.hpp>
 
 namespace lamellar::detail {
-
-using Seconds = std::chrono::duration<double>;
 
 /// Tells a process which PE it is, and lets the PEs swap addresses before they have a network.
 class Bootstrap {

@@ -79,7 +79,7 @@ class Pmi2 final : public Pmi {
 
   void abort(int /*status*/) noexcept override {
     // Hydra complains that it does not know the request, but only so does it end the other nodes.
-    PMI2_Abort(1, "lamellar could not start");
+    PMI2_Abort(1, "the job cannot go on");
   }
 
  private:

@@ -53,7 +53,7 @@ struct Session final : FailureObserver {
   }
 
   // Under `srun --mpi=pmi2` nothing else would end the tasks that wait for this one.
-  void on_failure(int status) noexcept override {
+  void on_failure(int status, int /*peers_status*/) noexcept override {
     await_error_output();
     blocked = true;  // PMI2_Abort calls exit, which must not then say farewell
     pmi->abort(status);

@@ -61,7 +61,7 @@ class Pmix final : public Pmi {
   }
 
   void abort(int status) noexcept override {
-    PMIx_Abort(status, "lamellar could not start", nullptr, 0);
+    PMIx_Abort(status, "the job cannot go on", nullptr, 0);
   }
 
  private:

@@ -55,8 +55,10 @@ void Collectives::start(Collective& collective, const Signature& signature, Wait
   }
   or_fail([&] {
     Lock lock(lock_);
-    Slot& started = slot(next_);
-    started.step = Step(signature, next_++);
+    const std::uint32_t number = next_.load(std::memory_order_relaxed);
+    next_.store(number + 1, std::memory_order_relaxed);
+    Slot& started = slot(number);
+    started.step = Step(signature, number);
     started.collective = &collective;
     started.plan = &first;
     started.course = std::move(course);
@@ -101,6 +103,12 @@ void Collectives::on_message(Pe source, Reader& in) {
     abort(target);
   }
   if (target.collective != nullptr) advance(target, lock);
+}
+
+std::optional<Collectives::Open> Collectives::oldest_open() {
+  const Lock lock(lock_, std::try_to_lock);
+  if (!lock || !has_called(oldest_)) return std::nullopt;
+  return Open{oldest_, slot(oldest_).step.call};
 }
 
 /// Also begins the second plan, once the first has ended.

@@ -4,6 +4,7 @@
 #include <exception>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,18 @@ class Collectives {
   void start(Collective& collective, const Signature& signature, Waiting waiting, const Plan& first,
              std::unique_ptr<Course> course = nullptr) noexcept;
   void on_message(Pe source, Reader& in);
+
+  // These never block.
+
+  struct Open {
+    std::uint32_t number;
+    Call call;
+  };
+  /// The first that this PE has called and that has not ended. Nothing while it is being advanced.
+  [[nodiscard]] std::optional<Open> oldest_open();
+  [[nodiscard]] bool has_called(std::uint32_t number) const noexcept {
+    return static_cast<std::int32_t>(next_.load(std::memory_order_relaxed) - number) > 0;
+  }
 
   const Plan dissemination;
   const Plan doubling;
@@ -70,7 +83,7 @@ class Collectives {
   Group& group_;
 
   SpinLock lock_;
-  std::uint32_t next_ = 0;
+  std::atomic<std::uint32_t> next_{0};
   std::uint32_t oldest_ = 0;  // all before it have ended
   std::uint32_t slot_mask_ = 3;
   std::vector<Slot> slots_;  // a ring, by number

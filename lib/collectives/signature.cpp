@@ -7,7 +7,7 @@
 
 namespace lamellar::detail {
 
-std::string_view name_of(Call call) {
+const char* name_of(Call call) {
   static constexpr std::array names{"barrier",
                                     "all_reduce",
                                     "all_reduce_in_place",

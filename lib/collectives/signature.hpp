@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <string>
-#include <string_view>
 
 #include <lamellar/detail/collective.hpp>
 
@@ -47,8 +46,6 @@ struct Step {
   Stage stage : 2 = Stage::first;
 };
 static_assert(sizeof(Step) == 16);
-
-std::string_view name_of(Call call);
 
 /// Says how the calls of two members differ.
 std::string describe_mismatch(Pe first_rank, Step first, Pe second_rank, Step second);

@@ -7,6 +7,7 @@
 #include <ranges>
 #include <utility>
 
+#include "lib/messaging/handler_names.hpp"
 #include "lib/support/failure.hpp"
 
 namespace lamellar::detail {
@@ -27,8 +28,7 @@ RunHeader header_of(const Message& message, Extent extent) {
   const Handler& handler = message.handler;
   CodeId id = handler.id.load(std::memory_order_relaxed);
   if (id == CodeId{}) [[unlikely]] {
-    id = code_id(reinterpret_cast<const void*>(handler.run));
-    handler.id.store(id, std::memory_order_relaxed);
+    id = identify(handler);
   }
   return RunHeader{id, message.group.id, handler.kind, extent};
 }

@@ -18,6 +18,7 @@ Budget::Budget(std::size_t total)
     : requests(total / 4),
       per_peer(std::min(total / 16, std::size_t{512} << 10)),
       follow_ups(total / 8),
+      brake(total / 4),
       open(total / 4),
       spare(total / 8) {}
 
@@ -35,7 +36,8 @@ Channel::Channel(const Config& config, GroupTable& groups, Heap& heap, Lamella& 
       doorbell_(doorbell),
       pool_(heap, lamella, budget_.spare),
       queue_(
-          make_command_queue(lamella, pool_, groups.world().size, QueueParameters::from(config))) {}
+          make_command_queue(lamella, pool_, groups.world().size, QueueParameters::from(config))),
+      ledger_(groups.world().size, !config.stats.empty()) {}
 
 void Channel::unlock() noexcept {
   const bool backlog = queue_->must_retry() || !queue_->inbox(Lane::control).empty() ||
@@ -45,25 +47,30 @@ void Channel::unlock() noexcept {
   lock_.unlock();
 }
 
-void Channel::count_messages(Bytes batch) {
-  for_each_run(batch, [this](const RunHeader& run, Bytes /*body*/) {
-    messages_sent_ += run.extent.messages();
+void Channel::count_batch(Pe pe, Lane lane, Bytes batch) {
+  Ledger::Peer& peer = ledger_.peers[pe];
+  peer.bytes += batch.size();
+  if (lane == Lane::control) return;
+  if (ledger_.detailed) ledger_.detail_sent(batch);
+  for_each_run(batch, [&](const RunHeader& run, Bytes /*body*/) {
+    peer.messages += run.extent.messages();
     if (run.kind == RunKind::one_way || run.kind == RunKind::request) {
+      peer.asked += run.extent.messages();
       Activity::start(groups_.find(run.group), run.extent.messages());
     }
   });
 }
 
 void Channel::send(Pe pe, Lane lane, Bytes batch) noexcept {
-  or_fail([&] {
-    if (lane != Lane::control) count_messages(batch);
+  or_fail_in_network([&] {
+    count_batch(pe, lane, batch);
     queue_->send_copy(pe, lane, batch);
   });
 }
 
 void Channel::send(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) noexcept {
-  or_fail([&] {
-    if (lane != Lane::control) count_messages({buffer->data(), size});
+  or_fail_in_network([&] {
+    count_batch(pe, lane, {buffer->data(), size});
     queue_->send_buffer(pe, lane, std::move(buffer), size);
   });
 }
@@ -114,11 +121,20 @@ void Channel::wait_for_credit(Pe pe, Lane lane) {
     ++credit_waits_;
     credit_waiters_.push_back(&self);
   }
+  const WaitSite site("a send");
   self.waiter.wait();
 }
 
+// A follow-up's handler cannot be held back, so what it sends to a slow PE would pile up here
+// however far away the chain began. Every chain begins with a request, and those can wait.
+void Channel::set_brake(bool on) {
+  braking_ = on;
+  or_fail_in_network([&] { queue_->send_brake(on); });
+}
+
 bool Channel::poll() noexcept {
-  if (!or_fail([this] { return queue_->poll(); })) return false;
+  if (!or_fail_in_network([this] { return queue_->poll(); })) return false;
+  if (braking_ && queue_->held_bytes(Lane::follow_up) <= budget_.follow_ups) set_brake(false);
   std::erase_if(credit_waiters_, [this](CreditWaiter* each) {
     if (congested(each->pe, each->lane)) return false;
     each->waiter.wake();
@@ -141,19 +157,25 @@ Batch* Channel::take(bool accept_requests) noexcept {
   IntrusiveQueue<Batch>* inbox = next_inbox(accept_requests);
   if (inbox == nullptr) return nullptr;
   Batch* batch = inbox->pop_front();
-  if (batch->lane != Lane::control) last_taken_ = batch->lane;
-  if (!batch->opened) or_fail([&] { queue_->started(*batch); });
+  if (batch->lane == Lane::control) return batch;
+  last_taken_ = batch->lane;
+  if (batch->opened) return batch;
+  if (batch->lane == Lane::follow_up && !braking_ &&
+      queue_->held_bytes(Lane::follow_up) > budget_.brake)
+    set_brake(true);
+  if (ledger_.detailed) ledger_.detail_received(batch->bytes);
+  or_fail_in_network([&] { queue_->started(*batch); });
   return batch;
 }
 
 void Channel::consumed(Batch& batch) noexcept {
-  or_fail([&] { queue_->consumed(batch); });
+  or_fail_in_network([&] { queue_->consumed(batch); });
 }
 
 void Channel::listen(bool accept_requests, Deadline deadline) {
   std::unique_lock guard(*this);
   if (next_inbox(accept_requests) != nullptr) return;
-  const Lamella::Rest rest = or_fail([this] { return lamella_.arm(); });
+  const Lamella::Rest rest = or_fail_in_network([this] { return lamella_.arm(); });
   // Nothing rings when a full ring drains, or when requests that were held back may start.
   if (rest == Lamella::Rest::brief || queue_->must_retry() ||
       !queue_->inbox(Lane::request).empty()) {
@@ -171,15 +193,26 @@ void Channel::listen(bool accept_requests, Deadline deadline) {
 
 bool Channel::drain() {
   const std::lock_guard guard(*this);
-  return !queue_->must_retry() && lamella_.drain();
+  return !braking_ && !queue_->must_retry() && lamella_.drain();
 }
 
 void Channel::add_counters(Stats& stats) {
   const std::lock_guard guard(*this);
   lamella_.add_counters(stats);
   queue_->add_counters(stats);
-  stats.messages_sent += messages_sent_;
+  for (const Ledger::Peer& peer : ledger_.peers) stats.messages_sent += peer.messages;
   stats.credit_waits += credit_waits_;
+}
+
+Ledger Channel::ledger() {
+  const std::lock_guard guard(*this);
+  return ledger_;
+}
+
+void Channel::redirect_answer(Pe callee, Pe source) noexcept {
+  const std::lock_guard guard(*this);
+  --ledger_.peers[callee].asked;
+  ++ledger_.peers[source].asked;
 }
 
 }  // namespace lamellar::detail

@@ -11,6 +11,7 @@
 #include "executor/waiter.hpp"
 #include "lib/messaging/command_queue.hpp"
 #include "lib/messaging/group_table.hpp"
+#include "lib/messaging/ledger.hpp"
 #include "lib/support/doorbell.hpp"
 
 namespace lamellar::detail {
@@ -22,6 +23,7 @@ struct Budget {
   std::size_t requests;    ///< Shipped and not yet released, before senders wait.
   std::size_t per_peer;    ///< Requests queued for one PE, before its senders wait.
   std::size_t follow_ups;  ///< Shipped and not yet released, before requests are held back.
+  std::size_t brake;       ///< The same, before every PE holds its requests back.
   std::size_t open;        ///< Buffers that are being filled.
   std::size_t spare;       ///< Buffers kept for reuse.
 };
@@ -93,6 +95,10 @@ class Channel {
   bool drain();
 
   void add_counters(Stats& stats);
+  [[nodiscard]] Ledger ledger();
+
+  /// The answer to a message for `callee` has come from another PE.
+  void redirect_answer(Pe callee, Pe source) noexcept;
 
   [[nodiscard]] const Budget& budget() const noexcept { return budget_; }
 
@@ -103,9 +109,10 @@ class Channel {
     Lane lane;
   };
 
-  void count_messages(Bytes batch);
+  void count_batch(Pe pe, Lane lane, Bytes batch);
+  void set_brake(bool on);
   [[nodiscard]] bool holds_requests_back() const noexcept {
-    return queue_->held_bytes(Lane::follow_up) > budget_.follow_ups;
+    return queue_->held_bytes(Lane::follow_up) > budget_.follow_ups || queue_->is_braked();
   }
   [[nodiscard]] IntrusiveQueue<Batch>* next_inbox(bool accept_requests) noexcept;
 
@@ -120,7 +127,8 @@ class Channel {
   const std::unique_ptr<CommandQueue> queue_;
   std::vector<CreditWaiter*> credit_waiters_;
   Lane last_taken_ = Lane::request;
-  std::uint64_t messages_sent_ = 0;
+  bool braking_ = false;
+  Ledger ledger_;
   std::uint64_t credit_waits_ = 0;
 };
 

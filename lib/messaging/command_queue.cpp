@@ -130,6 +130,11 @@ void CommandQueue::announce(Pe pe, Lane lane) {
   send_command(pe, Kind::announce, lane, std::span(payload).first(out.size()));
 }
 
+void CommandQueue::send_brake(bool on) {
+  for (Pe pe = 0; pe < peers_.size(); ++pe)
+    send_command(pe, on ? Kind::brake : Kind::unbrake, Lane::control, {});
+}
+
 bool CommandQueue::poll() {
   bool any = port_.lamella().poll(*this);
   if (port_.must_retry()) any |= port_.retry();
@@ -164,6 +169,12 @@ void CommandQueue::on_command(Pe source, std::uint64_t header, Bytes payload) {
       on_step(source, in);
       break;
     }
+    case Kind::brake:
+      ++brakes_;
+      break;
+    case Kind::unbrake:
+      --brakes_;
+      break;
     case Kind::credit:
       break;
   }

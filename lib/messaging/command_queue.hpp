@@ -57,6 +57,10 @@ class CommandQueue : private CommandSink {
   /// The memory held by batches that wait for a slot or for their release.
   [[nodiscard]] std::size_t held_bytes(Lane lane) const noexcept { return held_bytes_[lane]; }
 
+  /// Asks every PE to hold its requests back, or takes that back.
+  void send_brake(bool on);
+  [[nodiscard]] bool is_braked() const noexcept { return brakes_ > 0; }
+
   /// False when nothing happened.
   bool poll();
   [[nodiscard]] bool must_retry() const noexcept { return port_.must_retry(); }
@@ -109,7 +113,7 @@ class CommandQueue : private CommandSink {
   /// After each poll while buffers are announced. False when nothing happened.
   virtual bool advance() { return false; }
 
-  enum class Kind : std::uint8_t { eager, announce, release, credit, step };
+  enum class Kind : std::uint8_t { eager, announce, release, credit, step, brake, unbrake };
 
   /// Every command gives back the slots of the eager batches that have started since the last.
   struct Header {
@@ -162,6 +166,7 @@ class CommandQueue : private CommandSink {
   std::unordered_map<std::uint64_t, Announced> announced_;  // by ticket
   std::uint64_t last_ticket_ = 0;
   PerLane<std::size_t> held_bytes_{};
+  std::int64_t brakes_ = 0;  // signed, as commands may overtake each other
 
   // What a poll has learnt and acts on once the lamella has returned.
   std::vector<Pe> credited_;

@@ -87,7 +87,12 @@ class BatchRun final : public Delivery, private SuspendObserver {
     saved_ = 0;
 
     const Deadline start = timed ? Clock::now() : Deadline{};
-    handler.run(*this);
+    if (worker_.is_recorded()) [[unlikely]] {
+      const Span span(SpanLabel::Kind::handler, {}, static_cast<std::uint64_t>(id));
+      handler.run(*this);
+    } else {
+      handler.run(*this);
+    }
     if (timed && handler.id == id) handler.quick = Clock::now() - start < slice_ * quick_time;
 
     if (holding_) {
@@ -135,6 +140,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
     if (count == 0) return;
     bump(state_.messages_received, count);
     if (kind_ == RunKind::reply) {
+      bump(state_.answered[source], count);
       dispatcher_.activity_.finish(*in.group, count);
     } else if (kind_ == RunKind::one_way) {
       const RunHeader header{{}, in.group->id, RunKind::acknowledgement, Extent::of(count, 0)};
@@ -214,6 +220,7 @@ void Dispatcher::run_control(ThreadState& state, Batch& batch) {
       group = team.get();
     }
     if (run.kind == RunKind::acknowledgement) {
+      bump(state.answered[batch.source], run.extent.messages());
       activity_.finish(group != nullptr ? *group : groups_.world(), run.extent.messages());
     } else if (run.kind == RunKind::service && group != nullptr) {
       Reader in(body);
@@ -249,6 +256,7 @@ bool Dispatcher::run_lone_reply(ThreadState& state, Batch& batch) {
   reply.source = batch.source;
   reply_handler.run(reply);
   bump(state.messages_received);
+  bump(state.answered[batch.source]);
   activity_.finish(*reply.in.group);
   state.spent.push_front(batch);
   return true;

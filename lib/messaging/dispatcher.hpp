@@ -45,7 +45,8 @@ struct alignas(64) ThreadState {
 
   ThreadState(Channel& channel, Activity& activity, const Group& world, Batcher::Options options)
       : requests(channel, activity, Lane::request, world, options),
-        follow_ups(channel, activity, Lane::follow_up, world, options) {}
+        follow_ups(channel, activity, Lane::follow_up, world, options),
+        answered(world.size) {}
 
   Batcher requests;
   Batcher follow_ups;
@@ -57,6 +58,7 @@ struct alignas(64) ThreadState {
   /// Fibers that run handlers. One may still release handles after its messages have finished.
   Tally runs;
   std::atomic<std::uint64_t> messages_received{0};
+  std::vector<std::atomic<std::uint64_t>> answered;  ///< Replies and acknowledgements, by source.
   std::array<KnownHandler, 128> known{};
 };
 

@@ -34,6 +34,12 @@ std::shared_ptr<Group> GroupTable::share_team(GroupId id) {
   return found != teams_.end() ? found->second : nullptr;
 }
 
+void GroupTable::for_each(FunctionRef<void(const Group&)> visit) {
+  const std::lock_guard lock(lock_);
+  visit(world_);
+  for (const auto& team : teams_) visit(*team.second);
+}
+
 Group& GroupTable::find_team(GroupId id) {
   const std::lock_guard lock(lock_);
   if (const auto found = teams_.find(id); found != teams_.end()) return *found->second;

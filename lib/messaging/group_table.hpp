@@ -5,6 +5,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include <lamellar/detail/function_ref.hpp>
 #include <lamellar/detail/group.hpp>
 #include <lamellar/detail/spin_lock.hpp>
 
@@ -27,6 +28,9 @@ class GroupTable {
 
   /// For a control message, which pins none and may outlive its team. Null if it has.
   [[nodiscard]] std::shared_ptr<Group> share_team(GroupId id);
+
+  /// Calls `visit` with the world and each team, under the table's lock.
+  void for_each(FunctionRef<void(const Group&)> visit);
 
  private:
   Group& find_team(GroupId id);

@@ -186,6 +186,17 @@ std::uint64_t Messenger::count_runs(std::atomic<std::uint64_t> Tally::* side) co
   return count;
 }
 
+std::vector<Pe> Messenger::pes_that_owe_answers() const {
+  const Ledger ledger = channel_.ledger();
+  std::vector<Pe> pes;
+  for (Pe pe = 0; pe < ledger.peers.size(); ++pe) {
+    std::uint64_t answered = 0;
+    for (const auto& thread : threads_) answered += thread->answered[pe];
+    if (answered < ledger.peers[pe].asked) pes.push_back(pe);
+  }
+  return pes;
+}
+
 void Messenger::add_counters(Stats& stats) {
   channel_.add_counters(stats);
   for (const auto& thread : threads_) stats.messages_received += thread->messages_received;

@@ -37,6 +37,9 @@ class Messenger final : public Poller {
   [[nodiscard]] std::uint64_t count_runs(std::atomic<std::uint64_t> Tally::* side) const noexcept;
   void add_counters(Stats& stats);
 
+  /// The PEs that have yet to finish messages from this one.
+  [[nodiscard]] std::vector<Pe> pes_that_owe_answers() const;
+
   void attach(Worker& worker) override;
   void detach(Worker& worker) override;
   bool poll(Worker& worker) override;

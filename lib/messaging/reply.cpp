@@ -5,6 +5,7 @@
 #include <lamellar/detail/reply.hpp>
 #include <lamellar/error.hpp>
 
+#include "lib/messaging/messenger.hpp"
 #include "lib/support/failure.hpp"
 #include "lib/support/log.hpp"
 
@@ -22,6 +23,10 @@ void run_replies(Delivery& delivery) {
     // NOLINTNEXTLINE(*-no-int-to-ptr)
     auto* sink = reinterpret_cast<ReplySink*>(token & ~(error_bit | callee_bit));
     const Pe callee = (token & callee_bit) != 0 ? decode<Pe>(delivery.in) : rank;
+    if (callee != rank) {
+      const Group& group = *delivery.in.group;
+      group.messenger->channel().redirect_answer(group.world_pes[callee], delivery.source);
+    }
     delivery.count_in_place();
     if ((token & error_bit) == 0) {
       sink->on_reply(delivery.in, callee);
@@ -33,7 +38,8 @@ void run_replies(Delivery& delivery) {
 
 }  // namespace
 
-constinit Handler reply_handler{.run = run_replies, .kind = RunKind::reply};
+constinit Handler reply_handler{
+    .run = run_replies, .kind = RunKind::reply, .name = &typeid(ReplySink)};
 
 void answer(Delivery& delivery, const Caller& caller, Payload result) {
   if (caller.awaited == Awaited::nothing) return;
@@ -46,7 +52,8 @@ void answer(Delivery& delivery, const Caller& caller, Payload result) {
 
 void answer_with_exception(Group& group, Pe source, const Caller& caller) {
   if (caller.awaited == Awaited::nothing) fail_one_way(source, std::current_exception());
-  send(group, caller.world_pe, reply_handler, static_cast<std::uintptr_t>(caller.token) | error_bit,
+  send(group, caller.world_pe, reply_handler,
+       static_cast<std::uintptr_t>(caller.token) | error_bit | callee_bit, caller.callee,
        describe(std::current_exception()));
 }
 

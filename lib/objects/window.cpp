@@ -113,6 +113,7 @@ class Window final : public Facet {
   }
 
   void wait_until(FunctionRef<bool()> reached) {
+    LongWait wait;
     // Only a signal wakes it: a plain put or a neighbour's own atomic is found by looking again.
     for (std::chrono::microseconds patience = 20us; !reached();
          patience = std::min<std::chrono::microseconds>(2 * patience, 20ms)) {
@@ -123,6 +124,7 @@ class Window final : public Facet {
         waiters_.push_back(waiter);
       }
       wait_queued(waiter, waiters_, guard_, deadline_after(patience));
+      wait.check();
     }
   }
 

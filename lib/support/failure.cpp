@@ -15,6 +15,7 @@ namespace lamellar::detail {
 namespace {
 
 std::atomic<FailureObserver*> failure_observer{nullptr};
+std::atomic<pid_t> observed_process{0};
 
 /// Lets the first thread that ends the process say why, and holds any later one.
 void claim_exit() {
@@ -28,6 +29,12 @@ void claim_exit() {
 std::string& reported_elsewhere() {
   static std::string reason;
   return reason;
+}
+
+void tell_of_failure(int status, int peers_status) {
+  FailureObserver* const observer = failure_observer.exchange(nullptr);
+  if (observer != nullptr && getpid() == observed_process)
+    observer->on_failure(status, peers_status);
 }
 
 [[noreturn]] void fail_uncaught(const std::string& reason) {
@@ -44,7 +51,19 @@ void expect_on_all(const std::string& reason, bool this_pe_reports) {
   failure_observer = nullptr;  // no PE is left waiting
 }
 
-void set_failure_observer(FailureObserver* observer) { failure_observer = observer; }
+FailureObserver* set_failure_observer(FailureObserver* observer) noexcept {
+  observed_process = getpid();
+  return failure_observer.exchange(observer);
+}
+
+void replace_failure_observer(FailureObserver* leaving, FailureObserver* next) noexcept {
+  failure_observer.compare_exchange_strong(leaving, next);
+}
+
+void say_last_words(Demise how, int number) noexcept {
+  FailureObserver* const observer = failure_observer;
+  if (observer != nullptr && getpid() == observed_process) observer->on_last_words(how, number);
+}
 
 void exit_now(int status) noexcept {
   claim_exit();
@@ -53,11 +72,23 @@ void exit_now(int status) noexcept {
   _exit(status);
 }
 
-void fail(std::string_view reason, int status) noexcept {
+void fail(std::string_view reason, int status, int peers_status) noexcept {
   claim_exit();
   log(LogLevel::error, reason);
-  if (FailureObserver* observer = failure_observer.exchange(nullptr)) observer->on_failure(status);
+  tell_of_failure(status, peers_status);
   exit_now(status);
+}
+
+void fail_in_signal_handler(std::string_view line) noexcept {
+  claim_exit();
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, line.data(), line.size());
+  tell_of_failure(1, peer_failure_status);
+  _exit(1);
+}
+
+void fail_unless_a_peer_has() noexcept {
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  fail(describe(std::current_exception()));
 }
 
 void report_uncaught_exceptions() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <exception>
 #include <string>
 #include <string_view>
@@ -14,20 +15,36 @@ namespace lamellar::detail {
 /// the status of the PE that failed.
 inline constexpr int peer_failure_status = 113;
 
-/// Told just before a failing PE exits, so that its peers can end without repeating the news.
+/// How a process ends by no decision of the runtime's.
+enum class Demise : std::uint8_t { exit, signal };
+
+/// Lets a PE's peers know why it ends. It may be called from a signal handler.
 class FailureObserver {
  public:
-  virtual void on_failure(int status) noexcept = 0;
+  /// The reason has been printed, so the peers can end without repeating it.
+  virtual void on_failure(int status, int peers_status) noexcept = 0;
+  /// The process may be about to end with this status or signal.
+  virtual void on_last_words(Demise /*how*/, int /*number*/) noexcept {}
 
  protected:
   ~FailureObserver() = default;
 };
 
-void set_failure_observer(FailureObserver* observer);
+/// Gives the one before.
+FailureObserver* set_failure_observer(FailureObserver* observer) noexcept;
+/// Does nothing unless `leaving` is the observer.
+void replace_failure_observer(FailureObserver* leaving, FailureObserver* next) noexcept;
+
+/// Safe in a signal handler. A forked child says nothing.
+void say_last_words(Demise how, int number) noexcept;
 
 /// Ends the job: prints `reason` as one line and exits without running destructors, which could
 /// wait for PEs that will never answer.
-[[noreturn]] LAMELLAR_EXPORT void fail(std::string_view reason, int status = 1) noexcept;
+[[noreturn]] LAMELLAR_EXPORT void fail(std::string_view reason, int status = 1,
+                                       int peers_status = peer_failure_status) noexcept;
+
+/// The same from a signal handler, with a line that is ready to be written.
+[[noreturn]] void fail_in_signal_handler(std::string_view line) noexcept;
 
 /// Runs work whose failure nobody could handle, such as the network's, and so ends the job.
 template <class Work>
@@ -36,6 +53,19 @@ decltype(auto) or_fail(const Work& work) noexcept {
     return work();
   } catch (...) {
     fail(describe(std::current_exception()));
+  }
+}
+
+/// Fails with the exception that is being handled, after leaving time for a better reason.
+[[noreturn]] void fail_unless_a_peer_has() noexcept;
+
+/// `or_fail` for a call of the network, whose errors most often mean that another PE has ended.
+template <class Work>
+decltype(auto) or_fail_in_network(const Work& work) noexcept {
+  try {
+    return work();
+  } catch (...) {
+    fail_unless_a_peer_has();
   }
 }
 

@@ -1,10 +1,14 @@
 #include "lib/support/log.hpp"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstdio>
+#include <cerrno>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace lamellar::detail {
 namespace {
@@ -25,14 +29,28 @@ void set_log_level(LogLevel level) { threshold = level; }
 void set_log_pe(std::optional<Pe> pe) { own_pe = pe.value_or(no_pe); }
 void enable_warning(Warning warning, bool enabled) { unspoken(warning) = enabled; }
 
-void log(LogLevel level, std::string_view text) noexcept {
-  if (level > threshold) return;
+std::string log_line(LogLevel level, std::string_view text) {
   static constexpr std::array labels{"error", "warning", "info", "debug"};
   const Pe pe = own_pe;
-  const std::string line =
-      fmt::format("lamellar: {}{}: {}\n", pe == no_pe ? "" : fmt::format("PE {}: ", pe),
-                  labels[static_cast<std::size_t>(level)], text);
-  std::fwrite(line.data(), 1, line.size(), stderr);
+  return fmt::format("lamellar: {}{}: {}\n", pe == no_pe ? "" : fmt::format("PE {}: ", pe),
+                     labels[static_cast<std::size_t>(level)], text);
+}
+
+void log(LogLevel level, std::string_view text) noexcept {
+  if (level > threshold) return;
+  const std::string line = log_line(level, text);
+  // Not through the stream, whose lock a thread of the program may hold for good.
+  for (std::string_view rest = line; !rest.empty();) {
+    const auto written = TEMP_FAILURE_RETRY(write(STDERR_FILENO, rest.data(), rest.size()));
+    if (written < 0) break;
+    rest.remove_prefix(static_cast<std::size_t>(written));
+  }
+}
+
+std::string name_pes(std::span<const Pe> pes) {
+  return fmt::format("PE{} {}{}", pes.size() == 1 ? "" : "s",
+                     fmt::join(pes.first(std::min(pes.size(), most_pes_named)), ", "),
+                     pes.size() > most_pes_named ? " and more" : "");
 }
 
 void warn_once(Warning warning, std::string_view text) noexcept {

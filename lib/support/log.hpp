@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <exception>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -21,12 +22,19 @@ void set_log_level(LogLevel level);
 void set_log_pe(std::optional<Pe> pe);
 void enable_warning(Warning warning, bool enabled);
 
-/// Writes "lamellar: PE n: level: text" to standard error in one piece.
+/// "lamellar: PE n: level: text", and a newline.
+std::string log_line(LogLevel level, std::string_view text);
+
+/// Writes that line to standard error in one piece.
 LAMELLAR_EXPORT void log(LogLevel level, std::string_view text) noexcept;
 void warn_once(Warning warning, std::string_view text) noexcept;
 
 /// Text from outside, in double quotes, with control characters escaped and a long one cut.
 std::string in_quotes(std::string_view text);
+
+/// "PE 3" or "PEs 3, 5", with no more than `most_pes_named` of them.
+inline constexpr std::size_t most_pes_named = 32;
+std::string name_pes(std::span<const Pe> pes);
 
 /// An exception's text.
 std::string describe(const std::exception_ptr& error);

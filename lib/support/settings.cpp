@@ -24,12 +24,9 @@ void assign(Config& config, const Setting& setting, std::string_view text) {
   const SettingField& field = setting.field;
   text = trimmed(text);
   if (text.empty()) text = setting.default_value;
-  if (text.empty() || (field.parse && field.parse(config, text))) return;
+  if (text.empty() || field.parse(config, text)) return;
 
   const std::string given = fmt::format("{}{}={}", prefix, setting.name, in_quotes(text));
-  if (!field.parse) {
-    throw ConfigError(given + ": this version does not have that feature; unset the variable");
-  }
   const bool unbuilt = std::ranges::count(field.unbuilt_values, lower_case(text)) != 0;
   throw ConfigError(fmt::format("{} is {}; allowed: {}", given,
                                 unbuilt ? "not in this build" : "not valid", field.allowed));
@@ -74,7 +71,7 @@ Config parse_config(const Environment& environment) {
 Config validated(const Config& config) {
   Environment spelled;
   for (const Setting& setting : settings_table()) {
-    if (setting.field.format) spelled.emplace(setting.name, setting.field.format(config));
+    spelled.emplace(setting.name, setting.field.format(config));
   }
   return parse_config(spelled);
 }

@@ -15,7 +15,7 @@ namespace lamellar::detail {
 /// How one field of Config is read from text and written back.
 struct SettingField {
   std::string allowed;  ///< For messages and the manual.
-  /// False for a value that is not allowed. Empty where the feature is not built.
+  /// False for a value that is not allowed.
   std::function<bool(Config&, std::string_view)> parse;
   /// Empty text for a field that is unset.
   std::function<std::string(const Config&)> format;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <optional>
 #include <utility>
@@ -63,12 +64,14 @@ SettingField flag(bool Config::* member) {
                [](bool value) { return value ? "true" : "false"; });
 }
 
-SettingField positive_seconds(double Config::* member) {
+/// `least` is the lowest value but 0, which is allowed where it turns something off.
+SettingField seconds(double Config::* member, const std::string& allowed, double least,
+                     bool may_be_off) {
   return field(
-      member, "a number of seconds above 0",
-      [](std::string_view text) {
+      member, allowed,
+      [=](std::string_view text) {
         const auto value = parse_seconds(text);
-        return value > 0.0 ? value : std::nullopt;
+        return value >= least || (may_be_off && value == 0.0) ? value : std::nullopt;
       },
       [](double value) { return fmt::format("{}", value); });
 }
@@ -121,7 +124,7 @@ SettingField host_and_port(std::string Config::* member) {
 
 std::vector<Setting> make_table() {
   using enum Setting::Scope;
-  const SettingField unbuilt;
+  constexpr double above_zero = std::numeric_limits<double>::min();
   return {
       {"BACKEND", "", job, backend()},
       {"EXECUTOR", "lamellar", pe,
@@ -142,7 +145,8 @@ std::vector<Setting> make_table() {
       {"ARRAY_INDEX_SIZE", "dynamic", pe, choice(&Config::array_index_size, {"dynamic", "static"})},
       {"BARRIER_DISSEMINATION_FACTOR", "2", job,
        count(&Config::barrier_dissemination_factor, 1, most_pes)},
-      {"DEADLOCK_WARNING_TIMEOUT", "", pe, unbuilt},
+      {"DEADLOCK_WARNING_TIMEOUT", "600", pe,
+       seconds(&Config::deadlock_warning_timeout, "a number of seconds, or 0", above_zero, true)},
       {"BLOCKING_CALL_WARNING", "true", pe, flag(&Config::blocking_call_warning)},
       {"DROPPED_UNUSED_HANDLE_WARNING", "true", pe, flag(&Config::dropped_unused_handle_warning)},
       {"UNSPAWNED_TASK_WARNING", "true", pe, flag(&Config::unspawned_task_warning)},
@@ -155,13 +159,15 @@ std::vector<Setting> make_table() {
       {"JOB_ID", "", pe, text(&Config::job_id)},
       {"KVS_ADDRESS", "", pe, host_and_port(&Config::kvs_address)},
       {"INTERFACE", "", pe, text(&Config::interface)},
-      {"STARTUP_TIMEOUT", "60", pe, positive_seconds(&Config::startup_timeout)},
-      {"HEARTBEAT_TIMEOUT", "", pe, unbuilt},
+      {"STARTUP_TIMEOUT", "60", pe,
+       seconds(&Config::startup_timeout, "a number of seconds above 0", above_zero, false)},
+      {"HEARTBEAT_TIMEOUT", "60", job,
+       seconds(&Config::heartbeat_timeout, "a number of seconds from 0.1, or 0", 0.1, true)},
       {"STACK_SIZE", "256K", pe, size(&Config::stack_size, 64 * kibi, kibi * mebi)},
       {"BUFFER_BUDGET", "64M", pe, size(&Config::buffer_budget, 256 * kibi, tebi)},
       {"LOG", "warn", pe, choice(&Config::log, {"error", "warn", "info", "debug"})},
-      {"STATS", "", pe, unbuilt},
-      {"TRACE", "", pe, unbuilt},
+      {"STATS", "", job, text(&Config::stats)},
+      {"TRACE", "", job, text(&Config::trace)},
   };
 }
 

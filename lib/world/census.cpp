@@ -37,15 +37,10 @@ std::vector<std::uint16_t> allowed_cpus() {
   return cpus;
 }
 
-Card own_card(const Config& config) {
-  Card card{host_name(),
-            {},
-            {},
-            allowed_cpus(),
-            config.threads,
-            program_id(),
-            job_wide_settings(config),
-            random_token()};
+Card own_card(const Config& config, const std::string& token) {
+  Card card{
+      host_name(), {}, {}, allowed_cpus(), config.threads, program_id(), job_wide_settings(config),
+      token};
   if (!(std::ifstream("/proc/sys/kernel/random/boot_id") >> card.kernel)) card.kernel = card.host;
   // Memory is handed over through an abstract socket, which stays in its network namespace.
   std::error_code ignored;
@@ -72,9 +67,10 @@ void require_alike(const Card& first, const Card& other, Pe pe, bool reports) {
 
 }  // namespace
 
-std::vector<Card> exchange_cards(Bootstrap& bootstrap, const Config& config) {
+std::vector<Card> exchange_cards(Bootstrap& bootstrap, const Config& config,
+                                 const std::string& token) {
   std::vector<Card> cards;
-  for (const std::string& bytes : bootstrap.all_gather(to_bytes(own_card(config)))) {
+  for (const std::string& bytes : bootstrap.all_gather(to_bytes(own_card(config, token)))) {
     cards.push_back(from_bytes<Card>(bytes));
     require_alike(cards.front(), cards.back(), cards.size() - 1, bootstrap.my_pe() == 0);
   }

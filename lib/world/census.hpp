@@ -31,7 +31,8 @@ struct Card {
 
 /// Collective. Every PE's card, by rank. Throws on every PE if they run different programs, or
 /// differ in a setting that they must share.
-std::vector<Card> exchange_cards(Bootstrap& bootstrap, const Config& config);
+std::vector<Card> exchange_cards(Bootstrap& bootstrap, const Config& config,
+                                 const std::string& token);
 
 /// The PEs that have the same `field` as `pe`, in order.
 std::vector<Pe> pes_alike(std::span<const Card> cards, Pe pe, std::string Card::* field);

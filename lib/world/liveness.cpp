@@ -1,40 +1,60 @@
 #include "lib/world/liveness.hpp"
 
 #include <pthread.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
-#include <cerrno>
+#include <algorithm>
+#include <bit>
+#include <cstring>
 #include <utility>
-#include <vector>
 
 #include <fmt/core.h>
+
+#include "lib/world/vigil.hpp"
 
 namespace lamellar::detail {
 namespace {
 
-using Link = LivenessTree::Link;
+constexpr std::uint64_t beats_missed_when_silent = 3;
 
-constexpr char leaving = 'L';  // up the tree, once a whole branch is
-constexpr char go = 'G';       // down the tree, once all are leaving
-constexpr char failed = 'F';   // the job is over, and the reason has been printed
+/// A neighbour that is stopped in a debugger gets no more, so that its socket never fills.
+constexpr std::uint64_t most_unanswered_beats = 8;
 
-/// A peer that has gone is noticed by reading.
-void tell(const Link& link, char news) {
-  TEMP_FAILURE_RETRY(send(link.socket.get(), &news, 1, MSG_NOSIGNAL));
+/// PE 0 hears from every host, so a large job beats more slowly.
+Seconds beat_interval(Seconds timeout, std::size_t num_pes) {
+  const Seconds usual(std::max(0.2, 1e-4 * static_cast<double>(num_pes)));
+  return timeout == Seconds{} ? usual : std::min(usual, timeout / 5);
+}
+
+std::string describe_end(const std::optional<News>& last_words) {
+  if (!last_words) return "it was killed, or ended without a word";
+  const auto number = static_cast<int>(last_words->number);
+  if (last_words->kind == News::Kind::exiting) return fmt::format("it called exit({})", number);
+  return fmt::format("it crashed with signal {} ({})", number, strsignal(number));
 }
 
 }  // namespace
 
-Liveness::Liveness(LivenessTree tree) : tree_(std::move(tree)) {
-  set_failure_observer(this);
-  if (tree_.parent || !tree_.children.empty())
-    thread_ = std::thread([this] { or_fail([this] { watch(); }); });
+Liveness::Liveness(LivenessTree tree, Pe my_pe, Seconds timeout)
+    : my_pe_(my_pe),
+      first_on_host_(std::move(tree.first_on_host)),
+      timeout_(timeout),
+      beat_interval_(beat_interval(timeout, first_on_host_.size())),
+      children_(tree.children.size()) {
+  for (LivenessTree::Link& child : tree.children)
+    neighbours_.emplace_back(child.pe, std::move(child.socket));
+  if (tree.parent) neighbours_.emplace_back(tree.parent->pe, std::move(tree.parent->socket));
+  launcher_ = set_failure_observer(this);
+  if (!neighbours_.empty()) thread_ = std::thread([this] { or_fail([this] { watch(); }); });
 }
 
 Liveness::~Liveness() {
   stop_watching();
-  set_failure_observer(nullptr);
+  replace_failure_observer(this, starting_ ? launcher_ : nullptr);
+}
+
+void Liveness::set_listener(Listener* listener) {
+  const std::lock_guard lock(listener_mutex_);
+  listener_ = listener;
 }
 
 void Liveness::leave() {
@@ -50,52 +70,170 @@ void Liveness::stop_watching() {
 
 void Liveness::watch() {
   pthread_setname_np(pthread_self(), "lam-liveness");
-  std::vector<const Link*> links;
-  if (tree_.parent) links.push_back(&*tree_.parent);
-  for (const Link& child : tree_.children) links.push_back(&child);
-  std::vector<pollfd> fds(links.size() + 1, {stop_.fd(), POLLIN, 0});
-  for (std::size_t i = 0; i < links.size(); ++i) fds[i].fd = links[i]->socket.get();
+  std::vector<pollfd> fds(neighbours_.size() + 1, {stop_.fd(), POLLIN, 0});
+  for (Deadline next_beat = deadline_after(beat_interval_); !free_to_go_;) {
+    std::ranges::transform(neighbours_, fds.begin(), &NewsLine::events);
+    poll_until(fds, next_beat);
+    if (fds.back().revents != 0) return;
+    for (std::size_t i = 0; i < neighbours_.size(); ++i) {
+      if (fds[i].revents != 0) read(neighbours_[i]);
+    }
+    // News that the job is over may have come from one neighbour as another closed.
+    for (const Neighbour& neighbour : neighbours_) {
+      if (neighbour.is_closed() && !free_to_go_) return lose(neighbour);
+    }
+    if (Clock::now() < next_beat || free_to_go_) continue;
+    beat();
+    next_beat = deadline_after(beat_interval_);
+  }
+}
 
-  while (!free_to_go_ && poll_until(fds, never) && fds.back().revents == 0) {
-    for (std::size_t i = 0; i < links.size(); ++i) {
-      if (fds[i].revents != 0) handle(*links[i]);
+void Liveness::read(Neighbour& neighbour) {
+  neighbour.flush();
+  while (const std::optional<News> news = neighbour.receive()) {
+    const std::uint64_t missed = std::exchange(neighbour.missed_beats, 0);
+    if (missed > beats_missed_when_silent) announce_silence(neighbour, false);
+    handle(neighbour, *news);
+  }
+}
+
+void Liveness::handle(Neighbour& from, const News& news) {
+  using enum News::Kind;
+  switch (news.kind) {
+    case News::Kind::beat:
+      return;
+    case leaving:
+      return count_leaver();
+    case go:
+      return let_go();
+    case exiting:
+    case crashing:
+      from.last_words = news;
+      return;
+    case failed:
+      tell_all_at_once(news);
+      exit_now(static_cast<int>(news.number));
+    case silent:
+    case host_silent:
+    case heard:
+    case host_heard:
+      note_silence(news);
+      return pass_on(news, &from);
+    case roll_call:
+    case absent:
+      const std::lock_guard lock(listener_mutex_);
+      const auto relay = [&] { pass_on(news, &from); };
+      listener_ != nullptr ? listener_->on_news(news, relay) : relay();
+  }
+}
+
+void Liveness::pass_on(const News& news, const Neighbour* from) {
+  for (Neighbour& neighbour : neighbours_) {
+    if (&neighbour != from) neighbour.tell(news);
+  }
+}
+
+// Silence is counted in this PE's own beats and not by the clock, so that a job which is
+// suspended as a whole loses nobody when it resumes.
+void Liveness::beat() {
+  for (Neighbour& neighbour : neighbours_) {
+    const std::uint64_t missed = neighbour.missed_beats++;
+    if (timeout_ != Seconds{} && missed * beat_interval_ >= timeout_) give_up(neighbour);
+    if (missed == beats_missed_when_silent) announce_silence(neighbour, true);
+    // Now and then one still goes, or two that had both stopped would never hear each other.
+    if (missed < most_unanswered_beats || std::has_single_bit(missed)) neighbour.tell({});
+  }
+  const std::lock_guard lock(listener_mutex_);
+  if (listener_ != nullptr) listener_->on_beat();
+}
+
+bool Liveness::is_remote(const Neighbour& neighbour) const {
+  return first_on_host_[neighbour.pe()] != first_on_host_[my_pe_];
+}
+
+void Liveness::announce_silence(const Neighbour& neighbour, bool silent) {
+  using Kind = News::Kind;
+  const Kind of_host = silent ? Kind::host_silent : Kind::host_heard;
+  const Kind of_pe = silent ? Kind::silent : Kind::heard;
+  const std::chrono::duration<double, std::milli> span = beats_missed_when_silent * beat_interval_;
+  const News news{.kind = is_remote(neighbour) ? of_host : of_pe,
+                  .number = static_cast<std::uint32_t>(span.count()),
+                  .pe = neighbour.pe()};
+  note_silence(news);
+  pass_on(news, &neighbour);
+}
+
+void Liveness::note_silence(const News& news) {
+  using enum News::Kind;
+  const bool of_host = news.kind == host_silent || news.kind == host_heard;
+  const std::lock_guard lock(silence_mutex_);
+  for (Pe pe = 0; pe < first_on_host_.size(); ++pe) {
+    if ((of_host ? first_on_host_[pe] : pe) != news.pe) continue;
+    if (news.kind == heard || news.kind == host_heard) {
+      silent_since_.erase(pe);
+    } else {
+      silent_since_.try_emplace(pe, Clock::now() - std::chrono::milliseconds(news.number));
     }
   }
 }
 
-void Liveness::handle(const Link& link) {
-  char news = 0;
-  const auto receive = [&] {
-    return TEMP_FAILURE_RETRY(recv(link.socket.get(), &news, 1, MSG_DONTWAIT));
-  };
-  // A peer that closed with news of its own unread is reported before what it had sent.
-  if (receive() < 0 && errno == ECONNRESET) receive();
-  if (free_to_go_) return;
-  if (news == leaving) return count_leaver();
-  if (news == go) return let_go();
-  if (news != failed) {
-    fail(fmt::format("PE {} ended before the job did: it was killed, crashed or called exit",
-                     link.pe),
-         peer_failure_status);
+std::vector<Pe> Liveness::silent_for(Seconds span) const {
+  std::vector<Pe> pes;
+  const std::lock_guard lock(silence_mutex_);
+  for (const auto& [pe, since] : silent_since_) {
+    if (Clock::now() - since > span) pes.push_back(pe);
   }
-  on_failure(peer_failure_status);
-  exit_now(peer_failure_status);
+  return pes;
+}
+
+void Liveness::lose(const Neighbour& neighbour) {
+  pollfd stop{stop_.fd(), POLLIN, 0};
+  if (starting_ && poll_until({&stop, 1}, deadline_after(start_up_grace))) return;
+  fail(fmt::format("PE {} ended before the job did: {}", neighbour.pe(),
+                   describe_end(neighbour.last_words)),
+       peer_failure_status);
+}
+
+void Liveness::give_up(const Neighbour& neighbour) {
+  const bool remote = is_remote(neighbour);
+  needs_launcher_ = remote;
+  // A frozen process would outlive the job.
+  if (!remote) frozen_ = &neighbour;
+  fail(fmt::format("PE {} has been silent for {} s (LAMELLAR_HEARTBEAT_TIMEOUT): {}",
+                   neighbour.pe(), timeout_.count(),
+                   remote ? "it is stopped, or its host or the network to it is down"
+                          : "it is stopped or frozen"),
+       peer_failure_status);
 }
 
 void Liveness::count_leaver() {
-  if (++leavers_ <= tree_.children.size()) return;
-  tree_.parent ? tell(*tree_.parent, leaving) : let_go();
+  if (++leavers_ <= children_) return;
+  children_ < neighbours_.size() ? neighbours_.back().tell({.kind = News::Kind::leaving})
+                                 : let_go();
 }
 
 void Liveness::let_go() {
   free_to_go_ = true;
-  for (const Link& child : tree_.children) tell(child, go);
+  for (std::size_t child = 0; child < children_; ++child)
+    neighbours_[child].tell({.kind = News::Kind::go});
   all_left_.set();
 }
 
-void Liveness::on_failure(int /*status*/) noexcept {
-  if (tree_.parent) tell(*tree_.parent, failed);
-  for (const Link& child : tree_.children) tell(child, failed);
+void Liveness::tell_all_at_once(const News& news) const noexcept {
+  for (const Neighbour& neighbour : neighbours_) neighbour.tell_at_once(news);
+}
+
+void Liveness::on_failure(int status, int peers_status) noexcept {
+  tell_all_at_once(
+      {.kind = News::Kind::failed, .number = static_cast<std::uint32_t>(peers_status)});
+  if (const Neighbour* frozen = frozen_) frozen->kill_neighbour();
+  if (launcher_ != nullptr && (starting_ || needs_launcher_))
+    launcher_->on_failure(status, peers_status);
+}
+
+void Liveness::on_last_words(Demise how, int number) noexcept {
+  tell_all_at_once({.kind = how == Demise::exit ? News::Kind::exiting : News::Kind::crashing,
+                    .number = static_cast<std::uint32_t>(number)});
 }
 
 }  // namespace lamellar::detail

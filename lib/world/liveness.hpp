@@ -1,37 +1,99 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
+#include <map>
+#include <mutex>
 #include <thread>
+#include <vector>
 
 #include <lamellar/sync.hpp>
 
 #include "lib/support/doorbell.hpp"
 #include "lib/support/failure.hpp"
 #include "lib/world/liveness_tree.hpp"
+#include "lib/world/news.hpp"
 
 namespace lamellar::detail {
 
-/// Ends this PE when another has ended too soon. It watches sockets of its own from a thread that
-/// runs no user code, because on the data path a dead peer looks like a slow one.
+/// Ends this PE when another has ended too soon or has fallen silent. It watches sockets of its own
+/// from a thread that runs no user code, because on the data path a dead peer looks like a slow
+/// one.
 class Liveness final : private FailureObserver {
  public:
-  explicit Liveness(LivenessTree tree);
+  /// Another user of the tree. It is called on the watching thread, and must not block.
+  class Listener {
+   public:
+    virtual void on_news(const News& news, FunctionRef<void()> pass_on) = 0;
+    virtual void on_beat() = 0;
+
+   protected:
+    ~Listener() = default;
+  };
+
+  /// A `timeout` of 0 never gives a silent PE up.
+  Liveness(LivenessTree tree, Pe my_pe, Seconds timeout);
   Liveness(const Liveness&) = delete;
   Liveness& operator=(const Liveness&) = delete;
   ~Liveness();
+
+  /// Start-up is over: no error can now be thrown on every PE.
+  void started() noexcept { starting_ = false; }
+
+  void set_listener(Listener* listener);
+
+  /// Sends to every other PE.
+  void spread(const News& news) { pass_on(news, nullptr); }
+
+  /// In order. A PE counts from its third missed beat.
+  [[nodiscard]] std::vector<Pe> silent_for(Seconds span) const;
 
   /// Collective. Waits, as a task does, until no PE needs this one any more.
   void leave();
 
  private:
+  struct Neighbour : NewsLine {
+    using NewsLine::NewsLine;
+
+    std::uint64_t missed_beats = 0;
+    std::optional<News> last_words;
+  };
+
   void watch();
   void stop_watching();
-  void handle(const LivenessTree::Link& link);
+  void read(Neighbour& neighbour);
+  void handle(Neighbour& from, const News& news);
+  void pass_on(const News& news, const Neighbour* from);
+  void beat();
+  void announce_silence(const Neighbour& neighbour, bool silent);
+  void note_silence(const News& news);
+  void lose(const Neighbour& neighbour);
+  [[noreturn]] void give_up(const Neighbour& neighbour);
+  [[nodiscard]] bool is_remote(const Neighbour& neighbour) const;
   void count_leaver();
   void let_go();
-  void on_failure(int status) noexcept override;
+  void tell_all_at_once(const News& news) const noexcept;
+  void on_failure(int status, int peers_status) noexcept override;
+  void on_last_words(Demise how, int number) noexcept override;
 
-  const LivenessTree tree_;
+  const Pe my_pe_;
+  const std::vector<Pe> first_on_host_;
+  const Seconds timeout_;
+  const Seconds beat_interval_;
+  std::deque<Neighbour> neighbours_;  // the children, and then the parent
+  const std::size_t children_;
+
+  FailureObserver* launcher_ = nullptr;
+  std::atomic<bool> starting_{true};
+  std::atomic<bool> needs_launcher_{false};  // the tree alone would not end every PE
+  std::atomic<const Neighbour*> frozen_{nullptr};
+
+  std::mutex listener_mutex_;
+  Listener* listener_ = nullptr;
+
+  mutable std::mutex silence_mutex_;
+  std::map<Pe, Deadline> silent_since_;
+
   std::atomic<std::size_t> leavers_{0};  // among this PE and its children's branches
   std::atomic<bool> free_to_go_{false};
   Doorbell stop_;

@@ -3,11 +3,11 @@
 #include <condition_variable>
 #include <map>
 #include <mutex>
-#include <set>
 #include <utility>
 
 #include <fmt/core.h>
 
+#include "lib/bootstrap/host_star.hpp"
 #include "lib/bootstrap/interfaces.hpp"
 #include "lib/bootstrap/kvs/client.hpp"
 #include "lib/bootstrap/kvs/server.hpp"
@@ -44,13 +44,11 @@ class Reception {
 
 constexpr std::string_view advice = "set LAMELLAR_INTERFACE to an interface that all hosts reach";
 
-void await_hosts(LivenessTree& tree, Reception& reception, std::span<const Card> cards,
-                 Seconds timeout) {
+void await_hosts(LivenessTree& tree, Reception& reception, Seconds timeout) {
   const Deadline deadline = deadline_after(timeout);
-  std::set<std::string_view> places{cards[0].place};
   std::vector<Pe> missing;
-  for (Pe pe = 1; pe < cards.size(); ++pe) {
-    if (!places.insert(cards[pe].place).second) continue;
+  for (Pe pe = 1; pe < tree.first_on_host.size(); ++pe) {
+    if (tree.first_on_host[pe] != pe) continue;
     if (!tree.children.emplace_back(LivenessTree::Link{pe, reception.await(pe, deadline)}).socket)
       missing.push_back(pe);
   }
@@ -72,8 +70,15 @@ UniqueFd call_first_pe(const std::string& address, Pe my_pe, Seconds timeout) {
 }  // namespace
 
 LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap,
-                                std::span<const Card> cards, const HostStar& host) {
+                                std::span<const Card> cards) {
   LivenessTree tree;
+  std::map<std::string_view, Pe> firsts;
+  for (Pe pe = 0; pe < cards.size(); ++pe)
+    tree.first_on_host.push_back(firsts.try_emplace(cards[pe].place, pe).first->second);
+  const Pe my_pe = bootstrap.my_pe();
+  const Seconds timeout(config.startup_timeout);
+  const HostStar host(cards[tree.first_on_host[my_pe]].token + "/liveness",
+                      pes_alike(cards, my_pe, &Card::place), my_pe, timeout);
   for (const HostStar::Link& link : host.links()) {
     LivenessTree::Link copy{link.pe, duplicate(link.socket.readable().fd)};
     if (host.is_hub()) {
@@ -91,9 +96,8 @@ LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap,
         .address()
         .whole();
   });
-  const Seconds timeout(config.startup_timeout);
   if (reception) {
-    await_hosts(tree, *reception, cards, timeout);
+    await_hosts(tree, *reception, timeout);
   } else if (host.is_hub()) {
     tree.parent = {0, call_first_pe(addresses.front(), bootstrap.my_pe(), timeout)};
   }

@@ -6,7 +6,7 @@
 
 #include <lamellar/config.hpp>
 
-#include "lib/bootstrap/host_star.hpp"
+#include "lib/support/posix.hpp"
 #include "lib/world/census.hpp"
 
 namespace lamellar::detail {
@@ -21,10 +21,11 @@ struct LivenessTree {
 
   std::optional<Link> parent;
   std::vector<Link> children;
+  std::vector<Pe> first_on_host;  ///< For every PE.
 };
 
 /// Collective. Throws Error after the start-up timeout.
 LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap,
-                                std::span<const Card> cards, const HostStar& host);
+                                std::span<const Card> cards);
 
 }  // namespace lamellar::detail

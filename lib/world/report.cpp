@@ -29,7 +29,6 @@ Environment report_settings(Report& report) {
     const std::string name(setting.name);
     Report::Value row{"LAMELLAR_" + name, std::string(trimmed(environment[name])), false, {}};
     row.from_environment = !row.value.empty();
-    if (!setting.field.format && !row.from_environment) continue;
     row.error = error_of([&] {
       const Config alone = parse_config({{name, row.value}});
       row.value = setting.field.format(alone);

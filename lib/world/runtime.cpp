@@ -31,8 +31,8 @@ Config adopt(const Config& given) {
   return config;
 }
 
-std::vector<Card> take_census(Bootstrap& bootstrap, Config& config) {
-  std::vector<Card> cards = exchange_cards(bootstrap, config);
+std::vector<Card> take_census(Bootstrap& bootstrap, Config& config, const Vigil& vigil) {
+  std::vector<Card> cards = exchange_cards(bootstrap, config, vigil.token());
   choose_backend(config, cards, bootstrap.my_pe());
   return cards;
 }
@@ -43,21 +43,32 @@ Runtime::Runtime(const Config& config, Join join)
     : config_(adopt(config)),
       bootstrap_(join(config_)),
       my_pe_(bootstrap_->my_pe()),
-      cards_(take_census(*bootstrap_, config_)),
+      vigil_(bootstrap_->num_pes()),
+      cards_(take_census(*bootstrap_, config_, vigil_)),
+      liveness_(join_liveness_tree(), my_pe_, Seconds(config_.heartbeat_timeout)),
       transport_(config_, *bootstrap_, cards_),
-      liveness_(grow_liveness_tree(config_, *bootstrap_, cards_, transport_.host())),
       groups_(my_pe_, cards_.size()),
       channel_(config_, groups_, *transport_.heap(), transport_.lamella(), transport_.doorbell()),
       executor_(plan_threads()),
+      profile_(config_, *bootstrap_, executor_.num_threads()),
       messenger_(config_, groups_, executor_, channel_),
       collectives_(messenger_, groups_.world(), config_.barrier_dissemination_factor),
-      registry_(std::make_shared<Registry>(messenger_, transport_.heap())) {
+      registry_(std::make_shared<Registry>(messenger_, transport_.heap())),
+      roll_call_(liveness_, groups_, [this] { return is_done(); }),
+      stall_report_(Seconds(config_.deadlock_warning_timeout), liveness_, roll_call_, messenger_) {
   messenger_.dispatcher().add_service(ServiceId::collectives, collective_service_);
   registry_->set_stand_in(Reach::team, make_team_stand_in);
   registry_->set_stand_in(Reach::one_sided, make_window_stand_in);
   bootstrap_.reset();
   config_.pe_id = my_pe_;
   config_.num_pes = cards_.size();
+}
+
+LivenessTree Runtime::join_liveness_tree() {
+  vigil_.begin(cards_, my_pe_);
+  LivenessTree tree = grow_liveness_tree(config_, *bootstrap_, cards_);
+  vigil_.end();
+  return tree;
 }
 
 Executor::Options Runtime::plan_threads() {
@@ -97,12 +108,20 @@ void Runtime::start() {
   }
   log(LogLevel::info, fmt::format("started as one of {} PEs, on {} with {} threads", cards_.size(),
                                   config_.backend, config_.threads));
-  executor_.start(messenger_);
+  liveness_.started();
+  executor_.start(messenger_, profile_.recorder());
 }
 
 void Runtime::on_exit(std::function<void()> callback) {
   const std::lock_guard lock(exit_mutex_);
   exit_callbacks_.push_back(std::move(callback));
+}
+
+bool Runtime::is_done() {
+  const Tally& tasks = messenger_.activity().tasks;
+  const std::lock_guard lock(exit_mutex_);
+  return ending_ && exit_callbacks_.empty() && tasks.finished == tasks.started &&
+         messenger_.count_runs(&Tally::finished) == messenger_.count_runs(&Tally::started);
 }
 
 bool Runtime::any_has_exit_callbacks() {
@@ -125,12 +144,18 @@ void Runtime::shut_down() {
         "the World is being destroyed from a task, a handler or another thread than the "
         "one that made it");
   }
+  const WaitSite site("~World");
+  ending_ = true;
+  quiesce(group(), Call::end_world);
+  ending_ = false;
   // A callback may send, and may add callbacks on any PE.
-  for (quiesce(group(), Call::end_world); any_has_exit_callbacks();
-       quiesce(group(), Call::end_world)) {
+  while (any_has_exit_callbacks()) {
     while (const std::function<void()> callback = take_exit_callback()) callback();
+    quiesce(group(), Call::end_world);
   }
-  while (!or_fail([this] { return channel_.drain(); })) sleep_for(std::chrono::microseconds(50));
+  profile_.write(*group().world);
+  while (!or_fail_in_network([this] { return channel_.drain(); }))
+    sleep_for(std::chrono::microseconds(50));
   liveness_.leave();
   executor_.stop();
   registry_->close();

@@ -10,7 +10,10 @@
 #include "lib/collectives/collectives.hpp"
 #include "lib/objects/registry.hpp"
 #include "lib/world/liveness.hpp"
+#include "lib/world/profile.hpp"
+#include "lib/world/stall_report.hpp"
 #include "lib/world/transport.hpp"
+#include "lib/world/vigil.hpp"
 
 namespace lamellar::detail {
 
@@ -30,23 +33,28 @@ class Runtime {
 
   [[nodiscard]] Group& group() noexcept { return groups_.world(); }
   [[nodiscard]] const Config& config() const noexcept { return config_; }
+  [[nodiscard]] const Liveness& liveness() const noexcept { return liveness_; }
   [[nodiscard]] Stats stats();
   [[nodiscard]] Pe first_pe_on_host() const;
 
  private:
   Executor::Options plan_threads();
+  LivenessTree join_liveness_tree();
+  bool is_done();
   bool any_has_exit_callbacks();
   std::function<void()> take_exit_callback();
 
   Config config_;
   std::unique_ptr<Bootstrap> bootstrap_;
   const Pe my_pe_;
+  Vigil vigil_;
   const std::vector<Card> cards_;
-  Transport transport_;
   Liveness liveness_;
+  Transport transport_;
   GroupTable groups_;
   Channel channel_;
   Executor executor_;
+  Profile profile_;
   Messenger messenger_;
   Collectives collectives_;
   CollectiveService collective_service_;
@@ -54,6 +62,10 @@ class Runtime {
 
   std::mutex exit_mutex_;
   std::vector<std::function<void()>> exit_callbacks_;
+  std::atomic<bool> ending_{false};  // in the first quiescence of the end
+
+  RollCall roll_call_;
+  StallReport stall_report_;
 };
 
 }  // namespace lamellar::detail

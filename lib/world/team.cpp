@@ -20,14 +20,25 @@ std::optional<Pe> Team::team_pe(Pe world_pe) const noexcept {
   return rank < group_->size ? std::optional(rank) : std::nullopt;
 }
 
-void Team::wait_all() const { detail::wait_all(*group_); }
-void Team::quiesce() const { detail::quiesce(*group_, detail::Call::quiesce); }
+void Team::wait_all(detail::Where where) const {
+  const detail::WaitSite site("wait_all", where);
+  detail::wait_all(*group_);
+}
 
-void TeamCollectives::barrier() const { detail::barrier(*group_, {}); }
+void Team::quiesce(detail::Where where) const {
+  const detail::WaitSite site("quiesce", where);
+  detail::quiesce(*group_, detail::Call::quiesce);
+}
+
+void TeamCollectives::barrier(Where where) const {
+  const detail::WaitSite site("barrier", where);
+  detail::barrier(*group_, {});
+}
 
 Future<void> TeamCollectives::async_barrier() const { return detail::async_barrier(*group_); }
 
-Team Team::split(std::int64_t color, std::int64_t key) const {
+Team Team::split(std::int64_t color, std::int64_t key, detail::Where where) const {
+  const detail::WaitSite site("split", where);
   return *detail::split_team(*this, color, key);  // NOLINT(bugprone-unchecked-optional-access)
 }
 

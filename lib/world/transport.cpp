@@ -17,12 +17,6 @@
 namespace lamellar::detail {
 namespace {
 
-HostStar join_host(std::span<const Card> cards, Pe my_pe, const Config& config) {
-  std::vector<Pe> pes = pes_alike(cards, my_pe, &Card::place);
-  const std::string name = cards[pes.front()].token;
-  return {name, std::move(pes), my_pe, Seconds(config.startup_timeout)};
-}
-
 std::unique_ptr<NetworkLamella> join_network(const Config& config, Bootstrap& bootstrap,
                                              const std::filesystem::path& plugins,
                                              NetworkOptions options) {
@@ -77,8 +71,7 @@ void choose_backend(Config& config, std::span<const Card> cards, Pe my_pe) {
 
 Transport::Transport(const Config& config, Bootstrap& bootstrap, std::span<const Card> cards,
                      const std::filesystem::path& plugins, NetworkOptions network)
-    : host_(join_host(cards, bootstrap.my_pe(), config)),
-      heap_(std::make_shared<Heap>(config.heap_size, config.heap_mode == "static"
+    : heap_(std::make_shared<Heap>(config.heap_size, config.heap_mode == "static"
                                                          ? Heap::Growth::fixed
                                                          : Heap::Growth::dynamic)) {
   if (config.backend == "local") {
@@ -86,13 +79,18 @@ Transport::Transport(const Config& config, Bootstrap& bootstrap, std::span<const
     return;
   }
   const bool shares_memory = config.backend == "shmem" || !config.disable_on_node_shmem;
-  if (shares_memory) lamella_ = std::make_unique<ShmemLamella>(host_, *heap_, doorbell_);
+  const std::vector<Pe> near = pes_alike(cards, bootstrap.my_pe(), &Card::place);
+  if (shares_memory) {
+    HostStar host(cards[near.front()].token, near, bootstrap.my_pe(),
+                  Seconds(config.startup_timeout));
+    lamella_ = std::make_unique<ShmemLamella>(host, *heap_, doorbell_);
+  }
   if (config.backend == "shmem") return;
 
-  network.spans_hosts = host_.members().size() < cards.size();
+  network.spans_hosts = near.size() < cards.size();
   auto far = join_network(config, bootstrap, plugins, std::move(network));
   lamella_ = std::make_unique<RoutingLamella>(
-      std::move(lamella_), shares_memory ? host_.members() : std::span<const Pe>(), std::move(far),
+      std::move(lamella_), shares_memory ? std::span(near) : std::span<const Pe>(), std::move(far),
       cards.size(), doorbell_);
 }
 

@@ -8,7 +8,6 @@
 #include <lamellar/config.hpp>
 
 #include "backends/plugins.hpp"
-#include "lib/bootstrap/host_star.hpp"
 #include "lib/support/doorbell.hpp"
 #include "lib/world/census.hpp"
 
@@ -18,20 +17,18 @@ namespace lamellar::detail {
 /// every PE, for one that cannot run it.
 void choose_backend(Config& config, std::span<const Card> cards, Pe my_pe);
 
-/// A PE's way to the others: its host's star, its heap, and the lamella that the settings choose.
+/// A PE's way to the others: its heap, and the lamella that the settings choose.
 class Transport {
  public:
   /// Collective. `config` names the back end. `network` needs only what no setting says.
   Transport(const Config& config, Bootstrap& bootstrap, std::span<const Card> cards,
             const std::filesystem::path& plugins = plugin_directory(), NetworkOptions network = {});
 
-  [[nodiscard]] const HostStar& host() const noexcept { return host_; }
   [[nodiscard]] const std::shared_ptr<Heap>& heap() const noexcept { return heap_; }
   [[nodiscard]] const Doorbell& doorbell() const noexcept { return doorbell_; }
   [[nodiscard]] Lamella& lamella() const noexcept { return *lamella_; }
 
  private:
-  HostStar host_;
   std::shared_ptr<Heap> heap_;
   Doorbell doorbell_;
   std::unique_ptr<Lamella> lamella_;

@@ -5,6 +5,8 @@
 #include <exception>
 #include <utility>
 
+#include <fmt/core.h>
+
 #include <lamellar/error.hpp>
 #include <lamellar/per_worker.hpp>
 #include <lamellar/world.hpp>
@@ -108,6 +110,17 @@ Stats World::stats(Stats::Of whom) const {
   auto job = std::bit_cast<Stats>(sums);
   job.heap_peak = peak;
   return job;
+}
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): it needs a World to exist
+void World::abort(int status, std::string_view message) const noexcept {
+  constexpr int highest_status = 255;
+  const int kept = status < 0 || status > highest_status ? 1 : status;
+  detail::fail(fmt::format("abort({}): {}", status, message), kept, kept);
+}
+
+std::vector<Pe> World::silent_pes(detail::Seconds timeout) const {
+  return runtime_->liveness().silent_for(timeout);
 }
 
 void World::add_exit_callback(std::function<void()> callback) const {

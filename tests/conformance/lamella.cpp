@@ -37,8 +37,8 @@ class Node final : CommandSink {
         pes(bootstrap_->num_pes()),
         next((me + 1) % pes),
         previous((me + pes - 1) % pes),
-        transport(config_, *bootstrap_, exchange_cards(*bootstrap_, config_), PLUGIN_DIR,
-                  options()),
+        transport(config_, *bootstrap_, exchange_cards(*bootstrap_, config_, random_token()),
+                  PLUGIN_DIR, options()),
         lamella(transport.lamella()) {}
 
   void poll_until(const std::function<bool()>& done) {

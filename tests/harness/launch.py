@@ -41,7 +41,7 @@ def isolate():
     unshare = ["unshare", "--net", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
     prepare = "ip link set lo up && mount -t sysfs sysfs /sys && mount -t tmpfs tmpfs /dev/shm"
     if subprocess.run([*unshare, "sh", "-c", prepare], capture_output=True, check=False).returncode == 0:
-        os.environ[ISOLATED] = str(os.geteuid())
+        os.environ[ISOLATED] = os.environ.get("TESTS_STARTED_BY", str(os.geteuid()))
         os.execvp("unshare", [*unshare, "sh", "-c", prepare + ' && exec "$@"', "-", sys.executable, *sys.argv])
 
 
@@ -53,6 +53,9 @@ def set_up(build):
         if name.startswith(("LAMELLAR_", "SLURM_", "PMI_", "PMIX_", "OMPI_", "UCX_", "FI_")):
             del os.environ[name]
     os.environ.update(PINS)
+    # A shell ignores these in a background job, and so would every process started from here.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
 
 
 @functools.cache

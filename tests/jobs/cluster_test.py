@@ -4,9 +4,10 @@ import itertools
 import shlex
 import shutil
 
+from harness import deaths
 from harness.launch import PINS, SOURCE, JobTest, add_test, built, scenario
 
-SRUN = "srun -N2 --ntasks-per-node=2"
+SRUN = "srun -Q -N2 --ntasks-per-node=2"
 MPIRUN = "salloc -Q -N2 --ntasks-per-node=2 mpirun.openmpi --allow-run-as-root --oversubscribe -n 4"
 
 # What the launcher needs of the build, and the shell words that start a command as 4 PEs.
@@ -83,6 +84,44 @@ class Cluster(JobTest):
     def gives_up_on_a_pe_that_never_arrives(self, launcher):
         all_but_one = ["sh", "-c", '[ "${PMIX_RANK:-$PMI_RANK}" != 2 ] || exec sleep 600; exec "$@"', "-"]
         self.fails_with_one_error(launcher, all_but_one + scenario("describe"), "did not arrive", STARTUP_TIMEOUT=2)
+
+    def end_in_time(self, network, commands, culprit, delay=0, meanwhile=":"):
+        """Each job fails, names the culprit, and leaves no process. There is no `-K`."""
+        self.need("PMI-2", network)
+        script = "".join(
+            f"{SRUN} --mpi=pmi2 {words(*command)} >out 2>&1 & {meanwhile}\n"
+            "status=0; wait $! || status=$?\n"
+            'echo "ended $(date +%s.%N) $status $(cat /proc/[0-9]*/comm 2>/dev/null | grep -c scenarios)"; cat out; rm out\n'
+            for command in commands
+        )
+        result = self.on_cluster(script, BACKEND=network, THREADS=1)
+        reports = f"\n{result.out}".split("\nended ")[1:]
+        self.assertEqual(len(reports), len(commands), result)
+        for report in reports:
+            ended, status, left = report.split()[:3]
+            self.assertEqual((status != "0", left), (True, "0"), report)
+            self.assertRegex(report, f"PE {culprit} (ended|has been silent)")
+            self.assertLess(float(ended) - deaths.fault_time(report), deaths.BOUND + delay, report)
+
+    def test_a_killed_pe_0_ends_the_job(self):
+        self.end_in_time("ucx", deaths.killings(0, [1, 5]), 0)
+
+    def test_a_killed_pe_of_the_other_node_ends_the_job(self):
+        self.end_in_time("libfabric", deaths.killings(3, [1, 5]), 3)
+
+    def test_a_frozen_pe_ends_the_job(self):
+        self.end_in_time("ucx", [deaths.freezing(2)], 2, deaths.HEARTBEAT)
+
+    def test_a_link_that_goes_down_ends_the_job(self):
+        # Isolated ports reach the head node and not each other.
+        cut = "until grep -qs fault out; do sleep 0.01; done; for port in v1 v2; do bridge link set dev $port isolated on; done"
+        command = ["env", f"LAMELLAR_HEARTBEAT_TIMEOUT={deaths.HEARTBEAT}", *scenario("victim_in", "barrier", 0, 0)]
+        self.end_in_time("ucx", [command], "[02]", deaths.HEARTBEAT, cut)
+
+    def test_abort_with_status_0_ends_the_job_with_0(self):
+        self.need("PMI-2", "ucx")
+        result = self.on_cluster(f"{SRUN} --mpi=pmi2 {words(*scenario('aborts', 0))}")
+        self.assertEqual((result.status, result.out), (0, ""), result)
 
     def test_shmem_across_nodes_is_one_error(self):
         self.fails_with_one_error("srun_pmi2", scenario("describe"), "PE 0 is on n1 and PE 2 on n2", BACKEND="shmem")

@@ -30,13 +30,10 @@ class MustNotCompile(JobTest):
 
 
 class Headers(JobTest):
-    def test_each_stands_alone_and_is_in_the_umbrella(self):
-        umbrella = (SOURCE / "include/lamellar/lamellar.hpp").read_text()
-        for header in (SOURCE / "include/lamellar").glob("*.hpp"):
-            with self.subTest(header.name):
-                text = f"#include <lamellar/{header.name}>\n"
-                self.assertTrue(header.name == "lamellar.hpp" or text in umbrella)
-                self.succeeds(check_syntax("-Wall", "-Wextra", "-Wpedantic", "-Werror", "-xc++", "-"), text=text)
+    def stands_alone_and_is_in_the_umbrella(self, name):
+        text = f"#include <lamellar/{name}>\n"
+        self.assertTrue(name == "lamellar.hpp" or text in (SOURCE / "include/lamellar/lamellar.hpp").read_text())
+        self.succeeds(check_syntax("-Wall", "-Wextra", "-Wpedantic", "-Werror", "-xc++", "-"), text=text)
 
     def test_none_reaches_a_private_dependency(self):
         result = self.succeeds(check_syntax("-H", "-xc++", "-"), text="#include <lamellar/lamellar.hpp>\n")
@@ -46,8 +43,6 @@ class Headers(JobTest):
 
 class Installation(JobTest):
     def test_the_readme_program_builds_with_pkg_config_and_runs(self):
-        if any(o["name"] == "b_sanitize" and o["value"] != "none" for o in introspect("buildoptions")):
-            self.skipTest("a sanitized library needs the sanitizer's flags")
         root = self.directory()
         self.succeeds(["meson", "install", "-C", built(), "--no-rebuild", "--destdir", root])
         package = next(root.rglob("lamellar.pc"))
@@ -71,3 +66,5 @@ class Installation(JobTest):
 
 for case in sorted((SOURCE / "tests/must_not_compile").glob("*.cpp")):
     add_test(MustNotCompile, case.stem, MustNotCompile.check, case)
+for header in sorted((SOURCE / "include/lamellar").glob("*.hpp")):
+    add_test(Headers, f"{header.stem}_stands_alone", Headers.stands_alone_and_is_in_the_umbrella, header.name)

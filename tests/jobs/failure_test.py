@@ -18,7 +18,7 @@ class Failures(JobTest):
         self.fails(launched(2, scenario("transport_fails")), "PE 1: error: cannot map")
 
     def test_the_failing_pes_status_reaches_the_shell(self):
-        self.assertEqual(self.fails(launched(3, scenario("exits", 3)), "PE 2 ended").status, 3)
+        self.assertEqual(self.fails(launched(3, scenario("exits", 3)), "PE 2 ended", "exit(3)").status, 3)
         self.assertEqual(self.fails(launched(3, scenario("is_killed")), "PE 2", "signal 9").status, 137)
         self.fails(launched(3, scenario("exits", 0)), "PE 2 ended")
 

@@ -14,6 +14,10 @@ class Progress(JobTest):
                 with self.subTest(pes=pes, factor=factor):
                     self.succeeds(launched(pes, scenario("barriers"), "-t", 1), BARRIER_DISSEMINATION_FACTOR=factor)
 
+
+class Crowded(JobTest):
+    alone = True
+
     def test_16_pes_share_2_cpus_with_no_setting(self):
         result = self.succeeds(launched(16, scenario("crowded_host")), cpus=CPUS[:2], deadline=30)
         self.assertEqual(result.err, "")

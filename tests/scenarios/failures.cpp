@@ -58,7 +58,8 @@ SCENARIO(is_killed) {
 // A large reply is read in place, from a heap that this PE is no longer allowed to map.
 SCENARIO(transport_fails) {
   last_pe_does([](const World& world) {
-    const rlimit limit{std::size_t{1} << 32, std::size_t{1} << 32};
+    const rlim_t a_little_more = (std::stoull(scenario::status_field("VmSize:")) + 1'000'000) << 10;
+    const rlimit limit{a_little_more, a_little_more};
     world.exec_am_pe(0, [] {}).get();
     setrlimit(RLIMIT_AS, &limit);
     world.exec_am_pe(0, [] { return std::string(20'000, 'x'); }).get();

@@ -123,7 +123,7 @@ TEST_CASE("reductions keep the order, skip empty parts and pass errors on") {
   world().barrier();
   if (me() == 0) CHECK(array.sum().get() == 799'980'000);
   world().quiesce();
-  CHECK(world().stats().messages_sent - before <= 5);
+  CHECK(world().stats().messages_sent - before <= pes() + 1);
 }
 
 TEST_CASE("range transfers of an unsafe array run no handler") {

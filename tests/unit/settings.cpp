@@ -57,11 +57,9 @@ TEST_CASE("a bad value names the variable, the value and what is allowed") {
   CHECK_THROWS_WITH_AS(validated(config), Contains("LAMELLAR_STACK_SIZE"), ConfigError);
 }
 
-TEST_CASE("a name or a value whose feature is not built is refused") {
+TEST_CASE("a value whose feature is not built is refused") {
   for (const Setting& setting : settings_table()) {
     const std::string name(setting.name);
-    if (!setting.field.parse)
-      CHECK_THROWS_WITH_AS(parse_config({{name, "1"}}), Contains("does not have"), ConfigError);
     for (const std::string& value : setting.field.unbuilt_values) {
       CHECK_THROWS_WITH_AS(parse_config({{name, value}}), Contains("not in this build"),
                            ConfigError);
@@ -80,13 +78,11 @@ TEST_CASE("the manual has each setting with the table's default and values") {
   file << std::ifstream(SOURCE_DIR "/docs/settings.md").rdbuf();
   const std::string manual = file.str();
   for (const Setting& setting : settings_table()) {
-    std::string row = "`" + std::string(setting.name) + "`";
-    if (setting.field.parse) {
-      row += " | " + std::string(setting.default_value.empty() ? "unset" : setting.default_value) +
-             " | ";
-      // The back ends that are allowed depend on the build.
-      if (setting.name != "BACKEND") row += setting.field.allowed + " |";
-    }
+    std::string row = "`" + std::string(setting.name) + "` | " +
+                      std::string(setting.default_value.empty() ? "unset" : setting.default_value) +
+                      " | ";
+    // The back ends that are allowed depend on the build.
+    if (setting.name != "BACKEND") row += setting.field.allowed + " |";
     CHECK_MESSAGE(manual.find(row) != std::string::npos, row);
   }
 }

@@ -83,8 +83,8 @@ class BatchKernel {
  public:
   static Future<void> start(ArrayRef array, Indices indices, const Operand* operands,
                             Result* results) {
-    return start_batch(array, operation, handler_for<&serve, RunKind::request>, indices, operands,
-                       results);
+    return start_batch(array, operation, handler_for<&serve, RunKind::request, BatchKernel>,
+                       indices, operands, results);
   }
 
  private:
@@ -153,7 +153,7 @@ class FoldKernel {
   }
 
  private:
-  static const Handler& handler() { return handler_for<&serve, RunKind::request>; }
+  static const Handler& handler() { return handler_for<&serve, RunKind::request, FoldKernel>; }
   static void serve(Delivery& delivery) { serve_folds(delivery, fold, handler()); }
 
   static Partial partial(const Sum& sum) {

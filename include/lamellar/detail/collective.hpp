@@ -67,6 +67,8 @@ enum class Call : std::uint8_t {
   end_world,
 };
 
+LAMELLAR_EXPORT const char* name_of(Call call);
+
 /// What all members must agree on.
 struct Signature {
   std::uint64_t size = 0;  ///< Elements.

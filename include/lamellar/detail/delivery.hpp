@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <typeinfo>
 
 #include <lamellar/detail/export.hpp>
 #include <lamellar/detail/wire.hpp>
@@ -60,6 +61,7 @@ class Delivery {
 struct Handler {
   void (*run)(Delivery&);
   RunKind kind;
+  const std::type_info* name;
   mutable std::atomic<CodeId> id{};  ///< Found on first use.
 };
 
@@ -69,7 +71,9 @@ LAMELLAR_MODULE_LOCAL void entry_of(Delivery& delivery) {
   Run(delivery);
 }
 
-template <void (*Run)(Delivery&), RunKind Kind>
-LAMELLAR_MODULE_LOCAL inline constinit Handler handler_for{.run = entry_of<Run>, .kind = Kind};
+/// The type `Name` stands for it in statistics and traces.
+template <void (*Run)(Delivery&), RunKind Kind, class Name>
+LAMELLAR_MODULE_LOCAL inline constinit Handler handler_for{
+    .run = entry_of<Run>, .kind = Kind, .name = &typeid(Name)};
 
 }  // namespace lamellar::detail

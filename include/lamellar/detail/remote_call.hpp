@@ -119,6 +119,7 @@ enum class Sent : std::uint8_t {
 
 template <class F, class R, bool TakesContext, class... Params>
 struct RemoteCall {
+  using Function = F;
   using Result = typename Unwrapped<R>::Type;
 
   using Values = std::tuple<std::remove_cvref_t<Params>...>;
@@ -348,7 +349,7 @@ template <Sent How, class Sender, class F, class... Args>
         constexpr bool drops_result = How == Sent::post || How == Sent::tracked_post;
         using Returned = std::conditional_t<drops_result, void, typename Call::Result>;
         if constexpr (check_travels<Stored<Returned>>())
-          sender(handler_for<&Call::template run<How>, kind>, values...);
+          sender(handler_for<&Call::template run<How>, kind, typename Call::Function>, values...);
       },
       std::forward<F>(f), std::forward<Args>(args)...);
 }

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstddef>
+
+namespace lamellar::detail {
+
+/// From now on a task that overflows its stack ends the job with a line that says so.
+void report_stack_overflows(std::size_t stack_size);
+
+}  // namespace lamellar::detail

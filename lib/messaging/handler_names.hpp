@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include <lamellar/detail/delivery.hpp>
+
+namespace lamellar::detail {
+
+/// Finds a handler's id, and keeps it in the handler.
+CodeId identify(const Handler& handler);
+
+/// The names of the handlers that this process has sent to, by id.
+std::map<std::uint64_t, std::string> handler_names();
+
+}  // namespace lamellar::detail

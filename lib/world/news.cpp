@@ -1,0 +1,72 @@
+#include "lib/world/news.hpp"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <bit>
+#include <cerrno>
+#include <csignal>
+#include <utility>
+
+namespace lamellar::detail {
+
+NewsLine::NewsLine(Pe pe, UniqueFd socket) : pe_(pe), socket_(std::move(socket)) {
+  // Last words must leave before the process does. A Unix socket refuses this, and needs none.
+  const int on = 1;
+  setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+}
+
+void NewsLine::tell(const News& news) {
+  {
+    const std::lock_guard lock(mutex_);
+    unsent_.append(reinterpret_cast<const char*>(&news), sizeof news);
+  }
+  flush();
+}
+
+void NewsLine::flush() {
+  const std::lock_guard lock(mutex_);
+  while (!unsent_.empty()) {
+    // One at a time, as a Unix socket keeps the boundaries.
+    const std::size_t size = (unsent_.size() - 1) % sizeof(News) + 1;
+    const auto sent = send(socket_.get(), unsent_.data(), size, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent < 0 && errno == EAGAIN) return;
+    // A neighbour that has gone is noticed by reading.
+    unsent_.erase(0, sent < 0 ? size : static_cast<std::size_t>(sent));
+  }
+}
+
+void NewsLine::tell_at_once(const News& news) const noexcept {
+  send(socket_.get(), &news, sizeof news, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+pollfd NewsLine::events() {
+  const std::lock_guard lock(mutex_);
+  return {socket_.get(), static_cast<short>(unsent_.empty() ? POLLIN : POLLIN | POLLOUT), 0};
+}
+
+std::optional<News> NewsLine::receive() {
+  while (received_ < sizeof(News)) {
+    const auto size =
+        recv(socket_.get(), &partial_[received_], sizeof(News) - received_, MSG_DONTWAIT);
+    // A neighbour that closed with news unread is reported once, ahead of what it had sent.
+    if (size < 0 && errno == ECONNRESET) continue;
+    closed_ = size == 0 || (size < 0 && errno != EAGAIN);
+    if (size <= 0) return std::nullopt;
+    received_ += static_cast<std::size_t>(size);
+  }
+  received_ = 0;
+  return std::bit_cast<News>(partial_);
+}
+
+void NewsLine::kill_neighbour() const noexcept {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid > 0 &&
+      peer.pid != getpid())
+    kill(peer.pid, SIGKILL);
+}
+
+}  // namespace lamellar::detail

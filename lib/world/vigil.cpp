@@ -1,0 +1,54 @@
+#include "lib/world/vigil.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "lib/support/failure.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+std::string beacon_name(const std::string& token) { return token + "/beacon"; }
+
+void keep_watch(std::span<const Pe> pes, std::span<const std::string> beacons,
+                const Doorbell& stop) {
+  std::vector<PacketSocket> sockets;
+  std::vector<pollfd> fds;
+  for (const std::string& beacon : beacons) {
+    sockets.push_back(PacketSocket::connect(beacon).value_or(PacketSocket()));
+    fds.push_back(sockets.back().readable());
+    if (!sockets.back()) fds.back().revents = POLLHUP;
+  }
+  fds.push_back({stop.fd(), POLLIN, 0});
+  const auto first_event = [&] {
+    return static_cast<std::size_t>(std::ranges::find_if(fds, &pollfd::revents) - fds.begin());
+  };
+  if (first_event() == fds.size()) poll_until(fds, never);
+  const std::size_t gone = first_event();
+  if (gone == pes.size() || poll_until({&fds.back(), 1}, deadline_after(start_up_grace))) return;
+  fail(fmt::format("PE {} ended during start-up", pes[gone]), peer_failure_status);
+}
+
+}  // namespace
+
+Vigil::Vigil(std::size_t num_pes)
+    : beacon_(num_pes > 1 ? PacketSocket::listen(beacon_name(token_)) : std::nullopt) {}
+
+void Vigil::begin(std::span<const Card> cards, Pe my_pe) {
+  std::vector<Pe> pes = pes_alike(cards, my_pe, &Card::place);
+  if (pes.front() != my_pe) pes.resize(1);
+  std::erase(pes, my_pe);
+  if (pes.empty()) return;
+  std::vector<std::string> beacons(pes.size());
+  std::ranges::transform(pes, beacons.begin(), [&](Pe pe) { return beacon_name(cards[pe].token); });
+  thread_ = std::thread([=, this] { or_fail([&] { keep_watch(pes, beacons, stop_); }); });
+}
+
+void Vigil::end() {
+  stop_.ring();
+  if (thread_.joinable()) thread_.join();
+}
+
+}  // namespace lamellar::detail

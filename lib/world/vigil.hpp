@@ -1,0 +1,41 @@
+#pragma once
+
+#include <chrono>
+#include <span>
+#include <string>
+#include <thread>
+
+#include "lib/bootstrap/packet_socket.hpp"
+#include "lib/support/doorbell.hpp"
+#include "lib/world/census.hpp"
+
+namespace lamellar::detail {
+
+/// A PE that leaves during start-up may have met an error that every PE is about to throw, and
+/// the program may catch. The others allow this long for theirs to come.
+inline constexpr std::chrono::milliseconds start_up_grace{700};
+
+/// Watches a host's PEs from when they know of each other until liveness takes over. Each holds a
+/// socket open that nobody accepts on, so that the others can tell a slow PE from a dead one.
+class Vigil {
+ public:
+  explicit Vigil(std::size_t num_pes);
+  Vigil(const Vigil&) = delete;
+  Vigil& operator=(const Vigil&) = delete;
+  ~Vigil() { end(); }
+
+  /// For this PE's card.
+  [[nodiscard]] const std::string& token() const noexcept { return token_; }
+
+  /// From now on the job ends if one of them does.
+  void begin(std::span<const Card> cards, Pe my_pe);
+  void end();
+
+ private:
+  const std::string token_ = random_token();
+  std::optional<PacketSocket> beacon_;
+  Doorbell stop_;
+  std::thread thread_;
+};
+
+}  // namespace lamellar::detail

@@ -1,0 +1,83 @@
+#!/usr/bin/env python3
+"""Runs a random mix of all features under random settings, with more PEs than cores, and in half of
+the runs kills or freezes a random PE at a random moment. A seed fixes all but the timing."""
+
+import argparse
+import collections
+import os
+import random
+import re
+import signal
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+sys.dont_write_bytecode = True
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from harness import deaths, launch, suites  # noqa: E402
+
+
+def mix(seed, *fault):
+    return [launch.built("tests/chaos-mix"), seed, *fault]
+
+
+def run(seed):
+    """Gives what happened and how long the job outlived its fault, or raises AssertionError."""
+    draw = random.Random(seed)
+    queue, batcher, executor = map(draw.choice, suites.CHOICES[:3])
+    backend = draw.choice([name for name in suites.CHOICES[3][1:] if name in launch.features()])
+    pes = min(len(launch.CPUS), 8) + draw.randint(1, 4)
+    settings = {"CMD_QUEUE": queue, "BATCHER": batcher, "EXECUTOR": executor, "BACKEND": backend, "LOG": "error"}
+    settings |= {"THREADS": draw.randint(1, 3), "BUFFER_BUDGET": draw.choice(["256K", "4M", "64M"])}
+    number = draw.choice([0, 0, 0, signal.SIGKILL, signal.SIGKILL, signal.SIGSTOP])
+    victim = draw.randrange(pes)
+    command = mix(seed, victim, int(number), int(2 ** draw.uniform(0, 8) if backend == "shmem" else draw.uniform(0, 1000)))
+    if number == signal.SIGSTOP:
+        settings |= {"HEARTBEAT_TIMEOUT": 2, "STARTUP_TIMEOUT": 15}
+    if backend != "shmem":
+        hosts = launch.ISOLATED in os.environ and draw.random() < 0.5
+        settings["DISABLE_ON_NODE_SHMEM"] = not hosts
+        command = launch.on_hosts(2, command) if hosts else command
+    story = f"seed {seed}: {pes} PEs, victim {victim}, {settings}"
+    try:
+        result = launch.Process(launch.launched(pes, command), **settings).finish()
+    except AssertionError as hang:
+        raise AssertionError(f"{story}\n{hang}") from None
+    if "fault at" not in result.out:
+        assert (result.status, result.err) == (0, ""), f"{story}\n{result}"
+        return f"{backend}, no fault", 0
+    named = re.search(rf"PEs? [0-9, ]*\b{victim}\b[0-9, ]* (ended|was ended|has been silent|did not arrive)", result.err)
+    assert result.status != 0 and named and "wrong result" not in result.err, f"{story}\n{result}"
+    return f"{backend}, {number.name}", time.time() - deaths.fault_time(result.out)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=launch.SOURCE / "build")
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--at-once", type=int, default=2)
+    options = parser.parse_args()
+    launch.isolate()
+    launch.set_up(options.build.resolve())
+    outcomes = collections.defaultdict(list)
+
+    def attempt(seed):
+        try:
+            kind, seconds = run(seed)
+        except AssertionError as failure:
+            print(failure, flush=True)
+            kind, seconds = "FAILED", 0
+        outcomes[kind].append(seconds)
+
+    with ThreadPoolExecutor(options.at_once) as threads:
+        list(threads.map(attempt, range(options.first_seed, options.first_seed + options.runs)))
+    for kind, times in sorted(outcomes.items()):
+        print(f"{kind}: {len(times)} runs" + (f", the longest ended {max(times):.1f} s after its fault" if max(times) else ""))
+    return "FAILED" in outcomes
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,91 @@
+"""A PE that dies or falls silent ends the job, and one that is only slow does not."""
+
+import signal
+import time
+
+from harness import deaths
+from harness.launch import JobTest, add_test, launched, on_hosts, scenario
+
+
+class Deaths(JobTest):
+    def ends_the_job(self, launcher, backend, command, victim, delay=0):
+        self.need(backend)
+        if backend != "shmem":
+            self.need_namespaces()
+            command = on_hosts(2, command)
+        options = {"BACKEND": backend, "THREADS": 1}
+        jobs = self.shell_loop(command, 4, **options) if launcher == "loop" else [self.start(launched(4, command), **options)]
+        # A process that was left would hold its pipe open, and so pass the deadline.
+        results = [job.finish() for job in jobs]
+        took = time.time() - deaths.fault_time("".join(result.out for result in results))
+        self.assertNotIn(0, [result.status for result in results])
+        self.assertRegex("".join(result.err for result in results), f"PE {victim} (ended|was ended|has been silent)")
+        self.assertLess(took, deaths.BOUND + delay)
+
+    def by_sigkill(self, launcher, backend, victim):
+        for command in deaths.killings(victim) if backend == "shmem" else deaths.killings(victim, [5]):
+            with self.subTest(command):
+                self.ends_the_job(launcher, backend, command, victim)
+
+    def by_sigstop(self, launcher, backend, victim):
+        self.ends_the_job(launcher, backend, deaths.freezing(victim), victim, deaths.HEARTBEAT)
+
+
+for how, network in (("run", "shmem"), ("loop", "shmem"), ("loop", "ucx"), ("run", "libfabric")):
+    for pe in (0, 3):
+        for body in (Deaths.by_sigkill, Deaths.by_sigstop):
+            add_test(Deaths, f"of_pe_{pe}_{body.__name__}_{how}_{network}", body, how, network, pe)
+
+
+class Heartbeats(JobTest):
+    def test_a_frozen_pe_is_listed_until_it_thaws(self):
+        self.succeeds(launched(4, scenario("sees_a_frozen_pe")), HEARTBEAT_TIMEOUT=0)
+
+    def test_a_pe_that_computes_is_not_silent(self):
+        self.succeeds(launched(2, scenario("computes_on_every_thread"), "-t", 1), HEARTBEAT_TIMEOUT=1.5)
+
+    def test_a_job_that_is_suspended_as_a_whole_goes_on(self):
+        pes = self.shell_loop(scenario("endless"), 3, HEARTBEAT_TIMEOUT=1.5)
+        for pe in pes:
+            pe.read_line()
+        for number, seconds in ((signal.SIGSTOP, 3), (signal.SIGCONT, 1)):
+            for pe in pes:
+                pe.popen.send_signal(number)
+            time.sleep(seconds)
+        self.assertEqual([pe.popen.poll() for pe in pes], [None] * 3)
+        for pe in pes:
+            pe.kill()
+            pe.finish()
+
+
+class Endings(JobTest):
+    def test_abort_gives_every_pe_its_status(self):
+        for given, status in ((7, 7), (0, 0), (256, 1)):
+            results = [pe.finish() for pe in self.shell_loop(scenario("aborts", given), 3)]
+            self.assertEqual([(result.status, result.out) for result in results], [(status, "")] * 3)
+            self.assertEqual("".join(result.err for result in results), f"lamellar: PE 1: error: abort({given}): no use going on\n")
+
+    def test_leaving_main_while_a_team_waits(self):
+        for pes in (2, 3):
+            self.all_fail(self.shell_loop(scenario("leaves_a_team_waiting"), pes), f"PE {pes - 1}: error", "end of the World")
+
+    def test_a_task_may_still_join_a_team_after_main(self):
+        self.succeeds(launched(3, scenario("is_late_for_a_team")))
+
+    def test_a_crash_is_named_with_no_launcher(self):
+        for fault, number in (("page", signal.SIGSEGV), ("abort", signal.SIGABRT)):
+            first, second = (pe.finish() for pe in self.shell_loop(scenario("faults", fault), 2))
+            self.assertEqual((first.status, second.status), (113, -number))
+            self.assertIn(f"PE 1 ended before the job did: it crashed with signal {number.value}", first.err)
+
+    def overflow_is_named(self, backend):
+        self.need(backend)
+        options = {"BACKEND": backend, "DISABLE_ON_NODE_SHMEM": 1, "STACK_SIZE": "128K"}
+        for fault in ("recursion", "frame"):
+            pes = self.shell_loop(scenario("faults", fault, "handled"), 2, **options)
+            self.all_fail(pes, "PE 1: error", "stack of 128K", "LAMELLAR_STACK_SIZE")
+        self.assertEqual(self.run_job(launched(2, scenario("faults", "page", "handled")), **options).status, 42)
+
+
+for network in ("shmem", "ucx", "libfabric"):
+    add_test(Endings, f"a_stack_overflow_is_named_and_other_faults_pass_on_{network}", Endings.overflow_is_named, network)

@@ -1,0 +1,47 @@
+"""The core suites in a build with a sanitizer, which must stay silent but for planted faults."""
+
+import json
+
+from chaos import campaign
+from harness.launch import JobTest, add_test, built, launched, scenario
+from harness.suites import ParallelCases
+
+# Back end, PEs, threads, and other settings.
+CONFIGURATIONS = [
+    ("local", 1, 3, {"EXECUTOR": "asio"}),
+    ("shmem", 3, 2, {"BUFFER_BUDGET": "1M"}),
+    ("shmem", 2, 1, {"CMD_QUEUE": "putslots", "BATCHER": "team_am"}),
+]
+SUITES = "arrays collectives completion darcs flow_control groups locks messages regions rw_darcs tasks teams"
+
+
+class Core(ParallelCases):
+    def check(self, suite, backend, pes, threads, settings):
+        command = [built("tests/spmd"), f"--test-suite={suite}"]
+        result = self.passes_everywhere(command, backend, pes, THREADS=threads, deadline=600, **settings)
+        self.assertNotIn("Sanitizer", result.err)
+
+    def test_a_mix_of_all_features_with_every_report_on(self):
+        files = {"STATS": self.directory() / "stats", "TRACE": self.directory() / "trace"}
+        for seed in range(3):
+            result = self.succeeds(launched(3, campaign.mix(seed), "-t", 2), DEADLOCK_WARNING_TIMEOUT=0.2, **files)
+            self.assertNotIn("Sanitizer", result.err)
+
+
+class Fibers(JobTest):
+    def test_that_throw_are_clean(self):
+        command = scenario("fibers_keep_their_exceptions", program="tests/planted")
+        self.assertEqual(self.succeeds(launched(2, command, "-t", 1)).err, "")
+
+    def test_a_planted_fault_is_reported(self):
+        options = json.loads(built("meson-info/intro-buildoptions.json").read_text())
+        if any(option["name"] == "b_sanitize" and "thread" in option["value"] for option in options):
+            self.fails(scenario("races", program="tests/planted"), "data race", THREADS=2)
+        else:
+            self.succeeds(scenario("overruns_an_array", 3, program="tests/planted"))
+            self.fails(scenario("overruns_an_array", 5, program="tests/planted"), "stack-buffer-overflow")
+
+
+for name in SUITES.split():
+    for configuration in CONFIGURATIONS:
+        add_test(Core, "{}_{}_{}x{}".format(name, *configuration), Core.check, name, *configuration)

@@ -1,0 +1,97 @@
+// Jobs that would take memory or stacks without end if nothing held them back.
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdio>
+
+#include "tests/harness/scenario.hpp"
+
+namespace {
+
+using namespace lamellar;
+using namespace std::chrono_literals;
+using scenario::require;
+
+using Parcel = std::array<std::uint64_t, 125>;
+
+std::atomic<std::uint64_t> arrived{0};
+std::atomic<std::uint64_t> arrived_sum{0};
+
+void arrive(std::uint64_t number) {
+  ++arrived;
+  arrived_sum += number;
+}
+
+/// Goes down the ranks to PE 0, which is slow.
+void forward_down(Context& here, const Parcel& parcel) {
+  if (here.my_pe() != 0) return here.team().post(here.my_pe() - 1, forward_down, parcel);
+  for (const auto until = std::chrono::steady_clock::now() + 1us;
+       std::chrono::steady_clock::now() < until;) {
+  }
+  arrive(parcel[0]);
+}
+
+std::uint64_t peak_resident() { return std::stoull(scenario::status_field("VmHWM:")) << 10; }
+
+// The kind, and how many budgets each sender moves. Prints the most that any PE grew by.
+SCENARIO(floods) {
+  const World world;
+  const std::string& kind = arguments.at(0);
+  constexpr std::size_t reply_size = std::size_t{1} << 20;
+  const std::uint64_t count = std::stoull(arguments.at(1)) * world.config().buffer_budget /
+                              (kind == "replies" ? reply_size : sizeof(Parcel));
+  const Pe last = world.num_pes() - 1;
+  const bool sends = kind != "chain" || world.my_pe() == last;
+  // A network library fills pools of its own as it first connects and transfers.
+  world.exec_am_all([](const std::string& text) { return text; }, std::string(20'000, 'w')).get();
+  world.barrier();
+  const std::uint64_t before = peak_resident();
+  for (std::uint64_t i = 0; i < count && sends; ++i) {
+    if (kind == "replies") {
+      const auto take = [](std::uint64_t number, const std::string& text) {
+        arrive(text.size() == reply_size ? number : 0);
+      };
+      world.post(
+          0,
+          [](decltype(take) taker, std::uint64_t number) {
+            return reply_with(taker, number, std::string(reply_size, 'r'));
+          },
+          take, i);
+    } else {
+      world.post(kind == "chain" ? last : 0, forward_down, Parcel{i});
+    }
+  }
+  world.quiesce();
+  const std::uint64_t senders = kind == "chain" ? 1 : world.num_pes();
+  require(world.all_reduce(arrived.load(), op::sum) == senders * count &&
+              world.all_reduce(arrived_sum.load(), op::sum) == senders * (count * (count - 1) / 2),
+          "every message ran once");
+  const std::uint64_t growth = world.all_reduce(peak_resident() - before, op::max);
+  if (world.my_pe() == 0) std::puts(std::to_string(growth).c_str());
+}
+
+std::size_t count_mappings() {
+  std::ifstream maps("/proc/self/maps");
+  return static_cast<std::size_t>(std::count(std::istreambuf_iterator(maps), {}, '\n'));
+}
+
+SCENARIO(queues_a_million_tasks) {
+  const World world;
+  const std::size_t before = count_mappings();
+  for (std::uint64_t i = 0; i < 1'000'000; ++i) world.spawn([i] { arrive(i); }).detach();
+  require(count_mappings() < before + 100, "queued tasks hold no stacks");
+  world.wait_all();
+  require(arrived == 1'000'000 && count_mappings() < before + 100, "a few stacks ran them all");
+}
+
+SCENARIO(many_wait_for_one_event) {
+  const World world;
+  static Event all_came;
+  static const std::uint64_t count = std::stoull(arguments.at(0));
+  world.barrier();
+  for (std::uint64_t i = 0; i < count && world.my_pe() == 0; ++i) {
+    world.post(1, [] { ++arrived == count ? all_came.set() : all_came.wait(); });
+  }
+}
+
+}  // namespace
