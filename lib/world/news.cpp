@@ -31,7 +31,7 @@ void NewsLine::flush() {
   while (!unsent_.empty()) {
     // One at a time, as a Unix socket keeps the boundaries.
     const std::size_t size = (unsent_.size() - 1) % sizeof(News) + 1;
-    const auto sent = send(socket_.get(), unsent_.data(), size, MSG_NOSIGNAL | MSG_DONTWAIT);
+    const auto sent = ::send(socket_.get(), unsent_.data(), size, MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent < 0 && errno == EAGAIN) return;
     // A neighbour that has gone is noticed by reading.
     unsent_.erase(0, sent < 0 ? size : static_cast<std::size_t>(sent));
@@ -39,7 +39,7 @@ void NewsLine::flush() {
 }
 
 void NewsLine::tell_at_once(const News& news) const noexcept {
-  send(socket_.get(), &news, sizeof news, MSG_NOSIGNAL | MSG_DONTWAIT);
+  ::send(socket_.get(), &news, sizeof news, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 pollfd NewsLine::events() {
