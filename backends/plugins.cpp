@@ -14,7 +14,17 @@ struct Default {
   std::string_view network;
   const char* name;
   const char* value;
+  bool (*applies)() = nullptr;
 };
+
+/// UCX warns of a setting that it has not used, and the two sizes must match.
+bool may_size_tcp_segments() {
+  const char* const setting = std::getenv("UCX_TLS");
+  const std::string_view transports = setting != nullptr ? setting : "all";
+  const bool listed = transports == "all" || transports.find("tcp") != std::string_view::npos;
+  return listed != transports.starts_with('^') && std::getenv("UCX_TCP_TX_SEG_SIZE") == nullptr &&
+         std::getenv("UCX_TCP_RX_SEG_SIZE") == nullptr;
+}
 
 // The libraries read these as they load, too early for any call of theirs.
 constexpr auto defaults = std::to_array<Default>({
@@ -26,6 +36,9 @@ constexpr auto defaults = std::to_array<Default>({
     {"libfabric", "HFI_NO_BACKTRACE", "1"},
     // Buffers are registered once and reused, so mmap need not be patched for a cache of them.
     {"ucx", "UCX_MEM_EVENTS", "n"},
+    // Over TCP, these triple the bandwidth.
+    {"ucx", "UCX_TCP_TX_SEG_SIZE", "256k", may_size_tcp_segments},
+    {"ucx", "UCX_TCP_RX_SEG_SIZE", "256k", may_size_tcp_segments},
     // RxM would otherwise take 70 MB for receives that commands never need.
     {"libfabric", "FI_OFI_RXM_MSG_RX_SIZE", "128"},
     {"libfabric", "FI_OFI_RXM_RX_SIZE", "128"},
@@ -38,18 +51,18 @@ class ScopedDefaults {
   explicit ScopedDefaults(std::string_view network) {
     for (const Default& each : defaults) {
       if (each.network != network || std::getenv(each.name) != nullptr) continue;
-      setenv(each.name, each.value, 0);
-      set_.push_back(each.name);
+      if (each.applies == nullptr || each.applies()) set_.push_back(&each);
     }
+    for (const Default* each : set_) setenv(each->name, each->value, 0);
   }
   ScopedDefaults(const ScopedDefaults&) = delete;
   ScopedDefaults& operator=(const ScopedDefaults&) = delete;
   ~ScopedDefaults() {
-    for (const char* name : set_) unsetenv(name);
+    for (const Default* each : set_) unsetenv(each->name);
   }
 
  private:
-  std::vector<const char*> set_;
+  std::vector<const Default*> set_;
 };
 
 /// A plug-in is never unloaded: its libraries leave threads and exit handlers behind.

@@ -1,21 +1,26 @@
 # This directory stays off the include path, where the script `compare` would hide <compare>.
-foreach name : ['kernels', 'start_stop']
-  executable(
-    name,
-    name + '.cpp',
-    # A short loop that happens to cross a cache line takes a third longer.
-    cpp_args: '-falign-loops=32',
-    dependencies: lamellar_dep,
-    implicit_include_directories: false,
-  )
-endforeach
+settings = {'include_directories': private_include, 'implicit_include_directories': false}
+# A short loop that happens to cross a cache line takes a third longer.
+aligned = '-falign-loops=32'
+
+programs = [launcher] + plugins
+programs += executable(
+  'kernels',
+  files('containers.cpp', 'kernels.cpp', 'messaging.cpp', 'tasks.cpp'),
+  cpp_args: aligned,
+  dependencies: lamellar_dep,
+  kwargs: settings,
+)
+programs += executable('start_stop', 'start_stop.cpp', dependencies: lamellar_dep, kwargs: settings)
 
 if mpi.found()
-  executable(
-    'yardstick',
-    'yardstick.cpp',
-    cpp_args: cpp.get_supported_arguments('-march=native'),
-    dependencies: mpi,
-    implicit_include_directories: false,
-  )
+  native = cpp.get_supported_arguments('-march=native')
+  programs += executable('yardstick', 'yardstick.cpp', cpp_args: native, dependencies: mpi, kwargs: settings)
 endif
+
+tbb = dependency('tbb', include_type: 'system', required: false)
+if tbb.found()
+  programs += executable('tbb', 'tbb.cpp', cpp_args: aligned, dependencies: tbb, kwargs: settings)
+endif
+
+alias_target('benchmark-programs', programs)

@@ -36,6 +36,13 @@ class Executor {
   /// `recorder` has a track for each thread, or is null.
   void start(Poller& poller, Recorder* recorder = nullptr);
 
+  /// In place of `start`, for a caller that drives many executors from one thread: gives worker 0,
+  /// to be attached for each turn.
+  Worker& start_without_threads(Poller& poller) noexcept {
+    poller_ = &poller;
+    return workers_.front();
+  }
+
   /// From the thread that started it, once every task has finished.
   void stop();
 

@@ -13,26 +13,7 @@
 #include <lamellar/error.hpp>
 
 #include "lib/support/posix.hpp"
-
-#ifdef __has_feature
-#define LAMELLAR_HAS_FEATURE(name) __has_feature(name)
-#else
-#define LAMELLAR_HAS_FEATURE(name) 0
-#endif
-
-#if defined(__SANITIZE_ADDRESS__) || LAMELLAR_HAS_FEATURE(address_sanitizer)
-#include <sanitizer/asan_interface.h>
-#define LAMELLAR_ASAN(...) __VA_ARGS__
-#else
-#define LAMELLAR_ASAN(...)
-#endif
-
-#if defined(__SANITIZE_THREAD__) || LAMELLAR_HAS_FEATURE(thread_sanitizer)
-#include <sanitizer/tsan_interface.h>
-#define LAMELLAR_TSAN(...) __VA_ARGS__
-#else
-#define LAMELLAR_TSAN(...)
-#endif
+#include "lib/support/sanitizers.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -65,7 +46,6 @@ Fiber::Fiber(std::size_t stack_size)
       stack_.data() + stack_.size(), stack_.size(),
       [](context::transfer_t from) { static_cast<Fiber*>(from.data)->run_tasks(from.fctx); });
   LAMELLAR_TSAN(sanitizer_.fiber = __tsan_create_fiber(0));
-  LAMELLAR_TSAN(sanitizer_.scheduler = __tsan_get_current_fiber());
 }
 
 Fiber::~Fiber() {
@@ -79,6 +59,7 @@ bool Fiber::resume() noexcept {
   LAMELLAR_ASAN(void* fake_stack = nullptr);
   LAMELLAR_ASAN(__sanitizer_start_switch_fiber(&fake_stack, stack_.data(), stack_.size()));
   void* const fiber = context_;
+  LAMELLAR_TSAN(sanitizer_.scheduler = __tsan_get_current_fiber());
   LAMELLAR_TSAN(__tsan_switch_to_fiber(sanitizer_.fiber, 0));
   context_ = context::jump_fcontext(fiber, this).fctx;
   LAMELLAR_ASAN(__sanitizer_finish_switch_fiber(fake_stack, nullptr, nullptr));

@@ -1,11 +1,24 @@
+#include <lamellar/detail/critical.hpp>
 #include <lamellar/detail/future_state.hpp>
 #include <lamellar/error.hpp>
 
-#include "executor/waiter.hpp"
+#include "executor/worker.hpp"
 #include "lib/support/failure.hpp"
 #include "lib/support/log.hpp"
 
 namespace lamellar::detail {
+
+void* FutureState::operator new(std::size_t size) {
+  if (size > BlockCache::block_size) return ::operator new(size);
+  Worker* const worker = Worker::current();
+  return worker != nullptr ? worker->blocks().take() : BlockCache::make();
+}
+
+void FutureState::operator delete(void* memory, std::size_t size) noexcept {
+  Worker* const worker = Worker::current();
+  if (size > BlockCache::block_size || worker == nullptr || !worker->blocks().keep(memory))
+    ::operator delete(memory);
+}
 
 void FutureState::complete() noexcept {
   const std::uintptr_t before = word_.exchange(is_ready, std::memory_order_acq_rel);
@@ -20,6 +33,11 @@ void FutureState::complete() noexcept {
 }
 
 bool FutureState::wait_until(Deadline deadline) {
+  if (const Task* const task = producer();
+      task != nullptr && deadline == never && current_critical == nullptr) {
+    Worker* const worker = Worker::current();
+    if (worker != nullptr && worker->run_if_next(*task) && ready()) return true;
+  }
   Waiter waiter;
   std::uintptr_t seen = is_pending;
   auto address = reinterpret_cast<std::uintptr_t>(&waiter);

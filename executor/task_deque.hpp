@@ -39,6 +39,12 @@ class TaskDeque {
     return won ? task : nullptr;
   }
 
+  /// For the owner: what `pop` would give, unless that is null.
+  [[nodiscard]] const Task* newest() const noexcept {
+    return slot(*ring_.load(std::memory_order_relaxed), bottom_.load(std::memory_order_relaxed) - 1)
+        .load(std::memory_order_relaxed);
+  }
+
   /// Null when empty, or when another thread took the task first.
   Task* steal() noexcept {
     std::int64_t top = top_.load();

@@ -29,6 +29,12 @@ class TaskQueue {
     return asio_ ? asio_->take() : slots_[thread].deque.pop();
   }
 
+  /// The same, but only if the newest is that one. Never for Asio.
+  Task* pop_if(std::size_t thread, const Task& task) noexcept {
+    TaskDeque& deque = slots_[thread].deque;
+    return deque.newest() == &task ? deque.pop() : nullptr;
+  }
+
   /// The oldest task of some other thread.
   Task* steal(std::size_t thread) noexcept;
 

@@ -30,12 +30,17 @@ constexpr std::size_t long_queue = 4096;
 /// A thread that always has messages to serve never sleeps, but `main` may be stuck all the same.
 constexpr std::uint64_t polls_per_stall_check = 256;
 
+constexpr unsigned shortcuts_per_poll = 128;
+
 /// Decides how long an idle thread keeps looking for work before it sleeps.
 class IdleSpin {
  public:
   explicit IdleSpin(bool oversubscribed) : oversubscribed_(oversubscribed) {}
 
   void reset() { rounds_ = 0; }
+
+  /// Most rounds look only at the network, so that an arrival is seen sooner.
+  [[nodiscard]] bool looks_for_tasks() const { return oversubscribed_ || rounds_ % 8 == 0; }
 
   /// Passes a moment. False when it is time to sleep.
   bool again() {
@@ -94,15 +99,26 @@ void Worker::run_now(Task& task) {
   enter(*fiber);
 }
 
+bool Worker::run_if_next(const Task& task) {
+  // A handler must first give up the rest of its batch, and now and then the thread should poll.
+  const Fiber* const waiting = fiber();
+  if (waiting == nullptr || waiting->observer != nullptr || ++shortcuts_ % shortcuts_per_poll == 0)
+    return false;
+  Task* const next = executor_.tasks().pop_if(index_, task);
+  if (next != nullptr) run_now(*next);
+  return next != nullptr;
+}
+
 void Worker::enter(Fiber& fiber) {
   std::optional<Span> span;
   if (is_recorded_) [[unlikely]] {
     span.emplace(SpanLabel::Kind::task, "task");
   }
   const Scopes own = std::exchange(current_scopes, {});
+  Fiber* const outer = this->fiber();
   fiber_.store(&fiber, std::memory_order_relaxed);
   const bool finished = fiber.resume();
-  fiber_.store(nullptr, std::memory_order_relaxed);
+  fiber_.store(outer, std::memory_order_relaxed);
   current_scopes = own;
   if (!finished) return;
   if (spare_count_ == most_spare_fibers) {
@@ -251,7 +267,7 @@ void Worker::run_until_woken(const Waiter& waiter, Deadline deadline) {
   while (!waiter.woken()) {
     const bool served = serve_once();
     // A wait that has ended starts no task, which might be long.
-    if ((!waiter.woken() && start_task(Tasks::any)) || served) {
+    if ((!waiter.woken() && spin.looks_for_tasks() && start_task(Tasks::any)) || served) {
       spin.reset();
       flushed = false;
     } else if (!std::exchange(flushed, true)) {

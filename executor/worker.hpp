@@ -9,6 +9,7 @@
 #include <lamellar/detail/deadline.hpp>
 #include <lamellar/detail/intrusive_queue.hpp>
 
+#include "executor/block_cache.hpp"
 #include "executor/fiber.hpp"
 #include "executor/stall_watch.hpp"
 #include "executor/waiter.hpp"
@@ -45,6 +46,7 @@ class alignas(64) Worker {
     return polls_.load(std::memory_order_relaxed);
   }
 
+  [[nodiscard]] BlockCache& blocks() noexcept { return blocks_; }
   [[nodiscard]] StallWatch& stalls() noexcept { return stalls_; }
 
   /// Whether its spans are wanted.
@@ -52,6 +54,10 @@ class alignas(64) Worker {
 
   /// From the scheduler or the poller: runs the task until it returns or first suspends.
   void run_now(Task& task);
+
+  /// From a task that is about to wait for this one: if that is the newest in the thread's queue,
+  /// runs it now, until it returns or first suspends. That spares a round of scheduling.
+  bool run_if_next(const Task& task);
 
   /// So many tasks are suspended here that no more should start while those keep finishing.
   bool crowded() noexcept { return suspended_ >= crowd_limit_ && still_crowded(); }
@@ -112,8 +118,10 @@ class alignas(64) Worker {
   IntrusiveQueue<Fiber> spare_;
   std::size_t spare_count_ = 0;
   std::multimap<Deadline, Waiter*> timers_;
+  unsigned shortcuts_ = 0;
   bool only_serving_ = false;
   bool is_recorded_ = false;
+  BlockCache blocks_;
   StallWatch stalls_;
   std::optional<SignalStack> signal_stack_;
 

@@ -4,7 +4,7 @@ build_packages=(g++ meson ninja-build pkg-config libboost-context-dev libcereal-
   libfmt-dev libhwloc-dev nlohmann-json3-dev)
 network_packages=(libucx-dev libfabric-dev libpmix-dev libpmi2-0-dev)
 test_packages=(doctest-dev librapidcheck-dev python3 python3-numpy util-linux iproute2 hostname)
-cluster_packages=(slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev mpich)
+cluster_packages=(slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev mpich libtbb-dev)
 
 # Installs those of the Debian packages that are missing. Where there is no apt it lists them all,
 # and leaves it to the build to say which are absent.

@@ -20,6 +20,7 @@ except (OSError, ValueError, LookupError, TypeError) as error:
 
 figure = Figure(figsize=(5, 4), layout="constrained")
 axes = figure.subplots(subplot_kw={"xlabel": "to PE", "ylabel": "from PE"})
-figure.colorbar(axes.imshow(matrix, cmap="Blues", vmin=0, interpolation="none"), label=options.of)
+figure.colorbar(axes.pcolormesh(range(len(matrix)), range(len(matrix)), matrix, cmap="Blues", vmin=0), label=options.of)
+axes.invert_yaxis()
 axes.locator_params(integer=True)
 figure.savefig(options.picture)

@@ -151,7 +151,7 @@ class ArrayElements : public detail::Handle {
       detail::check_operand<Op>(value.value);
       const auto [rank, offset] = locate(index);
       detail::Group& group = part().group();
-      detail::send(group, group.world_pes[rank],
+      detail::send(group, group.member(rank),
                    detail::handler_for<&detail::serve_posts<T, Op>, detail::RunKind::one_way,
                                        detail::Update<T, Op>>,
                    static_cast<const Handle&>(*this), offset,

@@ -180,7 +180,7 @@ class HashMap : public detail::Handle {
   [[gnu::always_inline]] void post(const K& key, const F& f, Args&&... args) const {
     using Visit = decltype(detail::visit_for<Part, IfAbsent, F, Args...>());
     detail::Group& group = part().group();
-    const Pe target = group.world_pes[part().owner(key)];
+    const Pe target = group.member(part().owner(key));
     detail::with_call(
         [&](auto /*call*/, const auto&... values) __attribute__((always_inline)) {
           detail::send(group, target,

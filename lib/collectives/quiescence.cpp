@@ -17,6 +17,8 @@
 namespace lamellar::detail {
 namespace {
 
+Tallies one(const Tally& tally) { return {&tally, 1}; }
+
 void require_outside_tasks(std::string_view call) {
   const Worker* worker = Worker::current();
   if (worker == nullptr || worker->fiber() == nullptr) return;
@@ -28,21 +30,21 @@ void require_outside_tasks(std::string_view call) {
 
 /// Waits for a moment at which the tallies are even and nothing is buffered, and gives their sum.
 /// Whatever had finished by then had published its messages, so the flush counts them.
-std::uint64_t settle(Messenger& messenger, std::initializer_list<const Tally*> tallies) {
+std::uint64_t settle(Messenger& messenger, std::initializer_list<Tallies> tallies) {
   for (;;) {
     std::uint64_t finished = 0;
     std::uint64_t started = 0;
-    for (const Tally* tally : tallies) finished += tally->finished;
+    for (const Tallies each : tallies) finished += sum_of(each, &Tally::finished);
     messenger.flush_all();
-    for (const Tally* tally : tallies) started += tally->started;
+    for (const Tallies each : tallies) started += sum_of(each, &Tally::started);
     if (started == finished) return started;
-    for (const Tally* tally : tallies) messenger.activity().wait_until_even(*tally);
+    for (const Tallies each : tallies) messenger.activity().wait_until_even(each);
   }
 }
 
 // One even wave proves nothing, since PEs are counted at different moments. But if all that had
 // started by one wave had finished by the wave before, the job was idle between the two.
-void run_waves(Group& group, Call call, std::initializer_list<const Tally*> local_work,
+void run_waves(Group& group, Call call, std::initializer_list<Tallies> local_work,
                std::uint64_t most_waves) {
   Messenger& messenger = *group.messenger;
   const Tally& notices = messenger.activity().notices;
@@ -72,24 +74,24 @@ void wait_all(Group& group) {
               "wait_all does not wait for a message group that has been filled but not sent; call "
               "its exec() (LAMELLAR_UNSPAWNED_TASK_WARNING=false hides this)");
   }
-  settle(messenger, {&messenger.groups().world().messages, &messenger.activity().tasks});
+  settle(messenger, {one(messenger.groups().world().messages), messenger.activity().tasks});
 }
 
 void quiesce(Group& group, Call call) {
   require_outside_tasks(name_of(call));
   group.require_member();
   constexpr std::uint64_t no_limit = std::numeric_limits<std::uint64_t>::max();
-  if (group.whole != nullptr) return run_waves(group, call, {&group.messages}, no_limit);
+  if (group.whole != nullptr) return run_waves(group, call, {one(group.messages)}, no_limit);
   const Activity& activity = group.messenger->activity();
   // While a user's thread calls this, `main` may be away for good with pins in its buffers.
-  const Tally nothing;
-  const Tally& pinning = Worker::current() != nullptr ? activity.pinning : nothing;
-  run_waves(group, call, {&group.messages, &activity.tasks, &activity.upkeep, &pinning}, no_limit);
+  const Tallies pinning = Worker::current() != nullptr ? one(activity.pinning) : Tallies();
+  run_waves(group, call, {one(group.messages), activity.tasks, one(activity.upkeep), pinning},
+            no_limit);
 }
 
 void await_destructions(Group& group, Call call) {
   constexpr std::uint64_t most_waves = 64;
-  run_waves(group, call, {&group.messenger->activity().upkeep}, most_waves);
+  run_waves(group, call, {one(group.messenger->activity().upkeep)}, most_waves);
 }
 
 }  // namespace lamellar::detail

@@ -206,7 +206,7 @@ std::vector<std::byte> copy_of(const void* data, std::size_t size) {
 
 Future<void> start_batch(ArrayRef array, const Operation& operation, const Handler& handler,
                          Indices indices, const void* operands, void* results) {
-  check_range(indices, array.view.size);
+  check_range(array, indices);
   const bool holds_guard = check_own_guard(array.part, operation.access());
   if (indices.count == 0) return ready_future<void>();
   const BatchCall batch(array, operation, handler, results);

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <limits>
 #include <memory>
 #include <vector>
 
 #include <lamellar/world.hpp>
+
+#include "lib/containers/sieve.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -34,7 +37,10 @@ class Buckets {
         offsets_(std::make_unique_for_overwrite<Offset[]>(part_.layout.members() * capacity)),
         origins_(std::make_unique_for_overwrite<std::uint32_t[]>(
             Kept == Origins::kept ? part_.layout.members() * capacity : 0)),
-        cursors_(part_.layout.members()) {
+        cursors_(part_.layout.members()),
+        sieve_(capacity >= 2 * Sieve::capacity && Sieve::suits(part_.layout)
+                   ? std::make_unique<Sieve>()
+                   : nullptr) {
     for (std::size_t owner = 0; owner < cursors_.size(); ++owner) {
       cursors_[owner] = {owner * capacity, (owner + 1) * capacity};
     }
@@ -48,6 +54,7 @@ class Buckets {
       const std::size_t end = std::min(positions.end, first_origin_ + stretch);
       for_each_block(indices, first_origin_, end, [this](std::size_t position, IndexBlock block) {
         const auto origin = static_cast<std::uint32_t>(position - first_origin_);
+        if (sieve_) return sift(block, origin);
         part_.layout.with_locator([&](auto locator) { add(block, origin, locator); });
       });
       // This PE's own comes last, so that the others can work meanwhile.
@@ -81,6 +88,21 @@ class Buckets {
     }
   }
 
+  void sift(IndexBlock block, std::uint32_t origin) {
+    for (std::size_t done = 0; done < block.size(); done += Sieve::capacity) {
+      sieve_->load(part_.layout,
+                   block.subspan(done, std::min(Sieve::capacity, block.size() - done)),
+                   first_index_);
+      for (std::uint32_t owner = 0; owner < cursors_.size(); ++owner) {
+        Cursor& cursor = cursors_[owner];
+        cursor.next += sieve_->take(owner, &offsets_[cursor.next],
+                                    Kept == Origins::kept ? &origins_[cursor.next] : nullptr,
+                                    origin + static_cast<std::uint32_t>(done));
+        if (cursor.end - cursor.next < Sieve::capacity) deliver(owner);
+      }
+    }
+  }
+
   [[gnu::noinline]] void deliver(Pe owner) {
     const std::size_t first = owner * capacity_;
     const std::size_t count = std::exchange(cursors_[owner].next, first) - first;
@@ -100,6 +122,7 @@ class Buckets {
   const std::unique_ptr<Offset[]> offsets_;
   const std::unique_ptr<std::uint32_t[]> origins_;
   std::vector<Cursor> cursors_;
+  const std::unique_ptr<Sieve> sieve_;
   std::size_t first_origin_ = 0;
 };
 
@@ -109,7 +132,7 @@ constexpr std::size_t message_bytes = 64'000;
 template <class Offset>
 void route_as(ArrayRef array, const Indices& indices, Slice positions, Origins origins,
               std::size_t value_size, FunctionRef<void(const Bucket&)> deliver) {
-  constexpr std::size_t most_in_bucket = 8000;
+  constexpr std::size_t most_in_bucket = 16000;
   constexpr std::size_t most_in_all = std::size_t{1} << 19;
   const std::size_t capacity = std::max<std::size_t>(
       std::min({positions.size(), message_bytes / (sizeof(Offset) + value_size), most_in_bucket,
@@ -120,6 +143,15 @@ void route_as(ArrayRef array, const Indices& indices, Slice positions, Origins o
   } else {
     Buckets<Offset, Origins::dropped>(array, capacity, deliver).route(indices, positions);
   }
+}
+
+/// Divides the positions of a long list among LAMELLAR_BATCH_OP_THREADS tasks.
+void share_out(ArrayRef array, std::size_t count, FunctionRef<void(Slice)> work) {
+  constexpr std::size_t least_for_task = std::size_t{1} << 16;
+  if (count < 2 * least_for_task) return work({0, count});
+  const World& world = *array.part.group().world;
+  const std::size_t tasks = std::min(count / least_for_task, world.config().batch_op_threads);
+  world.parallel_for(0, tasks, [&](std::size_t task) { work(Slice::share(count, tasks, task)); });
 }
 
 std::size_t first_of(const Indices& indices) {
@@ -179,22 +211,26 @@ void for_each_block(const Indices& indices, std::size_t begin, std::size_t end,
   }
 }
 
-void check_range(const Indices& indices, std::size_t size) {
+void check_range(ArrayRef array, const Indices& indices) {
+  const std::size_t size = array.view.size;
   if (indices.in_a_row) return check_within(first_of(indices), indices.count, size);
-  for_each_block(
-      indices, 0, indices.step == 0 ? 1 : indices.count,
-      [&](std::size_t /*position*/, IndexBlock block) {
-        // Sign bits, not comparisons, so that the loop is vectorised on every x86-64.
-        std::uint64_t signs = 0;
-        const std::uint64_t last = size - 1;
-        for (const std::uint64_t index : block) signs |= index | (last - index);
-        if (signs >> 63 == 0) return;
-        const std::uint64_t bad =
-            *std::ranges::find_if(block, [=](std::uint64_t index) { return index >= size; });
+  const std::size_t count = indices.step == 0 ? 1 : indices.count;
+  std::atomic<bool> any_bad{false};
+  share_out(array, count, [&](Slice share) {
+    for_each_block(indices, share.begin, share.end,
+                   [&](std::size_t /*position*/, IndexBlock block) {
+                     if (any_reaches(block, size)) any_bad = true;
+                   });
+  });
+  if (!any_bad) return;
+  for_each_block(indices, 0, count, [&](std::size_t /*position*/, IndexBlock block) {
+    for (const std::uint64_t index : block) {
+      if (index >= size)
         throw_bad_index(
-            indices.is_signed ? static_cast<long double>(static_cast<std::int64_t>(bad)) : bad,
+            indices.is_signed ? static_cast<long double>(static_cast<std::int64_t>(index)) : index,
             size);
-      });
+    }
+  });
 }
 
 void route(ArrayRef array, const Indices& indices, Origins origins, std::size_t value_size,
@@ -213,15 +249,8 @@ void route(ArrayRef array, const Indices& indices, Origins origins, std::size_t 
                           : part.offset_size == 2 ? route_as<std::uint16_t>
                           : part.offset_size == 4 ? route_as<std::uint32_t>
                                                   : route_as<std::uint64_t>;
-  // Fewer are not worth a task.
-  constexpr std::size_t least_for_task = std::size_t{1} << 16;
-  const World& world = *part.group().world;
-  const std::size_t tasks =
-      std::clamp<std::size_t>(indices.count / least_for_task, 1, world.config().batch_op_threads);
-  world.parallel_for(0, tasks, [&](std::size_t task) {
-    route_with(array, indices, Slice::share(indices.count, tasks, task), origins, value_size,
-               deliver);
-  });
+  share_out(array, indices.count,
+            [&](Slice share) { route_with(array, indices, share, origins, value_size, deliver); });
 }
 
 }  // namespace lamellar::detail

@@ -27,7 +27,7 @@ void for_each_block(const Indices& indices, std::size_t begin, std::size_t end,
 enum class Origins : std::uint8_t { dropped, kept };
 
 /// Throws Error, naming the first index that is out of range.
-void check_range(const Indices& indices, std::size_t size);
+void check_range(ArrayRef array, const Indices& indices);
 
 /// Gives every index to `deliver` in one bucket or another, from several tasks if they are many. A
 /// bucket's message fits a buffer if each element adds `value_size` bytes.

@@ -5,18 +5,14 @@
 
 namespace lamellar::detail {
 
-void Activity::wait_until_even(const Tally& tally) {
-  const auto even = [&tally] {
-    const std::uint64_t finished = tally.finished;
-    return finished == tally.started;
-  };
-  while (!even()) {
+void Activity::wait_until_even(Tallies tallies) {
+  while (!is_even(tallies)) {
     Waiter waiter;
     {
       const std::lock_guard lock(guard_);
       // Before the second look, as `finish` counts before it reads this.
       watched_ = true;
-      if (even()) return;
+      if (is_even(tallies)) return;
       watchers_.push_back(waiter);
     }
     waiter.wait();

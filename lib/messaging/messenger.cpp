@@ -26,6 +26,7 @@ Messenger::Messenger(const Config& config, GroupTable& groups, Executor& executo
       channel_(channel),
       batching_(Batcher::Options::from(config, channel.budget().open / (2 * executor.num_threads()),
                                        groups.world().size)),
+      activity_(executor.num_threads()),
       dispatcher_(channel, activity_, groups),
       user_requests_(channel, activity_, Lane::request, groups.world(), batching_) {
   groups.world().messenger = this;

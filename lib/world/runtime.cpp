@@ -118,9 +118,8 @@ void Runtime::on_exit(std::function<void()> callback) {
 }
 
 bool Runtime::is_done() {
-  const Tally& tasks = messenger_.activity().tasks;
   const std::lock_guard lock(exit_mutex_);
-  return ending_ && exit_callbacks_.empty() && tasks.finished == tasks.started &&
+  return ending_ && exit_callbacks_.empty() && is_even(messenger_.activity().tasks) &&
          messenger_.count_runs(&Tally::finished) == messenger_.count_runs(&Tally::started);
 }
 

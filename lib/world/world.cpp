@@ -53,14 +53,11 @@ std::size_t detail::runtime_thread_index() noexcept {
 }
 
 void detail::begin_task(Group& world, Task& task) {
-  Activity::start(world.messenger->activity().tasks);
+  world.messenger->activity().start_task();
   world.messenger->executor().spawn(task);
 }
 
-void detail::end_task(Group& world) noexcept {
-  Activity& activity = world.messenger->activity();
-  activity.finish(activity.tasks);
-}
+void detail::end_task(Group& world) noexcept { world.messenger->activity().finish_task(); }
 
 World::World() : World(Config::from_env()) {}
 

@@ -23,6 +23,12 @@ class Crowded(JobTest):
         self.assertEqual(result.err, "")
 
 
+class Large(JobTest):
+    def test_64_pes_give_right_answers(self):
+        self.assertIn("on 64 PEs", self.succeeds(launched(64, [built("examples/histogram")])).out)
+        self.succeeds(launched(64, [built("tests/chaos-mix"), 1]), deadline=600)
+
+
 class Waiting(JobTest):
     def options(self, backend):
         self.need(backend)

@@ -126,17 +126,19 @@ class BatchKernel {
 /// The handler of `post`. A run of messages to one array takes its lock once.
 template <class T, class Op>
 void serve_posts(Delivery& delivery) {
-  Reader& in = delivery.in;
-  std::unique_lock<SpinLock> lock;
-  while (delivery.more()) {
-    auto& part = static_cast<ArrayPart&>(*in.pinned(decode<ObjectId>(in)));
-    if (lock.mutex() != &part.lock) [[unlikely]] {
-      lock = {};
-      lock = std::unique_lock(part.lock);
+  constexpr std::size_t size = sizeof(ObjectId) + sizeof(std::size_t) + sizeof(T);
+  const std::size_t count = delivery.count_all_in_place();
+  const std::byte* at = delivery.in.take(count * size);
+  for (const std::byte* const end = at + count * size; at != end;) {
+    const auto id = load_bytes<ObjectId>(at);
+    auto& part = static_cast<ArrayPart&>(*delivery.in.pinned(id));
+    auto* const elements = reinterpret_cast<T*>(part.data);
+    const std::lock_guard lock(part.lock);
+    for (; at != end && load_bytes<ObjectId>(at) == id; at += size) {
+      __builtin_prefetch(at + prefetch_distance);
+      Update<T, Op>::apply(elements[load_bytes<std::size_t>(at + sizeof id)],
+                           load_bytes<T>(at + size - sizeof(T)));
     }
-    T& element = reinterpret_cast<T*>(part.data)[decode<std::size_t>(in)];
-    Update<T, Op>::apply(element, std::bit_cast<T>(decode<std::array<std::byte, sizeof(T)>>(in)));
-    delivery.count_in_place();
   }
 }
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <typeinfo>
+#include <utility>
 
 #include <lamellar/detail/export.hpp>
 #include <lamellar/detail/wire.hpp>
@@ -35,7 +36,10 @@ enum class RunKind : std::uint8_t {
 /// false.
 class Delivery {
  public:
-  [[nodiscard]] bool more() const noexcept { return left_ != 0; }
+  [[nodiscard]] bool more() const noexcept {
+    __builtin_prefetch(in.at + prefetch_distance);
+    return left_ != 0;
+  }
 
   /// The message's bytes may be gone after this.
   void count() {
@@ -46,6 +50,7 @@ class Delivery {
 
   /// For a handler that reads its message in place, and so must not suspend.
   void count_in_place() noexcept { --left_; }
+  std::uint64_t count_all_in_place() noexcept { return std::exchange(left_, 0); }
 
   Reader in;
   Pe source = 0;  ///< In the world.

@@ -3,12 +3,14 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
+#include <new>
 #include <optional>
 #include <type_traits>
 #include <utility>
 
 #include <lamellar/detail/deadline.hpp>
 #include <lamellar/detail/export.hpp>
+#include <lamellar/detail/task.hpp>
 
 namespace lamellar::detail {
 
@@ -36,6 +38,16 @@ class LAMELLAR_EXPORT FutureState {
   FutureState(const FutureState&) = delete;
   FutureState& operator=(const FutureState&) = delete;
   virtual ~FutureState() = default;
+
+  // Small ones come from a list that each worker keeps.
+  static void* operator new(std::size_t size);
+  static void operator delete(void* memory, std::size_t size) noexcept;
+  static void* operator new(std::size_t size, std::align_val_t alignment) {
+    return ::operator new(size, alignment);
+  }
+  static void operator delete(void* memory, std::align_val_t alignment) noexcept {
+    ::operator delete(memory, alignment);
+  }
 
   /// The producer lets go, after storing the value or the error.
   void complete() noexcept;
@@ -66,6 +78,8 @@ class LAMELLAR_EXPORT FutureState {
   static constexpr std::uintptr_t is_ready = 1;
   static constexpr std::uintptr_t is_abandoned = 2;
 
+  /// The task that will complete it, if that is all there is to wait for.
+  [[nodiscard]] virtual const Task* producer() const noexcept { return nullptr; }
   void discard() noexcept;
 
   std::atomic<std::uintptr_t> word_{is_pending};

@@ -20,7 +20,7 @@ class Pinnable;
 class Registry;
 
 /// Work that has begun and work that has ended. Both only grow.
-struct Tally {
+struct alignas(64) Tally {
   std::atomic<std::uint64_t> started{0};
   std::atomic<std::uint64_t> finished{0};
 };
@@ -43,7 +43,7 @@ struct Group {
   World* world = nullptr;
 
   /// This PE's messages, counted when they leave their buffer and when word of their end is back.
-  alignas(64) Tally messages;
+  Tally messages;
 
   /// Sets the members, as the world PE `my_pe` sees them.
   void enrol(std::vector<Pe> members, Pe my_pe);
@@ -62,6 +62,14 @@ struct Group {
   [[nodiscard]] Pe world_pe(Pe rank) const {
     if (rank >= size) [[unlikely]] {
       throw_bad_rank(rank);
+    }
+    return member(rank);
+  }
+
+  /// The same for a rank that is known to be good. For the world it spares two dependent loads.
+  [[nodiscard]] Pe member(Pe rank) const noexcept {
+    if (whole == nullptr) [[likely]] {
+      return rank;
     }
     return world_pes[rank];
   }

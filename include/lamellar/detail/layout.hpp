@@ -28,16 +28,24 @@ class Divisor {
     return static_cast<std::uint64_t>(Wide{multiplier_} * (number << 1) >> 64) >> shift_;
   }
 
+  /// The same where both are below 2^31, in a form that vector instructions have.
+  [[nodiscard]] std::uint32_t divide(std::uint32_t number) const noexcept {
+    const auto multiplier = static_cast<std::uint32_t>(((multiplier_ - 1) >> 32) + 1);
+    return static_cast<std::uint32_t>(std::uint64_t{multiplier} * (number << 1) >> 32) >> shift_;
+  }
+
  private:
   unsigned shift_;
   std::uint64_t multiplier_;
 };
 
 /// Where an element is.
-struct Location {
-  Pe owner;
-  std::size_t offset;
+template <class Word>
+struct LocationIn {
+  Word owner;
+  Word offset;
 };
+using Location = LocationIn<std::size_t>;
 
 /// Elements of one part that lie at even distances, both there and in the array.
 struct Stretch {
@@ -78,42 +86,48 @@ class LAMELLAR_EXPORT Layout {
   /// Covers some of a member's offsets, in order, with stretches whose `offset_step` is 1.
   void for_each_stretch(Pe rank, View offsets, FunctionRef<void(const Stretch&)> visit) const;
 
-  /// Calls `use` with a function from index to Location, so that a loop can hold the one it needs.
+  /// Whether a locator can work in 32 bits.
+  [[nodiscard]] bool is_narrow() const noexcept { return size_ >> 31 == 0; }
+
+  /// Calls `use` with a function from index to location, so that a loop can hold the one it needs.
   /// The function owns what it reads, which lets the loop keep that in registers.
-  template <class Use>
+  template <class Word = std::size_t, class Use>
   [[gnu::always_inline]] decltype(auto) with_locator(Use use) const {
+    using At = LocationIn<Word>;
+    const auto members = static_cast<Word>(members_);
+    const auto share = static_cast<Word>(share_);
     if (block_ == 1) {
-      return use([members = members_, by = by_members_](std::size_t index) {
-        const std::size_t offset = by.divide(index);
-        return Location{index - offset * members, offset};
+      return use([members, by = by_members_](Word index) {
+        const Word offset = by.divide(index);
+        return At{index - offset * members, offset};
       });
     }
     if (block_ != 0) {
-      return use([members = members_, length = block_, by_length = by_short_,
-                  by = by_members_](std::size_t index) {
-        const std::size_t block = by_length.divide(index);
-        const std::size_t turn = by.divide(block);
-        return Location{block - turn * members, index - (block - turn) * length};
+      return use([members, length = static_cast<Word>(block_), by_length = by_short_,
+                  by = by_members_](Word index) {
+        const Word block = by_length.divide(index);
+        const Word turn = by.divide(block);
+        return At{block - turn * members, index - (block - turn) * length};
       });
     }
     if (!starts_.empty()) {
-      return use([first = starts_.data(), end = starts_.data() + members_](std::size_t index) {
+      return use([first = starts_.data(), end = starts_.data() + members_](Word index) {
         const std::size_t* const start = std::upper_bound(first, end, index) - 1;
-        return Location{static_cast<Pe>(start - first), index - *start};
+        return At{static_cast<Word>(start - first), static_cast<Word>(index - *start)};
       });
     }
     if (longer_ == 0) {
-      return use([share = share_, by = by_short_](std::size_t index) {
-        const Pe owner = by.divide(index);
-        return Location{owner, index - owner * share};
+      return use([share, by = by_short_](Word index) {
+        const Word owner = by.divide(index);
+        return At{owner, index - owner * share};
       });
     }
-    return use([share = share_, longer = longer_, by_short = by_short_,
-                by_long = by_long_](std::size_t index) {
+    return use([share, longer = static_cast<Word>(longer_), by_short = by_short_,
+                by_long = by_long_](Word index) {
       // Among the longer parts the first is right and the larger, and after them the second.
-      const Pe owner =
+      const Word owner =
           std::max(by_long.divide(index), by_short.divide(index - std::min(index, longer)));
-      return Location{owner, index - owner * share - std::min(owner, longer)};
+      return At{owner, index - owner * share - std::min(owner, longer)};
     });
   }
 

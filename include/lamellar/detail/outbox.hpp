@@ -90,6 +90,7 @@ template <class... Values>
       if (box.handler == &handler && box.group == &group && written.bytes() + size <= box.limit &&
           (box.has_pinned(values) && ...)) [[likely]] {
         [[maybe_unused]] std::byte* at = box.data + written.bytes();
+        prefetch_to_write(at + prefetch_distance);
         (write_fixed(at, values), ...);
         box.written.store(written + Extent::of(1, size), std::memory_order_release);
         return;

@@ -35,6 +35,8 @@ class SpawnedTask final : public ValueState<R>, public Task {
   }
 
  private:
+  [[nodiscard]] const Task* producer() const noexcept override { return this; }
+
   Group& world_;
   std::optional<F> f_;
 };

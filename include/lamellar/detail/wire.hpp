@@ -14,6 +14,18 @@ namespace lamellar::detail {
 
 struct Group;
 
+/// A buffer was last in the cache of another PE, and its lines are asked for this far ahead.
+inline constexpr std::size_t prefetch_distance = 1024;
+
+inline void prefetch_to_write(const std::byte* address) noexcept {
+#ifdef __x86_64__
+  // The built-in gives only a read unless the whole program is compiled for newer CPUs.
+  asm("prefetchw %a0" : : "p"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 /// Takes the bytes of a message. A message is written twice: first to a writer that only measures
 /// it and lists its handles, then straight into the memory that it will travel in.
 class Writer {

@@ -1,0 +1,170 @@
+// Arrays, their iterators, the hash map and matrices.
+#include <cmath>
+#include <unordered_map>
+
+#include "benchmarks/measure.hpp"
+
+namespace bench {
+namespace {
+
+using lamellar::Distribution;
+using Table = lamellar::AtomicArray<std::uint64_t>;
+
+Result histogram(const World& world, std::size_t per_pe, Distribution distribution) {
+  const Table table(world, per_pe * world.num_pes(), distribution);
+  const auto indices = random_indices(world, table.size());
+  const Result result = rate(world, updates, [&] { table.batch_add(indices, 1).get(); });
+  require(table.sum().get() == runs * updates * world.num_pes());
+  return result;
+}
+
+Result index_gather(const World& world, std::size_t per_pe, Distribution distribution) {
+  const Table table(world, per_pe * world.num_pes(), distribution);
+  std::size_t offset = 0;
+  for (const auto element : table.local_data()) element.store(3 * table.global_index(offset++));
+  const auto indices = random_indices(world, table.size());
+  std::vector<std::uint64_t> values(updates);
+  const Result result = rate(world, updates, [&] { table.batch_load_into(indices, values).get(); });
+  require(
+      std::ranges::equal(values, indices, {}, {}, [](std::uint64_t index) { return 3 * index; }));
+  return result;
+}
+
+Result array_post(const World& world, std::size_t per_pe) {
+  const Table table(world, per_pe * world.num_pes(), Distribution::cyclic);
+  const auto indices = random_indices(world, table.size());
+  const Result result = rate(world, updates, [&] {
+    for (const std::uint64_t index : indices) table.post(lamellar::op::add, index, 1);
+    world.wait_all();
+  });
+  require(table.sum().get() == runs * updates * world.num_pes());
+  return result;
+}
+
+using Numbers = lamellar::UnsafeArray<std::uint64_t>;
+
+/// Sums the squares of this PE's share, and checks the total over all PEs.
+template <class SumSquares>
+Result sum_squares(const World& world, SumSquares sum) {
+  const Numbers numbers(world, updates * world.num_pes());
+  numbers.fill(3);
+  return rate(world, updates, [&] { require(sum(numbers) == 9 * numbers.size()); });
+}
+
+Result dist_iter_sum(const World& world) {
+  return sum_squares(world, [](const Numbers& numbers) {
+    return numbers.dist_iter().map([](std::uint64_t number) { return number * number; }).sum();
+  });
+}
+
+Result plain_loop_sum(const World& world) {
+  return sum_squares(world, [&](const Numbers& numbers) {
+    std::uint64_t sum = 0;
+    for (const std::uint64_t number : numbers.local_data()) sum += number * number;
+    return world.all_reduce(sum, lamellar::op::sum);
+  });
+}
+
+/// PE 0 reads PE 1's share.
+template <class Read>
+Result read_remote(const World& world, Read read) {
+  const Numbers numbers(world, updates * world.num_pes());
+  numbers.fill(3);
+  const Numbers remote = numbers.sub_array(numbers.size() - updates, numbers.size());
+  return rate(world, updates, [&] {
+    if (world.my_pe() == 0) read(remote);
+  });
+}
+
+Result onesided_iter(const World& world) {
+  return read_remote(world, [](const Numbers& remote) {
+    std::uint64_t sum = 0;
+    for (const std::uint64_t number : remote.onesided_iter()) sum += number;
+    require(sum == 3 * remote.size());
+  });
+}
+
+Result bulk_get(const World& world) {
+  std::vector<std::uint64_t> target(updates);
+  return read_remote(world, [&](const Numbers& remote) {
+    target.back() = 0;
+    remote.get_into(0, target).get();
+    require(target.back() == 3);
+  });
+}
+
+/// Calls `update` with random keys below a bound.
+template <class Update>
+Result count_keys(const World& world, std::size_t keys, Update update) {
+  const auto indices = random_indices(world, keys);
+  return rate(world, updates, [&] {
+    for (const std::uint64_t key : indices) update(key);
+    world.wait_all();
+  });
+}
+
+Result post_visit(const World& world, std::size_t per_pe) {
+  const lamellar::HashMap<std::uint64_t, std::uint64_t> counts(world);
+  const Result result = count_keys(world, per_pe * world.num_pes(), [&](std::uint64_t key) {
+    counts.post_visit(key, [](std::uint64_t& count) { ++count; });
+  });
+  std::uint64_t total = 0;
+  counts.for_each([&](std::uint64_t /*key*/, std::uint64_t count) { total += count; });
+  require(world.all_reduce(total, lamellar::op::sum) == runs * updates * world.num_pes());
+  return result;
+}
+
+Result unordered_map(const World& world, std::size_t per_pe) {
+  std::unordered_map<std::uint64_t, std::uint64_t> counts;
+  const Result result = count_keys(world, per_pe, [&](std::uint64_t key) { ++counts[key]; });
+  std::uint64_t total = 0;
+  for (const auto& entry : counts) total += entry.second;
+  require(total == runs * updates);
+  return result;
+}
+
+/// Of 1 GB, as `compare` has NumPy compute it.
+Result column_variance(const World& world) {
+  constexpr std::size_t rows = 125'000;
+  const lamellar::Matrix<double> matrix(world, rows, 1000);
+  matrix.fill([](std::size_t i, std::size_t j) { return (i + j) % 2; });
+  return rate(world, rows * matrix.cols(), [&] {
+    const double variance = matrix.col_aggregate(lamellar::Aggregate::var).load(0).get();
+    require(std::abs(variance - 0.25 * rows / (rows - 1)) < 1e-12);
+  });
+}
+
+}  // namespace
+
+void add_containers(Kernels& kernels) {
+  kernels.insert({{"dist_iter_sum", dist_iter_sum},
+                  {"plain_loop_sum", plain_loop_sum},
+                  {"onesided_iter", onesided_iter},
+                  {"bulk_get", bulk_get},
+                  {"column_variance", column_variance}});
+  const std::map<std::string, std::size_t> sizes{{"_1k", 1000}, {"_1m", 1'000'000}};
+  const std::map<std::string, Distribution> layouts{{"", Distribution::cyclic},
+                                                    {"_block", Distribution::block}};
+  for (const auto& size : sizes) {
+    kernels["post_visit" + size.first] = [=](const World& world) {
+      return post_visit(world, size.second);
+    };
+    kernels["unordered_map" + size.first] = [=](const World& world) {
+      return unordered_map(world, size.second);
+    };
+    kernels["array_post" + size.first] = [=](const World& world) {
+      return array_post(world, size.second);
+    };
+    for (const auto& layout : layouts) {
+      const std::string suffix = size.first + layout.first;
+      kernels["histogram" + suffix] = [=](const World& world) {
+        return histogram(world, size.second, layout.second);
+      };
+      kernels["index_gather" + suffix] = [=](const World& world) {
+        return index_gather(world, size.second, layout.second);
+      };
+    }
+  }
+}
+
+}  // namespace bench

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <random>
+#include <string>
+#include <vector>
+
+#include <lamellar/lamellar.hpp>
+
+// What the kernels share.
+namespace bench {
+
+using lamellar::World;
+
+inline constexpr std::size_t runs = 6;  // the first is a warm-up
+
+// `--short` divides these by ten, for a slow network, as the yardstick does; `--long` multiplies
+// them.
+inline std::size_t updates = 10'000'000;
+inline std::size_t latency_steps = 50'000;
+inline std::size_t bulk_steps = 300;
+
+struct Result {
+  double value;
+  const char* unit;
+};
+
+using Kernels = std::map<std::string, std::function<Result(const World&)>>;
+
+void add_messaging(Kernels& kernels);
+void add_containers(Kernels& kernels);
+void add_tasks(Kernels& kernels);
+
+inline void require(bool holds) {
+  if (!holds) throw lamellar::Error("a kernel gave a wrong result");
+}
+
+/// The median of the runs, barrier to barrier, as the yardstick takes it.
+inline double seconds(const World& world, const std::function<void()>& run) {
+  std::array<std::chrono::duration<double>, runs> times{};
+  for (auto& time : times) {
+    world.barrier();
+    const auto start = std::chrono::steady_clock::now();
+    run();
+    world.barrier();
+    time = std::chrono::steady_clock::now() - start;
+  }
+  std::sort(times.begin() + 1, times.end());
+  return times[runs / 2].count();
+}
+
+inline Result rate(const World& world, std::size_t count, const std::function<void()>& run) {
+  return {static_cast<double>(count) / seconds(world, run) / 1e6, "M/s"};
+}
+
+inline Result latency(const World& world, const std::function<void()>& step,
+                      std::size_t steps = latency_steps) {
+  const double time = seconds(world, [&] {
+    for (std::size_t i = 0; i < steps; ++i) step();
+  });
+  return {time / static_cast<double>(steps) * 1e6, "us"};
+}
+
+inline std::vector<std::uint64_t> random_indices(const World& world, std::uint64_t bound) {
+  std::mt19937_64 random(world.my_pe() + 1);
+  std::vector<std::uint64_t> indices(updates);
+  for (std::uint64_t& index : indices) index = random() % bound;
+  return indices;
+}
+
+}  // namespace bench
