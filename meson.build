@@ -3,7 +3,7 @@ project(
   'cpp',
   version: '0.1.0',
   meson_version: '>=1.0.0',
-  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2'],
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'pkgconfig.relocatable=true'],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -82,10 +82,13 @@ core_dep = declare_dependency(
   link_args: build_id,
 )
 
+exports = files('packaging/exports.map')
+only_ours = '-Wl,--version-script=' + meson.current_source_dir() / 'packaging/exports.map'
 library = shared_library(
   'lamellar',
   link_whole: core,
-  link_args: build_id + ['-Wl,-Bsymbolic-functions'],
+  link_args: build_id + ['-Wl,-Bsymbolic-functions', only_ours],
+  link_depends: exports,
   version: meson.project_version(),
   install: true,
 )
@@ -118,7 +121,8 @@ foreach name, parts : networks
       parts[1],
       include_directories: [public_include, private_include],
       cpp_args: core_args,
-      link_args: get_option('b_sanitize') == 'none' ? ['-Wl,--no-undefined'] : [],
+      link_args: [only_ours] + (get_option('b_sanitize') == 'none' ? ['-Wl,--no-undefined'] : []),
+      link_depends: exports,
       dependencies: [parts[0], fmt],
       gnu_symbol_visibility: 'inlineshidden',
       install: true,
@@ -126,21 +130,15 @@ foreach name, parts : networks
   endif
 endforeach
 
-install_subdir('include/lamellar', install_dir: get_option('includedir'))
-import('pkgconfig').generate(
-  name: 'lamellar',
-  description: 'A PGAS active-message runtime for C++20',
-  libraries: ['-L${libdir}', '-llamellar', '-pthread', '-Wl,-rpath,${libdir}'] + build_id,
-  extra_cflags: ['-pthread'] + stack_probes,
-)
-
+subdir('packaging')
 subdir('tools')
-if get_option('examples')
+if get_option('examples') and not meson.is_subproject()
   subdir('examples')
 endif
-if get_option('benchmarks')
+if get_option('benchmarks') and not meson.is_subproject()
   subdir('benchmarks')
 endif
 if get_option('tests')
   subdir('tests')
 endif
+subdir('docs')

@@ -7,6 +7,8 @@ launcher = executable(
   install: true,
 )
 
+meson.override_find_program('lamellar-run', launcher)
+
 # It uses the shared library, and so finds the plug-ins as a program would.
 info = executable(
   'lamellar-info',
@@ -15,5 +17,5 @@ info = executable(
   cpp_args: fmt_args,
   dependencies: [lamellar_dep, fmt, cli11, json],
   install: true,
-  install_rpath: get_option('prefix') / get_option('libdir'),
+  install_rpath: '$ORIGIN' / way_up['bindir'] / get_option('libdir'),
 )

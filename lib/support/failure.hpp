@@ -5,8 +5,6 @@
 #include <string>
 #include <string_view>
 
-#include <lamellar/detail/export.hpp>
-
 #include "lib/support/log.hpp"
 
 namespace lamellar::detail {
@@ -40,8 +38,8 @@ void say_last_words(Demise how, int number) noexcept;
 
 /// Ends the job: prints `reason` as one line and exits without running destructors, which could
 /// wait for PEs that will never answer.
-[[noreturn]] LAMELLAR_EXPORT void fail(std::string_view reason, int status = 1,
-                                       int peers_status = peer_failure_status) noexcept;
+[[noreturn]] void fail(std::string_view reason, int status = 1,
+                       int peers_status = peer_failure_status) noexcept;
 
 /// The same from a signal handler, with a line that is ready to be written.
 [[noreturn]] void fail_in_signal_handler(std::string_view line) noexcept;

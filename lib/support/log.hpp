@@ -7,7 +7,6 @@
 #include <string>
 #include <string_view>
 
-#include <lamellar/detail/export.hpp>
 #include <lamellar/pe.hpp>
 
 // Standard error belongs to the process, so what is set here holds for the whole process.
@@ -26,7 +25,7 @@ void enable_warning(Warning warning, bool enabled);
 std::string log_line(LogLevel level, std::string_view text);
 
 /// Writes that line to standard error in one piece.
-LAMELLAR_EXPORT void log(LogLevel level, std::string_view text) noexcept;
+void log(LogLevel level, std::string_view text) noexcept;
 void warn_once(Warning warning, std::string_view text) noexcept;
 
 /// Text from outside, in double quotes, with control characters escaped and a long one cut.

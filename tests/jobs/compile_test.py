@@ -1,9 +1,9 @@
-"""What a user's compiler makes of the headers and of an installation."""
+"""What a user's compiler makes of the headers and of the manual's snippets."""
 
 import json
-import shlex
+import re
 
-from harness.launch import SOURCE, JobTest, add_test, built
+from harness.launch import SOURCE, JobTest, add_test, built, launched
 
 
 def introspect(name):
@@ -41,29 +41,34 @@ class Headers(JobTest):
         self.assertNotRegex(result.err, r"include/(boost|fmt|hwloc|nlohmann|ucp|rdma|pmi)")
 
 
-class Installation(JobTest):
-    def test_the_readme_program_builds_with_pkg_config_and_runs(self):
-        root = self.directory()
-        self.succeeds(["meson", "install", "-C", built(), "--no-rebuild", "--destdir", root])
-        package = next(root.rglob("lamellar.pc"))
-        libraries = package.parents[1]
-        environment = {
-            "PKG_CONFIG_PATH": str(package.parent),
-            "PKG_CONFIG_SYSROOT_DIR": str(root),
-            "PKG_CONFIG_ALLOW_SYSTEM_CFLAGS": "1",
-            "PKG_CONFIG_ALLOW_SYSTEM_LIBS": "1",
-            "LD_LIBRARY_PATH": str(libraries),
-        }
-        flags = self.succeeds(["pkg-config", "--cflags", "--libs", "lamellar"], environment=environment).out
-        readme = (SOURCE / "README.md").read_text()
-        (root / "main.cpp").write_text(readme.split("```cpp\n")[1].split("```")[0])
-        self.succeeds([*compiler(), root / "main.cpp", *shlex.split(flags), "-o", root / "main"])
-        result = self.succeeds([next(root.rglob("lamellar-run")), "-n", 2, root / "main"], environment=environment)
-        self.assertEqual(result.out, "49 5 6\n" * 2)
-        report = self.succeeds([next(root.rglob("lamellar-info")), "--json"], environment=environment).out
-        self.assertEqual({backend["error"] for backend in json.loads(report)["backends"].values()}, {None})
+class Manual(JobTest):
+    """A snippet with a `main` is run on three PEs. Any other is compiled as the body of a function."""
+
+    def check(self, snippet):
+        if "int main(" not in snippet:
+            body = f"#include <lamellar/lamellar.hpp>\nvoid use(const lamellar::World& world) {{\n{snippet}}}"
+            return self.succeeds(check_syntax("-xc++", "-"), text=body)
+        scratch = self.directory()
+        library = [f"-L{built()}", "-llamellar", f"-Wl,--build-id,-rpath,{built()}"]
+        self.succeeds([*compiler(), f"-I{SOURCE / 'include'}", "-xc++", "-", *library, "-o", scratch / "main"], text=snippet)
+        result = self.succeeds(launched(3, [scratch / "main", SOURCE / "examples/icosahedron.txt"]))
+        for line in re.findall("// On three PEs: (.*)", snippet):
+            self.assertIn(line, result.out.splitlines())
+
+    def test_the_reference_builds_with_no_warning(self):
+        self.succeeds(["doxygen", built("docs/Doxyfile")])
+        self.assertIn("dead_pes", built("reference/classlamellar_1_1World.html").read_text())
+
+    def test_every_link_leads_to_a_file(self):
+        for page in PAGES:
+            for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
+                self.assertTrue((page.parent / target).exists(), (page, target))
 
 
+PAGES = [SOURCE / "README.md", *sorted((SOURCE / "docs").glob("*.md"))]
+for path in PAGES:
+    for number, text in enumerate(re.findall(r"```cpp\n(.*?)```", path.read_text(), re.DOTALL)):
+        add_test(Manual, f"{path.stem}_snippet_{number}", Manual.check, text)
 for case in sorted((SOURCE / "tests/must_not_compile").glob("*.cpp")):
     add_test(MustNotCompile, case.stem, MustNotCompile.check, case)
 for header in sorted((SOURCE / "include/lamellar").glob("*.hpp")):

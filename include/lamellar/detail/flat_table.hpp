@@ -34,7 +34,9 @@ class FlatTable {
 
   /// Adds a key that is absent.
   V& add(K key, std::uint64_t hash, V value) {
-    if (2 * (size_ + 1) > slots_.size()) grow();
+    // While a table fits the cache, a second probe's mispredicted branch is the main cost.
+    const bool is_small = slots_.size() * sizeof(Slot) < std::size_t{128} << 10;
+    if ((is_small ? 8 : 2) * (size_ + 1) > slots_.size()) grow();
     Slot& slot = slots_[probe(key, hash)];
     V& added = slot.emplace(std::move(key), std::move(value)).second;
     ++size_;
