@@ -53,24 +53,13 @@ if pmi_sources.length() != 0
   )
 endif
 
-message_path = static_library(
-  'lamellar-path',
-  path_sources,
-  include_directories: [public_include, private_include],
-  cpp_args: core_args,
-  dependencies: [threads, fmt, boost_context],
-  gnu_symbol_visibility: 'inlineshidden',
-  pic: true,
-  override_options: ['unity=on', 'unity_size=100'],
-)
-
 # The library with its internals in reach, for the tools and the tests of single layers.
 core = static_library(
   'lamellar-core',
   core_sources,
   include_directories: [public_include, private_include],
   cpp_args: core_args,
-  link_whole: [pmi_clients, message_path],
+  link_whole: pmi_clients,
   dependencies: [threads, fmt, json, boost_context, dl, pmix.partial_dependency(link_args: true), pmi2],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,

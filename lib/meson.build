@@ -14,20 +14,8 @@ waiting_sources = files(
   'messaging/messenger.cpp',
 )
 
-# The rest of a message's path. It is compiled in one piece with those, so that calls between the layers are inlined.
-path_sources = waiting_sources + files(
-  '../backends/shmem/shmem_lamella.cpp',
-  '../executor/stall_watch.cpp',
-  'collectives/barrier.cpp',
-  'collectives/collectives.cpp',
-  'messaging/batcher.cpp',
-  'messaging/channel.cpp',
-  'messaging/command_queue.cpp',
-  'messaging/reply.cpp',
-)
-
 # From the lowest layer to the highest.
-core_sources = files(
+core_sources = waiting_sources + files(
   'support/failure.cpp',
   'support/fatal_signals.cpp',
   'support/heap.cpp',
@@ -57,19 +45,27 @@ core_sources = files(
   '../backends/local/local_lamella.cpp',
   '../backends/plugins.cpp',
   '../backends/routing/routing_lamella.cpp',
+  '../backends/shmem/shmem_lamella.cpp',
   '../executor/asio_queue.cpp',
   '../executor/stack_overflow.cpp',
+  '../executor/stall_watch.cpp',
   'messaging/activity.cpp',
+  'messaging/batcher.cpp',
   'messaging/buffer_pool.cpp',
+  'messaging/channel.cpp',
   'messaging/code_table.cpp',
+  'messaging/command_queue.cpp',
   'messaging/group_table.cpp',
   'messaging/handler_names.cpp',
   'messaging/ledger.cpp',
   'messaging/packed.cpp',
   'messaging/protocols.cpp',
+  'messaging/reply.cpp',
   'messaging/run_merger.cpp',
   'collectives/agreement.cpp',
   'collectives/algorithms.cpp',
+  'collectives/barrier.cpp',
+  'collectives/collectives.cpp',
   'collectives/plan.cpp',
   'collectives/quiescence.cpp',
   'collectives/signature.cpp',

@@ -86,6 +86,13 @@ class Networks(JobTest):
             users = footprint(name, UCX_DEBUG_SIGNO="SIGUSR2")
             self.assertNotEqual(re.findall("SigCgt.*", users), re.findall("SigCgt.*", loaded))
 
+    def test_ucx_has_no_unused_setting_to_warn_of(self):
+        self.need("ucx")
+        for environment in ({"UCX_TLS": "self"}, {"UCX_TLS": "^tcp,ib"}, {"UCX_TCP_RX_SEG_SIZE": "64k"}):
+            options = {"BACKEND": "ucx", "DISABLE_ON_NODE_SHMEM": 1, "environment": {"UCX_NET_DEVICES": None} | environment}
+            self.need_namespaces()
+            self.assertEqual(self.succeeds(scenario("describe"), **options).err, "")
+
     def missing_plug_in_is_one_error(self, name):
         """Also where only one PE lacks it."""
         self.need(name)

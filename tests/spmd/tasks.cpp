@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <stdexcept>
 #include <thread>
@@ -54,6 +55,19 @@ TEST_CASE("more tasks than a worker admits at once can wait for the last of them
   }
   world().wait_all();
   CHECK(started == count);
+}
+
+TEST_CASE("a task that waits for its own child gets a result, a wait or an exception from it") {
+  const std::function<int(int)> descend = [&](int depth) {
+    if (depth == 0) throw std::runtime_error("the bottom");
+    if (depth % 7 == 0) yield();
+    try {
+      return world().spawn([&, depth] { return descend(depth - 1); }).get() + 1;
+    } catch (const std::runtime_error&) {
+      return world().spawn([] { return std::current_exception() ? 1000 : 0; }).get();
+    }
+  };
+  CHECK(descend(500) == 499);
 }
 
 TEST_CASE("parallel_for visits each index once under every schedule") {
