@@ -61,6 +61,9 @@ class Executor {
   /// The workers, and after them the relief and the standby.
   [[nodiscard]] std::size_t num_threads() const noexcept { return workers_.size(); }
 
+  /// For any thread: whether `main` is in a wait that has no deadline.
+  [[nodiscard]] bool main_waits() const noexcept { return workers_.front().waits_without_end(); }
+
   [[nodiscard]] TaskQueue& tasks() noexcept { return tasks_; }
   [[nodiscard]] Poller& poller() const noexcept { return *poller_; }
   [[nodiscard]] Recorder* recorder() const noexcept { return recorder_; }

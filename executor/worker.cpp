@@ -104,6 +104,11 @@ bool Worker::run_if_next(const Task& task) {
   const Fiber* const waiting = fiber();
   if (waiting == nullptr || waiting->observer != nullptr || ++shortcuts_ % shortcuts_per_poll == 0)
     return false;
+  // Nothing else on this thread may be due.
+  const Waiter* const own_wait = endless_wait_.load(std::memory_order_relaxed);
+  if (own_wait == nullptr || own_wait->woken() || !ready_.empty() || !timers_.empty() ||
+      woken_.load(std::memory_order_relaxed) != nullptr)
+    return false;
   Task* const next = executor_.tasks().pop_if(index_, task);
   if (next != nullptr) run_now(*next);
   return next != nullptr;
@@ -263,6 +268,7 @@ void Worker::run_until_woken(const Waiter& waiter, Deadline deadline) {
   Poller& poller = executor_.poller();
   IdleSpin spin(executor_.options().oversubscribed);
   poller.flush(*this);
+  if (deadline == never) endless_wait_.store(&waiter, std::memory_order_relaxed);
   bool flushed = true;
   while (!waiter.woken()) {
     const bool served = serve_once();
@@ -279,6 +285,7 @@ void Worker::run_until_woken(const Waiter& waiter, Deadline deadline) {
     }
     if (deadline != never && Clock::now() >= deadline) break;
   }
+  endless_wait_.store(nullptr, std::memory_order_relaxed);
   if (!flushed) poller.flush(*this);
 }
 

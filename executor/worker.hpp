@@ -46,6 +46,10 @@ class alignas(64) Worker {
     return polls_.load(std::memory_order_relaxed);
   }
 
+  [[nodiscard]] bool waits_without_end() const noexcept {
+    return endless_wait_.load(std::memory_order_relaxed) != nullptr;
+  }
+
   [[nodiscard]] BlockCache& blocks() noexcept { return blocks_; }
   [[nodiscard]] StallWatch& stalls() noexcept { return stalls_; }
 
@@ -113,6 +117,7 @@ class alignas(64) Worker {
   Executor& executor_;
   const std::size_t index_;
   std::atomic<Fiber*> fiber_{nullptr};
+  std::atomic<const Waiter*> endless_wait_{nullptr};  // of the thread itself
   std::atomic<std::uint64_t> polls_{0};
   IntrusiveQueue<Fiber> ready_;
   IntrusiveQueue<Fiber> spare_;

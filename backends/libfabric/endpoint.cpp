@@ -89,7 +89,7 @@ fi_addr_t Endpoint::add_peer(const std::string& address, Pe pe) const {
 }
 
 Endpoint::Region::Region(Endpoint& endpoint, std::span<std::byte> bytes, std::uint64_t access)
-    : endpoint_(endpoint) {
+    : endpoint_(endpoint), receives_((access & FI_RECV) != 0) {
   const fi_domain_attr& domain = *endpoint.info().domain_attr;
   base_ =
       (domain.mr_mode & FI_MR_VIRT_ADDR) != 0 ? reinterpret_cast<std::uintptr_t>(bytes.data()) : 0;
@@ -118,7 +118,9 @@ Endpoint::Region::Region(Endpoint& endpoint, std::span<std::byte> bytes, std::ui
 
 Endpoint::Region::~Region() {
   fid_mr* const region = region_.release();
-  if (fi_close(&region->fid) == -FI_EBUSY) endpoint_.bound_regions_.emplace_back(region);
+  // Receives stay posted until the endpoint closes.
+  if (receives_ || fi_close(&region->fid) == -FI_EBUSY)
+    endpoint_.bound_regions_.emplace_back(region);
 }
 
 }  // namespace lamellar::detail::fabric

@@ -39,6 +39,7 @@ class Endpoint {
     Endpoint& endpoint_;
     Owned<fid_mr> region_;
     std::uint64_t base_;
+    bool receives_;
   };
 
   /// `completions` is the most operations that will be under way at once.

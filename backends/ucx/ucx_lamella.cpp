@@ -189,6 +189,11 @@ class UcxLamella final : public NetworkLamella {
     ucp_worker_h worker = nullptr;
     check(ucp_worker_create(context_.get(), &needs, &worker), "create a worker");
     worker_.reset(worker);
+    ucp_worker_attr_t granted{};
+    granted.field_mask = UCP_WORKER_ATTR_FIELD_THREAD_MODE;
+    check(ucp_worker_query(worker, &granted), "describe its worker");
+    if (granted.thread_mode == UCS_THREAD_MODE_SINGLE)
+      throw Error("ucx allows only one thread; build it with --enable-mt");
     check(ucp_worker_get_efd(worker, &descriptor_), "give a descriptor to sleep on");
 
     ucp_am_handler_param_t handler{};

@@ -28,16 +28,6 @@ template <class Op, class T, ArrayKind Kind>
 concept Updates =
     Kind != ArrayKind::read_only && std::is_empty_v<Op> && std::is_invocable_r_v<T, Op, T, T>;
 
-/// One value for an element, converted as an argument is to a handler's parameter.
-template <class T>
-struct Given {
-  Given(const T& given) : value(given) {}  // NOLINT(*-explicit-*)
-  template <std::convertible_to<T> V>
-  Given(const V& given) : value(convert<T>(given)) {}  // NOLINT(*-explicit-*)
-
-  T value;
-};
-
 }  // namespace detail
 
 /// The shape of an Array, and its operations on elements.
@@ -189,6 +179,7 @@ class ArrayElements : public detail::Handle {
     return exchange<detail::ExchangeIfNear<T>>(indices, expected, desired, epsilon.value);
   }
 
+  /// Not public.
   friend detail::View view_of(const ArrayElements& array) noexcept { return array.view_; }
 
  protected:

@@ -6,6 +6,7 @@
 #include <span>
 
 #include <lamellar/detail/array_kernels.hpp>
+#include <lamellar/detail/convert.hpp>
 
 // How a PE reaches its own elements of an atomic or a locked array.
 namespace lamellar {
@@ -14,39 +15,42 @@ namespace lamellar {
 /// element, from any PE. Valid while a handle to the array lives on this PE.
 template <detail::ArrayElement T>
 class AtomicElement {
+  using Value = detail::Given<T>;
+
  public:
   AtomicElement(T& element, detail::SpinLock& lock) noexcept : element_(&element), lock_(&lock) {}
 
   [[nodiscard]] T load() const { return change<detail::Load<T>>({}); }
   operator T() const { return load(); }  // NOLINT(*-explicit-*)
 
-  void store(const T& value) const { swap(value); }
-  T swap(const T& value) const { return change<detail::Update<T, op::Store>>(value); }
+  void store(const Value& value) const { swap(value); }
+  T swap(const Value& value) const { return change<detail::Update<T, op::Store>>(value.value); }
 
-  Exchanged<T> compare_exchange(const T& expected, const T& desired) const
+  Exchanged<T> compare_exchange(const Value& expected, const Value& desired) const
     requires std::equality_comparable<T>
   {
-    return change<detail::ExchangeIfEqual<T>>({expected, desired});
+    return change<detail::ExchangeIfEqual<T>>({expected.value, desired.value});
   }
-  Exchanged<T> compare_exchange_epsilon(const T& expected, const T& desired, const T& epsilon) const
+  Exchanged<T> compare_exchange_epsilon(const Value& expected, const Value& desired,
+                                        const Value& epsilon) const
     requires detail::HasDistance<T>
   {
-    return change<detail::ExchangeIfNear<T>>({expected, desired, epsilon});
+    return change<detail::ExchangeIfNear<T>>({expected.value, desired.value, epsilon.value});
   }
 
   // `add(value)`, `fetch_add(value)` and their kin, as the array has them.
 // NOLINTBEGIN(bugprone-macro-parentheses): Op is a type
-#define LAMELLAR_ELEMENT_UPDATE(name, Op)        \
-  void name(const T& value) const                \
-    requires std::invocable<Op, T, T>            \
-  {                                              \
-    fetch_##name(value);                         \
-  }                                              \
-  T fetch_##name(const T& value) const           \
-    requires std::invocable<Op, T, T>            \
-  {                                              \
-    detail::check_operand<Op>(value);            \
-    return change<detail::Update<T, Op>>(value); \
+#define LAMELLAR_ELEMENT_UPDATE(name, Op)              \
+  void name(const Value& value) const                  \
+    requires std::invocable<Op, T, T>                  \
+  {                                                    \
+    fetch_##name(value);                               \
+  }                                                    \
+  T fetch_##name(const Value& value) const             \
+    requires std::invocable<Op, T, T>                  \
+  {                                                    \
+    detail::check_operand<Op>(value.value);            \
+    return change<detail::Update<T, Op>>(value.value); \
   }
   // NOLINTEND(bugprone-macro-parentheses)
   LAMELLAR_ELEMENT_UPDATE(add, op::Add)
@@ -96,6 +100,7 @@ class [[nodiscard]] ArrayGuard {
   [[nodiscard]] Element* end() const noexcept { return data() + size(); }
   Element& operator[](std::size_t offset) const noexcept { return elements_[offset]; }
 
+  /// Lets go before the guard ends, and leaves it empty.
   void unlock() noexcept { hold_.release(); }
 
  private:

@@ -86,6 +86,7 @@ class [[nodiscard]] Future {
     return detail::chain(std::move(*this), detail::AsTask{&detail::current_world()}, std::move(f));
   }
 
+  /// Not public.
   friend detail::FutureState& state_of(const Future& future) { return future.state(); }
 
  private:

@@ -141,6 +141,7 @@ class [[nodiscard]] Iter {
   {
     return with(&detail::Loop::take, count);
   }
+  /// Keeps the first and every `step`th after it. Throws Error for 0.
   Iter step_by(std::size_t step) const
     requires(Traits.positional)
   {

@@ -87,7 +87,7 @@ class Matrix : public detail::Handle {
       for (std::size_t i = piece.row; i < piece.row + piece.rows; ++i) {
         T* const row = &own(i - own.row_begin(), piece.col - own.col_begin());
         for (std::size_t j = 0; j < piece.cols; ++j)
-          row[j] = static_cast<T>(std::invoke(f, std::size_t{i}, piece.col + j));
+          row[j] = static_cast<T>(std::invoke(f, std::as_const(i), piece.col + j));
       }
     });
   }

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include <lamellar/detail/convert.hpp>
 #include <lamellar/detail/region_base.hpp>
 #include <lamellar/world.hpp>
 
@@ -19,6 +20,7 @@ namespace lamellar {
 template <detail::ArrayElement T>
 class SharedMemoryRegion : public detail::RegionBase<T> {
   using Kind = detail::WordOp::Kind;
+  using Value = detail::Given<T>;
 
  public:
   using detail::RegionBase<T>::RegionBase;
@@ -71,20 +73,21 @@ class SharedMemoryRegion : public detail::RegionBase<T> {
 
   // Atomic with each other from any PE, and with `std::atomic_ref` on `local()`. They give the
   // element's previous value.
-  Future<T> fetch_add(Pe pe, std::size_t offset, T value) const
+  Future<T> fetch_add(Pe pe, std::size_t offset, Value value) const
     requires detail::Word<T>
   {
-    return this->update(world_pe(pe), offset, Kind::add, value);
+    return this->update(world_pe(pe), offset, Kind::add, value.value);
   }
-  Future<T> swap(Pe pe, std::size_t offset, T value) const
+  Future<T> swap(Pe pe, std::size_t offset, Value value) const
     requires detail::Word<T>
   {
-    return this->update(world_pe(pe), offset, Kind::swap, value);
+    return this->update(world_pe(pe), offset, Kind::swap, value.value);
   }
-  Future<Exchanged<T>> compare_exchange(Pe pe, std::size_t offset, T expected, T desired) const
+  Future<Exchanged<T>> compare_exchange(Pe pe, std::size_t offset, Value expected,
+                                        Value desired) const
     requires detail::Word<T>
   {
-    return this->exchange_if(world_pe(pe), offset, expected, desired);
+    return this->exchange_if(world_pe(pe), offset, expected.value, desired.value);
   }
 
  private:
@@ -96,6 +99,7 @@ class SharedMemoryRegion : public detail::RegionBase<T> {
 template <detail::ArrayElement T>
 class OneSidedMemoryRegion : public detail::RegionBase<T> {
   using Kind = detail::WordOp::Kind;
+  using Value = detail::Given<T>;
 
  public:
   using detail::RegionBase<T>::RegionBase;
@@ -133,20 +137,20 @@ class OneSidedMemoryRegion : public detail::RegionBase<T> {
     return this->get_from(owner(), offset, std::span<T>(detail::span_of(target)));
   }
 
-  Future<T> fetch_add(std::size_t offset, T value) const
+  Future<T> fetch_add(std::size_t offset, Value value) const
     requires detail::Word<T>
   {
-    return this->update(owner(), offset, Kind::add, value);
+    return this->update(owner(), offset, Kind::add, value.value);
   }
-  Future<T> swap(std::size_t offset, T value) const
+  Future<T> swap(std::size_t offset, Value value) const
     requires detail::Word<T>
   {
-    return this->update(owner(), offset, Kind::swap, value);
+    return this->update(owner(), offset, Kind::swap, value.value);
   }
-  Future<Exchanged<T>> compare_exchange(std::size_t offset, T expected, T desired) const
+  Future<Exchanged<T>> compare_exchange(std::size_t offset, Value expected, Value desired) const
     requires detail::Word<T>
   {
-    return this->exchange_if(owner(), offset, expected, desired);
+    return this->exchange_if(owner(), offset, expected.value, desired.value);
   }
 };
 

@@ -90,6 +90,7 @@ class OneSidedRange : public std::ranges::view_base {
 
   explicit OneSidedRange(Array array) : blocks_(std::make_unique<Blocks>(std::move(array))) {}
 
+  /// The range can be read once, so call this once.
   [[nodiscard]] Iterator begin() const { return Iterator(*blocks_); }
   [[nodiscard]] std::default_sentinel_t end() const { return {}; }
   [[nodiscard]] std::size_t size() const { return blocks_->size(); }

@@ -13,6 +13,7 @@ class [[nodiscard]] Reply {
  public:
   explicit Reply(detail::Handback handback) noexcept : handback_(std::move(handback)) {}
 
+  /// Not public.
   friend const detail::Handback& handback_of(const Reply& reply) noexcept {
     return reply.handback_;
   }

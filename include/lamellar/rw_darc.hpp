@@ -22,6 +22,7 @@ class [[nodiscard]] DarcGuard {
   }
   Value* operator->() const { return std::addressof(**this); }
 
+  /// Lets go before the guard ends, and leaves it empty.
   void unlock() noexcept { hold_.release(); }
 
  private:

@@ -25,6 +25,7 @@ class Schedule {
     return {Kind::chunk, size};
   }
 
+  /// `dynamic` is `Kind::chunk` with a size of 1.
   [[nodiscard]] constexpr Kind kind() const noexcept { return kind_; }
   [[nodiscard]] constexpr std::size_t chunk_size() const noexcept { return chunk_size_; }
 

@@ -131,15 +131,18 @@ class LAMELLAR_EXPORT Team : public TeamCollectives {
   }
 
   /// Collective. Calls `f` with each line of a text file, without its line end, on exactly one
-  /// member; each reads only its share. If the file cannot be read or `f` throws, every member
-  /// throws an Error with the file, the first such line's number and the reason.
+  /// member; each reads one run of lines, in rank order, and calls `f` on them in turn. If the file
+  /// cannot be read or `f` throws, every member throws an Error with the file, the first such
+  /// line's number and the reason.
   template <std::invocable<std::string_view> F>
   void for_each_line(const std::filesystem::path& path, F&& f) const {
     visit_lines(path, [&f](std::string_view line) { std::invoke(f, line); });
   }
 
+  /// True for handles to one team, not for two teams with the same members.
   bool operator==(const Team& other) const noexcept { return group_ == other.group_; }
 
+  /// Not public.
   friend detail::Group& group_of(const Team& team) noexcept { return *team.group_; }
 
  private:

@@ -13,7 +13,8 @@ LAMELLAR_EXPORT std::string version();
 /// The values of `LAMELLAR_BACKEND` that this build can run. Needs no World.
 LAMELLAR_EXPORT std::vector<std::string> available_backends();
 
-/// The back end that this build gives its widest job when none is named. Needs no World.
+/// The back end of a job on several hosts when none is named; `shmem` if no network is built. Needs
+/// no World.
 LAMELLAR_EXPORT std::string compiled_default_backend();
 
 }  // namespace lamellar

@@ -78,6 +78,7 @@ class LAMELLAR_EXPORT World : public Team {
     return silent_pes(timeout);
   }
 
+  /// Not public.
   friend detail::Runtime& runtime_of(const World& world) noexcept { return *world.runtime_; }
 
   /// Runs `f()`, which may capture, as a task on this PE.

@@ -125,7 +125,9 @@ void throw_bad_offset(std::size_t offset, std::size_t local_size) {
 
 void throw_unequal_lengths(std::size_t indices, std::size_t values) {
   throw Error(
-      fmt::format("there are {} indices but {} values; give as many of each", indices, values));
+      fmt::format("there are {} indices but {} values; give as many of each, or one of either that "
+                  "is not in a list",
+                  indices, values));
 }
 
 void throw_zero_divisor() { throw Error("an integer cannot be divided by zero"); }

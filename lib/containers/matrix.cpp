@@ -42,9 +42,10 @@ void move_as(Block piece, const Grid& from, const Grid& to, bool adds) {
   for (std::size_t row = piece.row; row < piece.row + piece.rows; ++row) {
     const auto* const source = reinterpret_cast<const T*>(from.at(row, piece.col));
     auto* const target = reinterpret_cast<T*>(to.at(row, piece.col));
-    for (std::size_t j = 0; j < piece.cols; ++j)
+    for (std::size_t j = 0; j < piece.cols; ++j) {
       target[j * to_step] =
           adds ? target[j * to_step] + source[j * from_step] : source[j * from_step];
+    }
   }
 }
 

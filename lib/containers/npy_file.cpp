@@ -196,9 +196,10 @@ NpyReader::NpyReader(Group& group, const fs::path& path) : group_(group), path_(
                   header_.fortran_order ? " in Fortran order" : "");
   const std::string first = Team(group).async_broadcast(own, 0).get();
   job.step([&] {
-    if (own != first)
+    if (own != first) {
       throw Error(
           fmt::format("it is not the same file on every PE: it holds {} or {}", first, own));
+    }
   });
 }
 

@@ -60,7 +60,7 @@ template <class T, class Add>
 
 /// For reducers whose Partial is one number, to which each element adds a `term`.
 template <class Reducer>
-struct OneNumber {
+struct OneNumber {  // NOLINT(bugprone-crtp-constructor-accessibility): it has only static members
   using Partial = double;
 
   static double term(double element) { return element; }

@@ -225,10 +225,11 @@ void check_range(ArrayRef array, const Indices& indices) {
   if (!any_bad) return;
   for_each_block(indices, 0, count, [&](std::size_t /*position*/, IndexBlock block) {
     for (const std::uint64_t index : block) {
-      if (index >= size)
+      if (index >= size) {
         throw_bad_index(
             indices.is_signed ? static_cast<long double>(static_cast<std::int64_t>(index)) : index,
             size);
+      }
     }
   });
 }

@@ -26,6 +26,10 @@ Handle create_region(Group& group, Reach reach, std::size_t size, std::size_t el
 Pe owner_of(const Object& region) noexcept { return region.registry().root_of(region.id()); }
 
 void throw_outside(std::size_t first, std::size_t count, std::size_t size) {
+  if (static_cast<std::ptrdiff_t>(count) < 0 && first + count < first) {
+    throw Error(fmt::format("the range from {} is out of range: it ends at {}, before it begins",
+                            first, first + count));
+  }
   // A negative number that was converted is easier to recognise with its sign.
   throw Error(fmt::format("{} elements from index {} are out of range: there are {}",
                           static_cast<std::ptrdiff_t>(count), static_cast<std::ptrdiff_t>(first),

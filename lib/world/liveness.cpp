@@ -34,11 +34,12 @@ std::string describe_end(const std::optional<News>& last_words) {
 
 }  // namespace
 
-Liveness::Liveness(LivenessTree tree, Pe my_pe, Seconds timeout)
+Liveness::Liveness(LivenessTree tree, Pe my_pe, const Config& config)
     : my_pe_(my_pe),
       first_on_host_(std::move(tree.first_on_host)),
-      timeout_(timeout),
-      beat_interval_(beat_interval(timeout, first_on_host_.size())),
+      timeout_(config.heartbeat_timeout),
+      start_up_timeout_(config.startup_timeout),
+      beat_interval_(beat_interval(timeout_, first_on_host_.size())),
       children_(tree.children.size()) {
   for (LivenessTree::Link& child : tree.children)
     neighbours_.emplace_back(child.pe, std::move(child.socket));
@@ -71,10 +72,10 @@ void Liveness::stop_watching() {
 void Liveness::watch() {
   pthread_setname_np(pthread_self(), "lam-liveness");
   std::vector<pollfd> fds(neighbours_.size() + 1, {stop_.fd(), POLLIN, 0});
-  for (Deadline next_beat = deadline_after(beat_interval_); !free_to_go_;) {
+  for (Deadline next_beat = Clock::now(); !free_to_go_;) {
     std::ranges::transform(neighbours_, fds.begin(), &NewsLine::events);
     poll_until(fds, next_beat);
-    if (fds.back().revents != 0) return;
+    if (fds.back().revents != 0) break;
     for (std::size_t i = 0; i < neighbours_.size(); ++i) {
       if (fds[i].revents != 0) read(neighbours_[i]);
     }
@@ -86,11 +87,30 @@ void Liveness::watch() {
     beat();
     next_beat = deadline_after(beat_interval_);
   }
+  if (free_to_go_) await_farewells();
+}
+
+// Closing a TCP socket with a beat unread resets it, and a `go` that was lost is then never sent
+// again.
+void Liveness::await_farewells() {
+  const Deadline deadline = deadline_after(std::chrono::seconds(5));
+  for (std::size_t child = 0; child < children_; ++child) {
+    Neighbour& neighbour = neighbours_[child];
+    while (is_remote(neighbour) && !neighbour.is_closed()) {
+      pollfd fd = neighbour.events();
+      if (!poll_until({&fd, 1}, deadline)) return;
+      neighbour.flush();
+      if (const std::optional<News> news = neighbour.receive();
+          news && news->kind == News::Kind::go)
+        break;
+    }
+  }
 }
 
 void Liveness::read(Neighbour& neighbour) {
   neighbour.flush();
-  while (const std::optional<News> news = neighbour.receive()) {
+  while (const std::optional<News> news = free_to_go_ ? std::nullopt : neighbour.receive()) {
+    neighbour.has_spoken = true;
     const std::uint64_t missed = std::exchange(neighbour.missed_beats, 0);
     if (missed > beats_missed_when_silent) announce_silence(neighbour, false);
     handle(neighbour, *news);
@@ -105,7 +125,8 @@ void Liveness::handle(Neighbour& from, const News& news) {
     case leaving:
       return count_leaver();
     case go:
-      return let_go();
+      if (!free_to_go_) let_go();
+      return;
     case exiting:
     case crashing:
       from.last_words = news;
@@ -138,7 +159,10 @@ void Liveness::pass_on(const News& news, const Neighbour* from) {
 void Liveness::beat() {
   for (Neighbour& neighbour : neighbours_) {
     const std::uint64_t missed = neighbour.missed_beats++;
-    if (timeout_ != Seconds{} && missed * beat_interval_ >= timeout_) give_up(neighbour);
+    if (timeout_ != Seconds{} &&
+        missed * beat_interval_ >=
+            timeout_ + (neighbour.has_spoken ? Seconds{} : start_up_timeout_))
+      give_up(neighbour);
     if (missed == beats_missed_when_silent) announce_silence(neighbour, true);
     // Now and then one still goes, or two that had both stopped would never hear each other.
     if (missed < most_unanswered_beats || std::has_single_bit(missed)) neighbour.tell({});
@@ -214,8 +238,7 @@ void Liveness::count_leaver() {
 
 void Liveness::let_go() {
   free_to_go_ = true;
-  for (std::size_t child = 0; child < children_; ++child)
-    neighbours_[child].tell({.kind = News::Kind::go});
+  pass_on({.kind = News::Kind::go}, nullptr);
   all_left_.set();
 }
 

@@ -31,8 +31,7 @@ class Liveness final : private FailureObserver {
     ~Listener() = default;
   };
 
-  /// A `timeout` of 0 never gives a silent PE up.
-  Liveness(LivenessTree tree, Pe my_pe, Seconds timeout);
+  Liveness(LivenessTree tree, Pe my_pe, const Config& config);
   Liveness(const Liveness&) = delete;
   Liveness& operator=(const Liveness&) = delete;
   ~Liveness();
@@ -56,10 +55,12 @@ class Liveness final : private FailureObserver {
     using NewsLine::NewsLine;
 
     std::uint64_t missed_beats = 0;
+    bool has_spoken = false;  // until then it may be waiting for another host
     std::optional<News> last_words;
   };
 
   void watch();
+  void await_farewells();
   void stop_watching();
   void read(Neighbour& neighbour);
   void handle(Neighbour& from, const News& news);
@@ -78,7 +79,8 @@ class Liveness final : private FailureObserver {
 
   const Pe my_pe_;
   const std::vector<Pe> first_on_host_;
-  const Seconds timeout_;
+  const Seconds timeout_;  // 0 for never
+  const Seconds start_up_timeout_;
   const Seconds beat_interval_;
   std::deque<Neighbour> neighbours_;  // the children, and then the parent
   const std::size_t children_;

@@ -18,7 +18,7 @@ struct News {
     // Between neighbours.
     beat,
     leaving,   ///< Up the tree, once a whole branch is.
-    go,        ///< Down the tree, once all are leaving.
+    go,        ///< Down the tree, once all are leaving, and back as the answer.
     exiting,   ///< With the status `number`.
     crashing,  ///< By the signal `number`.
     // Passed on to all.
@@ -35,7 +35,8 @@ struct News {
   std::uint32_t number = 0;
   std::uint64_t pe = 0;
   std::uint64_t group = 0;
-  std::uint64_t round = 0;  ///< Counts the roll calls for a group.
+  std::uint32_t is_stuck = 0;  ///< The PE that calls the roll has nothing else to do.
+  std::uint32_t round = 0;     ///< Counts the roll calls for a group.
 };
 
 /// A socket to a neighbour in the tree. No call blocks, as the neighbour may be frozen.

@@ -26,12 +26,16 @@ std::string cannot_write(std::string_view setting, const std::filesystem::path& 
                      std::generic_category().message(errno));
 }
 
-/// Absolute, as the program may change its directory.
+/// Leaves the path as it was. The result is absolute, as the program may change its directory.
 std::filesystem::path writable(std::string_view setting, const std::string& path) {
   if (path.empty()) return {};
-  if (!UniqueFd(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666)))
+  if (UniqueFd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666))) {
+    std::filesystem::remove(path);
+  } else if (errno != EEXIST ||
+             !UniqueFd(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666))) {
     throw ConfigError(cannot_write(setting, path));
-  return std::filesystem::absolute(path);
+  }
+  return std::filesystem::absolute(path).lexically_normal();
 }
 
 /// A name may be cut inside a character, or not be UTF-8 at all.
@@ -137,9 +141,10 @@ std::string trace_events(const World& world, const Snapshot& own, const Names& n
   for (std::size_t track = 0; track < own.timelines.size(); ++track) {
     const Timeline& timeline = own.timelines[track];
     const bool is_ours = track < executor.num_threads();
-    if (is_ours)
+    if (is_ours) {
       add("thread_name", "M", track,
           {{"args", {{"name", executor.thread_name(track)}, {"dropped", timeline.dropped}}}});
+    }
     for (const auto* events : {&timeline.users, &timeline.runtimes}) {
       for (const auto& [label, begin, end, thread] : *events) {
         add(label.kind == SpanLabel::Kind::handler ? names.at(label.handler)
@@ -185,7 +190,8 @@ Profile::Profile(const Config& config, Bootstrap& bootstrap, std::size_t threads
     if (bootstrap.my_pe() != 0) return std::string();
     stats_ = writable("STATS", config.stats);
     trace_ = writable("TRACE", config.trace);
-    if (std::error_code ignored; std::filesystem::equivalent(stats_, trace_, ignored))
+    if (std::error_code ignored;
+        stats_ == trace_ || std::filesystem::equivalent(stats_, trace_, ignored))
       throw ConfigError("LAMELLAR_STATS and LAMELLAR_TRACE name the same file");
     return std::string();
   });

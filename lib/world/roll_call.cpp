@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include <fmt/core.h>
@@ -12,12 +13,12 @@ namespace {
 constexpr std::chrono::milliseconds time_to_answer{500};
 
 /// Of two calls that cross, every PE keeps the same one.
-auto precedence(const News& news) { return std::pair(news.round, news.number); }
+auto precedence(const News& news) { return std::tuple(news.round, news.number, news.is_stuck); }
 
 }  // namespace
 
-RollCall::RollCall(Liveness& liveness, GroupTable& groups, std::function<bool()> is_done)
-    : liveness_(liveness), groups_(groups), is_done_(std::move(is_done)) {
+RollCall::RollCall(Liveness& liveness, GroupTable& groups, std::function<Doing()> doing)
+    : liveness_(liveness), groups_(groups), doing_(std::move(doing)) {
   liveness_.set_listener(this);
 }
 
@@ -30,13 +31,14 @@ RollCall::Open RollCall::open_collectives() {
 }
 
 /// With the lock held. Gives the time by which the answers are in.
-Deadline RollCall::ask(GroupId group, std::uint32_t number) {
+Deadline RollCall::ask(GroupId group, std::uint32_t number, bool is_stuck) {
   Roll& roll = rolls_[group];
   const Deadline now = Clock::now();
-  if (roll.question.round == 0 || roll.question.number != number ||
+  if (is_stuck || roll.question.round == 0 || roll.question.number != number ||
       now > roll.heard + 2 * time_to_answer) {
-    const News question{News::Kind::roll_call, number, groups_.world().my_rank,
-                        static_cast<std::uint64_t>(group), roll.question.round + 1};
+    const News question{News::Kind::roll_call,   number,
+                        groups_.world().my_rank, static_cast<std::uint64_t>(group),
+                        is_stuck ? 1U : 0U,      roll.question.round + 1};
     roll = {question, now, {}};
     liveness_.spread(question);
   }
@@ -48,7 +50,7 @@ std::vector<RollCall::Absence> RollCall::call() {
   std::unique_lock lock(mutex_);
   Deadline answered;
   for (const auto& [group, collective] : open)
-    answered = std::max(answered, ask(group, collective.number));
+    answered = std::max(answered, ask(group, collective.number, false));
   lock.unlock();
   std::this_thread::sleep_until(answered);
   lock.lock();
@@ -93,18 +95,20 @@ void RollCall::on_news(const News& news, FunctionRef<void()> pass_on) {
 void RollCall::on_beat() {
   if (Clock::now() < next_look_) return;
   next_look_ = Clock::now() + time_to_answer;
-  Open open = open_collectives();
+  const Doing doing = doing_();
+  Open open = doing == Doing::work ? Open() : open_collectives();
   open.erase(GroupId::world);
   const std::lock_guard lock(mutex_);
   for (const auto& [group, collective] : open) {
     const auto before = open_before_.find(group);
     if (before == open_before_.end() || before->second.number != collective.number) continue;
     const News& latest = rolls_[group].question;
-    if (latest.round == 0 || latest.number != collective.number) ask(group, collective.number);
+    if (latest.is_stuck == 0 || latest.number != collective.number)
+      ask(group, collective.number, true);
   }
   open_before_ = std::move(open);
   for (const auto& [group, roll] : rolls_) {
-    if (group == GroupId::world || !is_done_() || !misses(roll.question)) continue;
+    if (doing != Doing::ending || roll.question.is_stuck == 0 || !misses(roll.question)) continue;
     fail(
         fmt::format("this PE has reached the end of the World, but PE {} waits for it in a "
                     "collective of a team",

@@ -22,9 +22,14 @@ class RollCall final : private Liveness::Listener {
     std::vector<Pe> pes;  ///< In the world.
   };
 
-  /// `is_done` tells whether this PE can call no more collectives. If it then misses one for which
-  /// others wait, the job ends.
-  RollCall(Liveness& liveness, GroupTable& groups, std::function<bool()> is_done);
+  enum class Doing : std::uint8_t {
+    work,
+    waiting,  ///< `main` is, with no deadline, and no task, handler or message is unfinished.
+    ending,   ///< The same, in `~World`.
+  };
+
+  /// The job ends if this PE is ending, and misses a collective for which another is waiting.
+  RollCall(Liveness& liveness, GroupTable& groups, std::function<Doing()> doing);
   RollCall(const RollCall&) = delete;
   RollCall& operator=(const RollCall&) = delete;
   ~RollCall() { liveness_.set_listener(nullptr); }
@@ -44,14 +49,14 @@ class RollCall final : private Liveness::Listener {
   };
 
   Open open_collectives();
-  Deadline ask(GroupId group, std::uint32_t number);
+  Deadline ask(GroupId group, std::uint32_t number, bool is_stuck);
   bool misses(const News& question);
   void on_news(const News& news, FunctionRef<void()> pass_on) override;
   void on_beat() override;
 
   Liveness& liveness_;
   GroupTable& groups_;
-  const std::function<bool()> is_done_;
+  const std::function<Doing()> doing_;
 
   std::mutex mutex_;
   std::map<GroupId, Roll> rolls_;

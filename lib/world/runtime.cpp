@@ -45,7 +45,7 @@ Runtime::Runtime(const Config& config, Join join)
       my_pe_(bootstrap_->my_pe()),
       vigil_(bootstrap_->num_pes()),
       cards_(take_census(*bootstrap_, config_, vigil_)),
-      liveness_(join_liveness_tree(), my_pe_, Seconds(config_.heartbeat_timeout)),
+      liveness_(join_liveness_tree(), my_pe_, config_),
       transport_(config_, *bootstrap_, cards_),
       groups_(my_pe_, cards_.size()),
       channel_(config_, groups_, *transport_.heap(), transport_.lamella(), transport_.doorbell()),
@@ -54,7 +54,7 @@ Runtime::Runtime(const Config& config, Join join)
       messenger_(config_, groups_, executor_, channel_),
       collectives_(messenger_, groups_.world(), config_.barrier_dissemination_factor),
       registry_(std::make_shared<Registry>(messenger_, transport_.heap())),
-      roll_call_(liveness_, groups_, [this] { return is_done(); }),
+      roll_call_(liveness_, groups_, [this] { return doing(); }),
       stall_report_(Seconds(config_.deadlock_warning_timeout), liveness_, roll_call_, messenger_) {
   messenger_.dispatcher().add_service(ServiceId::collectives, collective_service_);
   registry_->set_stand_in(Reach::team, make_team_stand_in);
@@ -117,10 +117,15 @@ void Runtime::on_exit(std::function<void()> callback) {
   exit_callbacks_.push_back(std::move(callback));
 }
 
-bool Runtime::is_done() {
-  const std::lock_guard lock(exit_mutex_);
-  return ending_ && exit_callbacks_.empty() && is_even(messenger_.activity().tasks) &&
-         messenger_.count_runs(&Tally::finished) == messenger_.count_runs(&Tally::started);
+RollCall::Doing Runtime::doing() {
+  const bool is_idle =
+      executor_.main_waits() && is_even(messenger_.activity().tasks) &&
+      is_even({&group().messages, 1}) &&
+      messenger_.count_runs(&Tally::finished) == messenger_.count_runs(&Tally::started);
+  if (!is_idle) return RollCall::Doing::work;
+  // An object's destructor may still call a collective.
+  return ending_ && is_even({&messenger_.activity().upkeep, 1}) ? RollCall::Doing::ending
+                                                                : RollCall::Doing::waiting;
 }
 
 bool Runtime::any_has_exit_callbacks() {

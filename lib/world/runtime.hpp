@@ -40,7 +40,7 @@ class Runtime {
  private:
   Executor::Options plan_threads();
   LivenessTree join_liveness_tree();
-  bool is_done();
+  RollCall::Doing doing();
   bool any_has_exit_callbacks();
   std::function<void()> take_exit_callback();
 

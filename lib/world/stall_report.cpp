@@ -33,9 +33,10 @@ StallReport::StallReport(Seconds timeout, const Liveness& liveness, RollCall& ro
 void StallReport::on_stalls(std::span<const Stall> stalls) {
   std::vector<std::string> parts;
   const auto add = [&](std::span<const Pe> pes, std::string_view what) {
-    if (!pes.empty())
+    if (!pes.empty()) {
       parts.push_back(
           fmt::format("{} {} {}", name_pes(pes), pes.size() == 1 ? "has" : "have", what));
+    }
   };
   for (const Stall& stall : stalls) parts.push_back(describe_stall(stall));
   for (const RollCall::Absence& absence : roll_call_.call()) {

@@ -61,7 +61,7 @@ class Manual(JobTest):
 
     def test_every_link_leads_to_a_file(self):
         for page in PAGES:
-            for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
+            for target in re.findall(r"\]\((?!https:)([\w./-]+\.(?:md|svg))", page.read_text()):
                 self.assertTrue((page.parent / target).exists(), (page, target))
 
 

@@ -88,7 +88,7 @@ class Networks(JobTest):
 
     def test_ucx_has_no_unused_setting_to_warn_of(self):
         self.need("ucx")
-        for environment in ({"UCX_TLS": "self"}, {"UCX_TLS": "^tcp,ib"}, {"UCX_TCP_RX_SEG_SIZE": "64k"}):
+        for environment in ({"UCX_TLS": "self"}, {"UCX_TLS": "^tcp"}, {"UCX_TCP_RX_SEG_SIZE": "64k"}):
             options = {"BACKEND": "ucx", "DISABLE_ON_NODE_SHMEM": 1, "environment": {"UCX_NET_DEVICES": None} | environment}
             self.need_namespaces()
             self.assertEqual(self.succeeds(scenario("describe"), **options).err, "")

@@ -99,5 +99,5 @@ class Files(JobTest):
     def test_a_job_that_fails_leaves_the_old_file(self):
         path = self.directory() / "stats"
         path.write_text("old")
-        self.fails(scenario("main_throws"), STATS=path)
-        self.assertEqual(path.read_text(), "old")
+        self.fails(scenario("main_throws"), STATS=path, TRACE=path.with_name("trace"))
+        self.assertEqual([file.read_text() for file in path.parent.iterdir()], ["old"])

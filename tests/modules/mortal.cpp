@@ -24,7 +24,7 @@ std::string_view variable(const char* name) {
 
 template <auto& Function, class... Args>
 int step(const char* name, Args... args) {
-  if (steps_left > 0 && --steps_left == 0) die_by(SIGKILL);
+  if (--steps_left == 0) die_by(SIGKILL);
   return reinterpret_cast<decltype(&Function)>(dlsym(RTLD_NEXT, name))(args...);
 }
 

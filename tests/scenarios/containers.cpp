@@ -59,7 +59,7 @@ SCENARIO(sparse_parameters) {
   for (std::uint64_t round = 0, next = 0; round < 200 && roles.role() == Role::worker; ++round) {
     for (std::uint64_t& key : keys) key = ++next * 0x9e3779b97f4a7c15;
     if (round < 10) values.push(keys, std::vector<float>(4 * keys.size(), 1)).get();
-    scenario::require(values.pull(keys).get().back() == (round < 10 ? 1 : 0), "the value");
+    scenario::require(values.pull(keys).get().back() == (round < 10 ? 1.0F : 0.0F), "the value");
   }
   world.barrier();
   if (world.my_pe() == 0) std::puts(scenario::status_field("VmHWM:").c_str());

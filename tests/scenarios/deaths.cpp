@@ -82,20 +82,27 @@ SCENARIO(aborts) {
 SCENARIO(leaves_a_team_waiting) {
   const World world;
   const Team team = world.split(0);
+  world.on_exit([] {});
   if (world.my_pe() + 1 != world.num_pes()) static_cast<void>(team.all_reduce(1, op::sum));
 }
 
 SCENARIO(is_late_for_a_team) {
   const World world;
   const std::optional<Team> pair = world.subteam({0, 1});
-  if (world.my_pe() == 1)
+  if (pair && world.my_pe() == 1) {
     world
-        .spawn([=] {
+        .spawn([team = *pair] {
           sleep_for(2s);
-          pair->async_barrier().get();
+          team.async_barrier().get();
         })
         .detach();
-  if (world.my_pe() == 0) pair->barrier();
+  }
+  if (world.my_pe() != 0 || !pair) return;
+  pair->barrier();
+  Future<void> second = pair->async_barrier();
+  std::this_thread::sleep_for(2s);
+  pair->post(1, [](Context& here) { here.team().async_barrier().get(); });
+  second.get();
 }
 
 [[gnu::noinline]] int recurse(const volatile int* outer) {

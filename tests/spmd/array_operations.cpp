@@ -75,7 +75,16 @@ TEST_CASE_TEMPLATE("each operation does what its name says", T, std::int8_t, Wid
   CHECK_FAILS(Error, "index -1 is out of range", array.add(static_cast<Pe>(-1), 1));
   CHECK_FAILS(Error, "out of range", array.post(op::add, pes(), 1));
   CHECK_FAILS(Error, "2 elements from index", array.put(pes() - 1, {1, 2}));
-  CHECK_FAILS(Error, "out of range", array.sub_array(1, 0));
+}
+
+TEST_CASE("an integer that does not fit its element is refused on every path") {
+  const AtomicArray<int> array(world(), pes());
+  const SharedMemoryRegion<int> region(world(), 1);
+  constexpr std::int64_t large = std::int64_t{1} << 40;
+  CHECK_FAILS(Error, "1099511627776", array.add(0, large));
+  CHECK_FAILS(Error, "1099511627776", array.local_data()[0].add(large));
+  CHECK_FAILS(Error, "1099511627776", region.compare_exchange(0, 0, 0, large));
+  CHECK_FAILS(Error, "ends at 0, before", array.sub_array(1, 0));
 }
 
 TEST_CASE("exchanges, floats and bools") {

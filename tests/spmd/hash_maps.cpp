@@ -179,7 +179,7 @@ TEST_CASE("for_each sees the entries of its start once, while it posts to the ma
 }
 
 TEST_CASE("a map lives on a sub-team, and travels in messages") {
-  const Team half = world().split(me() % 2);
+  const Team half = world().split(static_cast<int>(me() % 2));
   const Counts counts(half);
   half.post_all([](const Counts& map) { map.post_visit(3, increase, 1); }, counts);
   CHECK(total_of(counts) == half.num_pes() * half.num_pes());

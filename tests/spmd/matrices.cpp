@@ -10,6 +10,36 @@ namespace {
 constexpr std::array partitions{Partition::rows, Partition::cols};
 }  // namespace
 
+namespace {
+
+template <class T>
+void change_a_block(const Matrix<T>& matrix, std::vector<T>& model, std::mt19937& random,
+                    std::size_t step) {
+  const std::size_t rows = matrix.rows();
+  const std::size_t cols = matrix.cols();
+  const std::size_t row = random() % (rows / 2 + 1);
+  const std::size_t col = random() % (cols / 2 + 1);
+  const std::size_t height = random() % (rows - row + 1);
+  const std::size_t width = random() % (cols - col + 1);
+  const bool adds = step % 2 == 0;
+  std::vector<T> given;
+  std::vector<T> after;
+  for (std::size_t at = 0; at < height * width; ++at) {
+    T& element = model[(row + at / width) * cols + col + at % width];
+    given.push_back(static_cast<T>(at % 11));
+    element = adds ? element + static_cast<T>(pes()) * given.back() : given.back();
+    after.push_back(element);
+  }
+  if (adds) matrix.add_block(row, col, height, width, given).get();
+  if (!adds && me() == step % pes()) matrix.put_block(row, col, height, width, given).get();
+  world().barrier();
+  matrix.get_block_into(row, col, height, width, given).get();
+  CHECK(given == after);
+  world().barrier();
+}
+
+}  // namespace
+
 TEST_SUITE_BEGIN("matrices");
 
 TEST_CASE_TEMPLATE("random blocks agree with a serial matrix", T, float, double) {
@@ -22,25 +52,7 @@ TEST_CASE_TEMPLATE("random blocks agree with a serial matrix", T, float, double)
       std::iota(model.begin(), model.end(), 0);
       matrix.fill([&](std::size_t i, std::size_t j) { return i * matrix.cols() + j; });
       for (std::size_t step = 0; step < 8; ++step) {
-        const std::size_t row = random() % (rows / 2 + 1);
-        const std::size_t col = random() % (cols / 2 + 1);
-        const std::size_t height = random() % (rows - row + 1);
-        const std::size_t width = random() % (cols - col + 1);
-        const bool adds = step % 2 == 0;
-        std::vector<T> given;
-        std::vector<T> after;
-        for (std::size_t at = 0; at < height * width; ++at) {
-          T& element = model[(row + at / width) * cols + col + at % width];
-          given.push_back(static_cast<T>(at % 11));
-          element = adds ? element + static_cast<T>(pes()) * given.back() : given.back();
-          after.push_back(element);
-        }
-        if (adds) matrix.add_block(row, col, height, width, given).get();
-        if (!adds && me() == step % pes()) matrix.put_block(row, col, height, width, given).get();
-        world().barrier();
-        matrix.get_block_into(row, col, height, width, given).get();
-        CHECK(given == after);
-        world().barrier();
+        change_a_block(matrix, model, random, step);
       }
       CHECK(matrix.get_block(0, 0, rows, cols).get() == model);
       const LocalMatrix<T> own = matrix.local();

@@ -22,15 +22,15 @@ bool survives(const T& value) {
   return world().exec_am_pe(next_pe(), [](T copy) { return copy; }, value).get() == value;
 }
 
-struct Point {
+struct Spot {
   float x;
   std::int64_t y;
-  bool operator==(const Point&) const = default;
+  bool operator==(const Spot&) const = default;
 };
 
 struct Record {
   std::string name;
-  std::vector<Point> points;
+  std::vector<Spot> points;
   std::optional<std::map<int, std::string>> notes;
   bool operator==(const Record&) const = default;
 
@@ -81,7 +81,7 @@ struct Holder {
 TEST_SUITE_BEGIN("travel");
 
 TEST_CASE("trivially copyable and standard types travel") {
-  CHECK(survives(Point{1.5F, -7}));
+  CHECK(survives(Spot{1.5F, -7}));
   CHECK(survives(std::string("a\0b", 3)));
   CHECK(survives(std::u32string(U"\U0001F600")));
   CHECK(survives(std::vector<bool>{true, false, true}));

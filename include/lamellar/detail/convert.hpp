@@ -52,4 +52,14 @@ decltype(auto) convert(From&& value) {
   }
 }
 
+/// One value for an element, converted as an argument is to a handler's parameter.
+template <class T>
+struct Given {
+  Given(const T& given) : value(given) {}  // NOLINT(*-explicit-*)
+  template <std::convertible_to<T> V>
+  Given(const V& given) : value(convert<T>(given)) {}  // NOLINT(*-explicit-*)
+
+  T value;
+};
+
 }  // namespace lamellar::detail

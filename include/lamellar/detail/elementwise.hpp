@@ -125,7 +125,6 @@ class Elementwise final : public ValueState<std::invoke_result_t<Result&, Data&,
     }
   }
 
-  // NOLINTNEXTLINE(performance-unnecessary-value-param): some operations take them by value
   Operand combine(Operand lower, Operand higher) {
     return static_cast<Operand>(std::invoke(op_, std::move(lower), std::move(higher)));
   }

@@ -36,6 +36,7 @@ struct Visit {
       const Loan<Handle> map(in);
       Argument<Key> key(in);
       Argument<F> f(in);
+      // NOLINTNEXTLINE(misc-const-correctness): only where there are none
       std::tuple<Argument<Params>...> arguments{Argument<Params>(in)...};
       delivery.count();
       try {
