@@ -1,6 +1,7 @@
 #include <array>
 #include <atomic>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "tests/harness/spmd.hpp"
@@ -37,11 +38,23 @@ TEST_SUITE_BEGIN("flow_control");
 
 TEST_CASE("senders wait for a slow receiver") {
   const auto counter = make_darc<std::atomic<std::size_t>>(world(), 0);
+  const std::uint64_t waits_before = world().stats().credit_waits;
+  std::size_t sent = 0;
   check_bounded([&] {
-    for (std::size_t i = 0; i < flood_size; ++i) world().post(0, consume_slowly, counter, Block{});
+    for (; sent < flood_size; ++sent) world().post(0, consume_slowly, counter, Block{});
+    // Where sending is the slower side, as under a sanitizer, the receiver is slowed further.
+    const auto dawdle = [](const Counter& there, const Block& /*block*/) {
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+      ++*there;
+    };
+    for (; me() == 1 && world().stats().credit_waits == waits_before && sent < 2 * flood_size;
+         ++sent) {
+      world().post(0, dawdle, counter, Block{});
+    }
   });
-  CHECK(*counter == (me() == 0 ? flood_size * pes() : 0));
-  if (pes() > 1) CHECK(world().all_reduce(world().stats().credit_waits, op::sum) > 0);
+  const std::size_t total = world().all_reduce(sent, op::sum);
+  CHECK(*counter == (me() == 0 ? total : 0));
+  CHECK((me() != 1 || world().stats().credit_waits > waits_before));
 }
 
 TEST_CASE("a slow PE at the end of a chain slows its start") {

@@ -20,7 +20,7 @@ inline constexpr std::size_t prefetch_distance = 1024;
 inline void prefetch_to_write(const std::byte* address) noexcept {
 #ifdef __x86_64__
   // The built-in gives only a read unless the whole program is compiled for newer CPUs.
-  asm("prefetchw %a0" : : "p"(address));
+  asm("prefetchw %0" : : "m"(*address));
 #else
   __builtin_prefetch(address, 1);
 #endif
