@@ -16,6 +16,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// The hub knows who is missing, from this star or the one before, so its deadline should pass
+/// first.
+constexpr auto members_patience = 1s;
+
 constexpr char hello = 'H';
 constexpr char data = 'D';
 constexpr char received = 'R';
@@ -87,7 +91,7 @@ void HostStar::admit(PacketSocket socket) {
 }
 
 void HostStar::join_hub(std::string_view name) {
-  const Deadline deadline = deadline_after(timeout_);
+  const Deadline deadline = deadline_after(timeout_ + members_patience);
   for (auto pause = 100us;; pause = std::min<std::chrono::microseconds>(2 * pause, 10ms)) {
     if (auto socket = PacketSocket::connect(name)) {
       socket->send(hello, fmt::format("{} {}", my_pe_, members_.size()));
@@ -103,8 +107,7 @@ std::vector<Packet> HostStar::all_gather(std::string_view bytes, std::span<const
   if (is_hub()) return gather_at_hub(bytes, fds);
   const Link& hub = links_.front();
   hub.socket.send(data, bytes, fds);
-  // The hub knows who is missing, so its own deadline should pass first.
-  const Deadline deadline = deadline_after(timeout_ + 1s);
+  const Deadline deadline = deadline_after(timeout_ + members_patience);
   std::vector<Packet> all(members_.size());
   for (Packet& packet : all) packet = receive(hub, deadline);
   hub.socket.send(received);
