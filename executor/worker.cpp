@@ -30,7 +30,7 @@ constexpr std::size_t long_queue = 4096;
 /// A thread that always has messages to serve never sleeps, but `main` may be stuck all the same.
 constexpr std::uint64_t polls_per_stall_check = 256;
 
-constexpr unsigned shortcuts_per_poll = 128;
+constexpr unsigned shortcuts_per_poll = 4096;
 
 /// Decides how long an idle thread keeps looking for work before it sleeps.
 class IdleSpin {
