@@ -92,7 +92,7 @@ meson.override_dependency('lamellar', lamellar_dep)
 
 # The network back ends are plug-ins, which the library looks for beside itself.
 networks = {
-  'ucx': [ucx, files('backends/ucx/ucx_lamella.cpp')],
+  'ucx': [ucx, files('backends/ucx/devices.cpp', 'backends/ucx/ucx_lamella.cpp')],
   'libfabric': [
     libfabric,
     files(

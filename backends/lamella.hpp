@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
 #include <span>
 #include <string>
@@ -64,6 +66,19 @@ struct Transfer {
   std::uint64_t size = 0;
 };
 
+/// How a lamella reaches a peer's private memory, which no segment exposes.
+enum class Route : std::uint8_t { none, copy, deposit };
+
+/// Some of this PE's private memory, and the address of as much on a peer.
+struct PrivateBytes {
+  Pe pe = 0;
+  std::uintptr_t remote = 0;
+  std::span<std::byte> local;
+};
+
+/// The payload of the command that follows a deposit.
+using Note = std::array<std::byte, 40>;
+
 class CommandSink {
  public:
   /// The payload is valid only during the call, which must not call the lamella.
@@ -76,8 +91,8 @@ class CommandSink {
 /// A network. Nothing is ordered, and nothing blocks: a call that gives false has done nothing
 /// and should be repeated after a poll. A failure throws Error.
 ///
-/// The caller serialises all calls but `may_have_work`. To sleep, it calls `arm`, waits for its
-/// own doorbell and for `descriptor()`, and calls `disarm`.
+/// The caller serialises all calls but `may_have_work`, `route` and `copy`. To sleep, it calls
+/// `arm`, waits for its own doorbell and for `descriptor()`, and calls `disarm`.
 class Lamella {
  public:
   enum class Rest : std::uint8_t {
@@ -100,6 +115,21 @@ class Lamella {
 
   /// Sends a command. The payload has been copied when this returns.
   [[nodiscard]] virtual bool send(Pe pe, std::uint64_t header, Bytes payload) = 0;
+
+  /// Which of the next two calls serves a peer, if any. The peer gives the same answer.
+  [[nodiscard]] virtual Route route(Pe /*pe*/) const noexcept { return Route::none; }
+
+  /// Has copied the bytes when it returns.
+  virtual void copy(Transfer::Direction /*direction*/, const PrivateBytes& /*bytes*/) const {
+    std::abort();
+  }
+
+  /// Puts the bytes, and delivers a command once they are in place. The completion says only that
+  /// the local bytes have been read.
+  virtual void deposit(const PrivateBytes& /*bytes*/, Completion& /*completion*/,
+                       std::uint64_t /*header*/, const Note& /*payload*/) {
+    std::abort();
+  }
 
   /// Delivers commands and completions. False when there were none.
   virtual bool poll(CommandSink& sink) = 0;

@@ -5,6 +5,8 @@
 #include <exception>
 #include <vector>
 
+#include <lamellar/detail/critical.hpp>
+
 #include "executor/executor.hpp"
 
 namespace lamellar::detail {
@@ -15,7 +17,7 @@ namespace {
 /// helper.
 class SharedLoop final : public Task {
  public:
-  SharedLoop(std::uint64_t count, std::size_t participants, Schedule schedule,
+  SharedLoop(std::uint64_t count, std::size_t participants, Sharing schedule,
              FunctionRef<void(std::uint64_t, std::uint64_t)> body)
       : schedule_(schedule),
         body_(body),
@@ -51,21 +53,20 @@ class SharedLoop final : public Task {
     std::uint64_t end = 0;
   };
 
-  static bool has_own_parts(Schedule schedule) {
-    return schedule.kind() == Schedule::Kind::fixed ||
-           schedule.kind() == Schedule::Kind::work_stealing;
+  static bool has_own_parts(Sharing schedule) {
+    return schedule.kind == Sharing::Kind::fixed || schedule.kind == Sharing::Kind::work_stealing;
   }
 
   [[nodiscard]] std::uint64_t piece_size(std::uint64_t left) const {
     constexpr std::uint64_t stealing_fraction = 16;
-    switch (schedule_.kind()) {
-      case Schedule::Kind::fixed:
+    switch (schedule_.kind) {
+      case Sharing::Kind::fixed:
         return left;
-      case Schedule::Kind::chunk:
-        return std::min<std::uint64_t>(left, schedule_.chunk_size());
-      case Schedule::Kind::guided:
+      case Sharing::Kind::chunk:
+        return std::min<std::uint64_t>(left, schedule_.chunk_size);
+      case Sharing::Kind::guided:
         return std::max<std::uint64_t>(left / (2 * participants_), 1);
-      case Schedule::Kind::work_stealing:
+      case Sharing::Kind::work_stealing:
         break;
     }
     return std::max<std::uint64_t>(left / stealing_fraction, 1);
@@ -81,7 +82,7 @@ class SharedLoop final : public Task {
     }
   }
 
-  const Schedule schedule_;
+  const Sharing schedule_;
   const FunctionRef<void(std::uint64_t, std::uint64_t)> body_;
   const std::size_t participants_;
   std::vector<Part> parts_;
@@ -101,7 +102,8 @@ void parallel_for(Executor& executor, std::uint64_t count, Schedule schedule,
     body(0, count);
     return;
   }
-  SharedLoop loop(count, participants, schedule, body);
+  Critical::check_wait();  // now, as the helpers could not be called back
+  SharedLoop loop(count, participants, sharing_of(schedule), body);
   for (std::size_t helper = 1; helper < participants; ++helper) executor.spawn(loop);
   loop.run();
   loop.finish();

@@ -95,12 +95,7 @@ void ConditionVariable::notify_one() {
   if (waiter != nullptr) waiter->wake();
 }
 
-void ConditionVariable::notify_all() {
-  std::unique_lock lock(guard_);
-  const detail::WaitQueue waiters = std::exchange(waiters_, {});
-  lock.unlock();
-  wake_all(waiters);
-}
+void ConditionVariable::notify_all() { wake_all(waiters_, std::unique_lock(guard_)); }
 
 bool ConditionVariable::suspend(detail::FunctionRef<void()> unlock, detail::Deadline deadline) {
   detail::Waiter waiter;
@@ -115,9 +110,7 @@ bool ConditionVariable::suspend(detail::FunctionRef<void()> unlock, detail::Dead
 void Event::set() {
   std::unique_lock lock(guard_);
   set_ = true;
-  const detail::WaitQueue waiters = std::exchange(waiters_, {});
-  lock.unlock();
-  wake_all(waiters);
+  wake_all(waiters_, std::move(lock));
 }
 
 bool Event::is_set() const {
@@ -143,9 +136,7 @@ void detail::Gauge::add(std::size_t amount) noexcept {
 void detail::Gauge::remove(std::size_t amount) noexcept {
   std::unique_lock lock(guard_);
   amount_ -= amount;
-  const WaitQueue waiters = amount_ <= limit_ ? std::exchange(waiters_, {}) : WaitQueue();
-  lock.unlock();
-  wake_all(waiters);
+  if (amount_ <= limit_) wake_all(waiters_, std::move(lock));
 }
 
 void detail::Gauge::wait() {

@@ -58,8 +58,7 @@ bool Waiter::wait(Deadline deadline) {
 }
 
 bool Waiter::block_thread(Deadline deadline) {
-  StallWatch stalls;
-  const StallWatch::Entry entry(stalls, WhoWaits::user_thread);
+  LongWait stalls;
   while (!woken()) {
     if (deadline != never && Clock::now() >= deadline) return false;
     futex_wait(state_, State::running, deadline == never ? stalls.check() : deadline);
@@ -100,6 +99,12 @@ bool wait_queued(Waiter& waiter, WaitQueue& queue, SpinLock& guard, Deadline dea
 
 void wake_all(WaitQueue waiters) noexcept {
   while (Waiter* waiter = waiters.pop_front()) waiter->wake();
+}
+
+void wake_all(WaitQueue& queue, std::unique_lock<SpinLock> guard) noexcept {
+  const WaitQueue waiters = std::exchange(queue, {});
+  guard.unlock();
+  wake_all(waiters);
 }
 
 void sleep_until(Deadline deadline) {

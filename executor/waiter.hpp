@@ -56,8 +56,8 @@ class LongWait {
   LongWait();
 
   /// Between the timed waits. A worker would do this itself, but a user's thread has no other
-  /// chance.
-  void check() { own_.check(); }
+  /// chance. Gives the time of the next check.
+  Deadline check() { return own_.check(); }
 
  private:
   StallWatch own_;
@@ -72,5 +72,8 @@ bool wait_queued(Waiter& waiter, WaitQueue& queue, SpinLock& guard, Deadline dea
 
 /// Wakes waiters that have been taken out of their shared queue.
 void wake_all(WaitQueue waiters) noexcept;
+
+/// Takes them all out, lets go of the queue's guard, and then wakes them.
+void wake_all(WaitQueue& queue, std::unique_lock<SpinLock> guard) noexcept;
 
 }  // namespace lamellar::detail

@@ -73,6 +73,14 @@ bool RoutingLamella::send(Pe pe, std::uint64_t header, Bytes payload) {
   return true;
 }
 
+void RoutingLamella::deposit(const PrivateBytes& bytes, Completion& completion,
+                             std::uint64_t header, const Note& payload) {
+  wake_sleeper();
+  far_->deposit(bytes, completion, header, payload);
+  ++counters_.network_commands;
+  counters_.network_transfer_bytes += bytes.local.size();
+}
+
 // What a network has accepted may need polling that no event will ask for, and its promise to wake
 // the sleeper was made before this operation.
 void RoutingLamella::wake_sleeper() noexcept {

@@ -21,6 +21,14 @@ class RoutingLamella final : public Lamella {
   std::byte* map(Pe pe, std::string_view key) override;
   bool transfer(const Transfer& transfer, Completion& completion) override;
   bool send(Pe pe, std::uint64_t header, Bytes payload) override;
+  [[nodiscard]] Route route(Pe pe) const noexcept override {
+    return is_near_[pe] ? near_->route(pe) : far_->route(pe);
+  }
+  void copy(Transfer::Direction direction, const PrivateBytes& bytes) const override {
+    near_->copy(direction, bytes);
+  }
+  void deposit(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,
+               const Note& payload) override;
   bool poll(CommandSink& sink) override;
   [[nodiscard]] bool may_have_work() const noexcept override {
     return uses_far_ || near_->may_have_work();

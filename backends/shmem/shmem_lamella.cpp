@@ -30,6 +30,7 @@ void full_fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 ShmemLamella::ShmemLamella(HostStar& star, const Heap& heap, const Doorbell& doorbell)
     : my_pe_(star.my_pe()),
       heap_(heap),
+      memory_(star),
       peers_(star.members().back() + 1),
       sources_(star.members().size()) {
   const std::span<const Pe> members = star.members();

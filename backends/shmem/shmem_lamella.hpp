@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/mapped_lamella.hpp"
+#include "backends/shmem/process_memory.hpp"
 #include "backends/shmem/ring.hpp"
 #include "lib/bootstrap/host_star.hpp"
 #include "lib/support/doorbell.hpp"
@@ -20,6 +21,12 @@ class ShmemLamella final : public MappedLamella {
   ShmemLamella(HostStar& star, const Heap& heap, const Doorbell& doorbell);
 
   bool send(Pe pe, std::uint64_t header, Bytes payload) override;
+  [[nodiscard]] Route route(Pe /*pe*/) const noexcept override {
+    return memory_.is_open() ? Route::copy : Route::none;
+  }
+  void copy(Transfer::Direction direction, const PrivateBytes& bytes) const override {
+    memory_.copy(direction, bytes);
+  }
   bool poll(CommandSink& sink) override;
   [[nodiscard]] bool may_have_work() const noexcept override;
   Rest arm() override;
@@ -44,6 +51,7 @@ class ShmemLamella final : public MappedLamella {
 
   const Pe my_pe_;
   const Heap& heap_;
+  const ProcessMemory memory_;
   std::vector<std::unique_ptr<Peer>> peers_;  // by PE; null for those on other hosts
   std::vector<Source> sources_;
   std::uint64_t commands_ = 0;

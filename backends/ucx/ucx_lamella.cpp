@@ -1,6 +1,5 @@
-// The UCX plug-in: commands are active messages, and transfers are RMA.
+// The UCX plug-in: commands and deposits are active messages, and transfers are RMA.
 #include <ucp/api/ucp.h>
-#include <uct/api/uct.h>
 
 #include <algorithm>
 #include <deque>
@@ -13,20 +12,23 @@
 
 #include "backends/command_buffer.hpp"
 #include "backends/network.hpp"
+#include "backends/ucx/ucx.hpp"
 
 namespace lamellar::detail {
 namespace {
 
-constexpr unsigned command_id = 0;
+enum MessageId : std::uint8_t { command_id, deposit_id };
 
-template <class Handle, auto Destroy>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>,
-                              decltype([](Handle handle) { Destroy(handle); })>;
+/// The header of the active message that carries a deposit.
+struct DepositHead {
+  std::uint64_t source;
+  std::uint64_t header;
+  Note payload;
+  std::uintptr_t address;
+};
 
-void check(ucs_status_t status, std::string_view action) {
-  if (status != UCS_OK)
-    throw Error(fmt::format("ucx cannot {}: {}", action, ucs_status_string(status)));
-}
+using ucx::check;
+using ucx::Owned;
 
 class UcxSegment final : public Segment {
  public:
@@ -131,6 +133,20 @@ class UcxLamella final : public NetworkLamella {
     return true;
   }
 
+  [[nodiscard]] Route route(Pe /*pe*/) const noexcept override { return Route::deposit; }
+
+  // Not a put, for which both sides would have to register; UCX does that where it pays.
+  void deposit(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,
+               const Note& payload) override {
+    ucp_ep_h peer = endpoint(bytes.pe);
+    Operation& operation = begin(bytes.pe, "send to");
+    operation.completion = &completion;
+    operation.head = {my_pe_, header, payload, bytes.remote};
+    const ucp_request_param_t ending = ends(operation);
+    track(operation, ucp_am_send_nbx(peer, deposit_id, &operation.head, sizeof operation.head,
+                                     bytes.local.data(), bytes.local.size(), &ending));
+  }
+
   bool poll(CommandSink& sink) override {
     const bool progressed = ucp_worker_progress(worker_.get()) != 0;
     if (error_) std::rethrow_exception(error_);
@@ -166,6 +182,7 @@ class UcxLamella final : public NetworkLamella {
     const char* action = nullptr;
     ucp_rkey_h key = nullptr;
     Completion* completion = nullptr;
+    DepositHead head{};
     Envelope envelope{};
   };
 
@@ -196,14 +213,19 @@ class UcxLamella final : public NetworkLamella {
       throw Error("ucx allows only one thread; build it with --enable-mt");
     check(ucp_worker_get_efd(worker, &descriptor_), "give a descriptor to sleep on");
 
+    set_handler(command_id, on_message);
+    set_handler(deposit_id, on_deposit);
+  }
+
+  void set_handler(MessageId id, ucp_am_recv_callback_t callback) {
     ucp_am_handler_param_t handler{};
     handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                          UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
-    handler.id = command_id;
+    handler.id = id;
     handler.flags = UCP_AM_FLAG_WHOLE_MSG;
-    handler.cb = on_message;
+    handler.cb = callback;
     handler.arg = this;
-    check(ucp_worker_set_am_recv_handler(worker, &handler), "receive active messages");
+    check(ucp_worker_set_am_recv_handler(worker_.get(), &handler), "receive active messages");
   }
 
   // Without UCX's peer error mode, which would rule out transports; liveness finds dead PEs.
@@ -227,6 +249,37 @@ class UcxLamella final : public NetworkLamella {
     static_cast<UcxLamella*>(self)->arrivals_.push(head[0], head[1],
                                                    bytes.subspan(Envelope::head_size));
     return UCS_OK;
+  }
+
+  static ucs_status_t on_deposit(void* argument, const void* header, std::size_t /*header_size*/,
+                                 void* data, std::size_t size,
+                                 const ucp_am_recv_param_t* how) noexcept {
+    auto& self = *static_cast<UcxLamella*>(argument);
+    DepositHead head{};
+    std::memcpy(&head, header, sizeof head);
+    void* const place = reinterpret_cast<void*>(head.address);  // NOLINT(*-no-int-to-ptr)
+    Operation& operation = self.begin(head.source, "receive from");
+    operation.head = head;
+    if ((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0) {
+      std::memcpy(place, data, size);
+      self.end_landing(operation, UCS_OK);
+      return UCS_OK;
+    }
+    ucp_request_param_t ending = ends(operation);
+    ending.cb.recv_am = [](void* request, ucs_status_t status, std::size_t /*size*/, void* landed) {
+      auto& ended = *static_cast<Operation*>(landed);
+      ended.owner->end_landing(ended, status);
+      ucp_request_free(request);
+    };
+    ucs_status_ptr_t request = ucp_am_recv_data_nbx(self.worker_.get(), data, place, size, &ending);
+    if (!UCS_PTR_IS_PTR(request)) self.end_landing(operation, UCS_PTR_STATUS(request));
+    return UCS_INPROGRESS;
+  }
+
+  void end_landing(Operation& operation, ucs_status_t status) noexcept {
+    const DepositHead& head = operation.head;
+    if (status == UCS_OK) arrivals_.push(head.source, head.header, head.payload);
+    end(operation, status);
   }
 
   Operation& begin(Pe pe, const char* action) {
@@ -285,43 +338,6 @@ class UcxLamella final : public NetworkLamella {
   Owned<ucp_worker_h, ucp_worker_destroy> worker_;
 };
 
-void add_devices(uct_component_h component, const char* domain_name,
-                 std::vector<std::string>& found) {
-  uct_md_config_t* raw_config = nullptr;
-  check(uct_md_config_read(component, nullptr, nullptr, &raw_config), "read its UCX_* settings");
-  const Owned<uct_md_config_t*, uct_config_release> config(raw_config);
-  uct_md_h raw_domain = nullptr;
-  if (uct_md_open(component, domain_name, config.get(), &raw_domain) != UCS_OK) return;
-  const Owned<uct_md_h, uct_md_close> domain(raw_domain);
-  uct_tl_resource_desc_t* resources = nullptr;
-  unsigned count = 0;
-  check(uct_md_query_tl_resources(domain.get(), &resources, &count), "list its devices");
-  for (const uct_tl_resource_desc_t& resource : std::span(resources, count)) {
-    found.push_back(fmt::format("{} on {}", resource.tl_name, resource.dev_name));
-  }
-  uct_release_tl_resource_list(resources);
-}
-
-std::vector<std::string> list_devices() {
-  uct_component_h* raw_components = nullptr;
-  unsigned count = 0;
-  check(uct_query_components(&raw_components, &count), "list its components");
-  const Owned<uct_component_h*, uct_release_component_list> components(raw_components);
-  std::vector<std::string> found;
-  for (uct_component_h component : std::span(raw_components, count)) {
-    uct_component_attr_t attributes{};
-    attributes.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT;
-    check(uct_component_query(component, &attributes), "list its devices");
-    std::vector<uct_md_resource_desc_t> domains(attributes.md_resource_count);
-    attributes.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCES;
-    attributes.md_resources = domains.data();
-    check(uct_component_query(component, &attributes), "list its devices");
-    for (const uct_md_resource_desc_t& domain : domains)
-      add_devices(component, domain.md_name, found);
-  }
-  return found;
-}
-
 }  // namespace
 
 extern "C" LAMELLAR_EXPORT const NetworkPlugin lamellar_network_plugin{
@@ -329,6 +345,6 @@ extern "C" LAMELLAR_EXPORT const NetworkPlugin lamellar_network_plugin{
     [](const NetworkOptions& options) -> std::unique_ptr<NetworkLamella> {
       return std::make_unique<UcxLamella>(options);
     },
-    list_devices};
+    ucx::list_devices};
 
 }  // namespace lamellar::detail

@@ -23,6 +23,7 @@ class LAMELLAR_EXPORT AmGroup {
     add(pe, 1, std::forward<F>(f), std::forward<Args>(args)...);
   }
 
+  /// The same for every member.
   template <detail::Callable F, class... Args>
   void add_am_all(F&& f, Args&&... args) {
     add(0, book_.team().num_pes(), std::forward<F>(f), std::forward<Args>(args)...);

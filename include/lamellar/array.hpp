@@ -24,7 +24,14 @@ namespace lamellar {
 /// five names below, which differ in what keeps concurrent operations apart.
 ///
 /// An array is a handle, like a Darc: copies, sub-arrays and messages name the same elements, which
-/// live while any PE holds one.
+/// live while any PE holds one. A default-constructed one is empty, and using it throws Error.
+///
+/// The operations on elements are one-sided, and may wait for credit. A ready future means that the
+/// effect is visible to all. A `batch_` form takes indices with one value, indices with as many
+/// values, or one index with many values. Indices are a contiguous range of any integer type, or a
+/// braced list. Repeated indices all apply, in no set order, and results come in the order of the
+/// input. A bad index, unequal lengths, a value that an integer `T` cannot hold or an integer
+/// division by zero throw Error at the call, and nothing is applied.
 template <detail::ArrayElement T, detail::ArrayKind Kind>
 class Array;
 
@@ -50,8 +57,8 @@ template <class T>
 using GlobalLockArray = Array<T, detail::ArrayKind::global_lock>;
 
 template <detail::ArrayElement T, detail::ArrayKind Kind>
-class Array : public ArrayElements<T, Kind> {
-  using Base = ArrayElements<T, Kind>;
+class Array final : public detail::ArrayElements<T, Kind> {
+  using Base = detail::ArrayElements<T, Kind>;
   using enum detail::ArrayKind;
   using Sum = detail::SumOf<T>;
 
@@ -119,7 +126,9 @@ class Array : public ArrayElements<T, Kind> {
     return elements();
   }
 
-  // These wait for the lock.
+  /// @name Guards
+  /// These wait for the lock.
+  /// @{
   ArrayGuard<const T> read_local_data(detail::Where where = detail::Where::current()) const
     requires(has_guards(Kind))
   {
@@ -141,6 +150,7 @@ class Array : public ArrayElements<T, Kind> {
     const detail::WaitSite site("collective_write_local_data", where);
     return {*this, own(), detail::Access::collective_write};
   }
+  /// @}
 
   /// One-sided. Stores values at the indices from `start`. It has read them when it returns.
   template <detail::RangeOf<T> R = std::initializer_list<T>>
@@ -178,7 +188,9 @@ class Array : public ArrayElements<T, Kind> {
 
   Future<std::vector<T>> to_vector() const { return get(0, this->size()); }
 
-  // One-sided reductions. Integers of up to 64 bits are summed and multiplied in 64.
+  /// @name Reductions
+  /// One-sided reductions. Integers of up to 64 bits are summed and multiplied in 64.
+  /// @{
   Future<Sum> sum() const
     requires std::invocable<op::Add, Sum, Sum>
   {
@@ -204,8 +216,11 @@ class Array : public ArrayElements<T, Kind> {
   {
     return fold_or<T>(op::bit_and, detail::all_ones<T>());
   }
+  /// @}
 
-  // These give nothing for an empty array.
+  /// @name Reductions that need an element
+  /// One-sided. They give nothing for an empty array.
+  /// @{
   Future<std::optional<T>> min() const
     requires std::invocable<op::Min, T, T>
   {
@@ -218,38 +233,44 @@ class Array : public ArrayElements<T, Kind> {
   }
 
   /// `f` is a lambda without captures, a function or a trivially copyable function object, and does
-  /// not call the runtime. It must be associative, and for a cyclic distribution commutative too.
+  /// not call the runtime. It must be associative, and for a cyclic or block-cyclic distribution
+  /// commutative too.
   template <detail::Callable F>
-    requires detail::Combines<F, T>
+    requires detail::Folds<F, T>
   Future<std::optional<T>> reduce(F f) const {
     using Function = detail::TravellingOf<F>;
     static_assert(detail::check_travels<Function>() && std::is_trivially_copyable_v<Function>);
     return detail::FoldKernel<T, T, Function>::start(this->ref(), detail::travelling(f));
   }
+  /// @}
 
   /// A loop over all elements that every member runs on its own; see Iter.
   [[nodiscard]] auto dist_iter() const {
     return detail::iterate<true>(*this, this->view_, elements());
   }
-  /// A loop over this PE's elements, which involves no other PE.
+  /// A loop over this PE's elements, which is not collective. On a GlobalLockArray it takes the
+  /// team's lock, so the PEs' loops run in turn.
   [[nodiscard]] auto local_iter() const {
     return detail::iterate<false>(*this, this->view_, elements());
   }
   /// An input range of all the elements for this PE alone, which fetches them ahead in bulk.
   [[nodiscard]] OneSidedRange<Array> onesided_iter() const { return OneSidedRange<Array>(*this); }
 
-  // Collective. Each quiesces the team, gives the same storage as another kind, and leaves this
-  // handle empty. While any PE holds another handle, sub-array or guard, it throws Error on every
-  // member, naming that PE, and changes nothing.
+  /// @name Conversions
+  /// Collective. Each quiesces the team, gives the same storage as another kind, and leaves this
+  /// handle empty. While any PE holds another handle, sub-array or guard, it throws Error on every
+  /// member, naming that PE, and changes nothing.
+  /// @{
   [[nodiscard]] UnsafeArray<T> into_unsafe() && { return into<unsafe>(); }
   [[nodiscard]] ReadOnlyArray<T> into_read_only() && { return into<read_only>(); }
   [[nodiscard]] AtomicArray<T> into_atomic() && { return into<atomic>(); }
   [[nodiscard]] LocalLockArray<T> into_local_lock() && { return into<local_lock>(); }
   [[nodiscard]] GlobalLockArray<T> into_global_lock() && { return into<global_lock>(); }
+  /// @}
 
  private:
   struct ToProxy {
-    detail::SpinLock* lock;
+    detail::StripedLock* lock;
     AtomicElement<T> operator()(T& element) const { return {element, *lock}; }
   };
 

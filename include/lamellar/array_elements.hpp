@@ -11,9 +11,7 @@
 #include <lamellar/detail/convert.hpp>
 #include <lamellar/team.hpp>
 
-namespace lamellar {
-
-namespace detail {
+namespace lamellar::detail {
 
 /// Many values for a batch; whatever converts to `T` is one.
 template <class R, class T>
@@ -26,32 +24,24 @@ concept OneOrMany = std::convertible_to<const V&, T> || ValuesFor<V, T>;
 
 template <class Op, class T, ArrayKind Kind>
 concept Updates =
-    Kind != ArrayKind::read_only && std::is_empty_v<Op> && std::is_invocable_r_v<T, Op, T, T>;
-
-}  // namespace detail
+    Kind != ArrayKind::read_only && UpdateOp<Op> && std::is_invocable_r_v<T, Op, T, T>;
 
 /// The shape of an Array, and its operations on elements.
-///
-/// The operations are one-sided. A `batch_` form takes indices with one value, indices with as many
-/// values, or one index with many values. Indices are a contiguous range of any integer type, or a
-/// braced list. Repeated indices all apply, in no set order, and results come in the order of the
-/// input. A bad index, unequal lengths or an integer division by zero throw Error at the call, and
-/// nothing is applied.
-template <detail::ArrayElement T, detail::ArrayKind Kind>
-class ArrayElements : public detail::Handle {
-  using Indices = detail::Indices;
-  using Value = detail::Given<T>;
+template <ArrayElement T, ArrayKind Kind>
+class ArrayElements : public Handle {
+  using Value = Given<T>;
   using List = std::initializer_list<T>;
 
-  static constexpr bool writable = Kind != detail::ArrayKind::read_only;
+  static constexpr bool writable = Kind != ArrayKind::read_only;
 
  public:
   using value_type = T;
 
   /// An empty handle, to be assigned to. Using it throws Error.
   ArrayElements() = default;
-  ArrayElements(Lent lent, detail::View view) noexcept : Handle(lent), view_(view) {}
-  ArrayElements(Handle&& made, detail::View view) noexcept : Handle(std::move(made)), view_(view) {}
+  ArrayElements(Lent lent, View view) noexcept : Handle(lent), view_(view) {}
+  ArrayElements(std::same_as<Handle> auto&& made, View view) noexcept
+      : Handle(std::forward<Handle>(made)), view_(view) {}
 
   [[nodiscard]] std::size_t size() const { return ref().view.size; }
   [[nodiscard]] std::size_t local_size() const { return ref().own().size; }
@@ -66,49 +56,51 @@ class ArrayElements : public detail::Handle {
   }
   /// The index of an element of this PE's local data.
   [[nodiscard]] std::size_t global_index(std::size_t local_offset) const {
-    const detail::View own = ref().own();
-    if (local_offset >= own.size) detail::throw_bad_offset(local_offset, own.size);
+    const View own = ref().own();
+    if (local_offset >= own.size) throw_bad_offset(local_offset, own.size);
     return part().layout.index_of({part().group().my_rank, own.begin + local_offset}) - view_.begin;
   }
 
-  Future<T> load(std::size_t index) const { return one<detail::Load<T>>(index, {}); }
+  Future<T> load(std::size_t index) const { return one<Load<T>>(index, {}); }
   Future<std::vector<T>> batch_load(Indices indices) const {
-    return fetch<detail::Load<T>, false>(indices, nullptr);
+    return fetch<Load<T>, false>(indices, nullptr);
   }
 
   /// Loads into a range of the same length, which must live until the future is ready.
-  template <detail::TargetFor<T> R>
+  template <TargetFor<T> R>
   Future<void> batch_load_into(Indices indices, R&& target) const {
     indices.match(std::ranges::size(target));
     return borrowing(load_into(indices, std::ranges::data(target)));
   }
 
-  // Each line below makes four calls, which exist where `T` has the operator:
-  //
-  //     Future<void>           add(index, value)       batch_add(indices, values)
-  //     Future<T or vector<T>> fetch_add(index, value) batch_fetch_add(indices, values)
-  //
-  // The fetching ones give what the elements held before.
+  /// @name Updates
+  /// Each operation has four calls, which exist where `T` has the operator:
+  ///
+  ///     Future<void>           add(index, value)       batch_add(indices, values)
+  ///     Future<T or vector<T>> fetch_add(index, value) batch_fetch_add(indices, values)
+  ///
+  /// The fetching ones give what the elements held before.
+  /// @{
 // NOLINTBEGIN(bugprone-macro-parentheses): Op is a type
 #define LAMELLAR_NAMED_UPDATE(name, fetch_name, Op)                                   \
   Future<void> name(std::size_t index, const Value& value) const                      \
-    requires detail::Updates<Op, T, Kind>                                             \
+    requires Updates<Op, T, Kind>                                                     \
   {                                                                                   \
     return update<Op, false>(signed_index(index), value.value);                       \
   }                                                                                   \
   Future<T> fetch_name(std::size_t index, const Value& value) const                   \
-    requires detail::Updates<Op, T, Kind>                                             \
+    requires Updates<Op, T, Kind>                                                     \
   {                                                                                   \
-    detail::check_operand<Op>(value.value);                                           \
-    return one<detail::Update<T, Op>>(index, value.value);                            \
+    check_operand<Op>(value.value);                                                   \
+    return one<Update<T, Op>>(index, value.value);                                    \
   }                                                                                   \
-  template <detail::OneOrMany<T> V = List>                                            \
-    requires detail::Updates<Op, T, Kind>                                             \
+  template <OneOrMany<T> V = List>                                                    \
+    requires Updates<Op, T, Kind>                                                     \
   Future<void> batch_##name(Indices indices, const V& values) const {                 \
     return update<Op, false>(indices, values);                                        \
   }                                                                                   \
-  template <detail::OneOrMany<T> V = List>                                            \
-    requires detail::Updates<Op, T, Kind>                                             \
+  template <OneOrMany<T> V = List>                                                    \
+    requires Updates<Op, T, Kind>                                                     \
   Future<std::vector<T>> batch_##fetch_name(Indices indices, const V& values) const { \
     return update<Op, true>(indices, values);                                         \
   }
@@ -129,23 +121,23 @@ class ArrayElements : public detail::Handle {
   LAMELLAR_UPDATE(max, op::Max)
 #undef LAMELLAR_UPDATE
 #undef LAMELLAR_NAMED_UPDATE
+  /// @}
 
   /// An update with no future, named by its tag in `lamellar::op`: the fastest way to make many
   /// one at a time.
   template <class Op>
-    requires detail::Updates<Op, T, Kind>
+    requires Updates<Op, T, Kind>
   [[gnu::always_inline]] void post(Op /*op*/, std::size_t index, const Value& value) const {
     if constexpr (has_guards(Kind)) {
       update<Op, false>(signed_index(index), value.value).detach();
     } else {
-      detail::check_operand<Op>(value.value);
+      check_operand<Op>(value.value);
       const auto [rank, offset] = locate(index);
-      detail::Group& group = part().group();
-      detail::send(group, group.member(rank),
-                   detail::handler_for<&detail::serve_posts<T, Op>, detail::RunKind::one_way,
-                                       detail::Update<T, Op>>,
-                   static_cast<const Handle&>(*this), offset,
-                   std::bit_cast<std::array<std::byte, sizeof(T)>>(value.value));
+      Group& group = part().group();
+      send(group, group.member(rank),
+           handler_for<&serve_posts<T, Op>, RunKind::one_way, Update<T, Op>>,
+           static_cast<const Handle&>(*this), offset,
+           std::bit_cast<std::array<std::byte, sizeof(T)>>(value.value));
     }
   }
 
@@ -154,39 +146,37 @@ class ArrayElements : public detail::Handle {
                                         const Value& desired) const
     requires writable && std::equality_comparable<T>
   {
-    return one<detail::ExchangeIfEqual<T>>(index, {expected.value, desired.value});
+    return one<ExchangeIfEqual<T>>(index, {expected.value, desired.value});
   }
-  template <detail::OneOrMany<T> E = List, detail::OneOrMany<T> V = List>
+  template <OneOrMany<T> E = List, OneOrMany<T> V = List>
     requires writable && std::equality_comparable<T>
   Future<std::vector<Exchanged<T>>> batch_compare_exchange(Indices indices, const E& expected,
                                                            const V& desired) const {
-    return exchange<detail::ExchangeIfEqual<T>>(indices, expected, desired);
+    return exchange<ExchangeIfEqual<T>>(indices, expected, desired);
   }
 
   /// Stores `desired` if the element is at most `epsilon` from `expected`.
   Future<Exchanged<T>> compare_exchange_epsilon(std::size_t index, const Value& expected,
                                                 const Value& desired, const Value& epsilon) const
-    requires writable && detail::HasDistance<T>
+    requires writable && HasDistance<T>
   {
-    return one<detail::ExchangeIfNear<T>>(index, {expected.value, desired.value, epsilon.value});
+    return one<ExchangeIfNear<T>>(index, {expected.value, desired.value, epsilon.value});
   }
-  template <detail::OneOrMany<T> E = List, detail::OneOrMany<T> V = List>
-    requires writable && detail::HasDistance<T>
+  template <OneOrMany<T> E = List, OneOrMany<T> V = List>
+    requires writable && HasDistance<T>
   Future<std::vector<Exchanged<T>>> batch_compare_exchange_epsilon(Indices indices,
                                                                    const E& expected,
                                                                    const V& desired,
                                                                    const Value& epsilon) const {
-    return exchange<detail::ExchangeIfNear<T>>(indices, expected, desired, epsilon.value);
+    return exchange<ExchangeIfNear<T>>(indices, expected, desired, epsilon.value);
   }
 
   /// Not public.
-  friend detail::View view_of(const ArrayElements& array) noexcept { return array.view_; }
+  friend View view_of(const ArrayElements& array) noexcept { return array.view_; }
 
  protected:
-  [[nodiscard]] detail::ArrayPart& part() const {
-    return detail::part_of<detail::ArrayPart>(*this);
-  }
-  [[nodiscard]] detail::ArrayRef ref() const { return {part(), view_}; }
+  [[nodiscard]] ArrayPart& part() const { return part_of<ArrayPart>(*this); }
+  [[nodiscard]] ArrayRef ref() const { return {part(), view_}; }
 
   static Future<void> borrowing(Future<void> future) {
     state_of(future).mark_borrowing();
@@ -194,20 +184,19 @@ class ArrayElements : public detail::Handle {
   }
 
   Future<void> load_into(Indices indices, T* target) const {
-    return detail::BatchKernel<T, detail::Load<T>, false, true>::start(ref(), indices, nullptr,
-                                                                       target);
+    return BatchKernel<T, Load<T>, false, true>::start(ref(), indices, nullptr, target);
   }
 
   template <class Op, bool Fetch, class V>
   auto update(Indices indices, const V& values) const {
-    using Change = detail::Update<T, Op>;
-    if constexpr (!detail::ValuesFor<V, T>) {
-      const T operand = detail::convert<T>(values);
-      detail::check_operand<Op>(operand);
+    using Change = Update<T, Op>;
+    if constexpr (!ValuesFor<V, T>) {
+      const T operand = convert<T>(values);
+      check_operand<Op>(operand);
       return start<Change, false, Fetch>(indices, &operand);
-    } else if constexpr (detail::RangeOf<V, T>) {
+    } else if constexpr (RangeOf<V, T>) {
       indices.match(std::ranges::size(values));
-      for (const T& operand : values) detail::check_operand<Op>(operand);
+      for (const T& operand : values) check_operand<Op>(operand);
       return start<Change, true, Fetch>(indices, std::ranges::data(values));
     } else {
       static_assert(sizeof(Value) == sizeof(T));
@@ -217,7 +206,7 @@ class ArrayElements : public detail::Handle {
     }
   }
 
-  detail::View view_;
+  View view_;
 
  private:
   /// A negative number that was converted is easier to recognise with its sign.
@@ -225,9 +214,9 @@ class ArrayElements : public detail::Handle {
     return static_cast<std::ptrdiff_t>(index);
   }
 
-  [[nodiscard, gnu::always_inline]] detail::Location locate(std::size_t index) const {
+  [[nodiscard, gnu::always_inline]] Location locate(std::size_t index) const {
     if (index >= size()) [[unlikely]] {
-      detail::throw_bad_index(static_cast<long double>(signed_index(index)), size());
+      throw_bad_index(static_cast<long double>(signed_index(index)), size());
     }
     return part().layout.locate(view_.begin + index);
   }
@@ -237,29 +226,28 @@ class ArrayElements : public detail::Handle {
     if constexpr (Fetch) {
       return fetch<Change, Each>(indices, operands);
     } else {
-      return detail::BatchKernel<T, Change, Each, false>::start(ref(), indices, operands, nullptr);
+      return BatchKernel<T, Change, Each, false>::start(ref(), indices, operands, nullptr);
     }
   }
 
-  template <class Change, bool Each, class Result = detail::ResultOfChange<T, Change>>
+  template <class Change, bool Each, class Result = ResultOfChange<T, Change>>
   Future<std::vector<Result>> fetch(Indices indices,
                                     const typename Change::Operand* operands) const {
-    return detail::filled_vector<Result>(indices.count, [&](Result* results) {
-      return detail::BatchKernel<T, Change, Each, true>::start(ref(), indices, operands, results);
+    return filled_vector<Result>(indices.count, [&](Result* results) {
+      return BatchKernel<T, Change, Each, true>::start(ref(), indices, operands, results);
     });
   }
 
-  template <class Change, class Result = detail::ResultOfChange<T, Change>>
+  template <class Change, class Result = ResultOfChange<T, Change>>
   Future<Result> one(std::size_t index, const typename Change::Operand& operand) const {
-    return detail::transform(
-        fetch<Change, false>(signed_index(index), &operand),
-        [](const std::vector<Result>& results) -> Result { return results.front(); });
+    return transform(fetch<Change, false>(signed_index(index), &operand),
+                     [](const std::vector<Result>& results) -> Result { return results.front(); });
   }
 
   template <class Change, class E, class V, class... More>
   auto exchange(Indices indices, const E& expected, const V& desired, const More&... more) const {
     const auto at = [&indices]<class Values>(const Values& values) {
-      if constexpr (detail::ValuesFor<Values, T>) {
+      if constexpr (ValuesFor<Values, T>) {
         indices.match(std::ranges::size(values));
 
         return [first = std::ranges::begin(values)](std::size_t i) {
@@ -271,11 +259,11 @@ class ArrayElements : public detail::Handle {
     };
     const auto expected_at = at(expected);
     const auto desired_at = at(desired);
-    if constexpr (detail::ValuesFor<E, T>) {
+    if constexpr (ValuesFor<E, T>) {
       if (std::ranges::size(expected) != indices.count)
-        detail::throw_unequal_lengths(indices.count, std::ranges::size(expected));
+        throw_unequal_lengths(indices.count, std::ranges::size(expected));
     }
-    constexpr bool each = detail::ValuesFor<E, T> || detail::ValuesFor<V, T>;
+    constexpr bool each = ValuesFor<E, T> || ValuesFor<V, T>;
     std::vector<typename Change::Operand> operands;
     for (std::size_t i = 0; i < (each ? indices.count : 1); ++i)
       operands.push_back({expected_at(i), desired_at(i), more...});
@@ -283,4 +271,4 @@ class ArrayElements : public detail::Handle {
   }
 };
 
-}  // namespace lamellar
+}  // namespace lamellar::detail

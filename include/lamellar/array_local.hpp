@@ -18,7 +18,12 @@ class AtomicElement {
   using Value = detail::Given<T>;
 
  public:
-  AtomicElement(T& element, detail::SpinLock& lock) noexcept : element_(&element), lock_(&lock) {}
+  AtomicElement(T& element, detail::StripedLock& lock) noexcept
+      : element_(&element), lock_(&lock) {}
+  AtomicElement(const AtomicElement&) = default;
+  /// Use `store`.
+  AtomicElement& operator=(const AtomicElement&) = delete;
+  ~AtomicElement() = default;
 
   [[nodiscard]] T load() const { return change<detail::Load<T>>({}); }
   operator T() const { return load(); }  // NOLINT(*-explicit-*)
@@ -38,7 +43,9 @@ class AtomicElement {
     return change<detail::ExchangeIfNear<T>>({expected.value, desired.value, epsilon.value});
   }
 
-  // `add(value)`, `fetch_add(value)` and their kin, as the array has them.
+  /// @name Updates
+  /// `add(value)`, `fetch_add(value)` and their kin, as the array has them.
+  /// @{
 // NOLINTBEGIN(bugprone-macro-parentheses): Op is a type
 #define LAMELLAR_ELEMENT_UPDATE(name, Op)              \
   void name(const Value& value) const                  \
@@ -66,6 +73,7 @@ class AtomicElement {
   LAMELLAR_ELEMENT_UPDATE(min, op::Min)
   LAMELLAR_ELEMENT_UPDATE(max, op::Max)
 #undef LAMELLAR_ELEMENT_UPDATE
+  /// @}
 
  private:
   template <class Change>
@@ -75,11 +83,17 @@ class AtomicElement {
   }
 
   T* element_;
-  detail::SpinLock* lock_;
+  detail::StripedLock* lock_;
 };
 
+/// @cond
+template <class T>
+inline constexpr bool detail::is_view<AtomicElement<T>> = true;
+/// @endcond
+
 /// Holds the lock of a LocalLockArray or a GlobalLockArray, and is a contiguous range of this PE's
-/// elements, which are const for a reader. It keeps the array alive.
+/// elements, which are const for a reader. It keeps the array alive. Name the guard: a span taken
+/// from a temporary outlives the lock.
 template <class Element>
 class [[nodiscard]] ArrayGuard {
  public:

@@ -10,74 +10,62 @@
 #include <lamellar/detail/elementwise.hpp>
 #include <lamellar/detail/ranges.hpp>
 
-namespace lamellar {
+namespace lamellar::detail {
 
-/// The collectives of a Team. Every member calls them, in the same order, and none returns before
-/// all have entered it. If the members' calls, roots, types or lengths differ, all throw
-/// CollectiveMismatch. Each has an `async_` twin that gives a future; any number may be open.
-///
-/// Values are anything that travels, and a range is any contiguous one. An `op` is one of
-/// `lamellar::op`, or an associative callable that does not call the runtime. It is applied in rank
-/// order, and to the elements of a vector or an array. Floating-point results have the same bits on
-/// every member and in every run.
+/// The collectives of a Team.
 class LAMELLAR_EXPORT TeamCollectives {
-  using Call = detail::Call;
-  using Where = detail::Where;
-
  public:
   /// Sends what is buffered, and publishes local writes. It does not wait for messages.
   void barrier(Where where = Where::current()) const;
   Future<void> async_barrier() const;
 
   /// Gives every member the combination of all the values.
-  template <std::movable T, detail::ReductionOf<T> Op>
+  template <std::movable T, ReductionOf<T> Op>
   [[nodiscard]] T all_reduce(T value, Op op, Where where = Where::current()) const {
-    const detail::WaitSite site("all_reduce", where);
-    return detail::all_reduce_now(*group_, std::move(value), std::move(op), Call::all_reduce);
+    const WaitSite site("all_reduce", where);
+    return all_reduce_now(*group_, std::move(value), std::move(op), Call::all_reduce);
   }
-  template <std::movable T, detail::ReductionOf<T> Op>
+  template <std::movable T, ReductionOf<T> Op>
   Future<T> async_all_reduce(T value, Op op) const {
-    return detail::start_on_elements(*group_, Call::all_reduce, 0, std::move(value), std::move(op),
-                                     detail::TheData{});
+    return start_on_elements(*group_, Call::all_reduce, 0, std::move(value), std::move(op),
+                             TheData{});
   }
 
   /// The same for each element of a range, which the twin borrows.
-  template <detail::Target R, detail::Combines<detail::ValueOf<R>> Op>
+  template <Target R, Combines<ValueOf<R>> Op>
   void all_reduce_in_place(R&& range, Op op, Where where = Where::current()) const {
     await(Call::all_reduce_in_place, where, async_all_reduce_in_place(range, std::move(op)));
   }
-  template <detail::Target R, detail::Combines<detail::ValueOf<R>> Op>
+  template <Target R, Combines<ValueOf<R>> Op>
   Future<void> async_all_reduce_in_place(R&& range, Op op) const {
-    return detail::start_on_elements(*group_, Call::all_reduce_in_place, 0, detail::span_of(range),
-                                     std::move(op), detail::Nothing{});
+    return start_on_elements(*group_, Call::all_reduce_in_place, 0, span_of(range), std::move(op),
+                             Nothing{});
   }
 
   /// Gives the root the combination, and the others nothing.
-  template <std::movable T, detail::ReductionOf<T> Op>
+  template <std::movable T, ReductionOf<T> Op>
   [[nodiscard]] std::optional<T> reduce(T value, Op op, Pe root,
                                         Where where = Where::current()) const {
     return await(Call::reduce, where, async_reduce(std::move(value), std::move(op), root));
   }
-  template <std::movable T, detail::ReductionOf<T> Op>
+  template <std::movable T, ReductionOf<T> Op>
   Future<std::optional<T>> async_reduce(T value, Op op, Pe root) const {
-    return detail::start_on_elements(*group_, Call::reduce, root, std::move(value), std::move(op),
-                                     [is_root = root == group_->my_rank](T& all, Op& /*op*/) {
-                                       return is_root ? std::optional<T>(std::move(all))
-                                                      : std::nullopt;
-                                     });
+    return start_on_elements(*group_, Call::reduce, root, std::move(value), std::move(op),
+                             [is_root = root == group_->my_rank](T& all, Op& /*op*/) {
+                               return is_root ? std::optional<T>(std::move(all)) : std::nullopt;
+                             });
   }
 
   /// Combines the ranges element by element, and gives each member its chunk, as `scatter` does.
-  template <detail::Range R, detail::Combines<detail::ValueOf<R>> Op>
-  [[nodiscard]] std::vector<detail::ValueOf<R>> reduce_scatter(
-      const R& range, Op op, Where where = Where::current()) const {
+  template <Range R, Combines<ValueOf<R>> Op>
+  [[nodiscard]] std::vector<ValueOf<R>> reduce_scatter(const R& range, Op op,
+                                                       Where where = Where::current()) const {
     return await(Call::reduce_scatter, where, async_reduce_scatter(range, std::move(op)));
   }
-  template <detail::Range R, detail::Combines<detail::ValueOf<R>> Op,
-            class Vector = std::vector<detail::ValueOf<R>>>
+  template <Range R, Combines<ValueOf<R>> Op, class Vector = std::vector<ValueOf<R>>>
   Future<Vector> async_reduce_scatter(const R& range, Op op) const {
-    const auto own = detail::Slice::share(std::ranges::size(range), group_->size, group_->my_rank);
-    return detail::start_on_elements(
+    const auto own = Slice::share(std::ranges::size(range), group_->size, group_->my_rank);
+    return start_on_elements(
         *group_, Call::reduce_scatter, 0,
         Vector(std::ranges::begin(range), std::ranges::end(range)), std::move(op),
         [own](Vector& all, Op& /*op*/) {
@@ -88,39 +76,38 @@ class LAMELLAR_EXPORT TeamCollectives {
   }
 
   /// Gives each member the combination of the values up to its own.
-  template <std::movable T, detail::ScanOf<T> Op>
+  template <std::movable T, ScanOf<T> Op>
   [[nodiscard]] T inclusive_scan(T value, Op op, Where where = Where::current()) const {
     return await(Call::inclusive_scan, where,
                  async_inclusive_scan(std::move(value), std::move(op)));
   }
-  template <std::movable T, detail::ScanOf<T> Op>
+  template <std::movable T, ScanOf<T> Op>
   Future<T> async_inclusive_scan(T value, Op op) const {
-    return detail::start_on_elements(*group_, Call::inclusive_scan, 0, std::move(value),
-                                     std::move(op), detail::TheData{});
+    return start_on_elements(*group_, Call::inclusive_scan, 0, std::move(value), std::move(op),
+                             TheData{});
   }
 
   /// Gives each member the combination of its `init` and the values before its own.
-  template <std::movable T, detail::ScanOf<T> Op>
+  template <std::movable T, ScanOf<T> Op>
   [[nodiscard]] T exclusive_scan(T value, Op op, std::type_identity_t<T> init,
                                  Where where = Where::current()) const {
     return await(Call::exclusive_scan, where,
                  async_exclusive_scan(std::move(value), std::move(op), std::move(init)));
   }
-  template <std::movable T, detail::ScanOf<T> Op>
+  template <std::movable T, ScanOf<T> Op>
   Future<T> async_exclusive_scan(T value, Op op, std::type_identity_t<T> init) const {
-    if (detail::operands_of(init).size() != detail::operands_of(value).size()) {
-      detail::refuse(*group_, {.call = Call::exclusive_scan},
-                     "exclusive_scan needs an init with as many elements as the value");
+    if (operands_of(init).size() != operands_of(value).size()) {
+      refuse(*group_, {.call = Call::exclusive_scan},
+             "exclusive_scan needs an init with as many elements as the value");
     }
-    return detail::start_on_elements(
+    return start_on_elements(
         *group_, Call::exclusive_scan, 0, std::move(value), std::move(op),
         [init = std::move(init), is_first = group_->my_rank == 0](T& before, Op& combine) mutable {
-          auto&& own = detail::operands_of(init);
+          auto&& own = operands_of(init);
           for (std::size_t i = 0; i < own.size() && !is_first; ++i) {
-            using Operand = detail::OperandOf<T>;
-            own[i] = static_cast<Operand>(
-                std::invoke(combine, Operand(std::move(own[i])),
-                            Operand(std::move(detail::operands_of(before)[i]))));
+            using Operand = OperandOf<T>;
+            own[i] = static_cast<Operand>(std::invoke(combine, Operand(std::move(own[i])),
+                                                      Operand(std::move(operands_of(before)[i]))));
           }
           return std::move(init);
         });
@@ -134,35 +121,35 @@ class LAMELLAR_EXPORT TeamCollectives {
   template <std::movable T>
   Future<T> async_broadcast(const T& value, Pe root) const {
     Entries given;
-    if (root == group_->my_rank) given.push_back(detail::Packed::of(value));
+    if (root == group_->my_rank) given.push_back(Packed::of(value));
     return exchange<T>(Call::broadcast, root, std::move(given),
                        [](std::vector<T> one) { return T(std::move(one.front())); });
   }
 
   /// Copies the root's range over the others', which have the same length. The twin borrows it.
-  template <detail::Target R>
+  template <Target R>
   void broadcast_in_place(R&& range, Pe root, Where where = Where::current()) const {
     await(Call::broadcast_in_place, where, async_broadcast_in_place(range, root));
   }
-  template <detail::Target R>
+  template <Target R>
   Future<void> async_broadcast_in_place(R&& range, Pe root) const {
-    return detail::start_on_elements(*group_, Call::broadcast_in_place, root,
-                                     detail::span_of(range), detail::NoOp{}, detail::Nothing{});
+    return start_on_elements(*group_, Call::broadcast_in_place, root, span_of(range), NoOp{},
+                             Nothing{});
   }
 
   /// Gives each member its chunk of the root's range. The first `size % num_pes()` chunks have one
   /// more element. The others' ranges are not read.
-  template <detail::Range R>
-  [[nodiscard]] std::vector<detail::ValueOf<R>> scatter(const R& range, Pe root,
-                                                        Where where = Where::current()) const {
+  template <Range R>
+  [[nodiscard]] std::vector<ValueOf<R>> scatter(const R& range, Pe root,
+                                                Where where = Where::current()) const {
     return await(Call::scatter, where, async_scatter(range, root));
   }
-  template <detail::Range R, class Vector = std::vector<detail::ValueOf<R>>>
+  template <Range R, class Vector = std::vector<ValueOf<R>>>
   Future<Vector> async_scatter(const R& range, Pe root) const {
     Entries given;
     for (Pe rank = 0; rank < group_->size && root == group_->my_rank; ++rank) {
-      const auto share = detail::Slice::share(std::ranges::size(range), group_->size, rank);
-      given.push_back(pack_range(detail::span_of(range).subspan(share.begin, share.size())));
+      const auto share = Slice::share(std::ranges::size(range), group_->size, rank);
+      given.push_back(pack_range(span_of(range).subspan(share.begin, share.size())));
     }
     return exchange<Vector>(Call::scatter, root, std::move(given), join<Vector>);
   }
@@ -175,7 +162,7 @@ class LAMELLAR_EXPORT TeamCollectives {
   }
   template <std::movable T>
   Future<std::vector<T>> async_gather(const T& value, Pe root) const {
-    return exchange<T>(Call::gather, root, one(detail::Packed::of(value)), std::identity{});
+    return exchange<T>(Call::gather, root, one(Packed::of(value)), std::identity{});
   }
 
   /// Gives every member all the values by rank.
@@ -185,31 +172,29 @@ class LAMELLAR_EXPORT TeamCollectives {
   }
   template <std::movable T>
   Future<std::vector<T>> async_all_gather(const T& value) const {
-    return exchange<T>(Call::all_gather, 0, one(detail::Packed::of(value)), std::identity{});
+    return exchange<T>(Call::all_gather, 0, one(Packed::of(value)), std::identity{});
   }
 
   /// Gives the root the ranges, of any lengths, joined in rank order.
-  template <detail::Range R>
-  [[nodiscard]] std::vector<detail::ValueOf<R>> gatherv(const R& range, Pe root,
-                                                        Where where = Where::current()) const {
+  template <Range R>
+  [[nodiscard]] std::vector<ValueOf<R>> gatherv(const R& range, Pe root,
+                                                Where where = Where::current()) const {
     return await(Call::gatherv, where, async_gatherv(range, root));
   }
-  template <detail::Range R, class Vector = std::vector<detail::ValueOf<R>>>
+  template <Range R, class Vector = std::vector<ValueOf<R>>>
   Future<Vector> async_gatherv(const R& range, Pe root) const {
-    return exchange<Vector>(Call::gatherv, root, one(pack_range(detail::span_of(range))),
-                            join<Vector>);
+    return exchange<Vector>(Call::gatherv, root, one(pack_range(span_of(range))), join<Vector>);
   }
 
   /// Gives every member the ranges, of any lengths, joined in rank order.
-  template <detail::Range R>
-  [[nodiscard]] std::vector<detail::ValueOf<R>> all_gatherv(const R& range,
-                                                            Where where = Where::current()) const {
+  template <Range R>
+  [[nodiscard]] std::vector<ValueOf<R>> all_gatherv(const R& range,
+                                                    Where where = Where::current()) const {
     return await(Call::all_gatherv, where, async_all_gatherv(range));
   }
-  template <detail::Range R, class Vector = std::vector<detail::ValueOf<R>>>
+  template <Range R, class Vector = std::vector<ValueOf<R>>>
   Future<Vector> async_all_gatherv(const R& range) const {
-    return exchange<Vector>(Call::all_gatherv, 0, one(pack_range(detail::span_of(range))),
-                            join<Vector>);
+    return exchange<Vector>(Call::all_gatherv, 0, one(pack_range(span_of(range))), join<Vector>);
   }
 
   /// Sends entry `i` to rank `i`, and gives what each rank sent to this one. There is one entry for
@@ -222,26 +207,29 @@ class LAMELLAR_EXPORT TeamCollectives {
   template <std::movable T>
   Future<std::vector<T>> async_all_to_all(const std::vector<T>& entries) const {
     Entries given;
-    for (const T& entry : entries) given.push_back(detail::Packed::of(entry));
+    for (const T& entry : entries) given.push_back(Packed::of(entry));
     return exchange<T>(Call::all_to_all, 0, std::move(given), std::identity{});
   }
 
  protected:
-  explicit TeamCollectives(detail::Group& group) noexcept : group_(&group) {}
+  explicit TeamCollectives(Group& group) noexcept : group_(&group) {}
+  TeamCollectives(const TeamCollectives&) = default;
+  TeamCollectives& operator=(const TeamCollectives&) = default;
+  ~TeamCollectives() = default;
 
-  detail::Group* group_;
+  Group* group_;
 
  private:
-  using Entries = std::vector<detail::Packed>;
+  using Entries = std::vector<Packed>;
 
   template <class T>
   static T await(Call call, Where where, Future<T> future) {
-    const detail::WaitSite site(name_of(call), where);
-    detail::warn_of_blocking(call);
+    const WaitSite site(name_of(call), where);
+    warn_of_blocking(call);
     return future.get();
   }
 
-  static Entries one(detail::Packed entry) {
+  static Entries one(Packed entry) {
     Entries entries;
     entries.push_back(std::move(entry));
     return entries;
@@ -249,9 +237,9 @@ class LAMELLAR_EXPORT TeamCollectives {
 
   /// As a vector would travel.
   template <class T>
-  static detail::Packed pack_range(std::span<T> range) {
-    detail::Packed packed;
-    packed.append([range](detail::Writer& out) { detail::encode_container(out, range); });
+  static Packed pack_range(std::span<T> range) {
+    Packed packed;
+    packed.append([range](Writer& out) { encode_container(out, range); });
     return packed;
   }
 
@@ -271,18 +259,16 @@ class LAMELLAR_EXPORT TeamCollectives {
   template <class T, class Result>
   auto exchange(Call call, Pe root, Entries given, Result result) const {
     const std::size_t size = call == Call::all_to_all ? given.size() : 0;
-    return detail::transform(
-        detail::start_exchange(*group_, {size, root, detail::type_summary<T>, call},
-                               std::move(given)),
-        [group = group_, result](Entries entries) {
-          std::vector<T> values;
-          values.reserve(entries.size());
-          for (detail::Packed& entry : entries)
-            values.push_back(std::exchange(entry, {}).as<T>(*group));
-          return std::remove_cvref_t<decltype(result(std::move(values)))>(
-              result(std::move(values)));
-        });
+    return transform(start_exchange(*group_, {size, root, type_summary<T>, call}, std::move(given)),
+                     [group = group_, result](Entries entries) {
+                       std::vector<T> values;
+                       values.reserve(entries.size());
+                       for (Packed& entry : entries)
+                         values.push_back(std::exchange(entry, {}).as<T>(*group));
+                       return std::remove_cvref_t<decltype(result(std::move(values)))>(
+                           result(std::move(values)));
+                     });
   }
 };
 
-}  // namespace lamellar
+}  // namespace lamellar::detail

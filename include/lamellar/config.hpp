@@ -22,7 +22,7 @@ struct LAMELLAR_EXPORT Config {
   explicit Config(detail::BlankConfig /*unused*/) {}
 
   /// Reads the environment. Throws ConfigError, naming the variable and what it allows.
-  static Config from_env();
+  [[nodiscard]] static Config from_env();
 
   std::string backend;  ///< Empty chooses by where the PEs are.
   std::string executor;

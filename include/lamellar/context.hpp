@@ -4,6 +4,7 @@
 
 #include <lamellar/detail/export.hpp>
 #include <lamellar/detail/group.hpp>
+#include <lamellar/detail/travel_traits.hpp>
 #include <lamellar/pe.hpp>
 
 namespace lamellar {
@@ -28,5 +29,10 @@ class Context {
   detail::Group* group_;
   Pe world_source_;
 };
+
+/// @cond
+template <>
+inline constexpr bool detail::is_view<Context> = true;
+/// @endcond
 
 }  // namespace lamellar

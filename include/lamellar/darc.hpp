@@ -35,7 +35,7 @@ class WeakDarc {
 /// PE or any message holds a handle, and is then destroyed by a task. Handlers run concurrently,
 /// so `T` must guard itself. A handle that outlives the World may only be destroyed.
 template <class T>
-class Darc : public detail::DarcBase<T> {
+class Darc final : public detail::DarcBase<T> {
  public:
   using detail::DarcBase<T>::DarcBase;
 

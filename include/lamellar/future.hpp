@@ -16,7 +16,8 @@ namespace lamellar {
 /// The result of work that has already started. Move-only, and used by one task at a time.
 ///
 /// Waiting suspends the task, not the thread. Dropping a future does not cancel its work, but
-/// an exception that then has nobody to reach ends the job.
+/// an exception that then has nobody to reach ends the job. Dropping or overwriting one that
+/// borrows memory waits for its work.
 template <class T>
 class [[nodiscard]] Future {
  public:

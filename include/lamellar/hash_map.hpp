@@ -21,10 +21,13 @@ namespace lamellar {
 ///
 /// A visitor is a handler that takes `V&` first, or after its Context. It runs on the key's owner,
 /// atomically for that key. It may send anything, but a wait in it throws Error.
+///
+/// The calls that take keys are one-sided, copy their arguments and may wait for credit. A ready
+/// future means that the change is visible to all; a visitor's exception reaches it as RemoteError.
 template <std::equality_comparable K, std::default_initializable V, class H = Hash<K>>
   requires std::copy_constructible<K> && std::movable<V> && std::is_empty_v<H> &&
            std::invocable<H, const K&>
-class HashMap : public detail::Handle {
+class HashMap final : public detail::Handle {
   using Part = detail::MapPart<K, V, H>;
   using Absent = detail::Absent;
   using Call = detail::Call;
@@ -118,7 +121,9 @@ class HashMap : public detail::Handle {
     return request<Absent::skip>(detail::convert<K>(key), f, std::forward<Args>(args)...);
   }
 
-  // The same with no future: the fastest way. If `f` throws, the job ends.
+  /// @name Visits with no future
+  /// The fastest way. If `f` throws, the job ends.
+  /// @{
   template <detail::ArgumentFor<K> Key = K, detail::Callable F, class... Args>
   [[gnu::always_inline]] void post_visit(const Key& key, F f, Args&&... args) const {
     post<Absent::add>(detail::convert<K>(key), f, std::forward<Args>(args)...);
@@ -127,9 +132,11 @@ class HashMap : public detail::Handle {
   [[gnu::always_inline]] void post_visit_if_present(const Key& key, F f, Args&&... args) const {
     post<Absent::skip>(detail::convert<K>(key), f, std::forward<Args>(args)...);
   }
+  /// @}
 
-  // These are collective. Each first quiesces the team, and so throws Error in a task or handler.
-
+  /// @name The whole map
+  /// These are collective. Each first quiesces the team, and so throws Error in a task or handler.
+  /// @{
   [[nodiscard]] std::size_t size() const {
     return between_visits(part().group(), Call::map_size, [] {}, [this] { return local_size(); });
   }
@@ -156,6 +163,7 @@ class HashMap : public detail::Handle {
       return static_cast<bool>(std::invoke(f, key, value));
     });
   }
+  /// @}
 
  private:
   [[nodiscard]] Part& part() const { return detail::part_of<Part>(*this); }

@@ -23,21 +23,23 @@ namespace detail {
 
 /// The value of an item: of an atomic element what it holds, and of several a pair or a tuple.
 template <class Item>
-std::remove_cvref_t<Item> value_of(Item&& item) {
+std::remove_cvref_t<Item> item_value(Item&& item) {
   return std::forward<Item>(item);
 }
 template <class Item>
   requires is_instance<std::remove_cvref_t<Item>, AtomicElement>
-auto value_of(Item&& item) {
+auto item_value(Item&& item) {
   return item.load();
 }
 template <class First, class Second, class... More>
-auto value_of(First&& first, Second&& second, More&&... more) {
+auto item_value(First&& first, Second&& second, More&&... more) {
   if constexpr (sizeof...(More) == 0) {
-    return std::pair(value_of(std::forward<First>(first)), value_of(std::forward<Second>(second)));
+    return std::pair(item_value(std::forward<First>(first)),
+                     item_value(std::forward<Second>(second)));
   } else {
-    return std::tuple(value_of(std::forward<First>(first)), value_of(std::forward<Second>(second)),
-                      value_of(std::forward<More>(more))...);
+    return std::tuple(item_value(std::forward<First>(first)),
+                      item_value(std::forward<Second>(second)),
+                      item_value(std::forward<More>(more))...);
   }
 }
 
@@ -71,7 +73,7 @@ struct IterTraits {
 /// callable sent. If a callable throws on one member, all throw.
 template <detail::IterTraits Traits, class Stage, class... Items>
 class [[nodiscard]] Iter {
-  using Value = decltype(detail::value_of(std::declval<Items>()...));
+  using Value = decltype(detail::item_value(std::declval<Items>()...));
   static constexpr detail::IterTraits filtered{Traits.distributed, false};
 
   template <detail::IterTraits, class, class...>
@@ -113,10 +115,11 @@ class [[nodiscard]] Iter {
         });
   }
 
-  // These need positions, and so cannot follow a filter. Positions count from 0 at that point of
-  // the chain: over the whole array in a distributed loop, and over this PE's elements in a local
-  // one.
-
+  /// @name Adaptors by position
+  /// These need positions, and so cannot follow a filter. Positions count from 0 at that point of
+  /// the chain: over the whole array in a distributed loop, and over this PE's elements in a local
+  /// one.
+  /// @{
   /// Puts the position before the items.
   auto enumerate() const
     requires(Traits.positional)
@@ -184,6 +187,7 @@ class [[nodiscard]] Iter {
           sink(chunk(offset));
         });
   }
+  /// @}
 
   /// How the elements are divided among this PE's workers.
   Iter with_schedule(Schedule schedule) const {
@@ -192,6 +196,7 @@ class [[nodiscard]] Iter {
     return changed;
   }
 
+  /// Calls `f` with the items of each element.
   template <std::invocable<Items...> F>
   void for_each(F&& f) const {
     loop_.run([&](const detail::LoopPiece& piece) {
@@ -203,13 +208,23 @@ class [[nodiscard]] Iter {
     });
   }
 
+  /// @cond
+  template <class F>
+    requires(!std::invocable<F, Items...> && (detail::is_instance<Items, AtomicElement> || ...))
+  void for_each(F&& /*f*/) const {
+    static_assert(std::invocable<F, Items...>,
+                  "lamellar: a loop over an AtomicArray gives each element as an AtomicElement, so "
+                  "take it as `auto element` and call its `store` or `add`");
+  }
+  /// @endcond
+
   /// Integers of up to 64 bits are summed in 64.
   [[nodiscard]] auto sum() const
     requires std::invocable<op::Add, detail::SumOf<Value>, detail::SumOf<Value>>
   {
     using Sum = detail::SumOf<Value>;
     return total(Sum{}, [](Items... items) {
-      return static_cast<Sum>(detail::value_of(std::forward<Items>(items)...));
+      return static_cast<Sum>(detail::item_value(std::forward<Items>(items)...));
     });
   }
 
@@ -217,9 +232,9 @@ class [[nodiscard]] Iter {
     return total(std::size_t{0}, [](Items... /*items*/) { return std::size_t{1}; });
   }
 
-  /// Nothing if there are no items. `f` must be associative, and over a cyclic distribution
-  /// commutative too.
-  template <detail::Combines<Value> F>
+  /// Nothing if there are no items. `f` must be associative, and over a cyclic or block-cyclic
+  /// distribution commutative too.
+  template <detail::Folds<Value> F>
   [[nodiscard]] std::optional<Value> reduce(F f) const {
     using Partial = std::optional<Value>;
     const auto join = [&f](Partial lower, Partial higher) -> Partial {
@@ -229,7 +244,7 @@ class [[nodiscard]] Iter {
     return over_team(accumulate(Partial(), join,
                                 [&](Partial& so_far, std::size_t /*position*/, Items... items) {
                                   so_far = join(std::move(so_far),
-                                                detail::value_of(std::forward<Items>(items)...));
+                                                detail::item_value(std::forward<Items>(items)...));
                                 }),
                      join);
   }
@@ -348,7 +363,11 @@ class [[nodiscard]] Iter {
   template <class T>
   std::vector<std::tuple<T>> in_order() const {
     const auto item = [](Items... items) {
-      return static_cast<T>(detail::value_of(std::forward<Items>(items)...));
+      if constexpr (std::is_arithmetic_v<T> && std::is_arithmetic_v<Value>) {
+        return T(detail::convert<T>(detail::item_value(std::forward<Items>(items)...)));
+      } else {
+        return static_cast<T>(detail::item_value(std::forward<Items>(items)...));
+      }
     };
     const auto append = [](auto lower, auto higher) {
       if (lower.empty()) return higher;

@@ -39,10 +39,15 @@ class LocalMatrix {
   detail::Block band_;
 };
 
+/// @cond
+template <class T>
+inline constexpr bool detail::is_view<LocalMatrix<T>> = true;
+/// @endcond
+
 /// A dense matrix of which each member of a team holds a band. It is a handle, like a Darc.
 template <class T>
   requires std::same_as<T, float> || std::same_as<T, double>
-class Matrix : public detail::Handle {
+class Matrix final : public detail::Handle {
   using Lines = detail::Lines;
   using Extreme = detail::Extreme;
   using BlockOp = detail::BlockOp;
@@ -92,10 +97,11 @@ class Matrix : public detail::Handle {
     });
   }
 
-  // One-sided, for the block of `rows` by `cols` elements from (row, col), whose values are in
-  // row-major order. All four are atomic with each other for each element. A block that leaves the
-  // matrix, or a range of another size, throws Error.
-
+  /// @name Blocks
+  /// One-sided, for the block of `rows` by `cols` elements from (row, col), whose values are in
+  /// row-major order. All four are atomic with each other for each element. A block that leaves the
+  /// matrix, or a range of another size, throws Error.
+  /// @{
   Future<std::vector<T>> get_block(std::size_t row, std::size_t col, std::size_t rows,
                                    std::size_t cols) const {
     const detail::Block block{row, col, rows, cols};
@@ -124,11 +130,13 @@ class Matrix : public detail::Handle {
                          const R& values) const {
     return start(BlockOp::add, {row, col, rows, cols}, values);
   }
+  /// @}
 
-  // Collective, and computed in doubles. They follow NumPy: a NaN makes the result NaN, or is the
-  // one that is found; of equal values the first is found; and the least or greatest of no elements
-  // is an Error.
-
+  /// @name Aggregates
+  /// Collective, and computed in doubles. They follow NumPy: a NaN makes the result NaN, or is the
+  /// one that is found; of equal values the first is found; and the least or greatest of no
+  /// elements is an Error.
+  /// @{
   [[nodiscard]] double aggregate(Aggregate kind) const {
     return aggregate_matrix(part(), Lines::all, kind).front();
   }
@@ -156,6 +164,7 @@ class Matrix : public detail::Handle {
   [[nodiscard]] ReadOnlyArray<std::size_t> col_argmin() const {
     return joined(find_extremes(part(), Lines::cols, Extreme::min));
   }
+  /// @}
 
  private:
   explicit Matrix(Handle&& made) noexcept : Handle(std::move(made)) {}

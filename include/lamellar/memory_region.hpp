@@ -18,7 +18,7 @@ namespace lamellar {
 /// they are waited for. A ready future means that the data is visible at its target. A PE or an
 /// element that is out of range throws Error.
 template <detail::ArrayElement T>
-class SharedMemoryRegion : public detail::RegionBase<T> {
+class SharedMemoryRegion final : public detail::RegionBase<T> {
   using Kind = detail::WordOp::Kind;
   using Value = detail::Given<T>;
 
@@ -71,8 +71,10 @@ class SharedMemoryRegion : public detail::RegionBase<T> {
     return this->get_from(world_pe(pe), offset, std::span<T>(detail::span_of(target)));
   }
 
-  // Atomic with each other from any PE, and with `std::atomic_ref` on `local()`. They give the
-  // element's previous value.
+  /// @name Atomic operations
+  /// Atomic with each other from any PE, and with `std::atomic_ref` on `local()`. They give the
+  /// element's previous value.
+  /// @{
   Future<T> fetch_add(Pe pe, std::size_t offset, Value value) const
     requires detail::Word<T>
   {
@@ -89,6 +91,7 @@ class SharedMemoryRegion : public detail::RegionBase<T> {
   {
     return this->exchange_if(world_pe(pe), offset, expected.value, desired.value);
   }
+  /// @}
 
  private:
   [[nodiscard]] Pe world_pe(Pe pe) const { return this->part().group().world_pe(pe); }
@@ -97,7 +100,7 @@ class SharedMemoryRegion : public detail::RegionBase<T> {
 /// Zeroed elements on the one PE that makes it. Sent in a message, it still names that PE's memory,
 /// which lives while any PE holds a handle. Its calls are those of SharedMemoryRegion.
 template <detail::ArrayElement T>
-class OneSidedMemoryRegion : public detail::RegionBase<T> {
+class OneSidedMemoryRegion final : public detail::RegionBase<T> {
   using Kind = detail::WordOp::Kind;
   using Value = detail::Given<T>;
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <lamellar/detail/ranges.hpp>
+#include <lamellar/error.hpp>
 
 namespace lamellar {
 
@@ -28,6 +29,11 @@ class OneSidedRange : public std::ranges::view_base {
     }
 
     [[nodiscard]] std::size_t size() const { return array_.size(); }
+
+    std::span<const T> first() {
+      if (std::exchange(has_begun_, true)) throw Error("a onesided_iter can be read only once");
+      return next();
+    }
 
     /// Empty at the end.
     std::span<const T> next() {
@@ -58,6 +64,7 @@ class OneSidedRange : public std::ranges::view_base {
     }
 
     Array array_;
+    bool has_begun_ = false;
     std::size_t asked_ = 0;
     std::vector<Cell> current_;
     std::vector<Cell> ahead_;
@@ -70,7 +77,7 @@ class OneSidedRange : public std::ranges::view_base {
     using value_type = T;
     using difference_type = std::ptrdiff_t;
 
-    explicit Iterator(Blocks& blocks) : blocks_(&blocks), left_(blocks.next()) {}
+    explicit Iterator(Blocks& blocks) : blocks_(&blocks), left_(blocks.first()) {}
 
     const T& operator*() const { return left_.front(); }
     Iterator& operator++() {
@@ -90,7 +97,7 @@ class OneSidedRange : public std::ranges::view_base {
 
   explicit OneSidedRange(Array array) : blocks_(std::make_unique<Blocks>(std::move(array))) {}
 
-  /// The range can be read once, so call this once.
+  /// The range can be read once, so a second call throws Error.
   [[nodiscard]] Iterator begin() const { return Iterator(*blocks_); }
   [[nodiscard]] std::default_sentinel_t end() const { return {}; }
   [[nodiscard]] std::size_t size() const { return blocks_->size(); }

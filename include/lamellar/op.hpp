@@ -1,14 +1,10 @@
 #pragma once
 
 #include <concepts>
-#include <cstdint>
 #include <type_traits>
 
 namespace lamellar {
 namespace detail {
-
-/// Lets PEs check that they named the same operation.
-enum class OpId : std::uint8_t { user, add, mul, min, max, mean, bit_and, bit_or, bit_xor };
 
 __extension__ using Int128 = __int128;
 __extension__ using Uint128 = unsigned __int128;
@@ -60,7 +56,6 @@ constexpr bool is_nan(const T& value) {
 namespace op {
 
 struct Add {
-  static constexpr auto id = detail::OpId::add;
   template <class T>
     requires(!std::same_as<T, bool> && requires(const T& a) { a + a; })
   constexpr T operator()(const T& a, const T& b) const {
@@ -69,7 +64,6 @@ struct Add {
 };
 
 struct Mul {
-  static constexpr auto id = detail::OpId::mul;
   template <class T>
     requires(!std::same_as<T, bool> && requires(const T& a) { a* a; })
   constexpr T operator()(const T& a, const T& b) const {
@@ -78,7 +72,6 @@ struct Mul {
 };
 
 struct Min {
-  static constexpr auto id = detail::OpId::min;
   template <class T>
     requires requires(const T& a) { a < a; }
   constexpr T operator()(const T& a, const T& b) const {
@@ -87,7 +80,6 @@ struct Min {
 };
 
 struct Max {
-  static constexpr auto id = detail::OpId::max;
   template <class T>
     requires requires(const T& a) { a < a; }
   constexpr T operator()(const T& a, const T& b) const {
@@ -97,7 +89,6 @@ struct Max {
 
 /// A sum, which the reduction divides by the number of PEs.
 struct Mean {
-  static constexpr auto id = detail::OpId::mean;
   template <std::floating_point T>
   constexpr T operator()(const T& a, const T& b) const {
     return a + b;
@@ -105,7 +96,6 @@ struct Mean {
 };
 
 struct BitAnd {
-  static constexpr auto id = detail::OpId::bit_and;
   template <class T>
     requires requires(const T& a) { a & a; }
   constexpr T operator()(const T& a, const T& b) const {
@@ -114,7 +104,6 @@ struct BitAnd {
 };
 
 struct BitOr {
-  static constexpr auto id = detail::OpId::bit_or;
   template <class T>
     requires requires(const T& a) { a | a; }
   constexpr T operator()(const T& a, const T& b) const {
@@ -123,7 +112,6 @@ struct BitOr {
 };
 
 struct BitXor {
-  static constexpr auto id = detail::OpId::bit_xor;
   template <class T>
     requires requires(const T& a) { a ^ a; }
   constexpr T operator()(const T& a, const T& b) const {
@@ -131,7 +119,7 @@ struct BitXor {
   }
 };
 
-// The rest are for arrays alone.
+// The rest are for the elements of arrays alone.
 
 struct Sub {
   template <class T>
@@ -211,4 +199,39 @@ inline constexpr Shr shr;
 inline constexpr Store store;
 
 }  // namespace op
+
+namespace detail {
+
+/// Counts from 1; 0 for a type that is not among them.
+template <class T, class... Listed>
+inline constexpr unsigned place_among = [] {
+  unsigned place = 0;
+  return ((++place, std::same_as<std::remove_cvref_t<T>, Listed>) || ...) ? place : 0;
+}();
+
+/// Lets PEs check that they named the same reduction. It is 0 for the user's own.
+template <class Op>
+inline constexpr unsigned op_id = place_among<Op, op::Add, op::Mul, op::Min, op::Max, op::Mean,
+                                              op::BitAnd, op::BitOr, op::BitXor>;
+
+template <class Op>
+concept IsMean = std::same_as<std::remove_cvref_t<Op>, op::Mean>;
+
+template <class Op>
+concept NotAssociative = place_among<Op, op::Sub, op::Div, op::Rem, op::Shl, op::Shr> != 0;
+
+/// What an array can do to an element.
+template <class Op>
+concept UpdateOp =
+    (op_id<Op> != 0 && !IsMean<Op>) || NotAssociative<Op> || std::same_as<Op, op::Store>;
+
+/// For a collective reduction.
+template <class Op, class Operand>
+concept Combines = std::is_invocable_r_v<Operand, Op&, Operand, Operand> && !NotAssociative<Op>;
+
+/// For a reduction that has no count to divide by.
+template <class Op, class Operand>
+concept Folds = Combines<Op, Operand> && !IsMean<Op>;
+
+}  // namespace detail
 }  // namespace lamellar

@@ -60,10 +60,11 @@ class LAMELLAR_EXPORT ParameterStore : public Handle {
 ///
 /// Keys are a contiguous range of any integer type or a braced list, in any order, and may repeat.
 /// Values are flat. A call is one message to each server that it concerns, and is atomic there. A
-/// bad key or a wrong number of values throws Error, and sends nothing.
+/// bad key or a wrong number of values throws Error, and sends nothing. Calls are one-sided, and
+/// may wait for credit. A ready future means that every server concerned has applied the push.
 template <detail::ArrayElement V>
   requires(alignof(V) <= alignof(std::max_align_t))
-class ParameterServer : public detail::ParameterStore {
+class ParameterServer final : public detail::ParameterStore {
   using List = std::initializer_list<V>;
 
  public:

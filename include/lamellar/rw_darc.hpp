@@ -9,7 +9,8 @@
 namespace lamellar {
 
 /// Holds the lock of a read-write Darc, and reaches this PE's value, which is const for a reader.
-/// It may be held across any runtime call, and keeps the object alive.
+/// It may be held across any runtime call, and keeps the object alive. Name the guard: a reference
+/// taken from a temporary outlives the lock.
 template <class Value>
 class [[nodiscard]] DarcGuard {
  public:
@@ -33,7 +34,7 @@ class [[nodiscard]] DarcGuard {
 /// it as LocalRwDarc or GlobalRwDarc. Taking the lock waits. A task that holds a guard may take
 /// another only if both read; anything else throws Error.
 template <class T, detail::LockScope Scope>
-class RwDarc : public detail::DarcBase<T> {
+class RwDarc final : public detail::DarcBase<T> {
  public:
   using detail::DarcBase<T>::DarcBase;
 

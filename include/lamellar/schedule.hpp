@@ -7,11 +7,21 @@
 
 namespace lamellar {
 
-/// How a parallel loop divides its indices among the workers. The default is `work_stealing`.
-class Schedule {
- public:
+namespace detail {
+/// What a Schedule holds.
+struct Sharing {
   enum class Kind : std::uint8_t { work_stealing, fixed, chunk, guided };
 
+  Kind kind = Kind::work_stealing;
+  std::size_t chunk_size = 1;
+};
+}  // namespace detail
+
+/// How a parallel loop divides its indices among the workers. The default is `work_stealing`.
+class Schedule {
+  using Kind = detail::Sharing::Kind;
+
+ public:
   constexpr Schedule() = default;
 
   static const Schedule fixed;          ///< One equal, contiguous part for each worker.
@@ -20,20 +30,20 @@ class Schedule {
   static const Schedule work_stealing;  ///< Like `fixed`, but idle workers help with other parts.
 
   /// Workers take `size` indices at a time. Throws Error for 0.
-  static constexpr Schedule chunk(std::size_t size) {
+  [[nodiscard]] static constexpr Schedule chunk(std::size_t size) {
     if (size == 0) throw Error("Schedule::chunk needs a size of at least 1");
     return {Kind::chunk, size};
   }
 
-  /// `dynamic` is `Kind::chunk` with a size of 1.
-  [[nodiscard]] constexpr Kind kind() const noexcept { return kind_; }
-  [[nodiscard]] constexpr std::size_t chunk_size() const noexcept { return chunk_size_; }
+  /// Not public.
+  friend constexpr detail::Sharing sharing_of(Schedule schedule) noexcept {
+    return schedule.sharing_;
+  }
 
  private:
-  constexpr Schedule(Kind kind, std::size_t chunk_size) : kind_(kind), chunk_size_(chunk_size) {}
+  constexpr Schedule(Kind kind, std::size_t chunk_size) : sharing_{kind, chunk_size} {}
 
-  Kind kind_ = Kind::work_stealing;
-  std::size_t chunk_size_ = 1;
+  detail::Sharing sharing_;
 };
 
 inline constexpr Schedule Schedule::fixed{Kind::fixed, 1};

@@ -27,7 +27,18 @@ namespace lamellar {
 /// It may take a `Context&` first. Arguments are converted to its parameters and copied before the
 /// call returns. Any sending call may wait for credit, and other handlers then run on the thread.
 /// Nothing is ordered until it is waited for. A bad PE or argument throws Error, and sends nothing.
-class LAMELLAR_EXPORT Team : public TeamCollectives {
+///
+/// Every member calls the collectives, in the same order, and none returns before
+/// all have entered it. If the members' calls, roots, types or lengths differ, all throw
+/// CollectiveMismatch. Each has an `async_` twin that gives a future; any number may be open.
+///
+/// Values are anything that travels, and a range is any contiguous one. An `op` is one of
+/// `lamellar::op`, or an associative callable that does not call the runtime. It is applied in rank
+/// order, and to the elements of a vector or an array. Floating-point results have the same bits on
+/// every member and in every run.
+class LAMELLAR_EXPORT Team : public detail::TeamCollectives {
+  using Where = detail::Where;
+
  public:
   explicit Team(detail::Group& group) noexcept
       : TeamCollectives(group), owner_(detail::hold(group.owner)) {}

@@ -30,7 +30,7 @@ concept Spawnable = std::move_constructible<std::decay_t<F>> && std::invocable<s
 
 /// The job: the team of all PEs, and this process's part in it. A process has one at a time. The
 /// thread that makes it becomes worker 0 whenever it waits, and must be the one to destroy it.
-class LAMELLAR_EXPORT World : public Team {
+class LAMELLAR_EXPORT World final : public Team {
  public:
   /// Collective. Joins the job that the `LAMELLAR_*` variables describe, which is this process
   /// alone when no launcher started it. Throws ConfigError for a bad setting, and Error if the
@@ -81,14 +81,19 @@ class LAMELLAR_EXPORT World : public Team {
   /// Not public.
   friend detail::Runtime& runtime_of(const World& world) noexcept { return *world.runtime_; }
 
-  /// Runs `f()`, which may capture, as a task on this PE.
-  template <detail::Spawnable F,
-            class R = std::remove_cvref_t<std::invoke_result_t<std::decay_t<F>&>>>
-  Future<R> spawn(F&& f) const {
-    auto task = std::make_unique<detail::SpawnedTask<R, std::decay_t<F>>>(group_of(*this),
-                                                                          std::forward<F>(f));
-    detail::begin_task(group_of(*this), *task);
-    return Future<R>(task.release());
+  /// Runs `f()`, which may capture, as a task on this PE. The future gives its result or rethrows
+  /// its exception; if `f` returns a future, that one's.
+  template <detail::Spawnable F>
+  auto spawn(F&& f) const {
+    using R = std::remove_cvref_t<std::invoke_result_t<std::decay_t<F>&>>;
+    if constexpr (detail::is_instance<R, Future>) {
+      return spawn([own = std::forward<F>(f)]() mutable { return std::invoke(own).get(); });
+    } else {
+      auto task = std::make_unique<detail::SpawnedTask<R, std::decay_t<F>>>(group_of(*this),
+                                                                            std::forward<F>(f));
+      detail::begin_task(group_of(*this), *task);
+      return Future<R>(task.release());
+    }
   }
 
   /// Calls `f(i)` for each `i` from `begin` up to `end` on this PE's workers, and returns when

@@ -117,7 +117,10 @@ Launcher detect_launcher(const Config& config) {
   if (names_a_place(config))
     return config.kvs_address.empty() ? Launcher::one_host : Launcher::store;
   if (config.num_pes) return Launcher::none;
-  if (features::pmix && !variable("PMIX_RANK").empty()) return Launcher::pmix;
+  // Hydra's PEs inherit the PMIx rank that srun gave their node's proxy.
+  const bool under_hydra = !variable("MPI_LOCALNRANKS").empty() && !variable("PMI_FD").empty() &&
+                           variable("OMPI_COMM_WORLD_SIZE").empty();
+  if (features::pmix && !under_hydra && !variable("PMIX_RANK").empty()) return Launcher::pmix;
   if (features::pmi2 && !variable("PMI_FD").empty()) return Launcher::pmi2;
   require_only_task();
   return Launcher::none;

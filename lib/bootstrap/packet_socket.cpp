@@ -41,9 +41,9 @@ class Address {
 
 }  // namespace
 
-PacketSocket PacketSocket::open() {
-  return PacketSocket(
-      UniqueFd(checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), "open a Unix socket")));
+PacketSocket PacketSocket::open(int flags) {
+  return PacketSocket(UniqueFd(
+      checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0), "open a Unix socket")));
 }
 
 std::optional<PacketSocket> PacketSocket::listen(std::string_view name) {
@@ -56,10 +56,11 @@ std::optional<PacketSocket> PacketSocket::listen(std::string_view name) {
   return socket;
 }
 
-std::optional<PacketSocket> PacketSocket::connect(std::string_view name) {
-  PacketSocket socket = open();
+std::optional<PacketSocket> PacketSocket::connect(std::string_view name, IfBusy if_busy) {
+  PacketSocket socket = open(if_busy == IfBusy::give_up ? SOCK_NONBLOCK : 0);
   const Address address(name);
   const int connected = ::connect(socket.fd_.get(), address.get(), address.size());
+  if (connected < 0 && errno == EAGAIN) return PacketSocket();
   if (connected < 0 && (errno == ECONNREFUSED || errno == EINTR)) return {};
   checked(connected, "connect a Unix socket");
   if (!socket.peer_is_same_user()) {

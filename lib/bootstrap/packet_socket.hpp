@@ -27,8 +27,11 @@ class PacketSocket {
   /// Nothing if the name is taken.
   static std::optional<PacketSocket> listen(std::string_view name);
 
+  /// What to do while a listener's queue is full. Giving up gives an empty socket.
+  enum class IfBusy : std::uint8_t { wait, give_up };
+
   /// Nothing if nobody listens yet. Throws Error if another user does.
-  static std::optional<PacketSocket> connect(std::string_view name);
+  static std::optional<PacketSocket> connect(std::string_view name, IfBusy if_busy = IfBusy::wait);
 
   /// Nothing if the caller is another user.
   [[nodiscard]] std::optional<PacketSocket> accept() const;
@@ -45,7 +48,7 @@ class PacketSocket {
 
  private:
   explicit PacketSocket(UniqueFd fd) : fd_(std::move(fd)) {}
-  static PacketSocket open();
+  static PacketSocket open(int flags = 0);
   [[nodiscard]] bool peer_is_same_user() const;
 
   UniqueFd fd_;

@@ -40,7 +40,8 @@ class Pmi2 final : public Pmi {
     if (result != PMI2_SUCCESS || (expected != nullptr && std::to_string(tasks) != expected)) {
       throw ConfigError(
           "PMI_FD is set, but no PMI-2 server answers there; start the program itself with `srun "
-          "--mpi=pmi2` or `srun --mpi=pmix`");
+          "--mpi=pmi2` or `srun --mpi=pmix`, as only one program in a task can use it; for a job "
+          "of one PE, set LAMELLAR_NUM_PES=1");
     }
     rank = static_cast<Pe>(task);
     size = static_cast<std::size_t>(tasks);

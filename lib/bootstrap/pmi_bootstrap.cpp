@@ -3,6 +3,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <csignal>
+#include <functional>
 #include <future>
 #include <optional>
 #include <thread>
@@ -25,7 +28,14 @@ template <class Call>
 auto call_within(Seconds timeout, Call call) -> std::optional<decltype(call())> {
   std::packaged_task<decltype(call())()> task(std::move(call));
   auto result = task.get_future();
-  std::thread thread(std::move(task));
+  std::thread thread([own = std::move(task)]() mutable {
+    // libpmi2 writes to a socket that an earlier program in the task may have shut down.
+    sigset_t broken_pipe;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, nullptr);
+    own();
+  });
   if (result.wait_until(deadline_after(timeout)) == std::future_status::timeout) {
     thread.detach();
     return std::nullopt;
@@ -55,7 +65,10 @@ struct Session final : FailureObserver {
   // Under `srun --mpi=pmi2` nothing else would end the tasks that wait for this one.
   void on_failure(int status, int /*peers_status*/) noexcept override {
     await_error_output();
-    blocked = true;  // PMI2_Abort calls exit, which must not then say farewell
+    // PMI2_Abort calls exit, which would run the program's destructors beside its live threads.
+    static int own_status = 0;
+    own_status = status;
+    std::atexit([] { exit_now(own_status); });
     pmi->abort(status);
   }
 
@@ -72,24 +85,40 @@ class PmiBootstrap final : public Bootstrap {
 
   std::vector<std::string> all_gather(const std::string& bytes) override {
     const std::string key = fmt::format("lamellar-{}", session_.rounds++);
-    // PE 0 gives up first, so that the job ends with one message.
-    auto all = call_within(timeout_ + (my_pe() == 0 ? 0s : 2s), [&pmi = *session_.pmi, key, bytes] {
+    Pmi& pmi = *session_.pmi;
+    std::vector<std::string> all = in_time([&pmi, key, bytes] {
       pmi.put(key, bytes);
       pmi.fence();
-      std::vector<std::string> each(pmi.size);
-      for (Pe pe = 0; pe < pmi.size; ++pe) each[pe] = pe == pmi.rank ? bytes : pmi.get(pe, key);
-      return each;
+      return std::vector<std::string>();
     });
-    if (all) return std::move(*all);
-    session_.blocked = true;
-    throw Error(
-        fmt::format("some of the {} PEs did not arrive within {} s (LAMELLAR_STARTUP_TIMEOUT); the "
-                    "launcher does not "
-                    "say which, so check that every task runs the program and makes a World",
-                    num_pes(), timeout_.count()));
+    // Each read may be a request to the launcher, so a large job gets the timeout afresh.
+    constexpr std::size_t reads_per_timeout = 64;
+    while (all.size() < num_pes()) {
+      std::ranges::move(in_time([&pmi, key, bytes, first = all.size()] {
+                          std::vector<std::string> some;
+                          for (Pe pe = first; pe < std::min(first + reads_per_timeout, pmi.size);
+                               ++pe)
+                            some.push_back(pe == pmi.rank ? bytes : pmi.get(pe, key));
+                          return some;
+                        }),
+                        std::back_inserter(all));
+    }
+    return all;
   }
 
  private:
+  std::vector<std::string> in_time(std::function<std::vector<std::string>()> call) {
+    // PE 0 gives up first, so that the job ends with one message.
+    if (auto result = call_within(timeout_ + (my_pe() == 0 ? 0s : 2s), std::move(call)))
+      return std::move(*result);
+    session_.blocked = true;
+    throw Error(
+        fmt::format("some of the {} PEs did not arrive within {} s (LAMELLAR_STARTUP_TIMEOUT); the "
+                    "launcher does not say which, "
+                    "so check that every task runs the program and makes a World",
+                    num_pes(), timeout_.count()));
+  }
+
   Session& session_;
   const Seconds timeout_;
 };

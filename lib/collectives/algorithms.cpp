@@ -13,16 +13,27 @@ namespace {
 constexpr std::size_t bulk_bytes = std::size_t{16} << 10;
 /// The same for one entry of an all-to-all, which then goes straight to its receiver.
 constexpr std::size_t direct_bytes = 512;
+/// From this many, copying straight between members is worth its extra messages.
+constexpr std::size_t least_lent = std::size_t{64} << 10;
 /// With its headers a segment fills a buffer.
 constexpr std::size_t segment_bytes = (std::size_t{128} << 10) - 128;
 
 Seat seat_in(const Group& group) { return {group.my_rank, group.size}; }
 
-Bulk bulk_of(std::uint64_t count, std::size_t element_size) {
-  return {count, std::max<std::uint64_t>(segment_bytes / element_size, 1)};
+/// Also prepares direct moves, where the elements are worth it.
+Bulk bulk_of(Group& group, Collective& collective, std::uint64_t count, std::size_t element_size,
+             std::unique_ptr<DirectMoves>& direct) {
+  Bulk bulk{count, std::max<std::uint64_t>(segment_bytes / element_size, 1), {}};
+  if (const std::span elements = collective.lendable(); elements.size() >= least_lent) {
+    bulk.route = [&group](Pe rank) {
+      return group.messenger->channel().route(group.world_pes[rank]);
+    };
+    direct = std::make_unique<DirectMoves>(group, elements, bulk);
+  }
+  return bulk;
 }
 
-Plan plan_elements(Seat seat, const Signature& signature, Bulk bulk) {
+Plan plan_elements(Seat seat, const Signature& signature, const Bulk& bulk) {
   switch (signature.call) {
     case Call::broadcast_in_place:
       return plan_broadcast(seat, bulk, signature.root);
@@ -76,10 +87,11 @@ class Gathering final : public Exchange {
     const Seat seat = seat_in(group_);
     entries_ = std::move(given);
     if (entries_.size() > 1) std::ranges::rotate(entries_, at(seat.rank));
-    if (is_for_all()) return Exchange::start(nullptr, {plan_all_gather(seat), nullptr});
+    if (is_for_all()) return Exchange::start(nullptr, {.first = plan_all_gather(seat)});
     const auto plan = signature_.call == Call::scatter ? plan_scatter : plan_gather;
-    Exchange::start(&group_.collectives->roll_call,
-                    {{}, [=, root = signature_.root] { return plan(seat, root); }});
+    Exchange::start(
+        &group_.collectives->roll_call,
+        {.second = [=, root = signature_.root](auto& /*direct*/) { return plan(seat, root); }});
   }
 
   void write(Writer& out, Slice slice) const override {
@@ -119,14 +131,17 @@ class Broadcast final : public Exchange {
 
   void start(std::vector<Packed> given) {
     entries_ = std::move(given);
-    Exchange::start(&group_.collectives->doubling,
-                    {{}, [this] {
-                       streaming_ = true;
-                       return is_bulk()
-                                  ? plan_broadcast(seat_in(group_), bulk_of(bytes().size(), 1),
-                                                   signature_.root)
-                                  : Plan();
-                     }});
+    Exchange::start(
+        &group_.collectives->doubling, {.second = [this](std::unique_ptr<DirectMoves>& direct) {
+          streaming_ = true;
+          if (!is_bulk()) return Plan();
+          return plan_broadcast(seat_in(group_), bulk_of(group_, *this, bytes().size(), 1, direct),
+                                signature_.root);
+        }});
+  }
+
+  std::span<std::byte> lendable() noexcept override {
+    return streaming_ ? entries_.front().bytes : std::span<std::byte>();
   }
 
   void write(Writer& out, Slice slice) const override {
@@ -170,7 +185,8 @@ class AllToAll final : public Exchange {
         forwarded_.emplace_back(std::move(entries_[rank]));
       }
     }
-    Exchange::start(nullptr, {plan_all_to_all(seat_in(group_)), [this] { return plan_rest(); }});
+    Exchange::start(nullptr, {.first = plan_all_to_all(seat_in(group_)),
+                              .second = [this](auto& /*direct*/) { return plan_rest(); }});
   }
 
   void write(Writer& out, Slice slice) const override {
@@ -225,12 +241,13 @@ void start_elementwise(Group& group, Collective& collective, const Signature& si
   if (reduces && (signature.size * element_size < bulk_bytes || signature.size < group.size)) {
     return collectives.start(collective, signature, waiting, collectives.doubling);
   }
-  const auto second = [seat = seat_in(group), signature,
-                       bulk = bulk_of(signature.size, element_size)] {
-    return plan_elements(seat, signature, bulk);
+  const auto second = [&group, &collective, signature,
+                       element_size](std::unique_ptr<DirectMoves>& direct) {
+    return plan_elements(seat_in(group), signature,
+                         bulk_of(group, collective, signature.size, element_size, direct));
   };
   collectives.start(collective, signature, waiting, collectives.roll_call,
-                    std::make_unique<Course>(Course{{}, second}));
+                    std::make_unique<Course>(Course{.second = second}));
 }
 
 Future<std::vector<Packed>> start_exchange(Group& group, const Signature& signature,

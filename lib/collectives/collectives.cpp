@@ -7,6 +7,7 @@
 
 #include <lamellar/error.hpp>
 
+#include "lib/collectives/step_batch.hpp"
 #include "lib/support/failure.hpp"
 #include "lib/support/log.hpp"
 
@@ -89,6 +90,8 @@ void Collectives::on_message(Pe source, Reader& in) {
       target.error = std::make_exception_ptr(CollectiveMismatch(decode<std::string>(in)));
     } else if (step.stage == Step::Stage::failure) {
       target.error = std::make_exception_ptr(Error(decode<std::string>(in)));
+    } else if (rank == group_.my_rank) {
+      target.course->direct->on_own_step();
     } else if (target.collective == nullptr || !accept(target, step, rank, in)) {
       for (const Pin& pin : in.pins) pin.object->pin();
       target.early.push_back(
@@ -115,22 +118,14 @@ std::optional<Collectives::Open> Collectives::oldest_open() {
 void Collectives::begin_round(Slot& slot) {
   slot.awaited = 0;
   if (slot.round == slot.plan->size() && slot.course && slot.course->second) {
-    slot.course->first = std::exchange(slot.course->second, nullptr)();
+    slot.course->first = std::exchange(slot.course->second, nullptr)(slot.course->direct);
     slot.plan = &slot.course->first;
     slot.round = 0;
     slot.step.stage = Step::Stage::second;
   }
   if (slot.round == slot.plan->size()) return;
   const Round& round = (*slot.plan)[slot.round];
-  for (const Move& move : round.sends) {
-    Step step = slot.step;
-    step.tag = move.tag;
-    messenger_.send_control(group_, group_.world_pes[move.peer], ServiceId::collectives,
-                            [&](Writer& out) {
-                              encode(out, step);
-                              if (move.slice.size() != 0) slot.collective->write(out, move.slice);
-                            });
-  }
+  for (const Move& move : round.sends) send(slot, move);
   slot.awaited = round.receives.size();
   for (std::size_t i = slot.early.size(); i-- > 0;) {
     Early& early = slot.early[i];
@@ -144,6 +139,23 @@ void Collectives::begin_round(Slot& slot) {
   }
 }
 
+inline void Collectives::send(const Slot& slot, const Move& move) {
+  Step step = slot.step;
+  step.tag = move.tag;
+  if (move.way != Way::carries) return slot.course->direct->send(move, step);
+  const Pe pe = group_.member(move.peer);
+  const Bytes plain = move.slice.end == Slice::all().end ? slot.collective->lendable() : Bytes();
+  if (move.slice.size() == 0 || (!plain.empty() && plain.size() <= StepBatch::most_value)) {
+    const StepBatch batch(group_, step, plain);
+    const std::lock_guard lock(messenger_.channel());
+    return messenger_.channel().send(pe, Lane::control, batch.bytes());
+  }
+  messenger_.send_control(group_, pe, ServiceId::collectives, [&](Writer& out) {
+    encode(out, step);
+    slot.collective->write(out, move.slice);
+  });
+}
+
 /// False for a step of a later round.
 bool Collectives::accept(Slot& slot, const Step& step, Pe rank, Reader& value) const {
   if (!step.agrees_with(slot.step)) {
@@ -154,7 +166,11 @@ bool Collectives::accept(Slot& slot, const Step& step, Pe rank, Reader& value) c
   for (auto move = std::ranges::lower_bound(receives, rank, {}, &Move::peer);
        move != receives.end() && move->peer == rank; ++move) {
     if ((move->tag & Step::ones(Step::tag_bits)) != step.tag) continue;
-    if (move->slice.size() != 0) slot.collective->merge(value, move->slice, move->merge);
+    if (move->way != Way::carries) {
+      slot.course->direct->receive(*move, value, *slot.collective);
+    } else if (move->slice.size() != 0) {
+      slot.collective->merge(value, move->slice, move->merge);
+    }
     --slot.awaited;
     return true;
   }
@@ -169,6 +185,11 @@ void Collectives::advance(Slot& slot, Lock& lock) {
     }
   } catch (...) {
     abort(slot);
+  }
+  if (slot.course && slot.course->direct) {
+    // No peer could be stopped in time from writing to memory that the caller then frees.
+    if (slot.error && slot.course->direct->has_begun()) fail(describe(slot.error));
+    if (slot.course->direct->is_being_read()) return;
   }
   if (slot.error || slot.round == slot.plan->size()) end(slot, lock);
 }

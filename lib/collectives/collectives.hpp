@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/collectives/direct_moves.hpp"
 #include "lib/collectives/plan.hpp"
 #include "lib/collectives/signature.hpp"
 #include "lib/messaging/messenger.hpp"
@@ -16,8 +17,10 @@ namespace lamellar::detail {
 
 /// The plans of a collective that needs more than one of the usual ones.
 struct Course {
-  Plan first;                    ///< Where it is none of those.
-  std::function<Plan()> second;  ///< Called when the first has ended, and so all members agree.
+  Plan first{};  ///< Where it is none of those.
+  /// Called when the first has ended, and so all members agree. It may prepare the direct moves.
+  std::function<Plan(std::unique_ptr<DirectMoves>&)> second{};
+  std::unique_ptr<DirectMoves> direct{};
 };
 
 /// The collectives of one group on one PE. Each takes its number when it is called, and is then
@@ -74,6 +77,7 @@ class Collectives {
   Slot& slot(std::uint32_t number);
   void double_slots();
   void begin_round(Slot& slot);
+  void send(const Slot& slot, const Move& move);
   bool accept(Slot& slot, const Step& step, Pe rank, Reader& value) const;
   void advance(Slot& slot, Lock& lock);
   void abort(Slot& slot);

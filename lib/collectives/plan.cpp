@@ -2,88 +2,12 @@
 
 #include <algorithm>
 #include <bit>
-#include <map>
 #include <optional>
+
+#include "lib/collectives/plan_builder.hpp"
 
 namespace lamellar::detail {
 namespace {
-
-/// Segments that a sender may be ahead of its receiver: enough to overlap their copies, and few
-/// enough to stay in the cache.
-constexpr std::uint64_t window = 3;
-
-std::uint64_t count_segments(Slice slice, std::uint64_t segment) {
-  return std::max<std::uint64_t>((slice.size() + segment - 1) / segment, 1);
-}
-
-Slice segment_of(Slice slice, std::uint64_t segment, std::uint64_t index) {
-  return {std::min(slice.begin + index * segment, slice.end),
-          std::min(slice.begin + (index + 1) * segment, slice.end)};
-}
-
-/// Moves take effect in the order in which they are added, but for receives that `also` joins.
-class Builder {
- public:
-  void send(Pe peer, Slice slice) {
-    if (plan_.empty() || !plan_.back().receives.empty()) plan_.emplace_back();
-    plan_.back().sends.push_back({peer, slice, Merge::replace, sent_[peer]++});
-  }
-
-  void receive(Pe peer, Slice slice, Merge merge = Merge::replace) {
-    if (!plan_.empty() && !plan_.back().receives.empty()) plan_.emplace_back();
-    also(peer, slice, merge);
-  }
-
-  /// A receive that may come before those since the last send.
-  void also(Pe peer, Slice slice, Merge merge = Merge::replace) {
-    if (plan_.empty()) plan_.emplace_back();
-    plan_.back().receives.push_back({peer, slice, merge, received_[peer]++});
-  }
-
-  /// Streams `out` to one peer while `in` comes from another, in `steps` segments each. An empty
-  /// segment is still a message, and keeps its sender's pace.
-  void exchange(Pe to, Slice out, Pe from, Slice in, Merge merge, std::uint64_t segment,
-                std::uint64_t steps) {
-    for (std::uint64_t sent = 0, received = 0; received < steps; ++received) {
-      for (; sent < std::min(received + window, steps); ++sent)
-        send(to, segment_of(out, segment, sent));
-      receive(from, segment_of(in, segment, received), merge);
-    }
-  }
-
-  void exchange(Pe peer, Slice out, Slice in, Merge merge, std::uint64_t segment) {
-    exchange(peer, out, peer, in, merge, segment,
-             std::max(count_segments(out, segment), count_segments(in, segment)));
-  }
-
-  /// Passes each segment from the parent on to the children, who say when they have room.
-  void relay(std::optional<Pe> parent, const std::vector<Pe>& children, Bulk bulk, Merge merge) {
-    const Slice all{0, bulk.count};
-    const std::uint64_t steps = count_segments(all, bulk.segment);
-    for (std::uint64_t step = 0; step < steps; ++step) {
-      const Slice slice = segment_of(all, bulk.segment, step);
-      if (parent) receive(*parent, slice, merge);
-      if (parent && step + window < steps) send(*parent, {});
-      for (const Pe child : children) {
-        if (step >= window) receive(child, {});
-        send(child, slice);
-      }
-    }
-  }
-
-  Plan finish() {
-    for (Round& round : plan_) {
-      std::ranges::sort(round.receives, {},
-                        [](const Move& move) { return std::pair(move.peer, move.tag); });
-    }
-    return std::move(plan_);
-  }
-
- private:
-  Plan plan_;
-  std::map<Pe, std::uint32_t> sent_;
-  std::map<Pe, std::uint32_t> received_;
-};
 
 /// The first ranks pair up, and the odd one stands for both, until a power of two is left.
 struct Core {
@@ -120,7 +44,7 @@ Slice held(std::size_t place, std::size_t end_bit, std::uint64_t count) {
   return slice;
 }
 
-void deliver_pieces(Builder& plan, Seat seat, std::uint64_t count, Wanted wanted) {
+void deliver_pieces(PlanBuilder& plan, Seat seat, std::uint64_t count, Wanted wanted) {
   const Core core(seat);
   const auto piece = [&](std::size_t place, Pe rank) -> std::optional<Slice> {
     const Slice has = held(place, core.size, count);
@@ -159,7 +83,7 @@ struct Branch {
 
 Plan plan_dissemination(Seat seat, std::size_t partners) {
   const auto [rank, size] = seat;
-  Builder plan;
+  PlanBuilder plan;
   for (std::size_t stride = 1; stride < size; stride *= partners + 1) {
     const std::size_t end = std::min((partners + 1) * stride, size);
     for (std::size_t by = stride; by < end; by += stride) plan.send((rank + by) % size, {});
@@ -170,7 +94,7 @@ Plan plan_dissemination(Seat seat, std::size_t partners) {
 
 Plan plan_doubling(Seat seat, Slice slice) {
   const Core core(seat);
-  Builder plan;
+  PlanBuilder plan;
   if (core.rests) {
     plan.send(seat.rank + 1, slice);
     plan.receive(seat.rank + 1, slice);
@@ -187,7 +111,7 @@ Plan plan_doubling(Seat seat, Slice slice) {
 
 Plan plan_all_gather(Seat seat) {
   const auto [rank, size] = seat;
-  Builder plan;
+  PlanBuilder plan;
   for (std::size_t have = 1; have < size; have *= 2) {
     const std::size_t more = std::min(have, size - have);
     plan.send((rank + size - have) % size, {0, more});
@@ -198,7 +122,7 @@ Plan plan_all_gather(Seat seat) {
 
 Plan plan_all_to_all(Seat seat) {
   const auto [rank, size] = seat;
-  Builder plan;
+  PlanBuilder plan;
   for (std::size_t bit = 1; bit < size; bit *= 2) {
     plan.send((rank + bit) % size, {bit, size});
     plan.receive((rank + size - bit) % size, {bit, size});
@@ -206,20 +130,19 @@ Plan plan_all_to_all(Seat seat) {
   return plan.finish();
 }
 
-Plan plan_halving(Seat seat, Bulk bulk, Wanted wanted) {
+Plan plan_halving(Seat seat, const Bulk& bulk, Wanted wanted) {
   const Core core(seat);
   const Slice all{0, bulk.count};
   const Pe mate = seat.rank ^ 1;
-  Builder plan;
+  PlanBuilder plan;
   const auto with_mate = [&](bool sends, Merge merge) {
-    if (core.paired)
-      plan.exchange(mate, sends ? all : Slice{}, sends ? Slice{} : all, merge, bulk.segment);
+    if (core.paired) plan.exchange(mate, sends ? all : Slice{}, sends ? Slice{} : all, merge, bulk);
   };
   with_mate(core.rests, Merge::before);
   for (std::size_t bit = 1; bit < core.size && !core.rests; bit *= 2) {
     const std::size_t other = core.place ^ bit;
     plan.exchange(core.rank_at(other), held(other, 2 * bit, bulk.count),
-                  held(core.place, 2 * bit, bulk.count), core.merge(bit), bulk.segment);
+                  held(core.place, 2 * bit, bulk.count), core.merge(bit), bulk);
   }
   if (wanted.by != Wanted::By::all) {
     deliver_pieces(plan, seat, bulk.count, wanted);
@@ -228,51 +151,15 @@ Plan plan_halving(Seat seat, Bulk bulk, Wanted wanted) {
   for (std::size_t bit = core.size / 2; bit != 0 && !core.rests; bit /= 2) {
     const std::size_t other = core.place ^ bit;
     plan.exchange(core.rank_at(other), held(core.place, 2 * bit, bulk.count),
-                  held(other, 2 * bit, bulk.count), Merge::replace, bulk.segment);
+                  held(other, 2 * bit, bulk.count), Merge::replace, bulk);
   }
   with_mate(!core.rests, Merge::replace);
   return plan.finish();
 }
 
-Plan plan_broadcast(Seat seat, Bulk bulk, Pe root) {
-  const std::size_t place = (seat.rank + seat.size - root) % seat.size;
-  const auto rank_at = [&](std::size_t other) { return (other + root) % seat.size; };
-  std::vector<Pe> children;
-  for (const std::size_t child : {2 * place + 1, 2 * place + 2}) {
-    if (child < seat.size) children.push_back(rank_at(child));
-  }
-  Builder plan;
-  plan.relay(place != 0 ? std::optional(rank_at((place - 1) / 2)) : std::nullopt, children, bulk,
-             Merge::replace);
-  return plan.finish();
-}
-
-Plan plan_scan(Seat seat, Bulk bulk, bool exclusive) {
-  const auto [rank, size] = seat;
-  const Slice all{0, bulk.count};
-  const std::uint64_t steps = count_segments(all, bulk.segment);
-  const bool last = rank + 1 == size;
-  Builder plan;
-  // A chain passes the data once, but takes as many steps as there are members to fill.
-  if (steps * std::bit_width(size - 1) > steps + size) {
-    plan.relay(rank != 0 ? std::optional(rank - 1) : std::nullopt,
-               last ? std::vector<Pe>() : std::vector{rank + 1}, bulk, Merge::before);
-  } else {
-    for (std::size_t by = 1; by < size; by *= 2) {
-      if (rank + by < size) plan.send(rank + by, all);
-      if (rank >= by) plan.receive(rank - by, all, Merge::before);
-    }
-  }
-  if (exclusive && size > 1) {
-    plan.exchange((rank + 1) % size, last ? Slice{} : all, (rank + size - 1) % size,
-                  rank == 0 ? Slice{} : all, Merge::replace, bulk.segment, steps);
-  }
-  return plan.finish();
-}
-
 Plan plan_gather(Seat seat, Pe root) {
   const Branch branch(seat, root);
-  Builder plan;
+  PlanBuilder plan;
   for (const Move& child : branch.children) plan.also(child.peer, child.slice);
   if (branch.parent) plan.send(branch.parent->peer, branch.parent->slice);
   return plan.finish();
@@ -280,7 +167,7 @@ Plan plan_gather(Seat seat, Pe root) {
 
 Plan plan_scatter(Seat seat, Pe root) {
   const Branch branch(seat, root);
-  Builder plan;
+  PlanBuilder plan;
   if (branch.parent) plan.receive(branch.parent->peer, branch.parent->slice);
   for (std::size_t i = branch.children.size(); i-- > 0;)
     plan.send(branch.children[i].peer, branch.children[i].slice);
@@ -288,7 +175,7 @@ Plan plan_scatter(Seat seat, Pe root) {
 }
 
 Plan plan_direct(const std::vector<Pe>& receivers, const std::vector<Pe>& senders) {
-  Builder plan;
+  PlanBuilder plan;
   for (const Pe peer : receivers) plan.send(peer, {peer, peer + 1});
   for (const Pe peer : senders) plan.also(peer, {peer, peer + 1});
   return plan.finish();

@@ -2,19 +2,32 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include <lamellar/detail/collective.hpp>
 
+#include "backends/lamella.hpp"
+
 // Who sends what to whom in a collective. A plan is one member's part, and knows nothing of the
 // data or the network.
 namespace lamellar::detail {
+
+/// What a message stands for.
+enum class Way : std::uint8_t {
+  carries,  ///< It holds the slice.
+  lends,    ///< It gives the addresses of the sender's elements and of its landing place.
+  put,      ///< The sender has put the slice among the elements, or if it is to be combined, in
+            ///< the landing place.
+  get,      ///< The receiver may now take the slice from the sender's elements.
+};
 
 /// One message.
 struct Move {
   Pe peer = 0;
   Slice slice;
   Merge merge = Merge::replace;  ///< Where it is received.
+  Way way = Way::carries;
   std::uint32_t tag = 0;  ///< How many the plan has before it, from the one member to the other.
 };
 
@@ -36,6 +49,13 @@ struct Seat {
 struct Bulk {
   std::uint64_t count;
   std::uint64_t segment;  ///< The most in a message.
+  /// How a member is reached without messages, by rank; empty where none may be.
+  std::function<Route(Pe)> route;
+
+  /// So many segments make one put or get.
+  static constexpr std::uint64_t direct_segments = 8;
+
+  [[nodiscard]] Route route_to(Pe rank) const { return route ? route(rank) : Route::none; }
 };
 
 // In these every member hears, through others, from every member, and no two members whose plans
@@ -68,14 +88,14 @@ struct Wanted {
 
 /// Reduce-scatter by recursive halving, which combines as doubling does; then an all-gather, or one
 /// round that takes each piece where it is wanted.
-Plan plan_halving(Seat seat, Bulk bulk, Wanted wanted);
+Plan plan_halving(Seat seat, const Bulk& bulk, Wanted wanted);
 
 /// Segments flow down a binary tree.
-Plan plan_broadcast(Seat seat, Bulk bulk, Pe root);
+Plan plan_broadcast(Seat seat, const Bulk& bulk, Pe root);
 
 /// A scan by doubling, or for several segments down a chain. An exclusive one then passes each
 /// result to the next rank.
-Plan plan_scan(Seat seat, Bulk bulk, bool exclusive);
+Plan plan_scan(Seat seat, const Bulk& bulk, bool exclusive);
 
 /// Binomial trees. Entries are numbered from the member's own rank, round the team.
 Plan plan_gather(Seat seat, Pe root);

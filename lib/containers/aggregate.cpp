@@ -6,9 +6,11 @@
 #include <fmt/core.h>
 
 #include <lamellar/detail/matrix_part.hpp>
-#include <lamellar/world.hpp>
+#include <lamellar/error.hpp>
+#include <lamellar/team.hpp>
 
 #include "lib/collectives/barrier.hpp"
+#include "lib/containers/fan_out.hpp"
 #include "lib/containers/reducers.hpp"
 
 namespace lamellar::detail {
@@ -79,7 +81,7 @@ Partials<Reducer> reduce_band(const MatrixPart& part, Lines lines) {
                                       all.length / tile_steps}),
                             1);
   Partials<Reducer> partials(pieces * all.lines);
-  part.group().world->parallel_for(0, strips * pieces, [&](std::size_t task) {
+  on_workers(part.group(), strips * pieces, [&](std::size_t task) {
     const std::size_t piece = task / strips;
     const std::size_t first = task % strips * width;
     const Slice steps = Slice::share(all.length, pieces, piece);

@@ -7,7 +7,7 @@
 #include <lamellar/detail/array_operation.hpp>
 #include <lamellar/detail/creation.hpp>
 #include <lamellar/error.hpp>
-#include <lamellar/world.hpp>
+#include <lamellar/team.hpp>
 
 #include "lib/collectives/barrier.hpp"
 #include "lib/objects/registry.hpp"
@@ -28,9 +28,9 @@ void set_kind(ArrayPart& part, ArrayKind kind) {
 }
 
 Signature signature_of(ArrayType type, std::size_t size, Distribution distribution) {
-  const bool has_length = distribution.kind() == Distribution::Kind::block_cyclic;
-  const std::size_t shape =
-      (has_length ? distribution.length() : 0) * 4 + static_cast<std::size_t>(distribution.kind());
+  const bool has_length = dealing_of(distribution).kind == Dealing::Kind::block_cyclic;
+  const std::size_t shape = (has_length ? dealing_of(distribution).length : 0) * 4 +
+                            static_cast<std::size_t>(dealing_of(distribution).kind);
   // A prime, so that lengths which differ by a power of two are told apart.
   constexpr std::size_t summaries = 65521;
   return {
@@ -59,15 +59,15 @@ std::vector<std::size_t> irregular_counts(Group& group, const Signature& signatu
 Handle create_array(Group& group, ArrayType type, std::size_t size, Distribution distribution) {
   const Signature signature = signature_of(type, size, distribution);
   std::vector<std::size_t> counts;
-  if (distribution.kind() == Distribution::Kind::irregular)
-    counts = irregular_counts(group, signature, distribution.length());
+  if (dealing_of(distribution).kind == Dealing::Kind::irregular)
+    counts = irregular_counts(group, signature, dealing_of(distribution).length);
   return create_with_storage(group, signature, [&]() -> std::unique_ptr<Object> {
     check_storable(size, type.element_size);
     auto part = std::make_unique<ArrayPart>(Layout(size, group.size, distribution, counts),
                                             type.element_size);
     add_window(*part, group.registry->heap(), part->layout.local_size(group.my_rank),
                type.element_size);
-    part->offset_size = group.world->config().array_index_size == "static"
+    part->offset_size = group.config->array_index_size == "static"
                             ? sizeof(std::size_t)
                             : fewest_bytes_for(part->layout.largest_part());
     set_kind(*part, type.kind);

@@ -6,13 +6,12 @@
 
 #include <lamellar/detail/reply.hpp>
 
+#include "backends/lamella.hpp"
 #include "lib/containers/array_lock.hpp"
 #include "lib/containers/routing.hpp"
 
 namespace lamellar::detail {
 namespace {
-
-using Bytes = std::span<const std::byte>;
 
 /// Followed by the offsets and the operands.
 struct BucketHead {
@@ -77,12 +76,20 @@ class BucketReply final : public ReplySink {
 
 /// False, having done nothing, if a guard on this PE is in the way. One that is granted meanwhile
 /// waits for the part's lock.
-bool try_apply(ArrayPart& part, const Operation& operation, const Work& work) {
+bool try_apply(ArrayPart& part, const Operation& operation, const Work& work,
+               std::optional<std::size_t> stripe = {}) {
+  const auto apply = [&] {
+    if (part.kind == ArrayKind::local_lock && !admits_operation(part, operation.access()))
+      return false;
+    operation.apply(work);
+    return true;
+  };
+  if (stripe) {
+    const std::unique_lock lock = part.lock.lock_stripe(*stripe);
+    return apply();
+  }
   const std::lock_guard lock(part.lock);
-  if (part.kind == ArrayKind::local_lock && !admits_operation(part, operation.access()))
-    return false;
-  operation.apply(work);
-  return true;
+  return apply();
 }
 
 class BatchCall {
@@ -107,7 +114,7 @@ class BatchCall {
                               results_ + bucket.first_origin * operation_.result_size,
                               bucket.origins.empty() ? nullptr : bucket.origins.data()};
               if (bucket.owner != array_.part.group().my_rank ||
-                  !try_apply(array_.part, operation_, work))
+                  !try_apply(array_.part, operation_, work, bucket.stripe))
                 send(bucket, work, *state);
             });
       state->finish_part();

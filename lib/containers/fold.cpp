@@ -107,9 +107,7 @@ class LateAnswer final : Continuation, Task {
   }
 
  private:
-  [[nodiscard]] Group& world() const { return part_.registry().messenger().groups().world(); }
-
-  void on_ready() noexcept override { begin_task(world(), *this); }
+  void on_ready() noexcept override { begin_task(part_.registry().world(), *this); }
 
   void run() noexcept override {
     try {
@@ -117,7 +115,7 @@ class LateAnswer final : Continuation, Task {
     } catch (...) {
       answer_with_exception(part_.group(), caller_.world_pe, caller_);
     }
-    Group& whole = world();
+    Group& whole = part_.registry().world();
     part_.unpin();
     delete this;
     end_task(whole);

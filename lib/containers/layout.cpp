@@ -6,10 +6,10 @@ namespace lamellar::detail {
 namespace {
 
 std::size_t block_length(std::size_t size, Distribution distribution) {
-  const bool in_turns = distribution.kind() == Distribution::Kind::cyclic ||
-                        distribution.kind() == Distribution::Kind::block_cyclic;
+  const bool in_turns = dealing_of(distribution).kind == Dealing::Kind::cyclic ||
+                        dealing_of(distribution).kind == Dealing::Kind::block_cyclic;
   // One that is longer than the array deals as one just as long does.
-  return in_turns ? std::min(distribution.length(), std::max<std::size_t>(size, 1)) : 0;
+  return in_turns ? std::min(dealing_of(distribution).length, std::max<std::size_t>(size, 1)) : 0;
 }
 
 }  // namespace
@@ -24,7 +24,7 @@ Layout::Layout(std::size_t size, std::size_t members, Distribution distribution,
       by_members_(members),
       by_short_(std::max<std::size_t>(block_ != 0 ? block_ : share_, 1)),
       by_long_(share_ + 1) {
-  if (distribution.kind() != Distribution::Kind::irregular) return;
+  if (dealing_of(distribution).kind != Dealing::Kind::irregular) return;
   starts_.resize(members + 1);
   std::partial_sum(counts.begin(), counts.end(), starts_.begin() + 1);
 }

@@ -2,6 +2,7 @@
 #include <list>
 #include <mutex>
 #include <numeric>
+#include <ranges>
 
 #include <fmt/core.h>
 
@@ -101,13 +102,23 @@ bool dealt_alike(const Loop& one, const Loop& other) {
   const auto landmarks = [](const Loop& loop, Pe rank) {
     const Layout& layout = loop.part().layout;
     const View share = layout.share(rank, loop.view);
-    // Every member's first position fixes the length of the blocks, and so all the rest.
     const auto position = [&](std::size_t offset) {
       return offset < share.size ? layout.index_of({rank, share.begin + offset}) - loop.view.begin
                                  : 0;
     };
-    return std::array{share.size, position(0), position(1), position(share.size / 2),
-                      position(share.size - 1)};
+    const auto next_run = [&](std::size_t first) {
+      const auto rest = std::views::iota(first, share.size);
+      const auto follows = [&](std::size_t at) {
+        return position(at) - position(first) == at - first;
+      };
+      return first +
+             static_cast<std::size_t>(std::ranges::partition_point(rest, follows) - rest.begin());
+    };
+    // The first run of positions may be cut short. The second is whole, or the last, and the rest
+    // repeat it.
+    const std::size_t second = next_run(0);
+    const std::size_t third = next_run(second);
+    return std::array{share.size, position(0), second, position(second), third, position(third)};
   };
   for (Pe rank = 0; rank < group.size; ++rank) {
     if (landmarks(one, rank) != landmarks(other, rank)) return false;
@@ -144,7 +155,7 @@ void Loop::zip(const Loop& other) {
   }
   if (selection != other.selection)
     throw Error("zip needs both iterators to skip and step alike; zip them first");
-  if (distributed && !dealt_alike(*this, other))
+  if (!dealt_alike(*this, other))
     throw Error("zip needs arrays with the same team and distribution");
   arrays.insert(arrays.end(), other.arrays.begin(), other.arrays.end());
 }

@@ -7,10 +7,11 @@
 
 #include <lamellar/detail/creation.hpp>
 #include <lamellar/detail/matrix_part.hpp>
-#include <lamellar/world.hpp>
+#include <lamellar/team.hpp>
 
 #include "lib/collectives/agreement.hpp"
 #include "lib/collectives/barrier.hpp"
+#include "lib/containers/fan_out.hpp"
 #include "lib/containers/npy_file.hpp"
 #include "lib/objects/registry.hpp"
 #include "lib/objects/window.hpp"
@@ -117,8 +118,7 @@ Future<void> send_piece(MatrixPart& part, Pe owner, BlockOp op, Block piece, con
 Future<void> start_grid(MatrixPart& part, BlockOp op, const Grid& values) {
   constexpr std::size_t piece_bytes = std::size_t{60} << 10;
   const Group& group = part.group();
-  std::vector<Future<void>> sent;
-  try {
+  return start_all([&](std::vector<Future<void>>& sent) {
     // This PE's own comes last, so that the others can work meanwhile.
     for (std::size_t turn = 1; turn <= group.size; ++turn) {
       const Pe owner = (group.my_rank + turn) % group.size;
@@ -132,12 +132,7 @@ Future<void> start_grid(MatrixPart& part, BlockOp op, const Grid& values) {
         }
       }
     }
-  } catch (...) {
-    // The caller's memory may be gone once this has thrown.
-    when_all(std::move(sent)).get();
-    throw;
-  }
-  return when_all(std::move(sent));
+  });
 }
 
 /// How a matrix lies in a file: as one row after another, or one column.
@@ -220,7 +215,7 @@ void fill_matrix(MatrixPart& part, FunctionRef<void(Block)> fill) {
   barrier(group, {.call = Call::fill});
   on_all(group, {.call = Call::fill}, [&] {
     const Pieces pieces(part.band, 4096);
-    group.world->parallel_for(0, pieces.count(), [&](std::size_t i) { fill(pieces[i]); });
+    on_workers(group, pieces.count(), [&](std::size_t i) { fill(pieces[i]); });
     return 0U;
   });
 }

@@ -9,6 +9,7 @@
 #include <lamellar/parameter_server.hpp>
 
 #include "lib/collectives/agreement.hpp"
+#include "lib/containers/fan_out.hpp"
 #include "lib/containers/routing.hpp"
 
 namespace lamellar::detail {
@@ -154,21 +155,21 @@ Future<void> ParameterStore::start(const Indices& keys, const void* pushed, void
   });
 
   const Team world(part.group());
-  std::vector<Future<void>> sent;
-  for (std::size_t turn = 0; turn < batches.size(); ++turn) {
-    const std::size_t server = (world.my_pe() + turn) % batches.size();
-    ServerBatch batch = std::move(batches[server]);
-    if (batch.keys.empty()) continue;
-    sent.push_back(transform(
-        world.exec_am_pe(part.servers[server], serve_keys, static_cast<const Handle&>(*this),
-                         batch.keys, batch.pushed, pulled != nullptr),
-        [to = static_cast<std::byte*>(pulled), row_size,
-         origins = std::move(batch.origins)](const Rows& rows) {
-          for (std::size_t i = 0; i < origins.size(); ++i)
-            std::memcpy(to + origins[i] * row_size, &rows[i * row_size], row_size);
-        }));
-  }
-  return when_all(std::move(sent));
+  return start_all([&](std::vector<Future<void>>& sent) {
+    for (std::size_t turn = 0; turn < batches.size(); ++turn) {
+      const std::size_t server = (world.my_pe() + turn) % batches.size();
+      ServerBatch batch = std::move(batches[server]);
+      if (batch.keys.empty()) continue;
+      sent.push_back(transform(
+          world.exec_am_pe(part.servers[server], serve_keys, static_cast<const Handle&>(*this),
+                           batch.keys, batch.pushed, pulled != nullptr),
+          [to = static_cast<std::byte*>(pulled), row_size,
+           origins = std::move(batch.origins)](const Rows& rows) {
+            for (std::size_t i = 0; i < origins.size(); ++i)
+              std::memcpy(to + origins[i] * row_size, &rows[i * row_size], row_size);
+          }));
+    }
+  });
 }
 
 }  // namespace lamellar::detail

@@ -4,12 +4,14 @@
 #include <array>
 #include <atomic>
 #include <limits>
-#include <memory>
 #include <vector>
 
-#include <lamellar/world.hpp>
+#include <lamellar/config.hpp>
 
+#include "lib/containers/buckets.hpp"
+#include "lib/containers/fan_out.hpp"
 #include "lib/containers/sieve.hpp"
+#include "lib/containers/stripes.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -25,133 +27,35 @@ void widen(const Indices& indices, std::size_t first, std::span<std::uint64_t> o
   }
 }
 
-/// One bucket for each member, side by side. Each is delivered whenever it is full.
-template <class Offset, Origins Kept>
-class Buckets {
- public:
-  Buckets(ArrayRef array, std::size_t capacity, FunctionRef<void(const Bucket&)> deliver)
-      : part_(array.part),
-        first_index_(array.view.begin),
-        capacity_(capacity),
-        deliver_(deliver),
-        offsets_(std::make_unique_for_overwrite<Offset[]>(part_.layout.members() * capacity)),
-        origins_(std::make_unique_for_overwrite<std::uint32_t[]>(
-            Kept == Origins::kept ? part_.layout.members() * capacity : 0)),
-        cursors_(part_.layout.members()),
-        sieve_(capacity >= 2 * Sieve::capacity && Sieve::suits(part_.layout)
-                   ? std::make_unique<Sieve>()
-                   : nullptr) {
-    for (std::size_t owner = 0; owner < cursors_.size(); ++owner) {
-      cursors_[owner] = {owner * capacity, (owner + 1) * capacity};
-    }
-  }
-
-  void route(const Indices& indices, Slice positions) {
-    // Origins take 32 bits, so a longer list is routed in stretches.
-    constexpr std::size_t stretch = std::numeric_limits<std::uint32_t>::max();
-    const Group& group = part_.group();
-    for (first_origin_ = positions.begin; first_origin_ < positions.end; first_origin_ += stretch) {
-      const std::size_t end = std::min(positions.end, first_origin_ + stretch);
-      for_each_block(indices, first_origin_, end, [this](std::size_t position, IndexBlock block) {
-        const auto origin = static_cast<std::uint32_t>(position - first_origin_);
-        if (sieve_) return sift(block, origin);
-        part_.layout.with_locator([&](auto locator) { add(block, origin, locator); });
-      });
-      // This PE's own comes last, so that the others can work meanwhile.
-      for (std::size_t turn = 1; turn <= group.size; ++turn)
-        deliver((group.my_rank + turn) % group.size);
-    }
-  }
-
- private:
-  struct Cursor {
-    std::size_t next;
-    std::size_t end;
-  };
-
-  template <class Locator>
-  void add(IndexBlock block, std::uint32_t origin, Locator locator) {
-    Offset* const offsets = offsets_.get();
-    std::uint32_t* const origins = origins_.get();
-    Cursor* const cursors = cursors_.data();
-    const std::size_t first_index = first_index_;
-    for (const std::uint64_t index : block) {
-      const Location location = locator(first_index + index);
-      Cursor& cursor = cursors[location.owner];
-      const std::size_t slot = cursor.next;
-      cursor.next = slot + 1;
-      offsets[slot] = static_cast<Offset>(location.offset);
-      if constexpr (Kept == Origins::kept) origins[slot] = origin++;
-      if (slot + 1 == cursor.end) [[unlikely]] {
-        deliver(location.owner);
-      }
-    }
-  }
-
-  void sift(IndexBlock block, std::uint32_t origin) {
-    for (std::size_t done = 0; done < block.size(); done += Sieve::capacity) {
-      sieve_->load(part_.layout,
-                   block.subspan(done, std::min(Sieve::capacity, block.size() - done)),
-                   first_index_);
-      for (std::uint32_t owner = 0; owner < cursors_.size(); ++owner) {
-        Cursor& cursor = cursors_[owner];
-        cursor.next += sieve_->take(owner, &offsets_[cursor.next],
-                                    Kept == Origins::kept ? &origins_[cursor.next] : nullptr,
-                                    origin + static_cast<std::uint32_t>(done));
-        if (cursor.end - cursor.next < Sieve::capacity) deliver(owner);
-      }
-    }
-  }
-
-  [[gnu::noinline]] void deliver(Pe owner) {
-    const std::size_t first = owner * capacity_;
-    const std::size_t count = std::exchange(cursors_[owner].next, first) - first;
-    if (count == 0) return;
-    deliver_(
-        {.owner = owner,
-         .offsets = {reinterpret_cast<const std::byte*>(&offsets_[first]), count, sizeof(Offset)},
-         .origins = Kept == Origins::kept ? std::span(&origins_[first], count)
-                                          : std::span<std::uint32_t>(),
-         .first_origin = first_origin_});
-  }
-
-  const ArrayPart& part_;
-  const std::size_t first_index_;
-  const std::size_t capacity_;
-  const FunctionRef<void(const Bucket&)> deliver_;
-  const std::unique_ptr<Offset[]> offsets_;
-  const std::unique_ptr<std::uint32_t[]> origins_;
-  std::vector<Cursor> cursors_;
-  const std::unique_ptr<Sieve> sieve_;
-  std::size_t first_origin_ = 0;
-};
-
 constexpr std::size_t message_bytes = 64'000;
 
 /// Routes the indices at some positions in the list.
 template <class Offset>
-void route_as(ArrayRef array, const Indices& indices, Slice positions, Origins origins,
+void route_as(ArrayRef array, const Indices& indices, const Turn& turn, Origins origins,
               std::size_t value_size, FunctionRef<void(const Bucket&)> deliver) {
   constexpr std::size_t most_in_bucket = 16000;
   constexpr std::size_t most_in_all = std::size_t{1} << 19;
   const std::size_t capacity = std::max<std::size_t>(
-      std::min({positions.size(), message_bytes / (sizeof(Offset) + value_size), most_in_bucket,
-                most_in_all / array.part.layout.members()}),
+      std::min({turn.positions.size(), message_bytes / (sizeof(Offset) + value_size),
+                most_in_bucket, most_in_all / array.part.layout.members()}),
       1);
   if (origins == Origins::kept) {
-    Buckets<Offset, Origins::kept>(array, capacity, deliver).route(indices, positions);
+    Buckets<Offset, Origins::kept>(array, turn, capacity, deliver).route(indices);
   } else {
-    Buckets<Offset, Origins::dropped>(array, capacity, deliver).route(indices, positions);
+    Buckets<Offset, Origins::dropped>(array, turn, capacity, deliver).route(indices);
   }
 }
 
-/// Divides the positions of a long list among LAMELLAR_BATCH_OP_THREADS tasks.
-void share_out(ArrayRef array, std::size_t count, FunctionRef<void(Slice)> work) {
+/// How many tasks share a list of that length.
+std::size_t tasks_for(const Group& group, std::size_t count) {
   constexpr std::size_t least_for_task = std::size_t{1} << 16;
-  if (count < 2 * least_for_task) return work({0, count});
-  const World& world = *array.part.group().world;
-  const std::size_t tasks = std::min(count / least_for_task, world.config().batch_op_threads);
-  world.parallel_for(0, tasks, [&](std::size_t task) { work(Slice::share(count, tasks, task)); });
+  return std::clamp<std::size_t>(count / least_for_task, 1, group.config->batch_op_threads);
+}
+
+/// Calls `work(task, positions)` for each of them.
+void share_out(const Group& group, std::size_t count, FunctionRef<void(std::size_t, Slice)> work) {
+  const std::size_t tasks = tasks_for(group, count);
+  on_workers(group, tasks, [&](std::size_t task) { work(task, Slice::share(count, tasks, task)); });
 }
 
 std::size_t first_of(const Indices& indices) {
@@ -203,10 +107,11 @@ void for_each_block(const Indices& indices, std::size_t begin, std::size_t end,
   std::array<std::uint64_t, 512> room;  // NOLINT(*-member-init): filled as used
   for (; begin < end; begin += room.size()) {
     const std::span block = std::span(room).first(std::min(room.size(), end - begin));
-    if (indices.width == 1) widen<std::int8_t>(indices, begin, block);
-    if (indices.width == 2) widen<std::int16_t>(indices, begin, block);
-    if (indices.width == 4) widen<std::int32_t>(indices, begin, block);
-    if (indices.width == 8) widen<std::int64_t>(indices, begin, block);
+    const auto widen_block = indices.width == 1   ? widen<std::int8_t>
+                             : indices.width == 2 ? widen<std::int16_t>
+                             : indices.width == 4 ? widen<std::int32_t>
+                                                  : widen<std::int64_t>;
+    widen_block(indices, begin, block);
     visit(begin, block);
   }
 }
@@ -216,7 +121,7 @@ void check_range(ArrayRef array, const Indices& indices) {
   if (indices.in_a_row) return check_within(first_of(indices), indices.count, size);
   const std::size_t count = indices.step == 0 ? 1 : indices.count;
   std::atomic<bool> any_bad{false};
-  share_out(array, count, [&](Slice share) {
+  share_out(array.part.group(), count, [&](std::size_t /*task*/, Slice share) {
     for_each_block(indices, share.begin, share.end,
                    [&](std::size_t /*position*/, IndexBlock block) {
                      if (any_reaches(block, size)) any_bad = true;
@@ -250,8 +155,22 @@ void route(ArrayRef array, const Indices& indices, Origins origins, std::size_t 
                           : part.offset_size == 2 ? route_as<std::uint16_t>
                           : part.offset_size == 4 ? route_as<std::uint32_t>
                                                   : route_as<std::uint64_t>;
-  share_out(array, indices.count,
-            [&](Slice share) { route_with(array, indices, share, origins, value_size, deliver); });
+  const Group& group = part.group();
+  std::optional<Stripes> stripes;
+  // A smaller part moves between caches sooner than its buckets would.
+  constexpr std::size_t least_striped_bytes = std::size_t{1} << 20;
+  const std::size_t own = part.layout.local_size(group.my_rank);
+  if (tasks_for(group, indices.count) > 1 && Sieve::suits(part.layout) &&
+      own * part.element_size >= least_striped_bytes) {
+    stripes.emplace(std::min(group.config->batch_op_threads, StripedLock::most_stripes), own,
+                    deliver);
+  }
+  share_out(group, indices.count, [&](std::size_t task, Slice share) {
+    route_with(array, indices, {share, stripes ? &*stripes : nullptr, task}, origins, value_size,
+               deliver);
+  });
+  for (std::size_t stripe = 0; stripes && stripe < stripes->size(); ++stripe)
+    stripes->collect(stripe);
 }
 
 }  // namespace lamellar::detail

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include <lamellar/detail/array_operation.hpp>
@@ -16,6 +17,7 @@ struct Bucket {
   /// If asked for, where each was in the list, less `first_origin`. Empty where they were in a row.
   std::span<const std::uint32_t> origins;
   std::size_t first_origin = 0;
+  std::optional<std::size_t> stripe{};  ///< Of this PE's part, if all the offsets lie in one.
 };
 
 using IndexBlock = std::span<const std::uint64_t>;

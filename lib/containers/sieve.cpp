@@ -38,6 +38,16 @@ LAMELLAR_VECTORS void locate_all(const Layout& layout, std::span<const std::uint
   });
 }
 
+LAMELLAR_VECTORS void split_all(std::uint32_t* __restrict owners,
+                                const std::uint32_t* __restrict offsets, std::size_t size,
+                                std::uint32_t owner, Stripes::Finder stripe_of,
+                                std::uint32_t first) {
+  for (std::size_t i = 0; i < size; ++i) {
+    const std::uint32_t striped = first + stripe_of(offsets[i]);
+    owners[i] = owners[i] == owner ? striped : owners[i];
+  }
+}
+
 #ifdef __x86_64__
 // NOLINTBEGIN(portability-simd-intrinsics)
 template <class Offset>
@@ -102,6 +112,10 @@ void Sieve::load(const Layout& layout, std::span<const std::uint64_t> indices,
   locate_all(layout, indices, static_cast<std::uint32_t>(first_index), owners_.data(),
              offsets_.data());
   for (size_ = indices.size(); size_ % lanes != 0; ++size_) owners_[size_] = ~std::uint32_t{0};
+}
+
+void Sieve::split(std::uint32_t owner, Stripes::Finder stripe_of, std::uint32_t first) noexcept {
+  split_all(owners_.data(), offsets_.data(), size_, owner, stripe_of, first);
 }
 
 template <class Offset>

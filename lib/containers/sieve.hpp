@@ -6,6 +6,8 @@
 
 #include <lamellar/detail/layout.hpp>
 
+#include "lib/containers/stripes.hpp"
+
 namespace lamellar::detail {
 
 /// Sorts a few hundred indices by owner with vector instructions, in one pass for each member. With
@@ -21,6 +23,9 @@ class Sieve {
   /// Finds where each of up to `capacity` indices is, once `first_index` has been added.
   void load(const Layout& layout, std::span<const std::uint64_t> indices,
             std::size_t first_index) noexcept;
+
+  /// Gives each of a member's offsets the owner `first` plus its stripe.
+  void split(std::uint32_t owner, Stripes::Finder stripe_of, std::uint32_t first) noexcept;
 
   /// Appends the offsets that a member owns, and if `origins` is not null their positions, counted
   /// from `origin`. Gives their number. Both lists need room for `capacity` more.

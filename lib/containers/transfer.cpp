@@ -4,6 +4,8 @@
 
 #include <lamellar/detail/array_operation.hpp>
 
+#include "lib/containers/fan_out.hpp"
+
 namespace lamellar::detail {
 namespace {
 
@@ -46,20 +48,14 @@ Future<void> for_each_share(ArrayPart& part, View range,
   const std::size_t most = part.layout.is_in_rank_order()
                                ? range.size
                                : std::max<std::size_t>(most_packed / part.element_size, 1);
-  std::vector<Future<void>> started;
-  try {
+  return start_all([&](std::vector<Future<void>>& started) {
     part.layout.for_each_share(range, [&](Pe owner, View offsets) {
       for (std::size_t at = 0; at < offsets.size; at += most) {
         started.push_back(
             start({part, range, owner, {offsets.begin + at, std::min(most, offsets.size - at)}}));
       }
     });
-  } catch (...) {
-    // The caller's memory may be gone once this has thrown.
-    when_all(std::move(started)).get();
-    throw;
-  }
-  return started.size() == 1 ? std::move(started.front()) : when_all(std::move(started));
+  });
 }
 
 }  // namespace

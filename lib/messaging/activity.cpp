@@ -22,9 +22,7 @@ void Activity::wait_until_even(Tallies tallies) {
 void Activity::wake_watchers() noexcept {
   std::unique_lock lock(guard_);
   watched_ = false;
-  const WaitQueue watchers = std::exchange(watchers_, {});
-  lock.unlock();
-  wake_all(watchers);
+  wake_all(watchers_, std::move(lock));
 }
 
 }  // namespace lamellar::detail

@@ -16,8 +16,8 @@
 // 8 bytes. Two batches laid end to end are one.
 namespace lamellar::detail {
 
-/// Each pair of PEs has three lanes with slots of their own. Only requests ever wait for credit,
-/// so no cycle of PEs can block itself.
+/// Each pair of PEs has three lanes with slots of their own. A follow-up's handler never waits for
+/// credit, so no cycle of PEs can block itself.
 enum class Lane : std::uint8_t {
   request,    ///< Sent from `main`, a spawned task or a user's thread.
   follow_up,  ///< Sent from a handler, replies included.

@@ -107,6 +107,19 @@ void Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pi
   send(pe, lane, std::move(buffer), size);
 }
 
+void Channel::copy(Transfer::Direction direction, const PrivateBytes& bytes) noexcept {
+  or_fail_in_network([&] { lamella_.copy(direction, bytes); });
+  const std::lock_guard guard(*this);
+  ledger_.peers[bytes.pe].bytes += bytes.local.size();
+}
+
+void Channel::deposit(const PrivateBytes& bytes, Completion& completion,
+                      const Note& batch) noexcept {
+  const std::lock_guard guard(*this);
+  ledger_.peers[bytes.pe].bytes += bytes.local.size();
+  or_fail_in_network([&] { queue_->deposit(bytes, completion, batch); });
+}
+
 bool Channel::congested(Pe pe, Lane lane) const noexcept {
   if (lane == Lane::follow_up) return holds_requests_back();
   return queue_->queued_bytes(pe, lane) > budget_.per_peer ||

@@ -76,6 +76,10 @@ class Channel {
   void send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pinnable* const> pins,
                   Payload payload);
 
+  [[nodiscard]] Route route(Pe pe) const noexcept { return lamella_.route(pe); }
+  void copy(Transfer::Direction direction, const PrivateBytes& bytes) noexcept;
+  void deposit(const PrivateBytes& bytes, Completion& completion, const Note& batch) noexcept;
+
   /// Waits until the lane is not congested, or has just been so.
   void wait_for_credit(Pe pe, Lane lane);
 

@@ -93,6 +93,11 @@ void CommandQueue::send_buffer(Pe pe, Lane lane, BufferPtr buffer, std::size_t s
   fill_slots(pe, lane);
 }
 
+void CommandQueue::deposit(const PrivateBytes& bytes, Completion& completion, const Note& batch) {
+  const Header header{Kind::eager, Lane::control, 0, {}};
+  port_.lamella().deposit(bytes, completion, std::bit_cast<std::uint64_t>(header), batch);
+}
+
 void CommandQueue::fill_slots(Pe pe, Lane lane) {
   LaneState& state = peer(pe).lanes[lane];
   for (; !state.queued.empty() && state.slots_taken < parameters_.slots; ++state.slots_taken) {

@@ -50,6 +50,9 @@ class CommandQueue : private CommandSink {
   void send_copy(Pe pe, Lane lane, Bytes batch);
   void send_buffer(Pe pe, Lane lane, BufferPtr buffer, std::size_t size);
 
+  /// Has the lamella deposit the bytes, with a control batch to follow them.
+  void deposit(const PrivateBytes& bytes, Completion& completion, const Note& batch);
+
   /// The memory held by batches that wait for a slot to `pe`.
   [[nodiscard]] std::size_t queued_bytes(Pe pe, Lane lane) const noexcept {
     return peers_[pe] ? peers_[pe]->lanes[lane].queued_bytes : 0;

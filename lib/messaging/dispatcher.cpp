@@ -209,28 +209,28 @@ void Dispatcher::run(Worker& worker, ThreadState& state, Batch& batch) noexcept 
 }
 
 void Dispatcher::run_control(ThreadState& state, Batch& batch) {
-  open(batch);
-  const bool has_pins = !batch.pins.empty();
-  if (has_pins) bump(state.runs.started);
-  for_each_run(batch.bytes, [&](const RunHeader& run, Bytes body) {
-    std::shared_ptr<Group> team;
-    Group* group = &groups_.world();
-    if (run.group != GroupId::world) {
-      team = groups_.share_team(run.group);
-      group = team.get();
-    }
-    if (run.kind == RunKind::acknowledgement) {
-      bump(state.answered[batch.source], run.extent.messages());
-      activity_.finish(group != nullptr ? *group : groups_.world(), run.extent.messages());
-    } else if (run.kind == RunKind::service && group != nullptr) {
-      Reader in(body);
-      in.pins = batch.pins;
-      in.group = group;
-      services_[static_cast<std::size_t>(run.handler)]->on_message(batch.source, in);
-    }
-  });
-  release_pins(batch);
-  if (has_pins) bump(state.runs.finished);
+  // Such a batch is one run, and then perhaps its pins.
+  RunHeader run;
+  std::memcpy(&run, batch.bytes.data(), sizeof run);
+  const bool has_pins = batch.bytes.size() != run_size(run.extent.bytes());
+  if (has_pins) {
+    open(batch);
+    bump(state.runs.started);
+  }
+  const std::shared_ptr<Group> group = groups_.share(run.group);
+  if (run.kind == RunKind::acknowledgement) {
+    bump(state.answered[batch.source], run.extent.messages());
+    activity_.finish(group ? *group : groups_.world(), run.extent.messages());
+  } else if (group) {
+    Reader in(batch.bytes.subspan(sizeof run, run.extent.bytes()));
+    in.pins = batch.pins;
+    in.group = group.get();
+    services_[static_cast<std::size_t>(run.handler)]->on_message(batch.source, in);
+  }
+  if (has_pins) {
+    release_pins(batch);
+    bump(state.runs.finished);
+  }
   if (batch.ticket != 0) {
     const std::lock_guard lock(channel_);
     channel_.consumed(batch);

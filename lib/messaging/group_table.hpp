@@ -27,13 +27,17 @@ class GroupTable {
   [[nodiscard]] Group& find(GroupId id) { return id == GroupId::world ? world_ : find_team(id); }
 
   /// For a control message, which pins none and may outlive its team. Null if it has.
-  [[nodiscard]] std::shared_ptr<Group> share_team(GroupId id);
+  [[nodiscard]] std::shared_ptr<Group> share(GroupId id) {
+    return id == GroupId::world ? std::shared_ptr<Group>(std::shared_ptr<Group>(), &world_)
+                                : share_team(id);
+  }
 
   /// Calls `visit` with the world and each team, under the table's lock.
   void for_each(FunctionRef<void(const Group&)> visit);
 
  private:
   Group& find_team(GroupId id);
+  std::shared_ptr<Group> share_team(GroupId id);
 
   Group world_;
   SpinLock lock_;

@@ -1,6 +1,7 @@
 #include "lib/messaging/messenger.hpp"
 
 #include <lamellar/detail/critical.hpp>
+#include <lamellar/detail/spawned_task.hpp>
 
 namespace lamellar::detail {
 
@@ -20,6 +21,13 @@ void check_receivers(const Group& group, std::span<const Pe> pes, Payload payloa
   }
 }
 
+void begin_task(Group& world, Task& task) {
+  world.messenger->activity().start_task();
+  world.messenger->executor().spawn(task);
+}
+
+void end_task(Group& world) noexcept { world.messenger->activity().finish_task(); }
+
 Messenger::Messenger(const Config& config, GroupTable& groups, Executor& executor, Channel& channel)
     : groups_(groups),
       executor_(executor),
@@ -30,6 +38,7 @@ Messenger::Messenger(const Config& config, GroupTable& groups, Executor& executo
       dispatcher_(channel, activity_, groups),
       user_requests_(channel, activity_, Lane::request, groups.world(), batching_) {
   groups.world().messenger = this;
+  groups.world().config = &config;
   for (std::size_t index = 0; index < executor.num_threads(); ++index) {
     threads_.push_back(
         std::make_unique<ThreadState>(channel, activity_, groups.world(), batching_));
@@ -42,6 +51,9 @@ void Messenger::send(Pe pe, const Message& message) {
     send_from_user_thread(pe, message);
   } else if (ThreadState& thread = *threads_[worker->index()]; thread.running != nullptr) {
     send_from_handler(thread, pe, message);
+  } else if (message.handler.kind == RunKind::reply) {
+    // It never waits, as a service may answer while it holds a lock.
+    if (thread.follow_ups.append(pe, message)) poll_transport();
   } else if (current_critical != nullptr) {
     if (thread.requests.append(pe, message)) thread.shipped_to.push_back(pe);
   } else {

@@ -209,10 +209,10 @@ class LockedWork final : public ValueState<void>, public Grantee, Task, Continua
       : errand_(object, 0), object_(object), scope_(scope), start_(std::move(start)) {}
 
  private:
-  void on_grant() noexcept override { begin_task(world(), *this); }
+  void on_grant() noexcept override { begin_task(object_.registry().world(), *this); }
 
   void run() noexcept override {
-    Group& whole = world();
+    Group& whole = object_.registry().world();
     try {
       work_ = start_();
     } catch (...) {
@@ -233,8 +233,6 @@ class LockedWork final : public ValueState<void>, public Grantee, Task, Continua
     ObjectLock::of(object_).release(scope_);
     errand_.end([this] { complete(); });
   }
-
-  [[nodiscard]] Group& world() const { return object_.registry().messenger().groups().world(); }
 
   Errand errand_;
   Object& object_;

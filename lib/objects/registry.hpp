@@ -32,6 +32,7 @@ class Registry final : public PinHost,
 
   [[nodiscard]] Heap& heap() const noexcept { return *heap_; }
   [[nodiscard]] Messenger& messenger() const noexcept { return messenger_; }
+  [[nodiscard]] Group& world() const noexcept { return messenger_.groups().world(); }
 
   /// The bytes of one-sided operations that are under way.
   [[nodiscard]] Gauge& under_way() noexcept { return under_way_; }

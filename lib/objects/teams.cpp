@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include <lamellar/detail/creation.hpp>
-#include <lamellar/world.hpp>
+#include <lamellar/team.hpp>
 
 #include "lib/collectives/barrier.hpp"
 #include "lib/collectives/collectives.hpp"
@@ -48,10 +48,11 @@ class TeamPart final : public Object {
       group.messenger = world.messenger;
       group.registry = world.registry;
       group.world = world.world;
+      group.config = world.config;
       strides = strides_of(group.world_pes);
       if (group.my_rank == group.size) return;
       state_->collectives.emplace(*world.messenger, group,
-                                  world.world->config().barrier_dissemination_factor);
+                                  world.config->barrier_dissemination_factor);
       world.messenger->groups().add({state_, &group});
     });
     return state_->group;

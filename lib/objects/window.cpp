@@ -18,8 +18,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// The program's memory is not registered with the network, so it is copied through buffers.
-constexpr std::size_t piece_size = std::size_t{256} << 10;
+/// A put does not borrow the program's memory, nor is that registered with the network, so it is
+/// copied through buffers. With its headers a piece fills a segment of UCX's over TCP.
+constexpr std::size_t piece_size = (std::size_t{256} << 10) - 256;
 
 /// What an atomic operation that is under way counts as, among the bytes of transfers.
 constexpr std::size_t word_weight = 1024;
@@ -142,12 +143,7 @@ class Window final : public Facet {
 
   [[nodiscard]] Messenger& messenger() const { return part_.registry().messenger(); }
 
-  void wake() {
-    std::unique_lock lock(guard_);
-    const WaitQueue waiters = std::exchange(waiters_, {});
-    lock.unlock();
-    wake_all(waiters);
-  }
+  void wake() { wake_all(waiters_, std::unique_lock(guard_)); }
 
   Peer fetch_key(Pe pe) {
     struct Key final : Answer {
@@ -266,10 +262,10 @@ Future<void> copy_bytes(Place place, const std::byte* source, std::byte* destina
       auto* piece = new Piece(place.part, *copy, std::move(buffer),
                               source != nullptr ? nullptr : destination + at, length);
       lock.lock();
-      or_fail([&] { channel.port().transfer(transfer, *piece); });
+      or_fail_in_network([&] { channel.port().transfer(transfer, *piece); });
     }
     copy->finish_part();
-  } catch (const OutOfMemory&) {
+  } catch (...) {
     copy->fail_part(std::current_exception());
   }
   registry.messenger().executor().rouse_standby();

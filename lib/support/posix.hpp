@@ -51,13 +51,9 @@ bool raise_descriptor_limit() noexcept;
 /// Owns a shared, writable mapping of part of a file. Its pages cost nothing until touched.
 class Mapping {
  public:
-  Mapping() = default;
   Mapping(int fd, std::uint64_t offset, std::size_t size);
   Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
-  Mapping& operator=(Mapping&& other) noexcept {
-    std::swap(bytes_, other.bytes_);
-    return *this;
-  }
+  Mapping& operator=(Mapping&&) = delete;
   ~Mapping();
 
   [[nodiscard]] std::byte* data() const noexcept { return bytes_.data(); }

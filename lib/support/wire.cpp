@@ -1,5 +1,6 @@
 // The cold paths of the inline code that writes and reads messages.
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/core.h>
 
@@ -28,9 +29,10 @@ void Reader::throw_overrun() {
 }
 
 void throw_does_not_fit(long double value, long double least, long double most) {
+  const bool is_whole = std::trunc(value) == value;
   throw Error(
-      fmt::format("the value {:.20g} does not fit its parameter, which holds {:.0f} to {:.0f}",
-                  value, least, most));
+      fmt::format("the value {:.{}g} does not fit its parameter, which holds {}{:.0f} to {:.0f}",
+                  value, is_whole ? 20 : 15, is_whole ? "" : "the integers ", least, most));
 }
 
 }  // namespace lamellar::detail

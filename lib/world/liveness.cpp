@@ -133,6 +133,7 @@ void Liveness::handle(Neighbour& from, const News& news) {
       return;
     case failed:
       tell_all_at_once(news);
+      kill_frozen_neighbours();
       exit_now(static_cast<int>(news.number));
     case silent:
     case host_silent:
@@ -211,8 +212,7 @@ std::vector<Pe> Liveness::silent_for(Seconds span) const {
 }
 
 void Liveness::lose(const Neighbour& neighbour) {
-  pollfd stop{stop_.fd(), POLLIN, 0};
-  if (starting_ && poll_until({&stop, 1}, deadline_after(start_up_grace))) return;
+  if (starting_ && rings_within_grace(stop_)) return;
   fail(fmt::format("PE {} ended before the job did: {}", neighbour.pe(),
                    describe_end(neighbour.last_words)),
        peer_failure_status);
@@ -228,6 +228,15 @@ void Liveness::give_up(const Neighbour& neighbour) {
                    remote ? "it is stopped, or its host or the network to it is down"
                           : "it is stopped or frozen"),
        peer_failure_status);
+}
+
+// Another PE may have given one up first that only this one can end.
+void Liveness::kill_frozen_neighbours() const {
+  for (const Neighbour& neighbour : neighbours_) {
+    if (timeout_ != Seconds{} && neighbour.has_spoken && !is_remote(neighbour) &&
+        2 * neighbour.missed_beats * beat_interval_ >= timeout_)
+      neighbour.kill_neighbour();
+  }
 }
 
 void Liveness::count_leaver() {

@@ -71,6 +71,7 @@ class Liveness final : private FailureObserver {
   void lose(const Neighbour& neighbour);
   [[noreturn]] void give_up(const Neighbour& neighbour);
   [[nodiscard]] bool is_remote(const Neighbour& neighbour) const;
+  void kill_frozen_neighbours() const;
   void count_leaver();
   void let_go();
   void tell_all_at_once(const News& news) const noexcept;

@@ -65,9 +65,7 @@ std::vector<RollCall::Absence> RollCall::call() {
 }
 
 bool RollCall::misses(const News& question) {
-  const auto id = static_cast<GroupId>(question.group);
-  const std::shared_ptr<Group> team = groups_.share_team(id);
-  const Group* const group = id == GroupId::world ? &groups_.world() : team.get();
+  const std::shared_ptr<Group> group = groups_.share(static_cast<GroupId>(question.group));
   return group != nullptr && !group->collectives->has_called(question.number);
 }
 

@@ -158,7 +158,7 @@ void Runtime::shut_down() {
     quiesce(group(), Call::end_world);
   }
   profile_.write(*group().world);
-  while (!or_fail_in_network([this] { return channel_.drain(); }))
+  for (const LongWait wait; !or_fail_in_network([this] { return channel_.drain(); });)
     sleep_for(std::chrono::microseconds(50));
   liveness_.leave();
   executor_.stop();

@@ -30,12 +30,14 @@ void Team::quiesce(detail::Where where) const {
   detail::quiesce(*group_, detail::Call::quiesce);
 }
 
-void TeamCollectives::barrier(Where where) const {
+void detail::TeamCollectives::barrier(Where where) const {
   const detail::WaitSite site("barrier", where);
   detail::barrier(*group_, {});
 }
 
-Future<void> TeamCollectives::async_barrier() const { return detail::async_barrier(*group_); }
+Future<void> detail::TeamCollectives::async_barrier() const {
+  return detail::async_barrier(*group_);
+}
 
 Team Team::split(std::int64_t color, std::int64_t key, detail::Where where) const {
   const detail::WaitSite site("split", where);

@@ -17,9 +17,12 @@ void keep_watch(std::span<const Pe> pes, std::span<const std::string> beacons,
   std::vector<PacketSocket> sockets;
   std::vector<pollfd> fds;
   for (const std::string& beacon : beacons) {
-    sockets.push_back(PacketSocket::connect(beacon).value_or(PacketSocket()));
+    // Past net.core.somaxconn a beacon takes no more, and then is watched by enough others.
+    std::optional socket = PacketSocket::connect(beacon, PacketSocket::IfBusy::give_up);
+    const bool is_gone = !socket;
+    sockets.push_back(std::move(socket).value_or(PacketSocket()));
     fds.push_back(sockets.back().readable());
-    if (!sockets.back()) fds.back().revents = POLLHUP;
+    if (is_gone) fds.back().revents = POLLHUP;
   }
   fds.push_back({stop.fd(), POLLIN, 0});
   const auto first_event = [&] {
@@ -27,11 +30,16 @@ void keep_watch(std::span<const Pe> pes, std::span<const std::string> beacons,
   };
   if (first_event() == fds.size()) poll_until(fds, never);
   const std::size_t gone = first_event();
-  if (gone == pes.size() || poll_until({&fds.back(), 1}, deadline_after(start_up_grace))) return;
+  if (gone == pes.size() || rings_within_grace(stop)) return;
   fail(fmt::format("PE {} ended during start-up", pes[gone]), peer_failure_status);
 }
 
 }  // namespace
+
+bool rings_within_grace(const Doorbell& stop) {
+  pollfd ring{stop.fd(), POLLIN, 0};
+  return poll_until({&ring, 1}, deadline_after(std::chrono::milliseconds(700)));
+}
 
 Vigil::Vigil(std::size_t num_pes)
     : beacon_(num_pes > 1 ? PacketSocket::listen(beacon_name(token_)) : std::nullopt) {}

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <span>
 #include <string>
 #include <thread>
@@ -12,8 +11,8 @@
 namespace lamellar::detail {
 
 /// A PE that leaves during start-up may have met an error that every PE is about to throw, and
-/// the program may catch. The others allow this long for theirs to come.
-inline constexpr std::chrono::milliseconds start_up_grace{700};
+/// the program may catch. The others allow a moment for theirs to come, and to stop their watch.
+bool rings_within_grace(const Doorbell& stop);
 
 /// Watches a host's PEs from when they know of each other until liveness takes over. Each holds a
 /// socket open that nobody accepts on, so that the others can tell a slow PE from a dead one.

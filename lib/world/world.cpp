@@ -14,6 +14,7 @@
 #include "executor/parallel_for.hpp"
 #include "lib/bootstrap/kvs_bootstrap.hpp"
 #include "lib/bootstrap/launcher.hpp"
+#include "lib/messaging/current_world.hpp"
 #include "lib/support/failure.hpp"
 #include "lib/world/runtime.hpp"
 
@@ -21,7 +22,6 @@ namespace lamellar {
 namespace {
 
 std::atomic<bool> world_exists{false};
-std::atomic<detail::Group*> world_group{nullptr};
 
 std::unique_ptr<detail::Runtime> start_only_runtime(const Config& config,
                                                     detail::Runtime::Join join) {
@@ -37,12 +37,6 @@ std::unique_ptr<detail::Runtime> start_only_runtime(const Config& config,
 
 }  // namespace
 
-detail::Group& detail::current_world() {
-  Group* const group = world_group;
-  if (group == nullptr) throw Error("this call needs a World, and the process has none");
-  return *group;
-}
-
 std::size_t detail::runtime_threads(const World& world) noexcept {
   return group_of(world).messenger->executor().num_threads();
 }
@@ -51,13 +45,6 @@ std::size_t detail::runtime_thread_index() noexcept {
   const Worker* worker = Worker::current();
   return worker != nullptr ? worker->index() : ~std::size_t{0};
 }
-
-void detail::begin_task(Group& world, Task& task) {
-  world.messenger->activity().start_task();
-  world.messenger->executor().spawn(task);
-}
-
-void detail::end_task(Group& world) noexcept { world.messenger->activity().finish_task(); }
 
 World::World() : World(Config::from_env()) {}
 
@@ -77,7 +64,7 @@ World::World(std::unique_ptr<detail::Runtime> runtime)
       exceptions_at_start_(std::uncaught_exceptions()) {
   // Handlers can run from here on, and may ask for the World.
   group_of(*this).world = this;
-  world_group = &group_of(*this);
+  detail::set_current_world(&group_of(*this));
   detail::or_fail([this] { runtime_->start(); });
 }
 
@@ -88,7 +75,7 @@ World::~World() {
         "catch it while the World is alive");
   }
   detail::or_fail([this] { runtime_->shut_down(); });
-  world_group = nullptr;
+  detail::set_current_world(nullptr);
   runtime_.reset();
   world_exists = false;
 }

@@ -275,3 +275,37 @@ int main(int argc, char** argv) {
   own.leave();
   return status;
 }
+
+TEST_CASE("a route reaches private memory, and a deposit's command follows its bytes") {
+  for (const std::size_t size : {1, 5000, 3'000'001}) {
+    std::string own = pattern(size, node->me);
+    std::string room(size, '\0');
+    const std::uintptr_t there = std::stoull(node->exchange(
+        node->previous, node->next, std::to_string(reinterpret_cast<std::uintptr_t>(room.data()))));
+    const PrivateBytes bytes{node->next, there, std::as_writable_bytes(std::span(own))};
+    const std::uint64_t header = 0xde9051700000000 + size;
+    const Route route = node->lamella.route(node->next);
+    const Route back = node->lamella.route(node->previous);
+    CHECK(node->exchange(node->next, node->previous, std::to_string(static_cast<int>(route))) ==
+          std::to_string(static_cast<int>(back)));
+    if (route == Route::deposit) {
+      struct Read final : Completion {
+        void on_complete() noexcept override { done = true; }
+        bool done = false;
+      } read;
+      node->lamella.deposit(bytes, read, header, {});
+      node->poll_until([&] { return read.done; });
+    } else if (route == Route::copy) {
+      node->lamella.copy(Transfer::Direction::put, bytes);
+      std::ranges::fill(own, '\0');
+      node->lamella.copy(Transfer::Direction::get, bytes);
+      CHECK((own == pattern(size, node->me)));
+      node->send(node->next, header, {});
+    }
+    if (back != Route::none) {
+      node->receive(node->previous, header);
+      CHECK((room == pattern(size, node->previous)));
+    }
+    node->barrier();
+  }
+}

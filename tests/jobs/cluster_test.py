@@ -140,6 +140,16 @@ class Cluster(JobTest):
         result = self.on_cluster(f"sbatch -Q -W -N2 -n4 -o out --wrap {shlex.quote(words(*scenario('describe')))}")
         self.assertEqual((self.scratch / "out").read_text().split()[:3], ["0", "1", "local"], result)
 
+    def test_hydra_is_not_taken_for_the_pmix_that_started_its_proxies(self):
+        self.need("PMI-2", "PMIx", "ucx")
+        result = self.on_cluster(f"SLURM_MPI_TYPE=pmix {LAUNCHERS['hydra'][1]} {words(built('examples/histogram'))}")
+        self.assertIn("updates on 4 PEs", result.out, result)
+
+    def test_a_second_program_in_a_pmi2_task_says_why_it_cannot_start(self):
+        self.need("PMI-2")
+        result = self.on_cluster(f"""srun -Q -n1 --mpi=pmi2 sh -c '"$0" && "$0"' {words(built('examples/hello'))}""")
+        self.assertIn("only one program in a task can use it", result.err, result)
+
     def test_mpi_and_lamellar_share_a_process(self):
         self.need("ucx")
         if not built("examples/with_mpi").exists():

@@ -1,5 +1,7 @@
 """Jobs finish however their PEs are scheduled, and cost little while they wait."""
 
+from pathlib import Path
+
 from harness.launch import CPUS, JobTest, add_test, built, launched, scenario
 
 
@@ -27,6 +29,25 @@ class Large(JobTest):
     def test_64_pes_give_right_answers(self):
         self.assertIn("on 64 PEs", self.succeeds(launched(64, [built("examples/histogram")])).out)
         self.succeeds(launched(64, [built("tests/chaos-mix"), 1]), deadline=600)
+
+
+class LargeCollectives(JobTest):
+    def way(self, refused="nothing", **settings):
+        result = self.succeeds(launched(3, scenario("large_collectives", refused), "-t", 1), LOG="info", **settings)
+        return result.out.strip(), result.err.count("refuses process_vm_readv")
+
+    def test_a_host_copies_directly_or_says_that_it_may_not(self):
+        yama = Path("/proc/sys/kernel/yama/ptrace_scope")
+        allowed = [("direct", 0), *([("through buffers", 1)] if yama.exists() and int(yama.read_text()) else [])]
+        self.assertIn(self.way(), allowed)
+
+    def test_all_use_buffers_if_one_pe_is_refused(self):
+        for call in ("read", "write"):
+            self.assertEqual(self.way(call), ("through buffers", 1))
+
+    def test_ucx_needs_no_buffers(self):
+        self.need("ucx")
+        self.assertEqual(self.way(BACKEND="ucx", DISABLE_ON_NODE_SHMEM=1), ("direct", 0))
 
 
 class Waiting(JobTest):

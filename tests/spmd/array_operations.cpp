@@ -84,6 +84,11 @@ TEST_CASE("an integer that does not fit its element is refused on every path") {
   CHECK_FAILS(Error, "1099511627776", array.add(0, large));
   CHECK_FAILS(Error, "1099511627776", array.local_data()[0].add(large));
   CHECK_FAILS(Error, "1099511627776", region.compare_exchange(0, 0, 0, large));
+  CHECK_FAILS(Error, "1099511627776", region.wait_until(0, large));
+  CHECK_FAILS(Error, "1.7 does not fit its parameter, which holds the integers", array.add(0, 1.7));
+  CHECK_FAILS(Error, "0.5 does not fit",
+              array.local_iter().map([](int) { return 0.5; }).collect<std::vector<int>>());
+  CHECK(array.fetch_add(me(), 2.0).get() == 0);
   CHECK_FAILS(Error, "ends at 0, before", array.sub_array(1, 0));
 }
 

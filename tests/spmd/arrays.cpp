@@ -57,6 +57,29 @@ TEST_CASE("batches agree with a serial table for each width of offset") {
   }
 }
 
+TEST_CASE("a batch that tasks apply stripe by stripe loses no update beside other operations") {
+  constexpr std::size_t count = 400'000;
+  const AtomicArray<std::uint64_t> array(world(), 140'001 * pes(), Distribution::cyclic);
+  const auto indices_of = [&](Pe pe) { return random_indices(pe, count, array.size()); };
+  const auto indices = indices_of(me());
+  Future<void> beside = world().spawn([&] {
+    for (std::size_t i = 0; i < count; i += 8) array.post(op::add, indices[i], 1);
+    return array.batch_add(indices, 1);
+  });
+  array.batch_add(indices, indices).get();
+  beside.get();
+  world().quiesce();
+
+  std::vector<std::uint64_t> expected(array.size());
+  for (Pe pe = 0; pe < pes(); ++pe) {
+    std::size_t i = 0;
+    for (const std::size_t index : indices_of(pe))
+      expected[index] += index + (i++ % 8 == 0 ? 2 : 1);
+  }
+  CHECK(std::ranges::equal(array.batch_load(indices).get(), indices, {}, {},
+                           [&](std::size_t index) { return expected[index]; }));
+}
+
 TEST_CASE("indices and values may be spelled in many ways") {
   const AtomicArray<std::int8_t> array(world(), 300, Distribution::cyclic);
   if (me() == 0) {

@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -106,3 +108,27 @@ TEST_CASE("an operation that throws fails the call on every PE") {
 }
 
 TEST_SUITE_END();
+
+TEST_CASE("several large collectives can be open at once, and own their memory until they end") {
+  // More than three direct copies each, and no multiple of anything.
+  constexpr std::size_t count = 450'001;
+  std::vector<std::uint64_t> sums(count);
+  std::iota(sums.begin(), sums.end(), me());
+  std::vector<std::uint64_t> copy = sums;
+  const Pe root = pes() - 1;
+  Future<void> summed = world().async_all_reduce_in_place(sums, op::sum);
+  Future<std::vector<std::uint64_t>> value = world().async_broadcast(copy, 0);
+  world().broadcast_in_place(copy, root);
+  const auto holds = [](const std::vector<std::uint64_t>& values, std::uint64_t first,
+                        std::uint64_t step) {
+    return values.size() == count && std::ranges::all_of(values, [&](std::uint64_t each) {
+             return each == std::exchange(first, first + step);
+           });
+  };
+  CHECK(holds(copy, root, 1));
+  std::ranges::fill(copy, 0);
+  summed.get();
+  CHECK(holds(sums, pes() * root / 2, pes()));
+  std::ranges::fill(sums, 0);
+  CHECK(holds(value.get(), 0, 1));
+}

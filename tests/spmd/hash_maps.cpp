@@ -145,6 +145,12 @@ TEST_CASE("a visitor may post but not wait, and its exception reaches the caller
       RemoteError, "may not wait",
       counts.visit(1, [](std::int64_t&, const Counts& map) { map.erase(1).get(); }, counts).get());
   CHECK_FAILS(RemoteError, "may not wait", counts.visit(2, [](std::int64_t&) { yield(); }).get());
+  if (world().num_threads() > 1) {
+    const auto loop = [](Context& here, std::int64_t& count) {
+      here.world().parallel_for(0, 100, [&](int) { ++count; });
+    };
+    CHECK_FAILS(RemoteError, "may not wait", counts.visit(2, loop).get());
+  }
   CHECK_FAILS(RemoteError, "no good",
               counts.visit(2, [](std::int64_t&) { throw Error("no good"); }).get());
   CHECK(counts.find(2).get() == pes());

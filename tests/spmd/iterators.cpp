@@ -112,9 +112,21 @@ TEST_CASE("zip refuses unlike arrays, and an exception reaches every PE") {
   CHECK_FAILS(Error, "equal sizes", block.dist_iter().zip(block.dist_iter().skip(1)));
   for (const Distribution other : {Distribution::cyclic, Distribution::block_cyclic(4)}) {
     const UnsafeArray<int> dealt(world(), block.size(), other);
-    if (pes() > 1)
-      CHECK_FAILS(Error, "same team and distribution", block.dist_iter().zip(dealt.dist_iter()));
+    if (pes() == 1) continue;
+    CHECK_FAILS(Error, "same team and distribution", block.dist_iter().zip(dealt.dist_iter()));
+    CHECK_FAILS(Error, "same team and distribution", block.local_iter().zip(dealt.local_iter()));
   }
+  if (pes() == 2) {
+    // Both begin and end alike on each PE.
+    const UnsafeArray<int> pairs(world(), 20, Distribution::block_cyclic(2));
+    const UnsafeArray<int> fours(world(), 24, Distribution::block_cyclic(4));
+    CHECK_FAILS(Error, "same team and distribution",
+                pairs.dist_iter().zip(fours.sub_array(2, 22).dist_iter()));
+    CHECK(fours.sub_array(1, 9).dist_iter().zip(fours.sub_array(9, 17).dist_iter()).count() == 8);
+  }
+  const auto once = block.onesided_iter();
+  CHECK(*once.begin() == 0);
+  CHECK_FAILS(Error, "only once", once.begin());
   CHECK_FAILS(std::runtime_error, "the last",
               block.dist_iter().skip(block.size() - 1).for_each([](int) {
                 throw std::runtime_error("the last");

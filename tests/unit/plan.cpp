@@ -31,6 +31,9 @@ class Simulation {
     std::set<Pe> heard_from;
     std::size_t steps = 0;    ///< The longest chain of messages that ends here.
     std::uint64_t moved = 0;  ///< Elements sent and received.
+    std::set<Pe> addresses{};
+    bool landing_is_full = false;
+    bool has_returned = false;
   };
 
   Simulation(std::size_t size, std::uint64_t count, const std::function<Plan(Seat)>& plan_of) {
@@ -61,19 +64,30 @@ class Simulation {
     Round& round = plan.front();
     const bool sends = !round.sends.empty();
     for (const Move& move : std::exchange(round.sends, {})) {
-      in_flight_[{rank, move.peer, move.tag}] = {self, move.slice};
+      in_flight_[{rank, move.peer, move.tag}] = {self, move};
       self.moved += move.slice.size();
+      if (move.way == Way::put) put(rank, move);
     }
     const auto has_come = [&](const Move& move) {
       return in_flight_.contains({move.peer, rank, move.tag});
     };
     if (!std::ranges::all_of(round.receives, has_come)) return sends;
     for (const Move& move : round.receives) {
-      auto [sender, slice] = std::move(in_flight_.extract({move.peer, rank, move.tag}).mapped());
+      auto [sender, sent] = std::move(in_flight_.extract({move.peer, rank, move.tag}).mapped());
+      const Slice slice = sent.slice;
+      REQUIRE(sent.way == move.way);
       REQUIRE(slice.size() == move.slice.size());
+      if (move.way == Way::lends) self.addresses.insert(move.peer);
+      if (move.way == Way::get)
+        REQUIRE((self.addresses.contains(move.peer) && !members[move.peer].has_returned));
+      if (move.way == Way::put && move.merge != Merge::replace) self.landing_is_full = false;
       for (std::size_t i = 0; i < slice.size(); ++i) {
         Heard& own = self.elements[move.slice.begin + i];
         const Heard& other = sender.elements[slice.begin + i];
+        // What is not in a message may be read as late as this.
+        if (move.way != Way::carries)
+          REQUIRE(other == members[move.peer].elements[slice.begin + i]);
+        if (move.way == Way::put && move.merge == Merge::replace) continue;
         if (move.merge == Merge::replace) own.clear();
         own.insert(move.merge == Merge::before ? own.begin() : own.end(), other.begin(),
                    other.end());
@@ -83,15 +97,41 @@ class Simulation {
       self.moved += slice.size();
     }
     plan.erase(plan.begin());
+    self.has_returned = plan.empty();
     return true;
   }
 
-  std::map<std::tuple<Pe, Pe, std::uint32_t>, std::pair<Member, Slice>> in_flight_;
+  /// It lands as early as it can.
+  void put(Pe rank, const Move& move) {
+    Member& target = members[move.peer];
+    REQUIRE(members[rank].addresses.contains(move.peer));
+    if (move.merge != Merge::replace) {
+      REQUIRE(!std::exchange(target.landing_is_full, true));
+      return;
+    }
+    for (std::size_t i = move.slice.begin; i < move.slice.end; ++i)
+      target.elements[i] = members[rank].elements[i];
+  }
+
+  std::map<std::tuple<Pe, Pe, std::uint32_t>, std::pair<Member, Move>> in_flight_;
 };
 
 using Member = Simulation::Member;
 
-constexpr Bulk bulk{64, 3};
+constexpr std::uint64_t bulk_count = 64;
+
+/// Hosts of `per_host` members, with one route inside each and another between them.
+struct Routes {
+  Route near;
+  Route far;
+  std::size_t per_host;
+
+  [[nodiscard]] Bulk bulk(Seat seat) const {
+    return {bulk_count, near == Route::none ? 3U : 1U, [*this, seat](Pe rank) {
+              return rank / per_host == seat.rank / per_host ? near : far;
+            }};
+  }
+};
 
 }  // namespace
 
@@ -120,8 +160,8 @@ TEST_CASE("small data takes a number of steps that grows as log P") {
       [](Seat seat) { return plan_doubling(seat, {0, 1}); },
       plan_all_gather,
       plan_all_to_all,
-      [](Seat seat) { return plan_broadcast(seat, {1, 9}, 0); },
-      [](Seat seat) { return plan_scan(seat, {1, 9}, true); },
+      [](Seat seat) { return plan_broadcast(seat, {1, 9, {}}, 0); },
+      [](Seat seat) { return plan_scan(seat, {1, 9, {}}, true); },
       [](Seat seat) { return plan_gather(seat, 1); },
       [](Seat seat) { return plan_scatter(seat, 1); }};
   for (const std::size_t size : {2, 7, 32, 45}) {
@@ -131,15 +171,20 @@ TEST_CASE("small data takes a number of steps that grows as log P") {
 }
 
 TEST_CASE("with large data no member moves more than a few times its size") {
+  Routes routes{Route::none, Route::none, 1};
+  SUBCASE("in messages") {}
+  SUBCASE("by copies") { routes = {Route::copy, Route::copy, 1}; }
+  SUBCASE("by copies and deposits") { routes = {Route::copy, Route::deposit, 3}; }
+  SUBCASE("by copies and messages") { routes = {Route::copy, Route::none, 2}; }
   for (std::size_t size = 1; size <= 21; ++size) {
     CAPTURE(size);
     const Pe root = size / 2;
     const auto check = [&](std::uint64_t times, const std::function<Plan(Seat)>& plan,
                            auto expected) {
-      const Simulation run(size, bulk.count, plan);
-      CHECK(run.most(&Member::moved) <= times * bulk.count);
+      const Simulation run(size, bulk_count, plan);
+      CHECK(run.most(&Member::moved) <= times * bulk_count);
       for (Pe rank = 0; rank < size; ++rank) {
-        for (std::size_t i = 0; i < bulk.count; ++i) {
+        for (std::size_t i = 0; i < bulk_count; ++i) {
           if (const std::optional<Heard> heard = expected(rank, i))
             REQUIRE(run.members[rank].elements[i] == heard);
         }
@@ -149,22 +194,23 @@ TEST_CASE("with large data no member moves more than a few times its size") {
       return wanted ? std::optional(ranks_below(size)) : std::nullopt;
     };
     check(
-        6, [](Seat seat) { return plan_halving(seat, bulk, {}); },
+        6, [=](Seat seat) { return plan_halving(seat, routes.bulk(seat), {}); },
         [&](Pe, std::size_t) { return all_if(true); });
     check(
-        4, [=](Seat seat) { return plan_halving(seat, bulk, {Wanted::By::root, root}); },
+        4,
+        [=](Seat seat) { return plan_halving(seat, routes.bulk(seat), {Wanted::By::root, root}); },
         [&](Pe rank, std::size_t) { return all_if(rank == root); });
     check(
-        4, [](Seat seat) { return plan_halving(seat, bulk, {Wanted::By::shares}); },
+        4, [=](Seat seat) { return plan_halving(seat, routes.bulk(seat), {Wanted::By::shares}); },
         [&](Pe rank, std::size_t i) {
-          const Slice share = Slice::share(bulk.count, size, rank);
+          const Slice share = Slice::share(bulk_count, size, rank);
           return all_if(share.begin <= i && i < share.end);
         });
     check(
-        3, [=](Seat seat) { return plan_broadcast(seat, bulk, root); },
+        3, [=](Seat seat) { return plan_broadcast(seat, routes.bulk(seat), root); },
         [=](Pe, std::size_t) { return Heard{root}; });
     check(
-        2, [](Seat seat) { return plan_scan(seat, bulk, false); },
+        2, [=](Seat seat) { return plan_scan(seat, routes.bulk(seat), false); },
         [](Pe rank, std::size_t) { return ranks_below(rank + 1); });
   }
 }

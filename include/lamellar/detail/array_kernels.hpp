@@ -136,6 +136,12 @@ void serve_posts(Delivery& delivery) {
     const std::lock_guard lock(part.lock);
     for (; at != end && load_bytes<ObjectId>(at) == id; at += size) {
       __builtin_prefetch(at + prefetch_distance);
+      // A later message's offset may be of another array, which costs only the prefetch.
+      if (constexpr std::size_t ahead = 16 * size; static_cast<std::size_t>(end - at) > ahead) {
+        const std::uintptr_t later = reinterpret_cast<std::uintptr_t>(elements) +
+                                     load_bytes<std::size_t>(at + ahead + sizeof id) * sizeof(T);
+        __builtin_prefetch(reinterpret_cast<const void*>(later), 1);  // NOLINT(*-no-int-to-ptr)
+      }
       Update<T, Op>::apply(elements[load_bytes<std::size_t>(at + sizeof id)],
                            load_bytes<T>(at + size - sizeof(T)));
     }

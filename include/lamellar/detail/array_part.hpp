@@ -7,7 +7,7 @@
 #include <lamellar/detail/collective.hpp>
 #include <lamellar/detail/hold.hpp>
 #include <lamellar/detail/layout.hpp>
-#include <lamellar/detail/spin_lock.hpp>
+#include <lamellar/detail/striped_lock.hpp>
 #include <lamellar/detail/window.hpp>
 
 namespace lamellar::detail {
@@ -35,7 +35,7 @@ class ArrayPart : public WindowPart {
 
   /// Makes operations atomic for any element type. It is taken once for each bucket of a batch,
   /// by the owner alone, and held across no code of the user's but the element's operators.
-  alignas(64) SpinLock lock;
+  StripedLock lock;
 };
 
 /// An array or a sub-array, which the caller holds.

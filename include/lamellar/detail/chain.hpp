@@ -21,11 +21,11 @@ namespace lamellar::detail {
 
 /// A result, or the result of a future.
 template <class R>
-R unwrap(R result) {
+R awaited_result(R result) {
   return result;
 }
 template <class R>
-R unwrap(Future<R> future) {
+R awaited_result(Future<R> future) {
   return future.get();
 }
 
@@ -44,11 +44,11 @@ decltype(auto) consume(Future<T>& source, F& f) {
 }
 
 template <class T, class F>
-auto consume_and_unwrap(Future<T>& source, F& f) {
+auto consume_and_await(Future<T>& source, F& f) {
   if constexpr (std::is_void_v<decltype(consume(source, f))>) {
     consume(source, f);
   } else {
-    return unwrap(consume(source, f));
+    return awaited_result(consume(source, f));
   }
 }
 
@@ -78,7 +78,7 @@ class Chained final : public ValueState<R>, public Continuation, public Task {
   void run() noexcept override {
     try {
       // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
-      this->value.emplace(call_stored([this] { return consume_and_unwrap(source_, *f_); }));
+      this->value.emplace(call_stored([this] { return consume_and_await(source_, *f_); }));
     } catch (...) {
       this->set_error(std::current_exception());
     }
@@ -96,7 +96,7 @@ class Chained final : public ValueState<R>, public Continuation, public Task {
 
 template <class T, class Where, class F>
 auto chain(Future<T> source, Where where, F f) {
-  using R = decltype(consume_and_unwrap(source, f));
+  using R = decltype(consume_and_await(source, f));
   FutureState& before = state_of(source);
   auto* chained = new Chained<T, Where, F, R>(std::move(source), where, std::move(f));
   if (before.borrows()) chained->mark_borrowing();

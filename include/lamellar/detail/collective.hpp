@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <exception>
 #include <limits>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -119,6 +120,8 @@ class Collective {
  public:
   virtual void write(Writer& out, Slice slice) const = 0;
   virtual void merge(Reader& in, Slice slice, Merge merge) = 0;
+  /// The elements, if peers may read and write them as they lie and no `merge` can fail.
+  [[nodiscard]] virtual std::span<std::byte> lendable() noexcept { return {}; }
   /// Gives the result to the future, which may destroy this object.
   virtual void finish(std::exception_ptr error) noexcept = 0;
 

@@ -15,13 +15,13 @@ namespace lamellar::detail {
 [[noreturn]] LAMELLAR_EXPORT void throw_does_not_fit(long double value, long double least,
                                                      long double most);
 
-/// Whether an integer type can hold a number's whole part.
+/// Whether an integer type can hold a number exactly.
 template <std::integral To, class From>
 constexpr bool fits(From value) {
   using Limits = std::numeric_limits<To>;
   if constexpr (std::floating_point<From>) {
-    const From whole = std::trunc(value);
-    return whole >= static_cast<From>(Limits::min()) && whole < std::ldexp(From{1}, Limits::digits);
+    return std::trunc(value) == value && value >= static_cast<From>(Limits::min()) &&
+           value < std::ldexp(From{1}, Limits::digits);
   } else {
     // Unary plus lets characters and bools be compared as numbers.
     return std::cmp_greater_equal(+value, +Limits::min()) &&

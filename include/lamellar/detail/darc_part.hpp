@@ -61,7 +61,9 @@ class DarcBase : public Handle {
   /// An empty handle, to be assigned to. Using it throws Error.
   DarcBase() = default;
   explicit DarcBase(Lent lent) noexcept : Handle(lent) {}
-  explicit DarcBase(Handle&& made) noexcept : Handle(std::move(made)) {}
+  /// Not public. It takes no other kind of handle.
+  explicit DarcBase(std::same_as<Handle> auto&& made) noexcept
+      : Handle(std::forward<Handle>(made)) {}
 
   explicit operator bool() const noexcept { return object_of(*this) != nullptr; }
 

@@ -31,21 +31,13 @@ decltype(auto) operands_of(T& value) {
 template <class T>
 using OperandOf = std::ranges::range_value_t<decltype(operands_of(std::declval<T&>()))>;
 
-template <class Op, class Operand>
-concept Combines = std::is_invocable_r_v<Operand, Op&, Operand, Operand>;
-
-/// `Op` combines two `T`s, or two elements where `T` is a vector or an array.
+/// `Op` combines two `T`s, or two elements where `T` is a vector or an array. A view would be
+/// overwritten, which only the `_in_place` calls may do.
 template <class Op, class T>
-concept ReductionOf = Combines<Op, OperandOf<T>>;
+concept ReductionOf = !is_view<T> && Combines<Op, OperandOf<T>>;
 
 template <class Op, class T>
-concept ScanOf = ReductionOf<Op, T> && !std::same_as<Op, op::Mean>;
-
-template <class Op>
-inline constexpr OpId op_id = OpId::user;
-template <class Op>
-  requires std::same_as<decltype(Op::id), const OpId>
-inline constexpr OpId op_id<Op> = Op::id;
+concept ScanOf = ReductionOf<Op, T> && !IsMean<Op>;
 
 /// Stands for the operation of a broadcast.
 struct NoOp {};
@@ -95,6 +87,15 @@ class Elementwise final : public ValueState<std::invoke_result_t<Result&, Data&,
     }
   }
 
+  std::span<std::byte> lendable() noexcept override {
+    // Not bool, which one member may hold in a vector and another in an array.
+    if constexpr (is_flat && !std::same_as<Operand, bool> &&
+                  (std::same_as<Op, NoOp> || (op_id<Op> != 0 && std::is_arithmetic_v<Operand>))) {
+      return std::as_writable_bytes(std::span(operands_of(data_)));
+    }
+    return {};
+  }
+
   void finish(std::exception_ptr error) noexcept override {
     try {
       if (error) std::rethrow_exception(error);
@@ -137,8 +138,7 @@ class Elementwise final : public ValueState<std::invoke_result_t<Result&, Data&,
 
 template <class Op, class Data>
 Signature signature_of(const Data& data, Call call, Pe root) {
-  const auto type =
-      static_cast<std::uint16_t>(type_summary<OperandOf<Data>> + static_cast<unsigned>(op_id<Op>));
+  const auto type = static_cast<std::uint16_t>(type_summary<OperandOf<Data>> + op_id<Op>);
   return {operands_of(data).size(), root, type, call};
 }
 

@@ -10,6 +10,7 @@
 
 namespace lamellar {
 class World;
+struct Config;
 }  // namespace lamellar
 
 namespace lamellar::detail {
@@ -41,6 +42,7 @@ struct Group {
   Collectives* collectives = nullptr;
   Registry* registry = nullptr;
   World* world = nullptr;
+  const Config* config = nullptr;
 
   /// This PE's messages, counted when they leave their buffer and when word of their end is back.
   Tally messages;

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include <lamellar/detail/convert.hpp>
 #include <lamellar/detail/ranges.hpp>
 #include <lamellar/detail/window.hpp>
 #include <lamellar/exchanged.hpp>
@@ -47,14 +48,14 @@ class RegionBase : public Handle {
 
   /// Waits until this PE's element at `slot` is `at_least`, and gives it. The data of each
   /// `put_signal` that it counts is then visible. Other writes to it are seen within 20 ms.
-  T wait_until(std::size_t slot, T at_least, Where where = Where::current()) const
+  T wait_until(std::size_t slot, Given<T> at_least, Where where = Where::current()) const
     requires Word<T>
   {
     const WaitSite site("a region's wait_until", where);
     check_within(slot, 1, size());
     const std::atomic_ref word(local()[slot]);
     T seen{};
-    wait_for_signal(part(), [&] { return (seen = word.load()) >= at_least; });
+    wait_for_signal(part(), [&] { return (seen = word.load()) >= at_least.value; });
     return seen;
   }
 

@@ -1,0 +1,140 @@
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "lib/containers/routing.hpp"
+#include "lib/containers/sieve.hpp"
+#include "lib/containers/stripes.hpp"
+
+namespace lamellar::detail {
+
+/// A task's part in routing a batch.
+struct Turn {
+  Slice positions;
+  Stripes* stripes = nullptr;  ///< Null unless this PE's part is divided. Only the sieve does so.
+  std::size_t stripe = 0;
+};
+
+/// One bucket for each member and then each stripe, side by side. Each is delivered whenever it is
+/// full.
+template <class Offset, Origins Kept>
+class Buckets {
+ public:
+  Buckets(ArrayRef array, const Turn& turn, std::size_t capacity,
+          FunctionRef<void(const Bucket&)> deliver)
+      : part_(array.part),
+        turn_(turn),
+        first_index_(array.view.begin),
+        capacity_(capacity),
+        deliver_(deliver),
+        cursors_(part_.layout.members() + (turn.stripes != nullptr ? turn.stripes->size() : 0)),
+        offsets_(std::make_unique_for_overwrite<Offset[]>(cursors_.size() * capacity)),
+        origins_(std::make_unique_for_overwrite<std::uint32_t[]>(
+            Kept == Origins::kept ? cursors_.size() * capacity : 0)),
+        sieve_(capacity >= 2 * Sieve::capacity && Sieve::suits(part_.layout)
+                   ? std::make_unique<Sieve>()
+                   : nullptr) {
+    for (std::size_t owner = 0; owner < cursors_.size(); ++owner) {
+      cursors_[owner] = {owner * capacity, (owner + 1) * capacity};
+    }
+  }
+
+  void route(const Indices& indices) {
+    const Slice positions = turn_.positions;
+    // Origins take 32 bits, so a longer list is routed in stretches.
+    constexpr std::size_t stretch = std::numeric_limits<std::uint32_t>::max();
+    const Group& group = part_.group();
+    for (first_origin_ = positions.begin; first_origin_ < positions.end; first_origin_ += stretch) {
+      const std::size_t end = std::min(positions.end, first_origin_ + stretch);
+      for_each_block(indices, first_origin_, end, [this](std::size_t position, IndexBlock block) {
+        const auto origin = static_cast<std::uint32_t>(position - first_origin_);
+        if (sieve_) return sift(block, origin);
+        part_.layout.with_locator([&](auto locator) { add(block, origin, locator); });
+      });
+      // This PE's own comes last, so that the others can work meanwhile.
+      for (std::size_t turn = 1; turn <= group.size; ++turn)
+        deliver((group.my_rank + turn) % group.size);
+      for (std::size_t bucket = group.size; bucket < cursors_.size(); ++bucket) deliver(bucket);
+    }
+  }
+
+ private:
+  struct Cursor {
+    std::size_t next;
+    std::size_t end;
+  };
+
+  template <class Locator>
+  void add(IndexBlock block, std::uint32_t origin, Locator locator) {
+    Offset* const offsets = offsets_.get();
+    std::uint32_t* const origins = origins_.get();
+    Cursor* const cursors = cursors_.data();
+    const std::size_t first_index = first_index_;
+    for (const std::uint64_t index : block) {
+      const Location location = locator(first_index + index);
+      Cursor& cursor = cursors[location.owner];
+      const std::size_t slot = cursor.next;
+      cursor.next = slot + 1;
+      offsets[slot] = static_cast<Offset>(location.offset);
+      if constexpr (Kept == Origins::kept) origins[slot] = origin++;
+      if (slot + 1 == cursor.end) [[unlikely]] {
+        deliver(location.owner);
+      }
+    }
+  }
+
+  void sift(IndexBlock block, std::uint32_t origin) {
+    for (std::size_t done = 0; done < block.size(); done += Sieve::capacity) {
+      sieve_->load(part_.layout,
+                   block.subspan(done, std::min(Sieve::capacity, block.size() - done)),
+                   first_index_);
+      const auto own = static_cast<std::uint32_t>(part_.group().my_rank);
+      if (turn_.stripes != nullptr)
+        sieve_->split(own, turn_.stripes->finder(),
+                      static_cast<std::uint32_t>(part_.layout.members()));
+      for (std::uint32_t owner = 0; owner < cursors_.size(); ++owner) {
+        if (turn_.stripes != nullptr && owner == own) continue;
+        Cursor& cursor = cursors_[owner];
+        cursor.next += sieve_->take(owner, &offsets_[cursor.next],
+                                    Kept == Origins::kept ? &origins_[cursor.next] : nullptr,
+                                    origin + static_cast<std::uint32_t>(done));
+        if (cursor.end - cursor.next < Sieve::capacity) deliver(owner);
+      }
+    }
+  }
+
+  [[gnu::noinline]] void deliver(Pe owner) {
+    const std::size_t first = owner * capacity_;
+    const std::size_t count = std::exchange(cursors_[owner].next, first) - first;
+    if (count == 0) return;
+    Bucket bucket{
+        .owner = owner,
+        .offsets = {reinterpret_cast<const std::byte*>(&offsets_[first]), count, sizeof(Offset)},
+        .origins =
+            Kept == Origins::kept ? std::span(&origins_[first], count) : std::span<std::uint32_t>(),
+        .first_origin = first_origin_};
+    const Group& group = part_.group();
+    if (owner < group.size) return deliver_(bucket);
+    bucket.owner = group.my_rank;
+    bucket.stripe = owner - group.size;
+    bucket.stripe == turn_.stripe ? deliver_(bucket) : turn_.stripes->leave(bucket);
+    if (turn_.stripe < turn_.stripes->size()) turn_.stripes->collect(turn_.stripe);
+  }
+
+  const ArrayPart& part_;
+  const Turn turn_;
+  const std::size_t first_index_;
+  const std::size_t capacity_;
+  const FunctionRef<void(const Bucket&)> deliver_;
+  std::vector<Cursor> cursors_;
+  const std::unique_ptr<Offset[]> offsets_;
+  const std::unique_ptr<std::uint32_t[]> origins_;
+  const std::unique_ptr<Sieve> sieve_;
+  std::size_t first_origin_ = 0;
+};
+
+}  // namespace lamellar::detail

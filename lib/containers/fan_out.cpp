@@ -1,0 +1,30 @@
+#include "lib/containers/fan_out.hpp"
+
+#include <exception>
+#include <utility>
+
+#include "executor/parallel_for.hpp"
+#include "lib/messaging/messenger.hpp"
+
+namespace lamellar::detail {
+
+void on_workers(const Group& group, std::size_t count, FunctionRef<void(std::size_t)> work) {
+  parallel_for(group.messenger->executor(), count, {}, [&](std::uint64_t begin, std::uint64_t end) {
+    for (std::size_t each = begin; each < end; ++each) work(each);
+  });
+}
+
+Future<void> start_all(FunctionRef<void(std::vector<Future<void>>&)> start) {
+  std::vector<Future<void>> started;
+  try {
+    start(started);
+  } catch (...) {
+    if (started.empty()) throw;
+    started.push_back(transform(ready_future<void>(), [error = std::current_exception()] {
+      std::rethrow_exception(error);
+    }));
+  }
+  return started.size() == 1 ? std::move(started.front()) : when_all(std::move(started));
+}
+
+}  // namespace lamellar::detail

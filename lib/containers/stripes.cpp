@@ -1,0 +1,56 @@
+#include "lib/containers/stripes.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <mutex>
+#include <utility>
+
+namespace lamellar::detail {
+
+Stripes::Stripes(std::size_t count, std::size_t part_size, FunctionRef<void(const Bucket&)> deliver)
+    : count_(count), deliver_(deliver) {
+  constexpr int kept_bits = 10;
+  finder_.shift =
+      static_cast<std::uint32_t>(std::max<int>(std::bit_width(part_size) - kept_bits, 0));
+  finder_.multiplier =
+      static_cast<std::uint32_t>((count << 16) / ((part_size >> finder_.shift) + 1));
+}
+
+void Stripes::leave(const Bucket& bucket) {
+  constexpr std::size_t most_parcels = 16;
+  Tray& tray = trays_[*bucket.stripe];
+  std::unique_lock lock(tray.lock);
+  if (tray.parcels.size() >= most_parcels) {
+    lock.unlock();
+    return deliver_(bucket);
+  }
+  Parcel parcel;
+  if (!tray.spare.empty()) {
+    parcel = std::move(tray.spare.back());
+    tray.spare.pop_back();
+  }
+  lock.unlock();
+  const Offsets& offsets = bucket.offsets;
+  parcel.offsets.assign(offsets.data, offsets.data + offsets.count * offsets.width);
+  parcel.origins.assign(bucket.origins.begin(), bucket.origins.end());
+  parcel.bucket = bucket;
+  parcel.bucket.offsets.data = parcel.offsets.data();
+  parcel.bucket.origins = parcel.origins;
+  lock.lock();
+  tray.parcels.push_back(std::move(parcel));
+}
+
+void Stripes::collect(std::size_t stripe) {
+  Tray& tray = trays_[stripe];
+  std::unique_lock lock(tray.lock);
+  while (!tray.parcels.empty()) {
+    Parcel parcel = std::move(tray.parcels.back());
+    tray.parcels.pop_back();
+    lock.unlock();
+    deliver_(parcel.bucket);
+    lock.lock();
+    tray.spare.push_back(std::move(parcel));
+  }
+}
+
+}  // namespace lamellar::detail

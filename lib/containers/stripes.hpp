@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "lib/containers/routing.hpp"
+
+namespace lamellar::detail {
+
+/// Divides this PE's part among the tasks that share a batch. Each applies what falls in its own
+/// stripe, so that the elements stay in one core's cache, and leaves the rest here for the others.
+class Stripes {
+ public:
+  /// The part must have fewer than 2^31 elements.
+  Stripes(std::size_t count, std::size_t part_size, FunctionRef<void(const Bucket&)> deliver);
+
+  [[nodiscard]] std::size_t size() const noexcept { return count_; }
+
+  /// Gives the stripe of an offset, in a form that vector instructions have.
+  struct Finder {
+    std::uint32_t shift;
+    std::uint32_t multiplier;
+
+    std::uint32_t operator()(std::uint32_t offset) const noexcept {
+      return (offset >> shift) * multiplier >> 16;
+    }
+  };
+  [[nodiscard]] Finder finder() const noexcept { return finder_; }
+
+  /// Keeps a copy of a bucket for the task of its stripe, or delivers it if that task lags.
+  void leave(const Bucket& bucket);
+
+  /// Delivers what has been left for a stripe.
+  void collect(std::size_t stripe);
+
+ private:
+  struct Parcel {
+    Bucket bucket;
+    std::vector<std::byte> offsets;
+    std::vector<std::uint32_t> origins;
+  };
+
+  struct alignas(64) Tray {
+    SpinLock lock;
+    std::vector<Parcel> parcels;
+    std::vector<Parcel> spare;
+  };
+
+  const std::size_t count_;
+  const FunctionRef<void(const Bucket&)> deliver_;
+  Finder finder_{};
+  std::array<Tray, StripedLock::most_stripes> trays_;
+};
+
+}  // namespace lamellar::detail

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <lamellar/detail/spawned_task.hpp>
+
+namespace lamellar::detail {
+
+/// Sets what `current_world` gives; null for none.
+void set_current_world(Group* world) noexcept;
+
+}  // namespace lamellar::detail
