@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdlib>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace lamellar::detail {
 namespace {
@@ -34,7 +34,7 @@ constexpr auto defaults = std::to_array<Default>({
     {"ucx", "UCX_LOG_FILE", "stderr"},
     {"libfabric", "IPATH_NO_BACKTRACE", "1"},
     {"libfabric", "HFI_NO_BACKTRACE", "1"},
-    // Buffers are registered once and reused, so mmap need not be patched for a cache of them.
+    // The patch of mmap crashes ThreadSanitizer, and its cache would serve only large collectives.
     {"ucx", "UCX_MEM_EVENTS", "n"},
     // Over TCP, these triple the bandwidth.
     {"ucx", "UCX_TCP_TX_SEG_SIZE", "256k", may_size_tcp_segments},

@@ -8,7 +8,7 @@
 // The bare switch, not boost::context::fiber: from Boost 1.88 that class saves the exception
 // state itself and before it does not, whereas this behaves the same in every version.
 #include <boost/context/detail/fcontext.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/error.hpp>
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "executor/worker.hpp"
 #include "lib/support/failure.hpp"

@@ -4,7 +4,7 @@
 #include <rdma/fi_errno.h>
 #include <unistd.h>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace lamellar::detail::fabric {
 namespace {

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <tuple>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace lamellar::detail::fabric {
 namespace {

@@ -6,7 +6,7 @@
 #include <exception>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/detail/intrusive_queue.hpp>
 

@@ -5,7 +5,8 @@
 namespace lamellar {
 
 /// Counters since the World began. Replies count as messages; the runtime's own
-/// control traffic (acknowledgements, collectives) counts as batches and bytes only.
+/// control traffic (acknowledgements, collectives) counts as batches and bytes only, and what a
+/// large collective copies directly counts as neither.
 struct Stats {
   /// Whose counters to give.
   enum class Of : std::uint8_t { this_pe, job };

@@ -1,6 +1,6 @@
 #include "lib/bootstrap/bootstrap.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/error.hpp>
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lib/bootstrap/kvs/server.hpp"
 #include "lib/support/bytes.hpp"

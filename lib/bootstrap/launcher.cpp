@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <numeric>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/error.hpp>
 

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include <boost/algorithm/hex.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/error.hpp>
 

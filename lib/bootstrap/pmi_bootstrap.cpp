@@ -11,7 +11,7 @@
 #include <thread>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/detail/deadline.hpp>
 #include <lamellar/error.hpp>

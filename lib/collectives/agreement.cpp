@@ -3,7 +3,7 @@
 #include <new>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/detail/elementwise.hpp>
 #include <lamellar/error.hpp>

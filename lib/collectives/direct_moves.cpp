@@ -20,6 +20,7 @@ void DirectMoves::send(const Move& move, const Step& step) {
   if (!std::exchange(has_begun_, true)) own_step_ = StepBatch(group_, step).note();
   if (move.merge != Merge::replace && !landing_)
     landing_ = std::make_unique_for_overwrite<std::byte[]>(landing_size_);
+  channel_.count_direct(pe, move.slice.size() * element_size_);
   if (move.way == Way::put && move.slice.size() != 0) {
     if (channel_.route(pe) == Route::deposit) {
       ++unread_;

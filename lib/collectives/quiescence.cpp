@@ -5,7 +5,7 @@
 #include <limits>
 #include <optional>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/detail/elementwise.hpp>
 #include <lamellar/error.hpp>

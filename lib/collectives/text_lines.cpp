@@ -10,7 +10,7 @@
 #include <optional>
 #include <string>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/detail/elementwise.hpp>
 #include <lamellar/error.hpp>

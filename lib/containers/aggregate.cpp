@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/detail/matrix_part.hpp>
 #include <lamellar/error.hpp>

@@ -16,7 +16,8 @@ namespace lamellar::detail {
 struct Turn {
   Slice positions;
   Stripes* stripes = nullptr;  ///< Null unless this PE's part is divided. Only the sieve does so.
-  std::size_t stripe = 0;
+  std::size_t task = 0;
+  std::size_t tasks = 1;
 };
 
 /// One bucket for each member and then each stripe, side by side. Each is delivered whenever it is
@@ -121,8 +122,12 @@ class Buckets {
     if (owner < group.size) return deliver_(bucket);
     bucket.owner = group.my_rank;
     bucket.stripe = owner - group.size;
-    bucket.stripe == turn_.stripe ? deliver_(bucket) : turn_.stripes->leave(bucket);
-    if (turn_.stripe < turn_.stripes->size()) turn_.stripes->collect(turn_.stripe);
+    if (*bucket.stripe % turn_.tasks == turn_.task) {
+      deliver_(bucket);
+    } else {
+      turn_.stripes->leave(bucket);
+    }
+    turn_.stripes->collect(turn_.task, turn_.tasks);
   }
 
   const ArrayPart& part_;

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <ranges>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/detail/loop.hpp>
 
@@ -155,7 +155,8 @@ void Loop::zip(const Loop& other) {
   }
   if (selection != other.selection)
     throw Error("zip needs both iterators to skip and step alike; zip them first");
-  if (!dealt_alike(*this, other))
+  // Local loops over arrays of different sizes are in step by `chunks` or `take`.
+  if ((distributed || view.size == other.view.size) && !dealt_alike(*this, other))
     throw Error("zip needs arrays with the same team and distribution");
   arrays.insert(arrays.end(), other.arrays.begin(), other.arrays.end());
 }

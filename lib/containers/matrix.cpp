@@ -3,7 +3,7 @@
 #include <cstring>
 #include <mutex>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/detail/creation.hpp>
 #include <lamellar/detail/matrix_part.hpp>

@@ -3,7 +3,7 @@
 #include <limits>
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/detail/map_part.hpp>
 #include <lamellar/parameter_server.hpp>

@@ -160,17 +160,16 @@ void route(ArrayRef array, const Indices& indices, Origins origins, std::size_t 
   // A smaller part moves between caches sooner than its buckets would.
   constexpr std::size_t least_striped_bytes = std::size_t{1} << 20;
   const std::size_t own = part.layout.local_size(group.my_rank);
-  if (tasks_for(group, indices.count) > 1 && Sieve::suits(part.layout) &&
-      own * part.element_size >= least_striped_bytes) {
+  const std::size_t tasks = tasks_for(group, indices.count);
+  if (tasks > 1 && Sieve::suits(part.layout) && own * part.element_size >= least_striped_bytes) {
     stripes.emplace(std::min(group.config->batch_op_threads, StripedLock::most_stripes), own,
                     deliver);
   }
   share_out(group, indices.count, [&](std::size_t task, Slice share) {
-    route_with(array, indices, {share, stripes ? &*stripes : nullptr, task}, origins, value_size,
-               deliver);
+    route_with(array, indices, {share, stripes ? &*stripes : nullptr, task, tasks}, origins,
+               value_size, deliver);
   });
-  for (std::size_t stripe = 0; stripes && stripe < stripes->size(); ++stripe)
-    stripes->collect(stripe);
+  if (stripes) stripes->collect(0, 1);
 }
 
 }  // namespace lamellar::detail

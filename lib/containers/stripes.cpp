@@ -40,16 +40,18 @@ void Stripes::leave(const Bucket& bucket) {
   tray.parcels.push_back(std::move(parcel));
 }
 
-void Stripes::collect(std::size_t stripe) {
-  Tray& tray = trays_[stripe];
-  std::unique_lock lock(tray.lock);
-  while (!tray.parcels.empty()) {
-    Parcel parcel = std::move(tray.parcels.back());
-    tray.parcels.pop_back();
-    lock.unlock();
-    deliver_(parcel.bucket);
-    lock.lock();
-    tray.spare.push_back(std::move(parcel));
+void Stripes::collect(std::size_t task, std::size_t tasks) {
+  for (std::size_t stripe = task; stripe < count_; stripe += tasks) {
+    Tray& tray = trays_[stripe];
+    std::unique_lock lock(tray.lock);
+    while (!tray.parcels.empty()) {
+      Parcel parcel = std::move(tray.parcels.back());
+      tray.parcels.pop_back();
+      lock.unlock();
+      deliver_(parcel.bucket);
+      lock.lock();
+      tray.spare.push_back(std::move(parcel));
+    }
   }
 }
 

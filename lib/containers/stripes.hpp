@@ -32,8 +32,8 @@ class Stripes {
   /// Keeps a copy of a bucket for the task of its stripe, or delivers it if that task lags.
   void leave(const Bucket& bucket);
 
-  /// Delivers what has been left for a stripe.
-  void collect(std::size_t stripe);
+  /// Delivers what has been left for one of that many tasks, which take the stripes in turn.
+  void collect(std::size_t task, std::size_t tasks);
 
  private:
   struct Parcel {

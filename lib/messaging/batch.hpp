@@ -13,7 +13,7 @@
 #include "lib/messaging/buffer_pool.hpp"
 
 // A batch is a sequence of runs, each a header and then its messages, starting on a multiple of
-// 8 bytes. Two batches laid end to end are one.
+// 8 bytes. Two batches laid end to end are one, but a control batch is a single run and its pins.
 namespace lamellar::detail {
 
 /// Each pair of PEs has three lanes with slots of their own. A follow-up's handler never waits for

@@ -109,14 +109,16 @@ void Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pi
 
 void Channel::copy(Transfer::Direction direction, const PrivateBytes& bytes) noexcept {
   or_fail_in_network([&] { lamella_.copy(direction, bytes); });
+}
+
+void Channel::count_direct(Pe pe, std::size_t bytes) noexcept {
   const std::lock_guard guard(*this);
-  ledger_.peers[bytes.pe].bytes += bytes.local.size();
+  ledger_.peers[pe].bytes += bytes;
 }
 
 void Channel::deposit(const PrivateBytes& bytes, Completion& completion,
                       const Note& batch) noexcept {
   const std::lock_guard guard(*this);
-  ledger_.peers[bytes.pe].bytes += bytes.local.size();
   or_fail_in_network([&] { queue_->deposit(bytes, completion, batch); });
 }
 

@@ -79,6 +79,8 @@ class Channel {
   [[nodiscard]] Route route(Pe pe) const noexcept { return lamella_.route(pe); }
   void copy(Transfer::Direction direction, const PrivateBytes& bytes) noexcept;
   void deposit(const PrivateBytes& bytes, Completion& completion, const Note& batch) noexcept;
+  /// Bytes go from this PE to that one by either, whichever of the two copies them.
+  void count_direct(Pe pe, std::size_t bytes) noexcept;
 
   /// Waits until the lane is not congested, or has just been so.
   void wait_for_credit(Pe pe, Lane lane);

@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/detail/delivery.hpp>
 #include <lamellar/error.hpp>

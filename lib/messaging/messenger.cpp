@@ -52,7 +52,7 @@ void Messenger::send(Pe pe, const Message& message) {
   } else if (ThreadState& thread = *threads_[worker->index()]; thread.running != nullptr) {
     send_from_handler(thread, pe, message);
   } else if (message.handler.kind == RunKind::reply) {
-    // It never waits, as a service may answer while it holds a lock.
+    // It never waits, as a queued bucket is answered under its array's lock.
     if (thread.follow_ups.append(pe, message)) poll_transport();
   } else if (current_critical != nullptr) {
     if (thread.requests.append(pe, message)) thread.shipped_to.push_back(pe);

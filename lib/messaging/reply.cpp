@@ -1,6 +1,6 @@
 #include <string>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/detail/reply.hpp>
 #include <lamellar/error.hpp>

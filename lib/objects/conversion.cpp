@@ -1,7 +1,7 @@
 // Changes the kind of an object, once each member holds the only handle to it.
 #include <chrono>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/detail/creation.hpp>
 #include <lamellar/detail/elementwise.hpp>

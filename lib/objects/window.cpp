@@ -5,7 +5,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/detail/reply.hpp>
 #include <lamellar/error.hpp>

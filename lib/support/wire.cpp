@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/detail/convert.hpp>
 #include <lamellar/detail/wire.hpp>

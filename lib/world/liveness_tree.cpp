@@ -5,7 +5,7 @@
 #include <mutex>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lib/bootstrap/host_star.hpp"
 #include "lib/bootstrap/interfaces.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/detail/elementwise.hpp>
 #include <lamellar/error.hpp>

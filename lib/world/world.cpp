@@ -5,7 +5,7 @@
 #include <exception>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/error.hpp>
 #include <lamellar/per_worker.hpp>

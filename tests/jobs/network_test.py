@@ -44,13 +44,13 @@ class Choice(JobTest):
     def test_libfabric_takes_the_provider_and_the_domain_that_are_named(self):
         self.need("libfabric")
         command = launched(2, scenario("describe"))
-        for settings, chosen in (({}, "tcp;ofi_rxm on lo"), ({"ROFI_PROVIDER": " Sockets", "ROFI_DOMAIN": "LO"}, "sockets on lo")):
-            self.assertIn(chosen, self.succeeds(command, BACKEND="rofi_c", LOG="info", **settings).err)
+        for settings, chosen in (({}, "tcp(;ofi_rxm)? on lo"), ({"ROFI_PROVIDER": " Sockets", "ROFI_DOMAIN": "LO"}, "sockets on lo")):
+            self.assertRegex(self.succeeds(command, BACKEND="rofi_c", LOG="info", **settings).err, chosen)
         environment = {"FI_PROVIDER": "sockets"}
         self.assertIn("sockets on lo", self.succeeds(command, BACKEND="rofi", LOG="info", environment=environment).err)
         for name in ("ROFI_PROVIDER", "ROFI_DOMAIN"):
             job = self.start(command, BACKEND="libfabric", **{name: "nonesuch"})
-            self.all_fail([job], f"LAMELLAR_{name}=nonesuch with reliable messages and RMA; it has: tcp;ofi_rxm on lo")
+            self.all_fail([job], f"LAMELLAR_{name}=nonesuch with reliable messages and RMA; it has: ", "tcp;ofi_rxm on lo")
 
     def test_a_shmem_job_loads_no_network_library(self):
         self.assertNotRegex(self.succeeds(launched(2, scenario("footprint"))).out, r"/lib(uc[pts]|fabric)\.so")

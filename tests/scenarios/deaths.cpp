@@ -112,6 +112,7 @@ SCENARIO(is_late_for_a_team) {
 
 [[gnu::noinline]] int one_large_frame() {
   std::array<volatile char, std::size_t{3} << 20> frame;  // NOLINT(*-member-init)
+  asm volatile("" : : "r"(frame.data()));  // or the compiler may keep only the byte that is used
   frame[0] = 1;
   return frame[0];
 }

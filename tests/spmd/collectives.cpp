@@ -107,8 +107,6 @@ TEST_CASE("an operation that throws fails the call on every PE") {
               world().all_reduce(1, [](int, int) -> int { throw std::runtime_error("no sum"); }));
 }
 
-TEST_SUITE_END();
-
 TEST_CASE("several large collectives can be open at once, and own their memory until they end") {
   // More than three direct copies each, and no multiple of anything.
   constexpr std::size_t count = 450'001;
@@ -132,3 +130,5 @@ TEST_CASE("several large collectives can be open at once, and own their memory u
   std::ranges::fill(sums, 0);
   CHECK(holds(value.get(), 0, 1));
 }
+
+TEST_SUITE_END();

@@ -124,6 +124,8 @@ TEST_CASE("zip refuses unlike arrays, and an exception reaches every PE") {
                 pairs.dist_iter().zip(fours.sub_array(2, 22).dist_iter()));
     CHECK(fours.sub_array(1, 9).dist_iter().zip(fours.sub_array(9, 17).dist_iter()).count() == 8);
   }
+  const UnsafeArray<int> labels(world(), 3 * pes());
+  CHECK(block.local_iter().chunks(4).zip(labels.local_iter()).count() == 3);
   const auto once = block.onesided_iter();
   CHECK(*once.begin() == 0);
   CHECK_FAILS(Error, "only once", once.begin());

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include <doctest/doctest.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tests/harness/simulated_job.hpp"
 

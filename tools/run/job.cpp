@@ -15,7 +15,7 @@
 #include <cstring>
 #include <system_error>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lib/support/failure.hpp"
 #include "lib/support/log.hpp"

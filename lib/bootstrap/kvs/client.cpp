@@ -13,7 +13,7 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/read.hpp>
 #include <boost/asio/write.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lib/bootstrap/interfaces.hpp"
 #include "lib/support/log.hpp"

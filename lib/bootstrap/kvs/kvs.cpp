@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <lamellar/config.hpp>
 #include <lamellar/kvs.hpp>
