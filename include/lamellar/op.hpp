@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <initializer_list>
 #include <type_traits>
 
 namespace lamellar {
@@ -206,7 +207,11 @@ namespace detail {
 template <class T, class... Listed>
 inline constexpr unsigned place_among = [] {
   unsigned place = 0;
-  return ((++place, std::same_as<std::remove_cvref_t<T>, Listed>) || ...) ? place : 0;
+  for (const bool same : {std::same_as<std::remove_cvref_t<T>, Listed>...}) {
+    ++place;
+    if (same) return place;
+  }
+  return 0U;
 }();
 
 /// Lets PEs check that they named the same reduction. It is 0 for the user's own.

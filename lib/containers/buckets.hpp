@@ -94,9 +94,10 @@ class Buckets {
                    block.subspan(done, std::min(Sieve::capacity, block.size() - done)),
                    first_index_);
       const auto own = static_cast<std::uint32_t>(part_.group().my_rank);
-      if (turn_.stripes != nullptr)
+      if (turn_.stripes != nullptr) {
         sieve_->split(own, turn_.stripes->finder(),
                       static_cast<std::uint32_t>(part_.layout.members()));
+      }
       for (std::uint32_t owner = 0; owner < cursors_.size(); ++owner) {
         if (turn_.stripes != nullptr && owner == own) continue;
         Cursor& cursor = cursors_[owner];
@@ -125,7 +126,7 @@ class Buckets {
     if (*bucket.stripe % turn_.tasks == turn_.task) {
       deliver_(bucket);
     } else {
-      turn_.stripes->leave(bucket);
+      turn_.stripes->leave(*bucket.stripe, bucket);
     }
     turn_.stripes->collect(turn_.task, turn_.tasks);
   }

@@ -1,6 +1,5 @@
 #include "lib/containers/stripes.hpp"
 
-#include <algorithm>
 #include <bit>
 #include <mutex>
 #include <utility>
@@ -9,16 +8,15 @@ namespace lamellar::detail {
 
 Stripes::Stripes(std::size_t count, std::size_t part_size, FunctionRef<void(const Bucket&)> deliver)
     : count_(count), deliver_(deliver) {
-  constexpr int kept_bits = 10;
-  finder_.shift =
-      static_cast<std::uint32_t>(std::max<int>(std::bit_width(part_size) - kept_bits, 0));
+  constexpr std::size_t kept_bits = 10;
+  finder_.shift = static_cast<std::uint32_t>(std::bit_width(part_size >> kept_bits));
   finder_.multiplier =
       static_cast<std::uint32_t>((count << 16) / ((part_size >> finder_.shift) + 1));
 }
 
-void Stripes::leave(const Bucket& bucket) {
+void Stripes::leave(std::size_t stripe, const Bucket& bucket) {
   constexpr std::size_t most_parcels = 16;
-  Tray& tray = trays_[*bucket.stripe];
+  Tray& tray = trays_[stripe];
   std::unique_lock lock(tray.lock);
   if (tray.parcels.size() >= most_parcels) {
     lock.unlock();

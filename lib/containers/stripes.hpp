@@ -30,7 +30,7 @@ class Stripes {
   [[nodiscard]] Finder finder() const noexcept { return finder_; }
 
   /// Keeps a copy of a bucket for the task of its stripe, or delivers it if that task lags.
-  void leave(const Bucket& bucket);
+  void leave(std::size_t stripe, const Bucket& bucket);
 
   /// Delivers what has been left for one of that many tasks, which take the stripes in turn.
   void collect(std::size_t task, std::size_t tasks);

@@ -8,7 +8,7 @@ from harness.suites import ParallelCases
 
 # Back end, PEs, threads, and other settings.
 CONFIGURATIONS = [
-    ("local", 1, 3, {"EXECUTOR": "asio"}),
+    ("local", 1, 3, {"EXECUTOR": "asio", "BATCH_OP_THREADS": 3}),
     ("shmem", 3, 2, {"BUFFER_BUDGET": "1M"}),
     ("shmem", 2, 1, {"CMD_QUEUE": "putslots", "BATCHER": "team_am"}),
 ]

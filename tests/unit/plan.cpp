@@ -72,33 +72,34 @@ class Simulation {
       return in_flight_.contains({move.peer, rank, move.tag});
     };
     if (!std::ranges::all_of(round.receives, has_come)) return sends;
-    for (const Move& move : round.receives) {
-      auto [sender, sent] = std::move(in_flight_.extract({move.peer, rank, move.tag}).mapped());
-      const Slice slice = sent.slice;
-      REQUIRE(sent.way == move.way);
-      REQUIRE(slice.size() == move.slice.size());
-      if (move.way == Way::lends) self.addresses.insert(move.peer);
-      if (move.way == Way::get)
-        REQUIRE((self.addresses.contains(move.peer) && !members[move.peer].has_returned));
-      if (move.way == Way::put && move.merge != Merge::replace) self.landing_is_full = false;
-      for (std::size_t i = 0; i < slice.size(); ++i) {
-        Heard& own = self.elements[move.slice.begin + i];
-        const Heard& other = sender.elements[slice.begin + i];
-        // What is not in a message may be read as late as this.
-        if (move.way != Way::carries)
-          REQUIRE(other == members[move.peer].elements[slice.begin + i]);
-        if (move.way == Way::put && move.merge == Merge::replace) continue;
-        if (move.merge == Merge::replace) own.clear();
-        own.insert(move.merge == Merge::before ? own.begin() : own.end(), other.begin(),
-                   other.end());
-      }
-      self.heard_from.merge(sender.heard_from);
-      self.steps = std::max(self.steps, sender.steps + 1);
-      self.moved += slice.size();
-    }
+    for (const Move& move : round.receives) receive(rank, move);
     plan.erase(plan.begin());
     self.has_returned = plan.empty();
     return true;
+  }
+
+  void receive(Pe rank, const Move& move) {
+    Member& self = members[rank];
+    auto [sender, sent] = std::move(in_flight_.extract({move.peer, rank, move.tag}).mapped());
+    const Slice slice = sent.slice;
+    REQUIRE(sent.way == move.way);
+    REQUIRE(slice.size() == move.slice.size());
+    if (move.way == Way::lends) self.addresses.insert(move.peer);
+    if (move.way == Way::get)
+      REQUIRE((self.addresses.contains(move.peer) && !members[move.peer].has_returned));
+    if (move.way == Way::put && move.merge != Merge::replace) self.landing_is_full = false;
+    for (std::size_t i = 0; i < slice.size(); ++i) {
+      Heard& own = self.elements[move.slice.begin + i];
+      const Heard& other = sender.elements[slice.begin + i];
+      // What is not in a message may be read as late as this.
+      if (move.way != Way::carries) REQUIRE(other == members[move.peer].elements[slice.begin + i]);
+      if (move.way == Way::put && move.merge == Merge::replace) continue;
+      if (move.merge == Merge::replace) own.clear();
+      own.insert(move.merge == Merge::before ? own.begin() : own.end(), other.begin(), other.end());
+    }
+    self.heard_from.merge(sender.heard_from);
+    self.steps = std::max(self.steps, sender.steps + 1);
+    self.moved += slice.size();
   }
 
   /// It lands as early as it can.
