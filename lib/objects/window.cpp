@@ -289,11 +289,11 @@ class RemoteWord final : public ValueState<R>, Answer, Continuation {
   void on_ready() noexcept override {
     try {
       put_.get();
-      ask();
+      return ask();
     } catch (...) {
       this->set_error(std::current_exception());
-      errand_.end([this] { this->complete(); });
     }
+    errand_.end([this] { this->complete(); });
   }
 
   void on_answer(Reader& in) override {

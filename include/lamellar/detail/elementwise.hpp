@@ -98,7 +98,8 @@ class Elementwise final : public ValueState<std::invoke_result_t<Result&, Data&,
 
   void finish(std::exception_ptr error) noexcept override {
     try {
-      if (error) std::rethrow_exception(error);
+      // Moved, so that the caller's thread is the last to hold it.
+      if (error) std::rethrow_exception(std::exchange(error, nullptr));
       if constexpr (std::same_as<Op, op::Mean>) {
         for (Operand& sum : operands_of(data_)) sum /= static_cast<Operand>(members_);
       }
