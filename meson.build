@@ -7,6 +7,10 @@ project(
 )
 
 cpp = meson.get_compiler('cpp')
+if get_option('unity') != 'off' and cpp.get_id() == 'gcc'
+  # It takes the included sources for headers.
+  add_project_arguments('-Wno-subobject-linkage', language: 'cpp')
+endif
 threads = dependency('threads')
 fmt = dependency('fmt')
 cpp.has_header('cereal/cereal.hpp', required: true)

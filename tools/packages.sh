@@ -1,6 +1,7 @@
 # Sourced by the scripts that build: finds what is missing, and installs it with apt.
 
-build_packages=(g++ meson ninja-build pkg-config libboost-context-dev libcereal-dev libcli11-dev
+# Without dpkg-dev, Meson installs into lib64, where neither pkg-config nor CMake looks.
+build_packages=(g++ dpkg-dev meson ninja-build pkg-config libboost-context-dev libcereal-dev libcli11-dev
   libfmt-dev libhwloc-dev nlohmann-json3-dev)
 network_packages=(libucx-dev libfabric-dev libpmix-dev libpmi2-0-dev)
 test_packages=(doctest-dev librapidcheck-dev python3 python3-numpy util-linux iproute2 hostname

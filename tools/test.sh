@@ -11,13 +11,14 @@ cd "$(dirname "$(readlink -f "$0")")/.."
 source tools/packages.sh
 
 packages=("${build_packages[@]}" "${network_packages[@]}" "${test_packages[@]}")
-build=build targets=() options=() for_runner=()
+# Compiling several sources as one saves a third of the time; -Dunity=off is better for editing.
+build=build targets=() options=() for_runner=() unity=(-Dunity=on -Dunity_size=6)
 for argument; do
   case $argument in
     --cluster) packages+=("${cluster_packages[@]}") ;;
     --slow) for_runner+=(--suite=slow) ;;
     --sanitize=address | --sanitize=thread)
-      build=build-${argument#*=} targets=(sanitized)
+      build=build-${argument#*=} targets=(sanitized) unity=()
       packages+=(clang-19 libclang-rt-19-dev llvm-19)
       options+=(--native-file tools/sanitizers/common.ini --native-file "tools/sanitizers/${argument#*=}.ini")
       for_runner+=(--suite=sanitized)
@@ -28,6 +29,6 @@ for argument; do
 done
 
 install_packages "${packages[@]}"
-configure "$build" -Dtests=true -Dexamples=true "${options[@]}"
+configure "$build" -Dtests=true -Dexamples=true "${unity[@]}" "${options[@]}"
 compile "$build" "${targets[@]}"
 exec python3 tests/run.py --build "$build" "${for_runner[@]}"
