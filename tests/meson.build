@@ -119,6 +119,9 @@ executable(
   override_options: ['optimization=1'],
 )
 
+# The next two replace some of the library's objects, which a unity build has joined to others.
+replacing = get_option('unity') != 'off' ? ['-Wl,--allow-multiple-definition'] : []
+
 # The optimiser sees all that lies between a wait and the switch together with the code that waits.
 fiber_scenarios = files('harness/scenario_main.cpp', 'scenarios/fibers.cpp')
 lto = get_option('b_sanitize') == 'none' and cpp.has_link_argument('-flto=auto') ? ['-flto=auto'] : []
@@ -126,7 +129,7 @@ executable(
   'fibers-lto',
   fiber_scenarios + waiting_sources,
   cpp_args: core_args + lto,
-  link_args: lto,
+  link_args: lto + replacing,
   dependencies: [core_dep, boost_context],
   override_options: ['optimization=2'],
 )
@@ -137,7 +140,7 @@ if newer_boost != ''
     'fibers-newer-boost',
     fiber_scenarios + files('../executor/fiber.cpp'),
     cpp_args: ['-isystem', newer_boost / 'include'],
-    link_args: [newer_boost / 'lib/libboost_context.so'],
+    link_args: [newer_boost / 'lib/libboost_context.so'] + replacing,
     build_rpath: newer_boost / 'lib',
     dependencies: core_dep,
   )
