@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <filesystem>
 #include <mutex>
 #include <vector>
 
@@ -12,18 +13,20 @@ std::mutex stall_mutex;
 StallObserver* stall_observer = nullptr;
 std::atomic<Seconds> stall_timeout{};
 
+bool is_library_source(std::string_view file) {
+  namespace fs = std::filesystem;
+  const fs::path sources = fs::path(__FILE__).lexically_normal().parent_path().parent_path();
+  const fs::path within = fs::path(file).lexically_normal().lexically_relative(sources);
+  return !within.empty() && (*within.begin() == "lib" || *within.begin() == "executor");
+}
+
 bool is_in_program(const Where& where) {
-  constexpr std::string_view this_file = __FILE__;
-  const std::string_view sources = this_file.substr(0, this_file.rfind("executor/"));
   const std::string_view file = where.file_name();
   const auto has = [](std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;
   };
-  const bool in_library = has(where.function_name(), "lamellar::") && file.starts_with(sources) &&
-                          (file.substr(sources.size()).starts_with("lib/") ||
-                           file.substr(sources.size()).starts_with("executor/"));
-  return where.line() != 0 && !in_library && !has(file, "include/lamellar/") &&
-         !has(file, "include/c++/");
+  return where.line() != 0 && !has(file, "include/lamellar/") && !has(file, "include/c++/") &&
+         !(has(where.function_name(), "lamellar::") && is_library_source(file));
 }
 
 void add_stall(std::vector<Stall>& stalls, const Stall& stall) {

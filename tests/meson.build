@@ -167,6 +167,9 @@ executable(
 
 shared_module('mortal', 'modules/mortal.cpp', include_directories: private_include, dependencies: dl)
 
+if ucx.found()
+  shared_module('brittle', 'modules/brittle.cpp', dependencies: [dl, ucx.partial_dependency(compile_args: true)])
+endif
 if ucx.found() and libfabric.found()
   shared_module(
     'unregistrable',

@@ -1,6 +1,7 @@
 #include "lib/support/fatal_signals.hpp"
 
 #include <ucontext.h>
+#include <unistd.h>
 
 #include <array>
 #include <csignal>
@@ -36,6 +37,7 @@ void on_fatal_signal(int number, siginfo_t* info, void* context) {
   const SignalAction& action = programs_actions[static_cast<std::size_t>(number)];
   if (action.sa_handler == SIG_IGN && !from_kernel) return;
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
+    if (InNetwork::is_inside()) sleep(1);
     say_last_words(Demise::signal, number);
     std::signal(number, SIG_DFL);
     std::raise(number);  // as this returns, so a core file shows the fault

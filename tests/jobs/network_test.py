@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import signal
 import socket
 import struct
 from pathlib import Path
@@ -102,6 +103,13 @@ class Networks(JobTest):
         for command, environment in (([], {"LD_LIBRARY_PATH": str(bare)}), (only_last, {})):
             job = self.start(launched(3, command + scenario("describe")), BACKEND=name, environment=environment)
             self.all_fail([job], f"cannot load the {name} back end: {bare}/liblamellar-{name}.so")
+
+    def test_an_abort_inside_ucx_does_not_hide_the_death_that_caused_it(self):
+        self.need("ucx")
+        command = ["env", f"LD_PRELOAD={built('tests/libbrittle.so')}", *scenario("names_a_victim")]
+        pes = self.shell_loop(command, 2, BACKEND="ucx", DISABLE_ON_NODE_SHMEM=1, THREADS=1)
+        self.assertIn("PE 1 ended before the job did", pes[0].finish().err)
+        self.assertEqual(pes[1].finish().status, -signal.SIGKILL)
 
     def a_death_on_another_host_ends_the_job(self, name):
         self.need(name)

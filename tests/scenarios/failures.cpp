@@ -55,6 +55,18 @@ SCENARIO(is_killed) {
   last_pe_does([](const World& /*world*/) { std::raise(SIGKILL); });
 }
 
+// For the module `brittle`. Setting the variable again moves nothing that another thread reads.
+SCENARIO(names_a_victim) {
+  setenv("VICTIM", "0", 1);
+  const World world;
+  if (world.my_pe() == 0) {
+    const pid_t victim = world.exec_am_pe(1, [] { return getpid(); }).get();
+    setenv("VICTIM", std::to_string(victim).c_str(), 1);
+  }
+  world.barrier();
+  world.barrier();
+}
+
 // A large reply is read in place, from a heap that this PE is no longer allowed to map.
 SCENARIO(transport_fails) {
   last_pe_does([](const World& world) {
