@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "lib/support/fatal_signals.hpp"
+#include <lamellar/error.hpp>
 
 namespace lamellar::detail {
 namespace {
@@ -62,7 +62,6 @@ bool RoutingLamella::transfer(const Transfer& transfer, Completion& completion) 
   routed.local = (near ? local.near : local.far).get();
   if (near) return near_->transfer(routed, completion);
   wake_sleeper();
-  const InNetwork inside;
   if (!far_->transfer(routed, completion)) return false;
   counters_.network_transfer_bytes += transfer.size;
   return true;
@@ -71,7 +70,6 @@ bool RoutingLamella::transfer(const Transfer& transfer, Completion& completion) 
 bool RoutingLamella::send(Pe pe, std::uint64_t header, Bytes payload) {
   if (is_near_[pe]) return near_->send(pe, header, payload);
   wake_sleeper();
-  const InNetwork inside;
   if (!far_->send(pe, header, payload)) return false;
   ++counters_.network_commands;
   return true;
@@ -80,7 +78,6 @@ bool RoutingLamella::send(Pe pe, std::uint64_t header, Bytes payload) {
 void RoutingLamella::deposit(const PrivateBytes& bytes, Completion& completion,
                              std::uint64_t header, const Note& payload) {
   wake_sleeper();
-  const InNetwork inside;
   far_->deposit(bytes, completion, header, payload);
   ++counters_.network_commands;
   counters_.network_transfer_bytes += bytes.local.size();
@@ -94,7 +91,6 @@ void RoutingLamella::wake_sleeper() noexcept {
 
 bool RoutingLamella::poll(CommandSink& sink) {
   const bool near = near_ && near_->poll(sink);
-  const InNetwork inside;
   return (uses_far_ && far_->poll(sink)) || near;
 }
 

@@ -57,9 +57,26 @@ decltype(auto) or_fail(const Work& work) noexcept {
 /// Fails with the exception that is being handled, after leaving time for a better reason.
 [[noreturn]] void fail_unless_a_peer_has() noexcept;
 
+/// A scope in which the thread is inside a lamella. A crash there may only mean that a peer
+/// has died, as UCX 1.13 aborts if one does while they connect, so it leaves time for that news.
+class InNetwork {
+ public:
+  InNetwork() noexcept { is_inside_ = true; }
+  InNetwork(const InNetwork&) = delete;
+  InNetwork& operator=(const InNetwork&) = delete;
+  ~InNetwork() { is_inside_ = was_inside_; }
+
+  static bool is_inside() noexcept { return is_inside_; }
+
+ private:
+  [[gnu::tls_model("initial-exec")]] static inline thread_local volatile bool is_inside_ = false;
+  const bool was_inside_ = is_inside_;
+};
+
 /// `or_fail` for a call of the network, whose errors most often mean that another PE has ended.
 template <class Work>
 decltype(auto) or_fail_in_network(const Work& work) noexcept {
+  const InNetwork inside;
   try {
     return work();
   } catch (...) {

@@ -17,21 +17,6 @@ struct Fault {
 /// handler that the program had. Only the first call has an effect.
 void watch_for_demise(void (*explain)(const Fault&) noexcept);
 
-/// A scope in which the thread is inside a network library. A crash there may only mean that a peer
-/// has died, as UCX 1.13 aborts if one does while they connect, so it leaves time for that news.
-class InNetwork {
- public:
-  InNetwork() noexcept { is_inside_ = true; }
-  InNetwork(const InNetwork&) = delete;
-  InNetwork& operator=(const InNetwork&) = delete;
-  ~InNetwork() { is_inside_ = false; }
-
-  static bool is_inside() noexcept { return is_inside_; }
-
- private:
-  [[gnu::tls_model("initial-exec")]] static inline thread_local volatile bool is_inside_ = false;
-};
-
 /// Gives the calling thread a stack for signal handlers, unless it has one.
 class SignalStack {
  public:
