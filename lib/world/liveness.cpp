@@ -111,7 +111,7 @@ void Liveness::read(Neighbour& neighbour) {
   neighbour.flush();
   while (const std::optional<News> news = free_to_go_ ? std::nullopt : neighbour.receive()) {
     neighbour.has_spoken = true;
-    const std::uint64_t missed = std::exchange(neighbour.missed_beats, 0);
+    const std::uint64_t missed = neighbour.missed_beats.exchange(0);
     if (missed > beats_missed_when_silent) announce_silence(neighbour, false);
     handle(neighbour, *news);
   }
@@ -159,17 +159,20 @@ void Liveness::pass_on(const News& news, const Neighbour* from) {
 // suspended as a whole loses nobody when it resumes.
 void Liveness::beat() {
   for (Neighbour& neighbour : neighbours_) {
+    if (patience_spent(neighbour) >= 1) give_up(neighbour);
     const std::uint64_t missed = neighbour.missed_beats++;
-    if (timeout_ != Seconds{} &&
-        missed * beat_interval_ >=
-            timeout_ + (neighbour.has_spoken ? Seconds{} : start_up_timeout_))
-      give_up(neighbour);
     if (missed == beats_missed_when_silent) announce_silence(neighbour, true);
     // Now and then one still goes, or two that had both stopped would never hear each other.
     if (missed < most_unanswered_beats || std::has_single_bit(missed)) neighbour.tell({});
   }
   const std::lock_guard lock(listener_mutex_);
   if (listener_ != nullptr) listener_->on_beat();
+}
+
+double Liveness::patience_spent(const Neighbour& neighbour) const noexcept {
+  if (timeout_ == Seconds{}) return 0;
+  return neighbour.missed_beats.load() * beat_interval_ /
+         (timeout_ + (neighbour.has_spoken ? Seconds{} : start_up_timeout_));
 }
 
 bool Liveness::is_remote(const Neighbour& neighbour) const {
@@ -221,8 +224,6 @@ void Liveness::lose(const Neighbour& neighbour) {
 void Liveness::give_up(const Neighbour& neighbour) {
   const bool remote = is_remote(neighbour);
   needs_launcher_ = remote;
-  // A frozen process would outlive the job.
-  if (!remote) frozen_ = &neighbour;
   fail(fmt::format("PE {} has been silent for {} s (LAMELLAR_HEARTBEAT_TIMEOUT): {}",
                    neighbour.pe(), timeout_.count(),
                    remote ? "it is stopped, or its host or the network to it is down"
@@ -230,12 +231,11 @@ void Liveness::give_up(const Neighbour& neighbour) {
        peer_failure_status);
 }
 
-// Another PE may have given one up first that only this one can end.
-void Liveness::kill_frozen_neighbours() const {
+// A frozen process would outlive the job. Another PE may have given one up that only this one can
+// end, so half the patience is enough.
+void Liveness::kill_frozen_neighbours() const noexcept {
   for (const Neighbour& neighbour : neighbours_) {
-    if (timeout_ != Seconds{} && neighbour.has_spoken && !is_remote(neighbour) &&
-        2 * neighbour.missed_beats * beat_interval_ >= timeout_)
-      neighbour.kill_neighbour();
+    if (!is_remote(neighbour) && patience_spent(neighbour) >= 0.5) neighbour.kill_neighbour();
   }
 }
 
@@ -258,7 +258,7 @@ void Liveness::tell_all_at_once(const News& news) const noexcept {
 void Liveness::on_failure(int status, int peers_status) noexcept {
   tell_all_at_once(
       {.kind = News::Kind::failed, .number = static_cast<std::uint32_t>(peers_status)});
-  if (const Neighbour* frozen = frozen_) frozen->kill_neighbour();
+  kill_frozen_neighbours();
   if (launcher_ != nullptr && (starting_ || needs_launcher_))
     launcher_->on_failure(status, peers_status);
 }

@@ -54,8 +54,8 @@ class Liveness final : private FailureObserver {
   struct Neighbour : NewsLine {
     using NewsLine::NewsLine;
 
-    std::uint64_t missed_beats = 0;
-    bool has_spoken = false;  // until then it may be waiting for another host
+    std::atomic<std::uint64_t> missed_beats{0};
+    std::atomic<bool> has_spoken{false};  // until then it may be waiting for another host
     std::optional<News> last_words;
   };
 
@@ -71,7 +71,9 @@ class Liveness final : private FailureObserver {
   void lose(const Neighbour& neighbour);
   [[noreturn]] void give_up(const Neighbour& neighbour);
   [[nodiscard]] bool is_remote(const Neighbour& neighbour) const;
-  void kill_frozen_neighbours() const;
+  /// Its silence, as a share of that which ends the job.
+  [[nodiscard]] double patience_spent(const Neighbour& neighbour) const noexcept;
+  void kill_frozen_neighbours() const noexcept;
   void count_leaver();
   void let_go();
   void tell_all_at_once(const News& news) const noexcept;
@@ -89,7 +91,6 @@ class Liveness final : private FailureObserver {
   FailureObserver* launcher_ = nullptr;
   std::atomic<bool> starting_{true};
   std::atomic<bool> needs_launcher_{false};  // the tree alone would not end every PE
-  std::atomic<const Neighbour*> frozen_{nullptr};
 
   std::mutex listener_mutex_;
   Listener* listener_ = nullptr;

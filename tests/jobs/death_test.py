@@ -28,8 +28,10 @@ class Deaths(JobTest):
                 self.ends_the_job(launcher, backend, command, victim)
 
     def test_no_frozen_pe_is_left_when_another_ends_the_job(self):
-        pes = self.shell_loop(scenario("aborts_beside_a_frozen_pe"), 3, HEARTBEAT_TIMEOUT=3, THREADS=1)
-        self.assertEqual([pe.finish().status for pe in pes][2], -signal.SIGKILL)
+        for other in (0, 1):
+            with self.subTest(other):
+                pes = self.shell_loop(scenario("aborts_beside_a_frozen_pe", other), 3, HEARTBEAT_TIMEOUT=3, THREADS=1)
+                self.assertEqual([pe.finish().status for pe in pes][2], -signal.SIGKILL)
 
     def by_sigstop(self, launcher, backend, victim):
         self.ends_the_job(launcher, backend, deaths.freezing(victim), victim, deaths.HEARTBEAT)

@@ -136,12 +136,12 @@ SCENARIO(faults) {
   if (world.my_pe() == 0) world.exec_am_pe(1, commit, arguments.at(0)).get();
 }
 
-// PE 1 ends the job before the one that watches the frozen PE 2 has given it up.
+// The given PE ends the job before PE 0, which watches the frozen PE 2, has given that up.
 SCENARIO(aborts_beside_a_frozen_pe) {
   const World world;
   world.barrier();
   if (world.my_pe() == 2) raise(SIGSTOP);
-  if (world.my_pe() != 1) return;
+  if (world.my_pe() != std::stoul(arguments.at(0))) return;
   while (world.dead_pes(1800ms).empty()) sleep_for(10ms);
   world.abort(3, "enough");
 }
