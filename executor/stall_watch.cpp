@@ -15,7 +15,7 @@ std::atomic<Seconds> stall_timeout{};
 
 bool is_library_source(std::string_view file) {
   namespace fs = std::filesystem;
-  const fs::path sources = fs::path(__FILE__).lexically_normal().parent_path().parent_path();
+  static const fs::path sources = fs::path(__FILE__).lexically_normal().parent_path().parent_path();
   const fs::path within = fs::path(file).lexically_normal().lexically_relative(sources);
   return !within.empty() && (*within.begin() == "lib" || *within.begin() == "executor");
 }

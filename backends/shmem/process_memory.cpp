@@ -4,30 +4,26 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <random>
 
 #include "lib/support/log.hpp"
 
 namespace lamellar::detail {
-namespace {
 
-/// In another PID namespace a number names some other process, which will not hold the mark.
-struct Probe {
-  std::uint64_t pid;
-  std::uintptr_t address;
-  std::array<std::uint32_t, 4> mark;
-};
-
-}  // namespace
-
-ProcessMemory::ProcessMemory(HostStar& star) : pids_(star.members().back() + 1) {
+ProcessMemory::ProcessMemory() {
   std::random_device random;
-  Probe own{static_cast<std::uint64_t>(getpid()), 0, {random(), random(), random(), random()}};
-  own.address = reinterpret_cast<std::uintptr_t>(&own.mark);
-  const std::vector<Packet> probes =
-      star.all_gather({reinterpret_cast<const char*>(&own), sizeof own}, {});
+  own_ = {static_cast<std::uint64_t>(getpid()),
+          reinterpret_cast<std::uintptr_t>(&own_.mark),
+          {random(), random(), random(), random()}};
+}
+
+std::string_view ProcessMemory::probe() const noexcept {
+  return {reinterpret_cast<const char*>(&own_), sizeof own_};
+}
+
+void ProcessMemory::try_to_open(HostStar& star, std::span<const Packet> probes) {
+  pids_.resize(star.members().back() + 1);
   bool reaches_all = true;
   for (std::size_t index = 0; index < probes.size() && reaches_all; ++index) {
     Probe other{};

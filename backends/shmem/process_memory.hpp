@@ -2,6 +2,10 @@
 
 #include <sys/types.h>
 
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
 #include <vector>
 
 #include "backends/lamella.hpp"
@@ -13,8 +17,15 @@ namespace lamellar::detail {
 /// other. Yama and some containers do not.
 class ProcessMemory {
  public:
-  /// Collective over the star's members.
-  explicit ProcessMemory(HostStar& star);
+  ProcessMemory();
+  ProcessMemory(const ProcessMemory&) = delete;
+  ProcessMemory& operator=(const ProcessMemory&) = delete;
+
+  /// What the other members need to find this PE's memory.
+  [[nodiscard]] std::string_view probe() const noexcept;
+
+  /// Collective over the star's members, with the probe of each.
+  void try_to_open(HostStar& star, std::span<const Packet> probes);
 
   /// Whether every member may copy to and from every other.
   [[nodiscard]] bool is_open() const noexcept { return is_open_; }
@@ -22,8 +33,16 @@ class ProcessMemory {
   void copy(Transfer::Direction direction, PrivateBytes bytes) const;
 
  private:
+  /// In another PID namespace a number names some other process, which will not hold the mark.
+  struct Probe {
+    std::uint64_t pid;
+    std::uintptr_t address;
+    std::array<std::uint32_t, 4> mark;
+  };
+
   [[nodiscard]] ssize_t copy_some(Transfer::Direction direction, const PrivateBytes& bytes) const;
 
+  Probe own_{};
   std::vector<pid_t> pids_;  // by PE
   bool is_open_ = false;
 };

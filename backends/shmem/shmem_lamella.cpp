@@ -30,7 +30,6 @@ void full_fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 ShmemLamella::ShmemLamella(HostStar& star, const Heap& heap, const Doorbell& doorbell)
     : my_pe_(star.my_pe()),
       heap_(heap),
-      memory_(star),
       peers_(star.members().back() + 1),
       sources_(star.members().size()) {
   const std::span<const Pe> members = star.members();
@@ -41,7 +40,8 @@ ShmemLamella::ShmemLamella(HostStar& star, const Heap& heap, const Doorbell& doo
   grow_memory_file(mailbox.get(), mailbox_size);
 
   std::vector<Packet> all =
-      star.all_gather({}, std::array{mailbox.get(), doorbell.fd(), heap.fd()});
+      star.all_gather(memory_.probe(), std::array{mailbox.get(), doorbell.fd(), heap.fd()});
+  memory_.try_to_open(star, all);
   for (std::size_t index = 0; index < members.size(); ++index) {
     std::vector<UniqueFd>& fds = all[index].fds;
     auto peer = std::make_unique<Peer>(Peer{.mailbox = Mapping(fds.at(0).get(), 0, mailbox_size),

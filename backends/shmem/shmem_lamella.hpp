@@ -51,7 +51,7 @@ class ShmemLamella final : public MappedLamella {
 
   const Pe my_pe_;
   const Heap& heap_;
-  const ProcessMemory memory_;
+  ProcessMemory memory_;
   std::vector<std::unique_ptr<Peer>> peers_;  // by PE; null for those on other hosts
   std::vector<Source> sources_;
   std::uint64_t commands_ = 0;
