@@ -207,10 +207,16 @@ class UcxLamella final : public NetworkLamella {
     check(ucp_worker_create(context_.get(), &needs, &worker), "create a worker");
     worker_.reset(worker);
     ucp_worker_attr_t granted{};
-    granted.field_mask = UCP_WORKER_ATTR_FIELD_THREAD_MODE;
+    granted.field_mask = UCP_WORKER_ATTR_FIELD_THREAD_MODE | UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER;
     check(ucp_worker_query(worker, &granted), "describe its worker");
     if (granted.thread_mode == UCS_THREAD_MODE_SINGLE)
       throw Error("ucx allows only one thread; build it with --enable-mt");
+    if (granted.max_am_header < sizeof(DepositHead)) {
+      throw Error(
+          fmt::format("ucx allows a message {} bytes of header, and {} are needed; raise its "
+                      "transports' SEG_SIZE settings",
+                      granted.max_am_header, sizeof(DepositHead)));
+    }
     check(ucp_worker_get_efd(worker, &descriptor_), "give a descriptor to sleep on");
 
     set_handler(command_id, on_message);

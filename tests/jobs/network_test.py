@@ -94,6 +94,13 @@ class Networks(JobTest):
             self.need_namespaces()
             self.assertEqual(self.succeeds(scenario("describe"), **options).err, "")
 
+    def test_ucx_segments_too_small_for_a_header_are_refused(self):
+        self.need("ucx")
+        self.need_namespaces()
+        small = {"UCX_NET_DEVICES": None, "UCX_TLS": "self", "UCX_SELF_SEG_SIZE": "96"}
+        job = self.start(scenario("describe"), BACKEND="ucx", DISABLE_ON_NODE_SHMEM=1, environment=small)
+        self.all_fail([job], "bytes of header", "SEG_SIZE")
+
     def missing_plug_in_is_one_error(self, name):
         """Also where only one PE lacks it."""
         self.need(name)
