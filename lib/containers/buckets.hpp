@@ -15,6 +15,8 @@ namespace lamellar::detail {
 /// A task's part in routing a batch.
 struct Turn {
   Slice positions;
+  std::size_t capacity = 0;    ///< Of a bucket.
+  bool sifts = false;          ///< With a Sieve.
   Stripes* stripes = nullptr;  ///< Null unless this PE's part is divided. Only the sieve does so.
   std::size_t task = 0;
   std::size_t tasks = 1;
@@ -25,22 +27,18 @@ struct Turn {
 template <class Offset, Origins Kept>
 class Buckets {
  public:
-  Buckets(ArrayRef array, const Turn& turn, std::size_t capacity,
-          FunctionRef<void(const Bucket&)> deliver)
+  Buckets(ArrayRef array, const Turn& turn, FunctionRef<void(const Bucket&)> deliver)
       : part_(array.part),
         turn_(turn),
         first_index_(array.view.begin),
-        capacity_(capacity),
         deliver_(deliver),
         cursors_(part_.layout.members() + (turn.stripes != nullptr ? turn.stripes->size() : 0)),
-        offsets_(std::make_unique_for_overwrite<Offset[]>(cursors_.size() * capacity)),
+        offsets_(std::make_unique_for_overwrite<Offset[]>(cursors_.size() * turn.capacity)),
         origins_(std::make_unique_for_overwrite<std::uint32_t[]>(
-            Kept == Origins::kept ? cursors_.size() * capacity : 0)),
-        sieve_(capacity >= 2 * Sieve::capacity && Sieve::suits(part_.layout)
-                   ? std::make_unique<Sieve>()
-                   : nullptr) {
+            Kept == Origins::kept ? cursors_.size() * turn.capacity : 0)),
+        sieve_(turn.sifts ? std::make_unique<Sieve>() : nullptr) {
     for (std::size_t owner = 0; owner < cursors_.size(); ++owner) {
-      cursors_[owner] = {owner * capacity, (owner + 1) * capacity};
+      cursors_[owner] = {owner * turn.capacity, (owner + 1) * turn.capacity};
     }
   }
 
@@ -110,7 +108,7 @@ class Buckets {
   }
 
   [[gnu::noinline]] void deliver(Pe owner) {
-    const std::size_t first = owner * capacity_;
+    const std::size_t first = owner * turn_.capacity;
     const std::size_t count = std::exchange(cursors_[owner].next, first) - first;
     if (count == 0) return;
     Bucket bucket{
@@ -134,7 +132,6 @@ class Buckets {
   const ArrayPart& part_;
   const Turn turn_;
   const std::size_t first_index_;
-  const std::size_t capacity_;
   const FunctionRef<void(const Bucket&)> deliver_;
   std::vector<Cursor> cursors_;
   const std::unique_ptr<Offset[]> offsets_;

@@ -29,20 +29,23 @@ void widen(const Indices& indices, std::size_t first, std::span<std::uint64_t> o
 
 constexpr std::size_t message_bytes = 64'000;
 
+/// How many of a list's indices a bucket takes.
+std::size_t bucket_capacity(const ArrayPart& part, std::size_t count, std::size_t value_size) {
+  constexpr std::size_t most_in_bucket = 16000;
+  constexpr std::size_t most_in_all = std::size_t{1} << 19;
+  return std::max<std::size_t>(std::min({count, message_bytes / (part.offset_size + value_size),
+                                         most_in_bucket, most_in_all / part.layout.members()}),
+                               1);
+}
+
 /// Routes the indices at some positions in the list.
 template <class Offset>
 void route_as(ArrayRef array, const Indices& indices, const Turn& turn, Origins origins,
-              std::size_t value_size, FunctionRef<void(const Bucket&)> deliver) {
-  constexpr std::size_t most_in_bucket = 16000;
-  constexpr std::size_t most_in_all = std::size_t{1} << 19;
-  const std::size_t capacity = std::max<std::size_t>(
-      std::min({turn.positions.size(), message_bytes / (sizeof(Offset) + value_size),
-                most_in_bucket, most_in_all / array.part.layout.members()}),
-      1);
+              FunctionRef<void(const Bucket&)> deliver) {
   if (origins == Origins::kept) {
-    Buckets<Offset, Origins::kept>(array, turn, capacity, deliver).route(indices);
+    Buckets<Offset, Origins::kept>(array, turn, deliver).route(indices);
   } else {
-    Buckets<Offset, Origins::dropped>(array, turn, capacity, deliver).route(indices);
+    Buckets<Offset, Origins::dropped>(array, turn, deliver).route(indices);
   }
 }
 
@@ -50,12 +53,6 @@ void route_as(ArrayRef array, const Indices& indices, const Turn& turn, Origins 
 std::size_t tasks_for(const Group& group, std::size_t count) {
   constexpr std::size_t least_for_task = std::size_t{1} << 16;
   return std::clamp<std::size_t>(count / least_for_task, 1, group.config->batch_op_threads);
-}
-
-/// Calls `work(task, positions)` for each of them.
-void share_out(const Group& group, std::size_t count, FunctionRef<void(std::size_t, Slice)> work) {
-  const std::size_t tasks = tasks_for(group, count);
-  on_workers(group, tasks, [&](std::size_t task) { work(task, Slice::share(count, tasks, task)); });
 }
 
 std::size_t first_of(const Indices& indices) {
@@ -121,7 +118,10 @@ void check_range(ArrayRef array, const Indices& indices) {
   if (indices.in_a_row) return check_within(first_of(indices), indices.count, size);
   const std::size_t count = indices.step == 0 ? 1 : indices.count;
   std::atomic<bool> any_bad{false};
-  share_out(array.part.group(), count, [&](std::size_t /*task*/, Slice share) {
+  const Group& group = array.part.group();
+  const std::size_t tasks = tasks_for(group, count);
+  on_workers(group, tasks, [&](std::size_t task) {
+    const Slice share = Slice::share(count, tasks, task);
     for_each_block(indices, share.begin, share.end,
                    [&](std::size_t /*position*/, IndexBlock block) {
                      if (any_reaches(block, size)) any_bad = true;
@@ -156,18 +156,25 @@ void route(ArrayRef array, const Indices& indices, Origins origins, std::size_t 
                           : part.offset_size == 4 ? route_as<std::uint32_t>
                                                   : route_as<std::uint64_t>;
   const Group& group = part.group();
+  const std::size_t capacity = bucket_capacity(part, indices.count, value_size);
+  const bool sifts = capacity >= 2 * Sieve::capacity && Sieve::suits(part.layout);
   std::optional<Stripes> stripes;
   // A smaller part moves between caches sooner than its buckets would.
   constexpr std::size_t least_striped_bytes = std::size_t{1} << 20;
   const std::size_t own = part.layout.local_size(group.my_rank);
   const std::size_t tasks = tasks_for(group, indices.count);
-  if (tasks > 1 && Sieve::suits(part.layout) && own * part.element_size >= least_striped_bytes) {
+  if (tasks > 1 && sifts && own * part.element_size >= least_striped_bytes) {
     stripes.emplace(std::min(group.config->batch_op_threads, StripedLock::most_stripes), own,
                     deliver);
   }
-  share_out(group, indices.count, [&](std::size_t task, Slice share) {
-    route_with(array, indices, {share, stripes ? &*stripes : nullptr, task, tasks}, origins,
-               value_size, deliver);
+  on_workers(group, tasks, [&](std::size_t task) {
+    const Turn turn{.positions = Slice::share(indices.count, tasks, task),
+                    .capacity = capacity,
+                    .sifts = sifts,
+                    .stripes = stripes ? &*stripes : nullptr,
+                    .task = task,
+                    .tasks = tasks};
+    route_with(array, indices, turn, origins, deliver);
   });
   if (stripes) stripes->collect(0, 1);
 }
