@@ -20,10 +20,13 @@ constexpr std::size_t segment_bytes = (std::size_t{128} << 10) - 128;
 
 Seat seat_in(const Group& group) { return {group.my_rank, group.size}; }
 
-/// Also prepares direct moves, where the elements are worth it.
-Bulk bulk_of(Group& group, Collective& collective, std::uint64_t count, std::size_t element_size,
-             std::unique_ptr<DirectMoves>& direct) {
-  Bulk bulk{count, std::max<std::uint64_t>(segment_bytes / element_size, 1), {}};
+Bulk bulk_of(std::uint64_t count, std::size_t element_size) {
+  return {count, std::max<std::uint64_t>(segment_bytes / element_size, 1), {}};
+}
+
+/// Prepares direct moves, where the elements are worth it.
+Bulk with_routes(Bulk bulk, Group& group, Collective& collective,
+                 std::unique_ptr<DirectMoves>& direct) {
   if (const std::span elements = collective.lendable(); elements.size() >= least_lent) {
     bulk.route = [&group](Pe rank) {
       return group.messenger->channel().route(group.world_pes[rank]);
@@ -37,9 +40,6 @@ Plan plan_elements(Seat seat, const Signature& signature, const Bulk& bulk) {
   switch (signature.call) {
     case Call::broadcast_in_place:
       return plan_broadcast(seat, bulk, signature.root);
-    case Call::inclusive_scan:
-    case Call::exclusive_scan:
-      return plan_scan(seat, bulk, signature.call == Call::exclusive_scan);
     case Call::reduce:
       return plan_halving(seat, bulk, {Wanted::By::root, signature.root});
     case Call::reduce_scatter:
@@ -135,7 +135,8 @@ class Broadcast final : public Exchange {
         &group_.collectives->doubling, {.second = [this](std::unique_ptr<DirectMoves>& direct) {
           streaming_ = true;
           if (!is_bulk()) return Plan();
-          return plan_broadcast(seat_in(group_), bulk_of(group_, *this, bytes().size(), 1, direct),
+          return plan_broadcast(seat_in(group_),
+                                with_routes(bulk_of(bytes().size(), 1), group_, *this, direct),
                                 signature_.root);
         }});
   }
@@ -243,8 +244,10 @@ void start_elementwise(Group& group, Collective& collective, const Signature& si
   }
   const auto second = [&group, &collective, signature,
                        element_size](std::unique_ptr<DirectMoves>& direct) {
-    return plan_elements(seat_in(group), signature,
-                         bulk_of(group, collective, signature.size, element_size, direct));
+    const Bulk bulk = bulk_of(signature.size, element_size);
+    if (signature.call == Call::inclusive_scan || signature.call == Call::exclusive_scan)
+      return plan_scan(seat_in(group), bulk, signature.call == Call::exclusive_scan);
+    return plan_elements(seat_in(group), signature, with_routes(bulk, group, collective, direct));
   };
   collectives.start(collective, signature, waiting, collectives.roll_call,
                     std::make_unique<Course>(Course{.second = second}));

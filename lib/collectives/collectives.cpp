@@ -145,11 +145,8 @@ inline void Collectives::send(const Slot& slot, const Move& move) {
   if (move.way != Way::carries) return slot.course->direct->send(move, step);
   const Pe pe = group_.member(move.peer);
   const Bytes plain = move.slice.end == Slice::all().end ? slot.collective->lendable() : Bytes();
-  if (move.slice.size() == 0 || (!plain.empty() && plain.size() <= StepBatch::most_value)) {
-    const StepBatch batch(group_, step, plain);
-    const std::lock_guard lock(messenger_.channel());
-    return messenger_.channel().send(pe, Lane::control, batch.bytes());
-  }
+  if (move.slice.size() == 0 || (!plain.empty() && plain.size() <= most_plain_value))
+    return send_plain_step(group_, pe, step, plain);
   messenger_.send_control(group_, pe, ServiceId::collectives, [&](Writer& out) {
     encode(out, step);
     slot.collective->write(out, move.slice);

@@ -17,29 +17,29 @@ DirectMoves::DirectMoves(Group& group, std::span<std::byte> elements, const Bulk
 
 void DirectMoves::send(const Move& move, const Step& step) {
   const Pe pe = group_.world_pes[move.peer];
-  if (!std::exchange(has_begun_, true)) own_step_ = StepBatch(group_, step).note();
+  if (!std::exchange(has_begun_, true)) own_step_ = step_note(group_, step);
   if (move.merge != Merge::replace && !landing_)
     landing_ = std::make_unique_for_overwrite<std::byte[]>(landing_size_);
-  channel_.count_direct(pe, move.slice.size() * element_size_);
+  if (move.way == Way::lends) {
+    const Addresses own{reinterpret_cast<std::uintptr_t>(elements_.data()),
+                        reinterpret_cast<std::uintptr_t>(landing_.get())};
+    return send_plain_step(group_, pe, step, std::as_bytes(std::span(&own, 1)));
+  }
+  if (move.slice.size() != 0) channel_.count_direct(pe, move.slice.size() * element_size_);
   if (move.way == Way::put && move.slice.size() != 0) {
     if (channel_.route(pe) == Route::deposit) {
       ++unread_;
-      channel_.deposit(bytes_of(move), *this, StepBatch(group_, step).note());
+      channel_.deposit(bytes_of(move), *this, step_note(group_, step));
       return group_.messenger->executor().rouse_standby();
     }
     channel_.copy(Transfer::Direction::put, bytes_of(move));
   }
-  group_.messenger->send_control(group_, pe, ServiceId::collectives, [&](Writer& out) {
-    encode(out, step);
-    if (move.way != Way::lends) return;
-    encode(out, Addresses{reinterpret_cast<std::uintptr_t>(elements_.data()),
-                          reinterpret_cast<std::uintptr_t>(landing_.get())});
-  });
+  send_plain_step(group_, pe, step);
 }
 
 void DirectMoves::receive(const Move& move, Reader& value, Collective& collective) {
   if (move.way == Way::lends) {
-    peers_[move.peer] = decode<Addresses>(value);
+    value.read(&peers_[move.peer], sizeof(Addresses));
   } else if (move.way == Way::get) {
     channel_.copy(Transfer::Direction::get, bytes_of(move));
   } else if (move.merge != Merge::replace) {

@@ -1,39 +1,32 @@
 #pragma once
 
-#include <array>
+#include <bit>
 #include <cstddef>
-#include <cstring>
+#include <mutex>
 
 #include "lib/collectives/signature.hpp"
-#include "lib/messaging/dispatcher.hpp"
+#include "lib/messaging/messenger.hpp"
 
+// Steps with a few plain bytes or none, which need no measuring.
 namespace lamellar::detail {
 
-/// The control batch of a step with a few plain bytes, which needs no measuring.
-class StepBatch {
- public:
-  static constexpr std::size_t most_value = 64;
+inline constexpr std::size_t most_plain_value = 64;
 
-  StepBatch(const Group& group, const Step& step, Bytes value = {}) noexcept
-      : head_{{static_cast<CodeId>(ServiceId::collectives), group.id, RunKind::service,
-               Extent::of(1, sizeof step + value.size())},
-              step} {
-    if (!value.empty()) std::memcpy(value_.data(), value.data(), value.size());
-  }
+template <std::size_t MostValue>
+auto step_batch(const Group& group, const Step& step, Bytes value = {}) noexcept {
+  return ControlBatch<sizeof step + MostValue>(ServiceId::collectives, group.id,
+                                               std::as_bytes(std::span(&step, 1)), value);
+}
 
-  [[nodiscard]] Bytes bytes() const noexcept {
-    return std::as_bytes(std::span(this, 1)).first(run_size(head_.run.extent.bytes()));
-  }
+inline Note step_note(const Group& group, const Step& step) noexcept {
+  return std::bit_cast<Note>(step_batch<0>(group, step));
+}
 
-  /// Of one with no value.
-  [[nodiscard]] Note note() const noexcept { return std::bit_cast<Note>(head_); }
-
- private:
-  struct Head {
-    RunHeader run;
-    Step step;
-  } head_;
-  std::array<std::byte, most_value> value_{};
-};
+inline void send_plain_step(const Group& group, Pe pe, const Step& step, Bytes value = {}) {
+  const auto batch = step_batch<most_plain_value>(group, step, value);
+  Channel& channel = group.messenger->channel();
+  const std::lock_guard lock(channel);
+  channel.send(pe, Lane::control, batch.bytes());
+}
 
 }  // namespace lamellar::detail

@@ -4,11 +4,10 @@
 #include <mutex>
 #include <vector>
 
-#include <lamellar/detail/reply.hpp>
-
 #include "backends/lamella.hpp"
 #include "lib/containers/array_lock.hpp"
 #include "lib/containers/routing.hpp"
+#include "lib/messaging/joined.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -103,8 +102,7 @@ class BatchCall {
   Future<void> start(const Indices& indices, const std::byte* operands) const {
     const std::size_t value_size =
         std::max(operation_.has_operand_each ? operation_.operand_size : 0, operation_.result_size);
-    auto* const state = new Joined;
-    try {
+    return join_parts([&](Joined& state) {
       route(array_, indices, value_size != 0 ? Origins::kept : Origins::dropped, value_size,
             [&](const Bucket& bucket) {
               const Work work{array_.part.data, bucket.offsets,
@@ -115,13 +113,9 @@ class BatchCall {
                               bucket.origins.empty() ? nullptr : bucket.origins.data()};
               if (bucket.owner != array_.part.group().my_rank ||
                   !try_apply(array_.part, operation_, work, bucket.stripe))
-                send(bucket, work, *state);
+                send(bucket, work, state);
             });
-      state->finish_part();
-    } catch (...) {
-      state->fail_part(std::current_exception());
-    }
-    return Future<void>(state);
+    });
   }
 
  private:

@@ -7,11 +7,9 @@
 #include "executor/worker.hpp"
 #include "lib/messaging/activity.hpp"
 #include "lib/messaging/batcher.hpp"
+#include "lib/messaging/control_batch.hpp"
 
 namespace lamellar::detail {
-
-/// The runtime's own protocols, which use the control lane.
-enum class ServiceId : std::uint8_t { collectives, objects };
 
 class Service {
  public:

@@ -108,9 +108,8 @@ void Messenger::send_control(const Group& group, Pe pe, ServiceId service, Paylo
   Writer measure(pins);
   payload(measure);
   for (const Pinnable* object : pins) object->check_receiver(pe);
-  const RunHeader header{static_cast<CodeId>(service), group.id, RunKind::service,
-                         Extent::of(1, measure.size())};
-  channel_.send_alone(pe, Lane::control, header, pins, payload);
+  channel_.send_alone(pe, Lane::control, service_header(service, group.id, measure.size()), pins,
+                      payload);
 }
 
 void Messenger::flush_all() {

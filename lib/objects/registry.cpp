@@ -199,14 +199,12 @@ void Registry::notify(Pe pe, Head head, Payload payload) noexcept {
 
 Registry::LoopedNotice Registry::prepare_notice(const Object& object, Facet::Id facet,
                                                 Payload payload) {
-  LoopedNotice notice{};
-  Writer out(notice);
-  encode(out, RunHeader{static_cast<CodeId>(ServiceId::objects), GroupId::world, RunKind::service,
-                        Extent::of(1, notice.size() - sizeof(RunHeader))});
+  std::array<std::byte, looped_size> body{};
+  Writer out(body);
   encode(out, Head{object.id(), Notice::ask, facet});
   payload(out);
   Activity::start(messenger_.activity().notices);
-  return notice;
+  return {ServiceId::objects, GroupId::world, body};
 }
 
 void Registry::on_message(Pe source, Reader& in) {

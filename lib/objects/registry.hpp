@@ -60,7 +60,8 @@ class Registry final : public PinHost,
   void notify(Pe pe, Sent sent, const Object& object, Facet::Id facet, Payload payload) noexcept;
 
   /// A notice of up to 16 bytes to this PE, for `Channel::loop_back`. It counts as asked.
-  using LoopedNotice = std::array<std::byte, run_size(32)>;
+  static constexpr std::size_t looped_size = 32;
+  using LoopedNotice = ControlBatch<looped_size>;
   LoopedNotice prepare_notice(const Object& object, Facet::Id facet, Payload payload);
 
   /// Once the job is quiet for good. From here an object lives only by this PE's handles.

@@ -7,9 +7,9 @@
 
 #include <fmt/format.h>
 
-#include <lamellar/detail/reply.hpp>
 #include <lamellar/error.hpp>
 
+#include "lib/messaging/joined.hpp"
 #include "lib/objects/errand.hpp"
 #include "lib/support/failure.hpp"
 
@@ -207,7 +207,7 @@ class Piece final : public Completion, public Answer {
 
   // Under the channel's lock, so the rest is left to a notice.
   void on_complete() noexcept override {
-    or_fail([this] { channel_.loop_back(notice_); });
+    or_fail([this] { channel_.loop_back(notice_.bytes()); });
   }
 
   void on_answer(Reader& /*in*/) override {
@@ -243,8 +243,7 @@ Future<void> copy_bytes(Place place, const std::byte* source, std::byte* destina
 
   Registry& registry = place.part.registry();
   Channel& channel = registry.messenger().channel();
-  auto* const copy = new Joined;
-  try {
+  Future<void> copied = join_parts([&](Joined& copy) {
     for (std::size_t at = 0; at < size; at += piece_size) {
       const std::size_t length = std::min(piece_size, size - at);
       registry.under_way().wait();
@@ -259,17 +258,14 @@ Future<void> copy_bytes(Place place, const std::byte* source, std::byte* destina
           .remote_offset = place.offset + at,
           .local = buffer->segment.get(),
           .size = length};
-      auto* piece = new Piece(place.part, *copy, std::move(buffer),
+      auto* piece = new Piece(place.part, copy, std::move(buffer),
                               source != nullptr ? nullptr : destination + at, length);
       lock.lock();
       or_fail_in_network([&] { channel.port().transfer(transfer, *piece); });
     }
-    copy->finish_part();
-  } catch (...) {
-    copy->fail_part(std::current_exception());
-  }
+  });
   registry.messenger().executor().rouse_standby();
-  return Future<void>(copy);
+  return copied;
 }
 
 /// An atomic operation that the word's owner does. For a signal, it first waits for a put.

@@ -104,11 +104,6 @@ class JoinedState : public ValueState<R> {
   std::atomic<bool> has_error_{false};
 };
 
-/// Parts that give nothing.
-class Joined final : public JoinedState<void> {
-  Unit join() override { return {}; }
-};
-
 /// One reply of type `Part` from every member, which `Join` turns from a vector into the result.
 template <class Part, class R, class Join>
 class AllReplies final : public JoinedState<R>, public ReplySink {

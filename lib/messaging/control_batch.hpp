@@ -1,0 +1,38 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "lib/messaging/batch.hpp"
+
+namespace lamellar::detail {
+
+/// The runtime's own protocols, which use the control lane.
+enum class ServiceId : std::uint8_t { collectives, objects };
+
+/// Of one message of that size.
+inline RunHeader service_header(ServiceId service, GroupId group, std::size_t size) noexcept {
+  return RunHeader{static_cast<CodeId>(service), group, RunKind::service, Extent::of(1, size)};
+}
+
+/// The batch of one message to a service, from up to `Capacity` bytes that hold no handle.
+template <std::size_t Capacity>
+class ControlBatch {
+ public:
+  ControlBatch(ServiceId service, GroupId group, Bytes head, Bytes rest = {}) noexcept
+      : header_(service_header(service, group, head.size() + rest.size())) {
+    std::ranges::copy(rest, std::ranges::copy(head, body_.begin()).out);
+  }
+
+  [[nodiscard]] Bytes bytes() const noexcept {
+    return std::as_bytes(std::span(this, 1)).first(run_size(header_.extent.bytes()));
+  }
+
+ private:
+  RunHeader header_;
+  std::array<std::byte, run_aligned(Capacity)> body_{};
+};
+
+}  // namespace lamellar::detail
