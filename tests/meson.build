@@ -13,6 +13,7 @@ executable(
     'unit/cpu_shares.cpp',
     'unit/heap.cpp',
     'unit/interfaces.cpp',
+    'unit/joined.cpp',
     'unit/kvs.cpp',
     'unit/kvs_parser.cpp',
     'unit/layout.cpp',
@@ -21,6 +22,7 @@ executable(
     'unit/misuse.cpp',
     'unit/npy_header.cpp',
     'unit/plan.cpp',
+    'unit/pmi_bootstrap.cpp',
     'unit/ring.cpp',
     'unit/scale.cpp',
     'unit/settings.cpp',
@@ -168,7 +170,9 @@ executable(
 shared_module('mortal', 'modules/mortal.cpp', include_directories: private_include, dependencies: dl)
 
 if ucx.found()
-  shared_module('brittle', 'modules/brittle.cpp', dependencies: [dl, ucx.partial_dependency(compile_args: true)])
+  foreach name : ['brittle', 'unflushed']
+    shared_module(name, f'modules/@name@.cpp', dependencies: [dl, ucx.partial_dependency(compile_args: true)])
+  endforeach
 endif
 if ucx.found() and libfabric.found()
   shared_module(

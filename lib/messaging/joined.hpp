@@ -4,6 +4,7 @@
 #include <exception>
 
 #include <lamellar/detail/reply.hpp>
+#include <lamellar/future.hpp>
 
 namespace lamellar::detail {
 

@@ -60,6 +60,12 @@ class Choice(JobTest):
         self.need_namespaces()
         self.succeeds(["unshare", "--net", *launched(3, [built("examples/histogram")])], INTERFACE="")
 
+    def test_a_host_may_have_more_pes_than_a_socket_has_backlog(self):
+        self.need_root()
+        narrow = ["unshare", "--net", "sh", "-c", 'echo 1 >/proc/sys/net/core/somaxconn && exec "$@"', "-"]
+        result = self.succeeds([*narrow, *launched(8, scenario("describe"))], INTERFACE="")
+        self.assertEqual(len(result.out.splitlines()), 8, result)
+
 
 class Networks(JobTest):
     def carries_the_bytes_only_when_it_should(self, name):

@@ -4,7 +4,7 @@ import collections
 import json
 import re
 
-from harness.launch import JobTest, add_test, launched, on_hosts, scenario
+from harness.launch import JobTest, add_test, built, launched, on_hosts, scenario
 
 # What PE 1 must say, with `{}` for the program's file and line. PEs 0 and 2 keep it waiting.
 STALLS = {
@@ -36,6 +36,14 @@ class Stalls(JobTest):
 
     def test_across_hosts(self):
         self.is_reported("barrier", hosts=True)
+
+    def test_in_a_network_that_never_drains(self):
+        self.need("ucx")
+        command = ["env", f"LD_PRELOAD={built('tests/libunflushed.so')}", *scenario("describe")]
+        job = self.start(command, BACKEND="ucx", DISABLE_ON_NODE_SHMEM=1, DEADLOCK_WARNING_TIMEOUT=0.5)
+        reports = [next((line for line in job.popen.stderr if "~World" in line), "") for _ in range(2)]
+        job.kill()
+        self.assertRegex(reports[1], "main has waited .* in ~World", job.finish())
 
     def test_zero_turns_it_off(self):
         self.assertEqual(self.succeeds(launched(2, scenario("is_observed", 0), "-t", 1), DEADLOCK_WARNING_TIMEOUT=0).err, "")
