@@ -167,6 +167,7 @@ executable(
   override_options: ['optimization=1'],
 )
 
+shared_module('tardy', 'modules/tardy.cpp')
 shared_module('mortal', 'modules/mortal.cpp', include_directories: private_include, dependencies: dl)
 
 if ucx.found()

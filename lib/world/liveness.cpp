@@ -44,6 +44,8 @@ Liveness::Liveness(LivenessTree tree, Pe my_pe, const Config& config)
   for (LivenessTree::Link& child : tree.children)
     neighbours_.emplace_back(child.pe, std::move(child.socket));
   if (tree.parent) neighbours_.emplace_back(tree.parent->pe, std::move(tree.parent->socket));
+  // The thread may not run before this PE freezes, which would then seem to be still starting.
+  pass_on({}, nullptr);
   launcher_ = set_failure_observer(this);
   if (!neighbours_.empty()) thread_ = std::thread([this] { or_fail([this] { watch(); }); });
 }

@@ -1,10 +1,11 @@
 """A PE that dies or falls silent ends the job, and one that is only slow does not."""
 
+import shlex
 import signal
 import time
 
 from harness import deaths
-from harness.launch import JobTest, add_test, launched, on_hosts, scenario
+from harness.launch import JobTest, add_test, built, launched, on_hosts, scenario
 
 
 class Deaths(JobTest):
@@ -32,6 +33,14 @@ class Deaths(JobTest):
             with self.subTest(other):
                 pes = self.shell_loop(scenario("aborts_beside_a_frozen_pe", other), 3, HEARTBEAT_TIMEOUT=3, THREADS=1)
                 self.assertEqual([pe.finish().status for pe in pes][2], -signal.SIGKILL)
+
+    def test_a_pe_that_freezes_before_its_first_beat_gets_no_more_time(self):
+        tardy = f'[ "$LAMELLAR_PE_ID" != 2 ] || export LD_PRELOAD={shlex.quote(str(built("tests/libtardy.so")))}; exec "$@"'
+        command = ["sh", "-c", tardy, "-", *scenario("aborts_beside_a_frozen_pe", "3")]
+        pes = self.shell_loop(command, 3, HEARTBEAT_TIMEOUT=3, STARTUP_TIMEOUT=1000, THREADS=1)
+        results = [pe.finish() for pe in pes]
+        self.assertIn("PE 2 has been silent for 3 s", results[0].err)
+        self.assertEqual(results[2].status, -signal.SIGKILL)
 
     def by_sigstop(self, launcher, backend, victim):
         self.ends_the_job(launcher, backend, deaths.freezing(victim), victim, deaths.HEARTBEAT)
