@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <csignal>
 #include <cstring>
 #include <utility>
 
@@ -135,7 +136,7 @@ void Liveness::handle(Neighbour& from, const News& news) {
       return;
     case failed:
       tell_all_at_once(news);
-      kill_frozen_neighbours();
+      end_frozen_neighbours();
       exit_now(static_cast<int>(news.number));
     case silent:
     case host_silent:
@@ -234,10 +235,13 @@ void Liveness::give_up(const Neighbour& neighbour) {
 }
 
 // A frozen process would outlive the job. Another PE may have given one up that only this one can
-// end, so half the patience is enough.
-void Liveness::kill_frozen_neighbours() const noexcept {
+// end, so half the patience is enough to kill it. One that has only just stopped looks like any
+// other, so the rest are woken to read why the job ends.
+void Liveness::end_frozen_neighbours() const noexcept {
+  if (timeout_ == Seconds{}) return;  // it may be waiting for a debugger
   for (const Neighbour& neighbour : neighbours_) {
-    if (!is_remote(neighbour) && patience_spent(neighbour) >= 0.5) neighbour.kill_neighbour();
+    if (is_remote(neighbour)) continue;
+    neighbour.signal_neighbour(patience_spent(neighbour) >= 0.5 ? SIGKILL : SIGCONT);
   }
 }
 
@@ -260,7 +264,7 @@ void Liveness::tell_all_at_once(const News& news) const noexcept {
 void Liveness::on_failure(int status, int peers_status) noexcept {
   tell_all_at_once(
       {.kind = News::Kind::failed, .number = static_cast<std::uint32_t>(peers_status)});
-  kill_frozen_neighbours();
+  end_frozen_neighbours();
   if (launcher_ != nullptr && (starting_ || needs_launcher_))
     launcher_->on_failure(status, peers_status);
 }

@@ -73,7 +73,7 @@ class Liveness final : private FailureObserver {
   [[nodiscard]] bool is_remote(const Neighbour& neighbour) const;
   /// Its silence, as a share of that which ends the job.
   [[nodiscard]] double patience_spent(const Neighbour& neighbour) const noexcept;
-  void kill_frozen_neighbours() const noexcept;
+  void end_frozen_neighbours() const noexcept;
   void count_leaver();
   void let_go();
   void tell_all_at_once(const News& news) const noexcept;

@@ -61,12 +61,12 @@ std::optional<News> NewsLine::receive() {
   return std::bit_cast<News>(partial_);
 }
 
-void NewsLine::kill_neighbour() const noexcept {
+void NewsLine::signal_neighbour(int number) const noexcept {
   ucred peer{};
   socklen_t size = sizeof peer;
   if (getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid > 0 &&
       peer.pid != getpid())
-    kill(peer.pid, SIGKILL);
+    kill(peer.pid, number);
 }
 
 }  // namespace lamellar::detail

@@ -60,8 +60,8 @@ class NewsLine {
   std::optional<News> receive();
   [[nodiscard]] bool is_closed() const noexcept { return closed_; }
 
-  /// Kills the neighbour, if it is on this host.
-  void kill_neighbour() const noexcept;
+  /// Does nothing to a neighbour on another host.
+  void signal_neighbour(int number) const noexcept;
 
  private:
   const Pe pe_;

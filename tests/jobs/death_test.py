@@ -29,14 +29,17 @@ class Deaths(JobTest):
                 self.ends_the_job(launcher, backend, command, victim)
 
     def test_no_frozen_pe_is_left_when_another_ends_the_job(self):
-        for other in (0, 1):
-            with self.subTest(other):
-                pes = self.shell_loop(scenario("aborts_beside_a_frozen_pe", other), 3, HEARTBEAT_TIMEOUT=3, THREADS=1)
-                self.assertEqual([pe.finish().status for pe in pes][2], -signal.SIGKILL)
+        # Past half the timeout it is killed. Before that it is woken, and hears of the abort.
+        for silence, timeout, status in ((2.4, 3, -signal.SIGKILL), (0, 1000, 3)):
+            for other in (0, 1):
+                with self.subTest(silence=silence, other=other):
+                    command = scenario("aborts_beside_a_frozen_pe", other, silence)
+                    pes = self.shell_loop(command, 3, HEARTBEAT_TIMEOUT=timeout, THREADS=1)
+                    self.assertEqual([pe.finish().status for pe in pes][2], status)
 
     def test_a_pe_that_freezes_before_its_first_beat_gets_no_more_time(self):
         tardy = f'[ "$LAMELLAR_PE_ID" != 2 ] || export LD_PRELOAD={shlex.quote(str(built("tests/libtardy.so")))}; exec "$@"'
-        command = ["sh", "-c", tardy, "-", *scenario("aborts_beside_a_frozen_pe", "3")]
+        command = ["sh", "-c", tardy, "-", *scenario("aborts_beside_a_frozen_pe", "3", "0")]
         pes = self.shell_loop(command, 3, HEARTBEAT_TIMEOUT=3, STARTUP_TIMEOUT=1000, THREADS=1)
         results = [pe.finish() for pe in pes]
         self.assertIn("PE 2 has been silent for 3 s", results[0].err)

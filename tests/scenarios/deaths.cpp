@@ -136,13 +136,14 @@ SCENARIO(faults) {
   if (world.my_pe() == 0) world.exec_am_pe(1, commit, arguments.at(0)).get();
 }
 
-// The given PE ends the job before PE 0, which watches the frozen PE 2, has given that up.
+// The given PE ends the job once PE 2, which PE 0 watches, has been frozen for the given seconds.
 SCENARIO(aborts_beside_a_frozen_pe) {
   const World world;
   world.barrier();
   if (world.my_pe() == 2) raise(SIGSTOP);
   if (world.my_pe() != std::stoul(arguments.at(0))) return;
-  while (world.dead_pes(1800ms).empty()) sleep_for(10ms);
+  const std::chrono::duration<double> silence(std::stod(arguments.at(1)));
+  while (world.dead_pes(silence).empty()) sleep_for(10ms);
   world.abort(3, "enough");
 }
 
