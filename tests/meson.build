@@ -94,6 +94,7 @@ executable(
     'scenarios/progress.cpp',
     'scenarios/reports.cpp',
     'scenarios/settings.cpp',
+    'scenarios/stored_files.cpp',
   ),
   include_directories: private_include,
   dependencies: lamellar_dep,
