@@ -30,8 +30,9 @@ Result index_gather(const World& world, std::size_t per_pe, Distribution distrib
   return result;
 }
 
+template <class Array = Table>
 Result array_post(const World& world, std::size_t per_pe) {
-  const Table table(world, per_pe * world.num_pes(), Distribution::cyclic);
+  const Array table(world, per_pe * world.num_pes(), Distribution::cyclic);
   const auto indices = random_indices(world, table.size());
   const Result result = rate(world, updates, [&] {
     for (const std::uint64_t index : indices) table.post(lamellar::op::add, index, 1);
@@ -142,6 +143,9 @@ void add_containers(Kernels& kernels) {
                   {"onesided_iter", onesided_iter},
                   {"bulk_get", bulk_get},
                   {"column_variance", column_variance}});
+  kernels["locked_array_post_1k"] = [](const World& world) {
+    return array_post<lamellar::LocalLockArray<std::uint64_t>>(world, 1000);
+  };
   const std::map<std::string, std::size_t> sizes{{"_1k", 1000}, {"_1m", 1'000'000}};
   const std::map<std::string, Distribution> layouts{{"", Distribution::cyclic},
                                                     {"_block", Distribution::block}};

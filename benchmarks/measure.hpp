@@ -35,6 +35,7 @@ using Kernels = std::map<std::string, std::function<Result(const World&)>>;
 void add_messaging(Kernels& kernels);
 void add_containers(Kernels& kernels);
 void add_tasks(Kernels& kernels);
+void add_locks(Kernels& kernels);
 
 inline void require(bool holds) {
   if (!holds) throw lamellar::Error("a kernel gave a wrong result");

@@ -6,7 +6,7 @@ aligned = '-falign-loops=32'
 programs = [launcher] + plugins
 programs += executable(
   'kernels',
-  files('containers.cpp', 'kernels.cpp', 'messaging.cpp', 'tasks.cpp'),
+  files('containers.cpp', 'kernels.cpp', 'locks.cpp', 'messaging.cpp', 'tasks.cpp'),
   cpp_args: aligned,
   dependencies: lamellar_dep,
   kwargs: settings,

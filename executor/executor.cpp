@@ -70,6 +70,11 @@ void Executor::spawn(Task& task) {
   if (!wake_one()) rouse_standby();
 }
 
+void Executor::spawn_urgent(Task& task) {
+  tasks_.push_urgent(task);
+  if (!wake_one()) rouse_standby();
+}
+
 bool Executor::wake_one() noexcept {
   if (sleepers_.load() == 0) return false;
   // From the last, so that `main` is the least likely to be caught in a long task.
@@ -128,7 +133,8 @@ void Executor::run_relief(Waiter& stop) {
 
 void Executor::direct_relief(bool serving) {
   // A worker that is running a task will come to the next; but the standby's handlers cannot wait.
-  const bool wanted = serving && (!a_worker_runs_a_task() || tasks_.size(standby().index()) != 0);
+  const bool wanted = serving && (!a_worker_runs_a_task() || tasks_.size(standby().index()) != 0 ||
+                                  tasks_.has_urgent());
   if (wanted != relief_wanted_.load(std::memory_order_relaxed)) relief_wanted_ = wanted;
   if (wanted && !tasks_.empty()) relief().wake();
 }

@@ -48,6 +48,12 @@ class Executor {
 
   void spawn(Task& task);
 
+  /// For a task that a lock's holder may be waiting for. It starts however many others wait.
+  void spawn_urgent(Task& task);
+
+  /// Ends the main thread's sleep in the runtime, if it sleeps there.
+  void wake_main() noexcept { workers_.front().wake(); }
+
   /// Wakes a sleeping worker for work that any of them could do. False when none sleeps.
   bool wake_one() noexcept;
 
@@ -63,6 +69,11 @@ class Executor {
 
   /// For any thread: whether `main` is in a wait that has no deadline.
   [[nodiscard]] bool main_waits() const noexcept { return workers_.front().waits_without_end(); }
+
+  [[nodiscard]] const Worker& worker(std::size_t index) const noexcept { return workers_[index]; }
+
+  /// The floating-point mode in which it was made, and in which handlers start.
+  [[nodiscard]] FloatMode float_mode() const noexcept { return float_mode_; }
 
   [[nodiscard]] TaskQueue& tasks() noexcept { return tasks_; }
   [[nodiscard]] Poller& poller() const noexcept { return *poller_; }
@@ -90,6 +101,7 @@ class Executor {
   }
 
   const Options options_;
+  const FloatMode float_mode_ = FloatMode::current();
   Poller* poller_ = nullptr;
   Recorder* recorder_ = nullptr;
   TaskQueue tasks_;

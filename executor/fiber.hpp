@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include <lamellar/detail/task.hpp>
@@ -17,6 +18,9 @@ class SuspendObserver {
   ~SuspendObserver() = default;
 };
 
+/// What a task that is about to suspend competes for; see Contention.
+enum class Contends : std::uint8_t { no, for_lock, for_budget };
+
 /// A guarded stack that runs one task after another. It is made, resumed and destroyed by one
 /// thread, so the `thread_local` addresses that a compiler keeps across a wait stay right.
 class Fiber {
@@ -26,6 +30,9 @@ class Fiber {
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
   ~Fiber();
+
+  /// About how many stacks of that size the kernel lets the process map.
+  static std::size_t most_in_process(std::size_t stack_size);
 
   void assign(Task& task) noexcept {
     task_ = &task;
@@ -45,6 +52,7 @@ class Fiber {
 
   Fiber* next = nullptr;
   SuspendObserver* observer = nullptr;
+  Contends contends = Contends::no;
 
  private:
   /// The Itanium C++ ABI's per-thread record of exceptions being thrown and handled.

@@ -1,5 +1,8 @@
+#include <vector>
+
 #include <lamellar/detail/critical.hpp>
 #include <lamellar/detail/future_state.hpp>
+#include <lamellar/detail/scopes.hpp>
 #include <lamellar/error.hpp>
 
 #include "executor/worker.hpp"
@@ -7,6 +10,33 @@
 #include "lib/support/log.hpp"
 
 namespace lamellar::detail {
+
+/// Futures that complete one another. A long chain of them would overflow the stack, so past some
+/// depth the next link is left to the outermost.
+struct Cascade {
+  static void run(Continuation& first) noexcept {
+    constexpr unsigned most_nested = 32;
+    if (Cascade* const outer = current_scopes.cascade) {
+      if (outer->depth == most_nested) return outer->postponed.push_back(&first);
+      ++outer->depth;
+      first.on_ready();
+      --outer->depth;
+      return;
+    }
+    Cascade own;
+    current_scopes.cascade = &own;
+    first.on_ready();
+    while (!own.postponed.empty()) {
+      Continuation* const next = own.postponed.back();
+      own.postponed.pop_back();
+      next->on_ready();
+    }
+    current_scopes.cascade = nullptr;
+  }
+
+  unsigned depth = 0;
+  std::vector<Continuation*> postponed;
+};
 
 void* FutureState::operator new(std::size_t size) {
   if (size > BlockCache::block_size) return ::operator new(size);
@@ -26,13 +56,19 @@ void FutureState::complete() noexcept {
     discard();
   } else if ((before & continuation_bit) != 0) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    reinterpret_cast<Continuation*>(before - continuation_bit)->on_ready();
+    Cascade::run(*reinterpret_cast<Continuation*>(before - continuation_bit));
   } else if (before != is_pending) {
     reinterpret_cast<Waiter*>(before)->wake();  // NOLINT(performance-no-int-to-ptr)
   }
 }
 
+void FutureState::check_wait() {
+  wait_was_refused_ = wait_was_refused_ || !Critical::may_wait();
+  Critical::check_wait();
+}
+
 bool FutureState::wait_until(Deadline deadline) {
+  check_wait();
   if (const Task* const task = producer();
       task != nullptr && deadline == never && current_critical == nullptr) {
     Worker* const worker = Worker::current();
@@ -58,8 +94,20 @@ void FutureState::when_ready(Continuation& continuation) noexcept {
   }
 }
 
+void FutureState::end_borrowing() noexcept {
+  if (Critical::may_wait()) {
+    wait_until(never);
+    return;
+  }
+  // Only a program that has been told of a failure can do without the result.
+  if ((wait_was_refused_ || std::uncaught_exceptions() != 0) && revoke()) return;
+  fail(
+      "a future that borrows memory was dropped in a visitor or an update, which may not wait for "
+      "it; use a call that gives its own vector, or keep the future");
+}
+
 void FutureState::abandon() noexcept {
-  if (borrows_ && !ready()) wait_until(never);
+  if (borrows_ && !ready()) end_borrowing();
   if (word_.exchange(is_abandoned, std::memory_order_acq_rel) == is_ready) discard();
 }
 

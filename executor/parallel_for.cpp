@@ -77,6 +77,7 @@ class SharedLoop final : public Task {
     while (begin < part.end && !failed_.load(std::memory_order_relaxed)) {
       const std::uint64_t end = begin + piece_size(part.end - begin);
       if (!part.next.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
+      float_mode.restore();
       body_(begin, end);
       begin = part.next.load(std::memory_order_relaxed);
     }
@@ -98,13 +99,18 @@ class SharedLoop final : public Task {
 void parallel_for(Executor& executor, std::uint64_t count, Schedule schedule,
                   FunctionRef<void(std::uint64_t, std::uint64_t)> body) {
   const std::size_t participants = std::min<std::uint64_t>(count, executor.options().workers);
+  const FloatModeScope keeps_callers;
   if (participants <= 1) {
     body(0, count);
     return;
   }
   Critical::check_wait();  // now, as the helpers could not be called back
   SharedLoop loop(count, participants, sharing_of(schedule), body);
-  for (std::size_t helper = 1; helper < participants; ++helper) executor.spawn(loop);
+  // The caller may hold the lock that the crowd on its thread waits for.
+  const bool urgent =
+      Worker::current() != nullptr && Worker::current()->has_many_contending_tasks();
+  for (std::size_t helper = 1; helper < participants; ++helper)
+    urgent ? executor.spawn_urgent(loop) : executor.spawn(loop);
   loop.run();
   loop.finish();
 }

@@ -13,7 +13,14 @@ namespace lamellar::detail {
 namespace {
 
 // Written beforehand, as the task may have been inside the allocator.
-std::array<char, 256> overflow_line{};
+std::array<char, 64> line_start{};
+std::array<char, 192> line_end{};
+
+template <std::size_t Size>
+void store(std::array<char, Size>& place, std::string_view text) {
+  place = {};
+  text.copy(place.data(), Size - 1);
+}
 
 // An overflow touches memory below the stack, and no further below the stack pointer than a push
 // or a probe reaches. That also knows a frame which has leapt over the guard.
@@ -22,18 +29,21 @@ void explain_overflow(const Fault& fault) noexcept {
   const Worker* const worker = Worker::current();
   if (worker == nullptr || worker->fiber() == nullptr) return;
   const auto bottom = reinterpret_cast<std::uintptr_t>(worker->fiber()->stack().data());
-  if (fault.address < bottom && fault.address + reach >= fault.stack_pointer)
-    fail_in_signal_handler(overflow_line.data());
+  if (fault.address >= bottom || fault.address + reach < fault.stack_pointer) return;
+  const char* const handler = worker->handler_name();
+  if (handler == nullptr) fail_in_signal_handler({line_start.data(), "a task", line_end.data()});
+  fail_in_signal_handler({line_start.data(), "the handler ", handler, line_end.data()});
 }
 
 }  // namespace
 
 void report_stack_overflows(std::size_t stack_size) {
-  overflow_line = {};
-  log_line(LogLevel::error, fmt::format("a task or handler overflowed its stack of {}; raise "
-                                        "LAMELLAR_STACK_SIZE, or keep large data off the stack",
-                                        format_size(stack_size)))
-      .copy(overflow_line.data(), overflow_line.size() - 1);
+  const std::string empty_line = log_line(LogLevel::error, "");
+  store(line_start, empty_line.substr(0, empty_line.size() - 1));
+  store(line_end, fmt::format(" overflowed its stack of {}; raise LAMELLAR_STACK_SIZE, or keep "
+                              "large data off the stack\n",
+                              format_size(stack_size)));
+
   watch_for_demise(explain_overflow);
 }
 

@@ -21,6 +21,22 @@ void TaskQueue::push_from_outside(Task& task) {
   push(slots_.size() - 1, task);
 }
 
+void TaskQueue::push_urgent(Task& task) {
+  const std::lock_guard lock(urgent_lock_);
+  urgent_.push_back(&task);
+  bump(urgent_pushes_);
+  has_urgent_ = true;
+}
+
+Task* TaskQueue::take_urgent() noexcept {
+  const std::lock_guard lock(urgent_lock_);
+  if (urgent_.empty()) return nullptr;
+  Task* const task = urgent_.front();
+  urgent_.pop_front();
+  has_urgent_ = !urgent_.empty();
+  return task;
+}
+
 Task* TaskQueue::steal(std::size_t thread) noexcept {
   Slot& own = slots_[thread];
   for (std::size_t tries = slots_.size(); tries > 0; --tries) {
@@ -35,12 +51,13 @@ Task* TaskQueue::steal(std::size_t thread) noexcept {
 }
 
 bool TaskQueue::empty() const noexcept {
+  if (has_urgent()) return false;
   if (asio_) return asio_->empty();
   return std::ranges::all_of(slots_, [](const Slot& slot) { return slot.deque.empty(); });
 }
 
 std::uint64_t TaskQueue::pushes() const noexcept {
-  std::uint64_t total = 0;
+  std::uint64_t total = urgent_pushes_;
   for (const Slot& slot : slots_) total += slot.pushes;
   return total;
 }

@@ -3,9 +3,12 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <vector>
+
+#include <lamellar/detail/spin_lock.hpp>
 
 #include "executor/asio_queue.hpp"
 #include "executor/task_deque.hpp"
@@ -23,6 +26,11 @@ class TaskQueue {
 
   void push(std::size_t thread, Task& task);
   void push_from_outside(Task& task);
+
+  /// Urgent tasks are taken first, oldest first, and also by threads that hold the others back.
+  void push_urgent(Task& task);
+  Task* pop_urgent() noexcept { return has_urgent() ? take_urgent() : nullptr; }
+  [[nodiscard]] bool has_urgent() const noexcept { return has_urgent_; }
 
   /// The thread's own newest task, or Asio's oldest.
   Task* pop(std::size_t thread) noexcept {
@@ -44,6 +52,9 @@ class TaskQueue {
     const Slot& slot = slots_[thread];
     return asio_ ? slot.in_asio.load() : slot.deque.size();
   }
+  /// The same for those that the user's threads pushed.
+  [[nodiscard]] std::size_t size_from_outside() const noexcept { return size(slots_.size() - 1); }
+
   [[nodiscard]] std::uint64_t pushes() const noexcept;
   [[nodiscard]] std::uint64_t steals() const noexcept;
 
@@ -56,9 +67,16 @@ class TaskQueue {
     std::atomic<std::uint64_t> steals{0};
   };
 
+  Task* take_urgent() noexcept;
+
   std::vector<Slot> slots_;
   const std::unique_ptr<AsioQueue> asio_;
   std::mutex outside_mutex_;
+
+  alignas(64) std::atomic<bool> has_urgent_{false};
+  SpinLock urgent_lock_;
+  std::deque<Task*> urgent_;
+  std::atomic<std::uint64_t> urgent_pushes_{0};
 };
 
 }  // namespace lamellar::detail

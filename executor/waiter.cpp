@@ -1,6 +1,7 @@
 #include "executor/waiter.hpp"
 
 #include <optional>
+#include <string>
 #include <thread>
 
 #include <lamellar/detail/critical.hpp>
@@ -15,10 +16,10 @@ namespace detail {
 
 constinit thread_local Critical* current_critical = nullptr;
 
-void Critical::throw_wait() {
-  throw Error(
-      "a HashMap's visitor or a ParameterServer's update holds a lock, and may not wait; post, or "
-      "detach the future");
+void Critical::throw_refusal() {
+  const std::string what = current_critical->what_;
+  throw Error(what + (may_send() ? " holds a lock, and may not wait; post, or detach the future"
+                                 : " may not call the runtime"));
 }
 
 namespace {

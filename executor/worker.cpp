@@ -1,8 +1,10 @@
 #include "executor/worker.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
 #include <chrono>
-#include <cmath>
 #include <thread>
 #include <utility>
 
@@ -20,9 +22,9 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t most_spare_fibers = 256;
 
-/// If no suspended task finishes for this long, they may be waiting for one that has not started.
-/// They may also be waiting for something slow, so each time that does not help it grows by half.
-constexpr std::chrono::duration<double> first_patience = 20ms;
+/// A handler that waits for room in a budget counts as this many that wait for a lock, which keeps
+/// the memory of their stacks small beside that budget.
+constexpr std::size_t budget_waiter_weight = 32;
 
 /// Past this many tasks in its queue, a worker starts as many as each batch of handlers adds.
 constexpr std::size_t long_queue = 4096;
@@ -31,6 +33,26 @@ constexpr std::size_t long_queue = 4096;
 constexpr std::uint64_t polls_per_stall_check = 256;
 
 constexpr unsigned shortcuts_per_poll = 4096;
+
+constexpr std::size_t most_in_crowd = 2048;
+constexpr std::size_t least_in_crowd = 8;
+
+// A quarter of the process's stacks goes to the threads' usual crowds, and a third to each kind of
+// contenders.
+std::size_t usual_crowd(const Executor::Options& options) {
+  return std::clamp(Fiber::most_in_process(options.stack_size) / 4 / (options.workers + 2),
+                    least_in_crowd, most_in_crowd);
+}
+
+Allowance contention_allowance(const Executor::Options& options, std::size_t index,
+                               std::size_t first) {
+  constexpr std::size_t most_on_pe = 16384;
+  const std::size_t on_pe = std::min(Fiber::most_in_process(options.stack_size) / 3, most_on_pe);
+  // The standby and the relief only stand in for workers.
+  const std::size_t sharers = index < options.workers ? options.workers : 16 * options.workers;
+  const std::size_t most = std::max(on_pe / sharers, least_in_crowd);
+  return {std::min(first, most), most};
+}
 
 /// Decides how long an idle thread keeps looking for work before it sleeps.
 class IdleSpin {
@@ -68,8 +90,16 @@ class IdleSpin {
 
 }  // namespace
 
+Worker::Worker(Executor& executor, std::size_t index)
+    : executor_(executor),
+      index_(index),
+      waiting_{Allowance(usual_crowd(executor.options()))},
+      contending_tasks_{contention_allowance(executor.options(), index, most_in_crowd)},
+      contending_handlers_{contention_allowance(executor.options(), index, most_in_crowd / 8)} {}
+
 void Worker::attach() {
   current_ = this;
+  thread_id_ = gettid();
   signal_stack_.emplace();
   is_recorded_ = executor_.recorder() != nullptr;
   if (is_recorded_) executor_.recorder()->attach(index_);
@@ -100,6 +130,11 @@ void Worker::run_now(Task& task) {
 }
 
 bool Worker::run_if_next(const Task& task) {
+  if (has_many_contending_tasks()) [[unlikely]] {
+    // The caller may hold the lock that they all wait for.
+    if (Task* const next = executor_.tasks().pop_if(index_, task)) executor_.spawn_urgent(*next);
+    return false;
+  }
   // A handler must first give up the rest of its batch, and now and then the thread should poll.
   const Fiber* const waiting = fiber();
   if (waiting == nullptr || waiting->observer != nullptr || ++shortcuts_ % shortcuts_per_poll == 0)
@@ -137,24 +172,21 @@ void Worker::enter(Fiber& fiber) {
 void Worker::leave(Fiber& fiber) {
   if (fiber.observer != nullptr) fiber.observer->on_suspend();
   ++suspended_;
+  const bool is_handler = fiber.observer != nullptr;
+  Crowd& crowd = fiber.contends == Contends::no ? waiting_
+                 : is_handler                   ? contending_handlers_
+                                                : contending_tasks_;
+  const std::size_t weight =
+      is_handler && fiber.contends == Contends::for_budget ? budget_waiter_weight : 1;
+  crowd.size += weight;
   const Scopes own = current_scopes;
   if (own.span != nullptr) own.span->pause_all();
   fiber.suspend();
   current_scopes = own;
   if (own.span != nullptr) own.span->resume_all();
-  if (--suspended_ < crowd_size) crowd_limit_ = crowd_size;
+  --suspended_;
+  crowd.size -= weight;
   if (fiber.observer != nullptr) fiber.observer->on_resume();
-}
-
-bool Worker::still_crowded() noexcept {
-  const Deadline now = Clock::now();
-  if (crowd_patience_ == never)
-    crowd_patience_ = deadline_after(first_patience * std::pow(1.5, crowd_growths_));
-  if (now < crowd_patience_) return true;
-  ++crowd_growths_;
-  crowd_limit_ = suspended_ + crowd_size;
-  crowd_patience_ = never;
-  return false;
 }
 
 void Worker::make_ready(Fiber& fiber) noexcept {
@@ -185,13 +217,13 @@ bool Worker::resume_ready() {
     }
   }
   if (ready_.empty()) return false;
-  const std::size_t suspended_before = suspended_;
+  const std::array crowds{&waiting_, &contending_tasks_, &contending_handlers_};
+  const std::array before{waiting_.size, contending_tasks_.size, contending_handlers_.size};
   // Tasks that become ready meanwhile wait a round, so that one which yields starves nothing.
   IntrusiveQueue<Fiber> round = std::exchange(ready_, {});
   while (Fiber* fiber = round.pop_front()) enter(*fiber);
-  if (suspended_ < suspended_before) {
-    crowd_patience_ = never;
-    crowd_growths_ = 0;
+  for (std::size_t i = 0; i < crowds.size(); ++i) {
+    if (crowds[i]->size < before[i]) crowds[i]->allowance.note_progress(crowds[i]->size);
   }
   return true;
 }
@@ -211,18 +243,22 @@ bool Worker::poll() {
 void Worker::work_off(std::size_t length) {
   // Counted first, as a task may add others without end.
   const std::size_t queued = executor_.tasks().size(index_);
-  for (std::size_t extra = queued - std::min(queued, length); extra > 0 && !crowded(); --extra) {
+  for (std::size_t extra = queued - std::min(queued, length); extra > 0 && !holds_tasks_back();
+       --extra) {
     if (Task* task = executor_.tasks().pop(index_)) run_now(*task);
   }
 }
 
 bool Worker::has_task(Tasks tasks) const noexcept {
-  return tasks == Tasks::any && !executor_.tasks().empty();
+  return tasks == Tasks::any ? !executor_.tasks().empty()
+                             : tasks == Tasks::urgent && executor_.tasks().has_urgent();
 }
 
 bool Worker::start_task(Tasks tasks) {
-  if (std::exchange(only_serving_, false) || tasks == Tasks::none || crowded()) return false;
-  Task* task = executor_.tasks().pop(index_);
+  if (std::exchange(only_serving_, false) || tasks == Tasks::none) return false;
+  Task* task = executor_.tasks().pop_urgent();
+  if (task == nullptr && holds_tasks_back()) return false;
+  if (task == nullptr) task = executor_.tasks().pop(index_);
   if (task == nullptr) task = executor_.tasks().steal(index_);
   if (task != nullptr) run_now(*task);
   return task != nullptr;
@@ -298,9 +334,9 @@ void Worker::suspend_until_woken(Waiter& waiter, Deadline deadline) {
 void Worker::sleep(const Waiter& waiter, Deadline deadline, Tasks tasks, bool may_listen) {
   deadline = std::min(deadline, stalls_.check());
   if (!timers_.empty()) deadline = std::min(deadline, timers_.begin()->first);
-  if (tasks != Tasks::none && has_task(tasks) && crowded()) {
-    deadline = std::min(deadline, crowd_patience_);
-    tasks = Tasks::none;
+  if (tasks != Tasks::none && has_task(tasks) && holds_tasks_back()) {
+    deadline = std::min(deadline, (crowded() ? waiting_ : contending_tasks_).allowance.patience());
+    tasks = Tasks::urgent;
   }
   const bool listens = may_listen && executor_.begin_listening();
   // Announce the sleep, then look again: a waker writes first and then reads `sleep_`.

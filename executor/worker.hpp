@@ -1,14 +1,18 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include <lamellar/detail/deadline.hpp>
 #include <lamellar/detail/intrusive_queue.hpp>
 
+#include "executor/allowance.hpp"
 #include "executor/block_cache.hpp"
 #include "executor/fiber.hpp"
 #include "executor/stall_watch.hpp"
@@ -24,9 +28,9 @@ class Executor;
 class alignas(64) Worker {
  public:
   /// Whether a round of scheduling may start tasks.
-  enum class Tasks : std::uint8_t { none, any };
+  enum class Tasks : std::uint8_t { none, urgent, any };
 
-  Worker(Executor& executor, std::size_t index) : executor_(executor), index_(index) {}
+  Worker(Executor& executor, std::size_t index);
 
   /// Null on a thread that the user made.
   static Worker* current() noexcept { return current_; }
@@ -63,8 +67,31 @@ class alignas(64) Worker {
   /// runs it now, until it returns or first suspends. That spares a round of scheduling.
   bool run_if_next(const Task& task);
 
-  /// So many tasks are suspended here that no more should start while those keep finishing.
-  bool crowded() noexcept { return suspended_ >= crowd_limit_ && still_crowded(); }
+  /// So many tasks are suspended here that no task or request should start while those keep
+  /// finishing. Those in a Contention are counted apart.
+  bool crowded() noexcept { return waiting_.is_full(); }
+  /// The same crowd has had to grow, because none of it finished.
+  [[nodiscard]] bool is_overcrowded() const noexcept { return waiting_.allowance.has_grown(); }
+
+  /// So many handlers are in a Contention here that no more of their kinds should start.
+  bool has_many_contending_handlers() noexcept { return contending_handlers_.is_full(); }
+  /// So many tasks are in a Contention here that only urgent ones can be sure to start.
+  [[nodiscard]] bool has_many_contending_tasks() const noexcept {
+    return contending_tasks_.size >= contending_tasks_.allowance.first();
+  }
+
+  /// The name of the handler that has the thread, if one has. Any thread may read it.
+  [[nodiscard]] const char* handler_name() const noexcept {
+    return handler_name_.load(std::memory_order_acquire);
+  }
+  void set_handler_name(const char* name) noexcept {
+    handler_name_.store(name, std::memory_order_release);
+  }
+
+  /// The system's id of its thread; 0 until it has one. Any thread may read it.
+  [[nodiscard]] pid_t thread_id() const noexcept { return thread_id_; }
+  /// Whether other threads have ended waits of its tasks, which it has yet to resume.
+  [[nodiscard]] bool has_woken_tasks() const noexcept { return woken_.load() != nullptr; }
 
   /// Sends what is buffered and lets everything else run once.
   void yield();
@@ -100,8 +127,13 @@ class alignas(64) Worker {
  private:
   enum class Sleep : std::uint32_t { awake, parked, listening };
 
-  /// Suspended tasks past which a worker is crowded, and the step by which that limit gives way.
-  static constexpr std::size_t crowd_size = 2048;
+  /// Suspended tasks of one kind.
+  struct Crowd {
+    bool is_full() noexcept { return allowance.is_spent(size); }
+
+    Allowance allowance;
+    std::size_t size = 0;
+  };
 
   bool serve_once();
   bool step(Tasks tasks);
@@ -109,7 +141,7 @@ class alignas(64) Worker {
   void leave(Fiber& fiber);
   void expire_timers();
   void work_off(std::size_t length);
-  bool still_crowded() noexcept;
+  bool holds_tasks_back() noexcept { return crowded() || contending_tasks_.is_full(); }
   [[nodiscard]] bool has_task(Tasks tasks) const noexcept;
 
   [[gnu::tls_model("initial-exec")]] static inline thread_local Worker* current_ = nullptr;
@@ -119,6 +151,8 @@ class alignas(64) Worker {
   std::atomic<Fiber*> fiber_{nullptr};
   std::atomic<const Waiter*> endless_wait_{nullptr};  // of the thread itself
   std::atomic<std::uint64_t> polls_{0};
+  std::atomic<const char*> handler_name_{nullptr};
+  std::atomic<pid_t> thread_id_{0};
   IntrusiveQueue<Fiber> ready_;
   IntrusiveQueue<Fiber> spare_;
   std::size_t spare_count_ = 0;
@@ -131,12 +165,31 @@ class alignas(64) Worker {
   std::optional<SignalStack> signal_stack_;
 
   std::size_t suspended_ = 0;
-  std::size_t crowd_limit_ = crowd_size;
-  int crowd_growths_ = 0;            // since a suspended task last finished
-  Deadline crowd_patience_ = never;  // when a crowd in which nothing finishes may grow
+  Crowd waiting_;
+  Crowd contending_tasks_;
+  Crowd contending_handlers_;
 
   alignas(64) std::atomic<Fiber*> woken_{nullptr};  // a stack, pushed by other threads
   std::atomic<Sleep> sleep_{Sleep::awake};
+};
+
+/// Marks the calling task's waits as being for a lock, or for room in a budget. Starting more work
+/// of the same kind would only lengthen that queue, so its size is capped well below the number of
+/// stacks that a process can have.
+class Contention {
+ public:
+  explicit Contention(Contends kind) noexcept
+      : fiber_(Worker::current() != nullptr ? Worker::current()->fiber() : nullptr),
+        before_(fiber_ != nullptr ? std::exchange(fiber_->contends, kind) : Contends::no) {}
+  Contention(const Contention&) = delete;
+  Contention& operator=(const Contention&) = delete;
+  ~Contention() {
+    if (fiber_ != nullptr) fiber_->contends = before_;
+  }
+
+ private:
+  Fiber* const fiber_;
+  const Contends before_;
 };
 
 }  // namespace lamellar::detail

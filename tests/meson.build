@@ -39,11 +39,14 @@ executable(
 spmd_sources = files(
   'harness/spmd_main.cpp',
   'spmd/arrays.cpp',
+  'spmd/collective_errors.cpp',
   'spmd/collectives.cpp',
   'spmd/completion.cpp',
   'spmd/darcs.cpp',
   'spmd/flow_control.cpp',
   'spmd/groups.cpp',
+  'spmd/large_exchanges.cpp',
+  'spmd/lock_scopes.cpp',
   'spmd/locks.cpp',
   'spmd/messages.cpp',
   'spmd/regions.cpp',
@@ -54,9 +57,11 @@ spmd_sources = files(
 # A sanitized build keeps to those, and reaches the other features through the chaos program.
 if get_option('b_sanitize') == 'none'
   spmd_sources += files(
+    'spmd/aliasing.cpp',
     'spmd/array_model.cpp',
     'spmd/array_operations.cpp',
     'spmd/every_collective.cpp',
+    'spmd/floating_point.cpp',
     'spmd/hash_maps.cpp',
     'spmd/iterators.cpp',
     'spmd/lines.cpp',
@@ -82,6 +87,7 @@ executable(
   files(
     'harness/scenario_main.cpp',
     'scenarios/barriers.cpp',
+    'scenarios/budgets.cpp',
     'scenarios/containers.cpp',
     'scenarios/deaths.cpp',
     'scenarios/direct_copies.cpp',
@@ -89,9 +95,12 @@ executable(
     'scenarios/huge.cpp',
     'scenarios/life_cycle.cpp',
     'scenarios/limits.cpp',
+    'scenarios/main_thread.cpp',
     'scenarios/npy.cpp',
     'scenarios/objects.cpp',
+    'scenarios/process.cpp',
     'scenarios/progress.cpp',
+    'scenarios/recursion.cpp',
     'scenarios/reports.cpp',
     'scenarios/settings.cpp',
     'scenarios/stored_files.cpp',
@@ -167,6 +176,11 @@ executable(
   dependencies: [lamellar_dep, dl],
   override_options: ['optimization=1'],
 )
+
+openmp = dependency('openmp', required: false)
+if openmp.found()
+  executable('with-openmp', 'modules/openmp.cpp', dependencies: [lamellar_dep, openmp], override_options: ['optimization=0'])
+endif
 
 shared_module('tardy', 'modules/tardy.cpp')
 shared_module('mortal', 'modules/mortal.cpp', include_directories: private_include, dependencies: dl)

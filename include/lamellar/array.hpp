@@ -183,7 +183,11 @@ class Array final : public detail::ArrayElements<T, Kind> {
   /// The same into a range, which must live until the future is ready.
   template <detail::TargetFor<T> R>
   Future<void> get_into(std::size_t start, R&& target) const {
-    return this->borrowing(get_range(start, std::ranges::size(target), std::ranges::data(target)));
+    const auto bytes = std::as_writable_bytes(detail::span_of(target));
+    return fill_borrowed(
+        bytes, detail::Aliased{this->part().overlaps(bytes)}, [&](std::byte* memory) {
+          return get_range(start, std::ranges::size(target), reinterpret_cast<T*>(memory));
+        });
   }
 
   Future<std::vector<T>> to_vector() const { return get(0, this->size()); }

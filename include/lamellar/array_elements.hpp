@@ -70,7 +70,10 @@ class ArrayElements : public Handle {
   template <TargetFor<T> R>
   Future<void> batch_load_into(Indices indices, R&& target) const {
     indices.match(std::ranges::size(target));
-    return borrowing(load_into(indices, std::ranges::data(target)));
+    const auto bytes = std::as_writable_bytes(span_of(target));
+    return fill_borrowed(
+        bytes, Aliased{part().overlaps(bytes) || overlap(bytes, indices.bytes())},
+        [&](std::byte* memory) { return load_into(indices, reinterpret_cast<T*>(memory)); });
   }
 
   /// @name Updates
@@ -128,14 +131,19 @@ class ArrayElements : public Handle {
   template <class Op>
     requires Updates<Op, T, Kind>
   [[gnu::always_inline]] void post(Op /*op*/, std::size_t index, const Value& value) const {
-    if constexpr (has_guards(Kind)) {
+    if constexpr (Kind == ArrayKind::global_lock) {
       update<Op, false>(signed_index(index), value.value).detach();
     } else {
       check_operand<Op>(value.value);
       const auto [rank, offset] = locate(index);
+      if constexpr (Kind == ArrayKind::local_lock) {
+        if (part().lock_conditions.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+          prepare_guarded_post(part(), rank);
+        }
+      }
       Group& group = part().group();
       send(group, group.member(rank),
-           handler_for<&serve_posts<T, Op>, RunKind::one_way, Update<T, Op>>,
+           handler_for<&PostKernel<T, Op>::serve, RunKind::one_way, Update<T, Op>>,
            static_cast<const Handle&>(*this), offset,
            std::bit_cast<std::array<std::byte, sizeof(T)>>(value.value));
     }
@@ -177,11 +185,6 @@ class ArrayElements : public Handle {
  protected:
   [[nodiscard]] ArrayPart& part() const { return part_of<ArrayPart>(*this); }
   [[nodiscard]] ArrayRef ref() const { return {part(), view_}; }
-
-  static Future<void> borrowing(Future<void> future) {
-    state_of(future).mark_borrowing();
-    return future;
-  }
 
   Future<void> load_into(Indices indices, T* target) const {
     return BatchKernel<T, Load<T>, false, true>::start(ref(), indices, nullptr, target);

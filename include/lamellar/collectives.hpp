@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <lamellar/detail/elementwise.hpp>
+#include <lamellar/detail/exchange.hpp>
 #include <lamellar/detail/ranges.hpp>
 
 namespace lamellar::detail {
@@ -34,7 +35,8 @@ class LAMELLAR_EXPORT TeamCollectives {
   /// The same for each element of a range, which the twin borrows.
   template <Target R, Combines<ValueOf<R>> Op>
   void all_reduce_in_place(R&& range, Op op, Where where = Where::current()) const {
-    await(Call::all_reduce_in_place, where, async_all_reduce_in_place(range, std::move(op)));
+    const Blocking site(Call::all_reduce_in_place, where);
+    async_all_reduce_in_place(range, std::move(op)).get();
   }
   template <Target R, Combines<ValueOf<R>> Op>
   Future<void> async_all_reduce_in_place(R&& range, Op op) const {
@@ -46,7 +48,8 @@ class LAMELLAR_EXPORT TeamCollectives {
   template <std::movable T, ReductionOf<T> Op>
   [[nodiscard]] std::optional<T> reduce(T value, Op op, Pe root,
                                         Where where = Where::current()) const {
-    return await(Call::reduce, where, async_reduce(std::move(value), std::move(op), root));
+    const Blocking site(Call::reduce, where);
+    return async_reduce(std::move(value), std::move(op), root).get();
   }
   template <std::movable T, ReductionOf<T> Op>
   Future<std::optional<T>> async_reduce(T value, Op op, Pe root) const {
@@ -60,7 +63,8 @@ class LAMELLAR_EXPORT TeamCollectives {
   template <Range R, Combines<ValueOf<R>> Op>
   [[nodiscard]] std::vector<ValueOf<R>> reduce_scatter(const R& range, Op op,
                                                        Where where = Where::current()) const {
-    return await(Call::reduce_scatter, where, async_reduce_scatter(range, std::move(op)));
+    const Blocking site(Call::reduce_scatter, where);
+    return async_reduce_scatter(range, std::move(op)).get();
   }
   template <Range R, Combines<ValueOf<R>> Op, class Vector = std::vector<ValueOf<R>>>
   Future<Vector> async_reduce_scatter(const R& range, Op op) const {
@@ -78,8 +82,8 @@ class LAMELLAR_EXPORT TeamCollectives {
   /// Gives each member the combination of the values up to its own.
   template <std::movable T, ScanOf<T> Op>
   [[nodiscard]] T inclusive_scan(T value, Op op, Where where = Where::current()) const {
-    return await(Call::inclusive_scan, where,
-                 async_inclusive_scan(std::move(value), std::move(op)));
+    const Blocking site(Call::inclusive_scan, where);
+    return async_inclusive_scan(std::move(value), std::move(op)).get();
   }
   template <std::movable T, ScanOf<T> Op>
   Future<T> async_inclusive_scan(T value, Op op) const {
@@ -91,8 +95,8 @@ class LAMELLAR_EXPORT TeamCollectives {
   template <std::movable T, ScanOf<T> Op>
   [[nodiscard]] T exclusive_scan(T value, Op op, std::type_identity_t<T> init,
                                  Where where = Where::current()) const {
-    return await(Call::exclusive_scan, where,
-                 async_exclusive_scan(std::move(value), std::move(op), std::move(init)));
+    const Blocking site(Call::exclusive_scan, where);
+    return async_exclusive_scan(std::move(value), std::move(op), std::move(init)).get();
   }
   template <std::movable T, ScanOf<T> Op>
   Future<T> async_exclusive_scan(T value, Op op, std::type_identity_t<T> init) const {
@@ -116,20 +120,19 @@ class LAMELLAR_EXPORT TeamCollectives {
   /// Gives every member the root's value; the others' are not read.
   template <std::movable T>
   [[nodiscard]] T broadcast(const T& value, Pe root, Where where = Where::current()) const {
-    return await(Call::broadcast, where, async_broadcast(value, root));
+    const Blocking site(Call::broadcast, where);
+    return exchange<T, AsOne>(Call::broadcast, root, Waiting::at_once).of_value(value).get();
   }
   template <std::movable T>
   Future<T> async_broadcast(const T& value, Pe root) const {
-    Entries given;
-    if (root == group_->my_rank) given.push_back(Packed::of(value));
-    return exchange<T>(Call::broadcast, root, std::move(given),
-                       [](std::vector<T> one) { return T(std::move(one.front())); });
+    return exchange<T, AsOne>(Call::broadcast, root).of_value(value);
   }
 
   /// Copies the root's range over the others', which have the same length. The twin borrows it.
   template <Target R>
   void broadcast_in_place(R&& range, Pe root, Where where = Where::current()) const {
-    await(Call::broadcast_in_place, where, async_broadcast_in_place(range, root));
+    const Blocking site(Call::broadcast_in_place, where);
+    async_broadcast_in_place(range, root).get();
   }
   template <Target R>
   Future<void> async_broadcast_in_place(R&& range, Pe root) const {
@@ -142,59 +145,65 @@ class LAMELLAR_EXPORT TeamCollectives {
   template <Range R>
   [[nodiscard]] std::vector<ValueOf<R>> scatter(const R& range, Pe root,
                                                 Where where = Where::current()) const {
-    return await(Call::scatter, where, async_scatter(range, root));
+    const Blocking site(Call::scatter, where);
+    return exchange<std::vector<ValueOf<R>>, AsOne>(Call::scatter, root, Waiting::at_once)
+        .of_elements(span_of(range))
+        .get();
   }
   template <Range R, class Vector = std::vector<ValueOf<R>>>
   Future<Vector> async_scatter(const R& range, Pe root) const {
-    Entries given;
-    for (Pe rank = 0; rank < group_->size && root == group_->my_rank; ++rank) {
-      const auto share = Slice::share(std::ranges::size(range), group_->size, rank);
-      given.push_back(pack_range(span_of(range).subspan(share.begin, share.size())));
-    }
-    return exchange<Vector>(Call::scatter, root, std::move(given), join<Vector>);
+    return exchange<Vector, AsOne>(Call::scatter, root).of_elements(span_of(range));
   }
 
   /// Gives the root every member's value by rank, and the others an empty vector.
   template <std::movable T>
   [[nodiscard]] std::vector<T> gather(const T& value, Pe root,
                                       Where where = Where::current()) const {
-    return await(Call::gather, where, async_gather(value, root));
+    const Blocking site(Call::gather, where);
+    return exchange<T, AsVector>(Call::gather, root, Waiting::at_once).of_value(value).get();
   }
   template <std::movable T>
   Future<std::vector<T>> async_gather(const T& value, Pe root) const {
-    return exchange<T>(Call::gather, root, one(Packed::of(value)), std::identity{});
+    return exchange<T, AsVector>(Call::gather, root).of_value(value);
   }
 
   /// Gives every member all the values by rank.
   template <std::movable T>
   [[nodiscard]] std::vector<T> all_gather(const T& value, Where where = Where::current()) const {
-    return await(Call::all_gather, where, async_all_gather(value));
+    const Blocking site(Call::all_gather, where);
+    return exchange<T, AsVector>(Call::all_gather, 0, Waiting::at_once).of_value(value).get();
   }
   template <std::movable T>
   Future<std::vector<T>> async_all_gather(const T& value) const {
-    return exchange<T>(Call::all_gather, 0, one(Packed::of(value)), std::identity{});
+    return exchange<T, AsVector>(Call::all_gather, 0).of_value(value);
   }
 
   /// Gives the root the ranges, of any lengths, joined in rank order.
   template <Range R>
   [[nodiscard]] std::vector<ValueOf<R>> gatherv(const R& range, Pe root,
                                                 Where where = Where::current()) const {
-    return await(Call::gatherv, where, async_gatherv(range, root));
+    const Blocking site(Call::gatherv, where);
+    return exchange<std::vector<ValueOf<R>>, AsOne>(Call::gatherv, root, Waiting::at_once)
+        .of_elements(span_of(range))
+        .get();
   }
   template <Range R, class Vector = std::vector<ValueOf<R>>>
   Future<Vector> async_gatherv(const R& range, Pe root) const {
-    return exchange<Vector>(Call::gatherv, root, one(pack_range(span_of(range))), join<Vector>);
+    return exchange<Vector, AsOne>(Call::gatherv, root).of_elements(span_of(range));
   }
 
   /// Gives every member the ranges, of any lengths, joined in rank order.
   template <Range R>
   [[nodiscard]] std::vector<ValueOf<R>> all_gatherv(const R& range,
                                                     Where where = Where::current()) const {
-    return await(Call::all_gatherv, where, async_all_gatherv(range));
+    const Blocking site(Call::all_gatherv, where);
+    return exchange<std::vector<ValueOf<R>>, AsOne>(Call::all_gatherv, 0, Waiting::at_once)
+        .of_elements(span_of(range))
+        .get();
   }
   template <Range R, class Vector = std::vector<ValueOf<R>>>
   Future<Vector> async_all_gatherv(const R& range) const {
-    return exchange<Vector>(Call::all_gatherv, 0, one(pack_range(span_of(range))), join<Vector>);
+    return exchange<Vector, AsOne>(Call::all_gatherv, 0).of_elements(span_of(range));
   }
 
   /// Sends entry `i` to rank `i`, and gives what each rank sent to this one. There is one entry for
@@ -202,13 +211,12 @@ class LAMELLAR_EXPORT TeamCollectives {
   template <std::movable T>
   [[nodiscard]] std::vector<T> all_to_all(const std::vector<T>& entries,
                                           Where where = Where::current()) const {
-    return await(Call::all_to_all, where, async_all_to_all(entries));
+    const Blocking site(Call::all_to_all, where);
+    return exchange<T, AsVector>(Call::all_to_all, 0, Waiting::at_once).of_values(entries).get();
   }
   template <std::movable T>
   Future<std::vector<T>> async_all_to_all(const std::vector<T>& entries) const {
-    Entries given;
-    for (const T& entry : entries) given.push_back(Packed::of(entry));
-    return exchange<T>(Call::all_to_all, 0, std::move(given), std::identity{});
+    return exchange<T, AsVector>(Call::all_to_all, 0).of_values(entries);
   }
 
  protected:
@@ -220,54 +228,22 @@ class LAMELLAR_EXPORT TeamCollectives {
   Group* group_;
 
  private:
-  using Entries = std::vector<Packed>;
-
-  template <class T>
-  static T await(Call call, Where where, Future<T> future) {
-    const WaitSite site(name_of(call), where);
-    warn_of_blocking(call);
-    return future.get();
-  }
-
-  static Entries one(Packed entry) {
-    Entries entries;
-    entries.push_back(std::move(entry));
-    return entries;
-  }
-
-  /// As a vector would travel.
-  template <class T>
-  static Packed pack_range(std::span<T> range) {
-    Packed packed;
-    packed.append([range](Writer& out) { encode_container(out, range); });
-    return packed;
-  }
-
-  template <class Vector>
-  static Vector join(std::vector<Vector> parts) {
-    if (parts.size() == 1) return std::move(parts.front());
-    Vector all;
-    for (Vector& part : parts) {
-      all.insert(all.end(), std::make_move_iterator(part.begin()),
-                 std::make_move_iterator(part.end()));
-      part = Vector();
+  /// Begins a call that waits for its result. Throws Error, with nothing sent, where it may not.
+  class Blocking {
+   public:
+    Blocking(Call call, Where where) : site_(name_of(call), where) {
+      Critical::check_wait();
+      warn_of_blocking(call);
     }
-    return all;
-  }
 
-  /// `result` gets the entries that arrive, as `T`s.
-  template <class T, class Result>
-  auto exchange(Call call, Pe root, Entries given, Result result) const {
-    const std::size_t size = call == Call::all_to_all ? given.size() : 0;
-    return transform(start_exchange(*group_, {size, root, type_summary<T>, call}, std::move(given)),
-                     [group = group_, result](Entries entries) {
-                       std::vector<T> values;
-                       values.reserve(entries.size());
-                       for (Packed& entry : entries)
-                         values.push_back(std::exchange(entry, {}).as<T>(*group));
-                       return std::remove_cvref_t<decltype(result(std::move(values)))>(
-                           result(std::move(values)));
-                     });
+   private:
+    WaitSite site_;
+  };
+
+  template <class T, template <class> class As>
+  [[nodiscard]] ExchangeOf<T, As> exchange(Call call, Pe root,
+                                           Waiting waiting = Waiting::later) const {
+    return {*group_, call, root, waiting};
   }
 };
 

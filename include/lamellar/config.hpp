@@ -59,6 +59,8 @@ struct LAMELLAR_EXPORT Config {
   std::string log;
   std::string stats;  ///< A path.
   std::string trace;  ///< A path.
+  std::string handler_thread;
+  std::string mem_size;
 };
 
 }  // namespace lamellar

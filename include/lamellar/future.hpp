@@ -75,6 +75,7 @@ class [[nodiscard]] Future {
   /// Lets the work finish unobserved, and leaves the future empty. If the work borrows the
   /// caller's memory, this waits for it.
   void detach() {
+    if (state().borrows() && !state_->ready()) state_->check_wait();
     state().abandon();
     state_ = nullptr;
   }
@@ -84,7 +85,10 @@ class [[nodiscard]] Future {
   /// the work threw, `f` is not called and the new future throws instead.
   template <detail::Consumes<T> F>
   auto then(F f) {
-    return detail::chain(std::move(*this), detail::AsTask{&detail::current_world()}, std::move(f));
+    detail::Group& world = detail::current_world();
+    detail::pace_spawning(world,
+                          sizeof(detail::SpawnedTask<detail::AsTask, detail::Consumer<T, F>>));
+    return detail::chain(std::move(*this), detail::AsTask{&world}, std::move(f));
   }
 
   /// Not public.

@@ -24,6 +24,7 @@ namespace lamellar {
 ///
 /// The calls that take keys are one-sided, copy their arguments and may wait for credit. A ready
 /// future means that the change is visible to all; a visitor's exception reaches it as RemoteError.
+/// A key that is not equal to itself, such as one that holds a NaN, throws Error at the call.
 template <std::equality_comparable K, std::default_initializable V, class H = Hash<K>>
   requires std::copy_constructible<K> && std::movable<V> && std::is_empty_v<H> &&
            std::invocable<H, const K&>
@@ -54,7 +55,7 @@ class HashMap final : public detail::Handle {
     return part().owner(detail::convert<K>(key));
   }
 
-  /// How many entries this PE holds now.
+  /// How many entries this PE holds now. It never waits, so a visitor may call it too.
   [[nodiscard]] std::size_t local_size() const { return part().size(); }
 
   template <detail::ArgumentFor<K> Key = K, detail::ArgumentFor<V> Value = V>
@@ -74,28 +75,37 @@ class HashMap final : public detail::Handle {
     using Found = std::vector<std::optional<V>>;
     constexpr std::size_t most_keys = 2048;
     const Team members = team();
-    // A key that cannot be converted throws before any is sent.
-    for (const auto& key : keys) static_cast<void>(detail::convert<K>(key));
-    auto all = std::make_shared<Found>(static_cast<std::size_t>(std::ranges::distance(keys)));
-    std::vector<std::pair<std::vector<K>, std::vector<std::size_t>>> buckets(members.num_pes());
-    std::vector<Future<void>> sent;
-    const auto send = [&](Pe rank) {
-      auto [own, origins] = std::exchange(buckets[rank], {});
-      if (own.empty()) return;
-      sent.push_back(detail::transform(members.exec_am_pe(rank, find_each, *this, own),
-                                       [all, origins = std::move(origins)](Found found) {
-                                         for (std::size_t i = 0; i < found.size(); ++i)
-                                           (*all)[origins[i]] = std::move(found[i]);
-                                       }));
+    // All the keys are read and checked before any is sent.
+    struct Request {
+      Pe rank;
+      std::vector<K> keys;
+      std::vector<std::size_t> origins;
     };
-    for (std::size_t position = 0; const auto& key : keys) {
-      const Pe rank = owner(key);
-      buckets[rank].first.push_back(detail::convert<K>(key));
-      buckets[rank].second.push_back(position++);
-      if (buckets[rank].first.size() == most_keys) send(rank);
+    std::vector<Request> requests;
+    std::vector<Request> open(members.num_pes());
+    std::size_t count = 0;
+    for (const auto& given : keys) {
+      const K& key = detail::convert<K>(given);
+      const Pe rank = part().checked_owner(key);
+      open[rank].rank = rank;
+      open[rank].keys.push_back(key);
+      open[rank].origins.push_back(count++);
+      if (open[rank].keys.size() == most_keys) requests.push_back(std::exchange(open[rank], {}));
     }
-    for (Pe turn = 1; turn <= buckets.size(); ++turn)
-      send((members.my_pe() + turn) % buckets.size());
+    for (Pe turn = 1; turn <= open.size(); ++turn) {
+      Request& rest = open[(members.my_pe() + turn) % open.size()];
+      if (!rest.keys.empty()) requests.push_back(std::move(rest));
+    }
+    auto all = std::make_shared<Found>(count);
+    std::vector<Future<void>> sent;
+    for (Request& request : requests) {
+      sent.push_back(detail::transform(
+          members.exec_am_pe(request.rank, find_each, *this, std::exchange(request.keys, {})),
+          [all, origins = std::move(request.origins)](Found found) {
+            for (std::size_t i = 0; i < found.size(); ++i) (*all)[origins[i]] = std::move(found[i]);
+          }));
+    }
+
     return detail::transform(when_all(std::move(sent)), [all] { return std::move(*all); });
   }
 
@@ -106,7 +116,7 @@ class HashMap final : public detail::Handle {
       detail::Critical critical;
       return map.part().lock(critical, own).erase(own);
     };
-    return team().exec_am_pe(owner(key), erase_one, *this, key);
+    return team().exec_am_pe(part().checked_owner(detail::convert<K>(key)), erase_one, *this, key);
   }
 
   /// Runs `f(value, args...)`, on a new `V{}` if the key is absent. The future gives its result.
@@ -136,13 +146,15 @@ class HashMap final : public detail::Handle {
 
   /// @name The whole map
   /// These are collective. Each first quiesces the team, and so throws Error in a task or handler.
+  /// Inside a `for_each` it throws too, unless it is on another map and one of the two teams is of
+  /// one PE.
   /// @{
   [[nodiscard]] std::size_t size() const {
-    return between_visits(part().group(), Call::map_size, [] {}, [this] { return local_size(); });
+    return between_visits(part(), Call::map_size, [] {}, [this] { return local_size(); });
   }
 
   void clear() const {
-    between_visits(part().group(), Call::map_clear, [this] { part().clear(); }, [] { return 0U; });
+    between_visits(part(), Call::map_clear, [this] { part().clear(); }, [] { return 0U; });
   }
 
   /// Calls `f(key, value)`, which may capture, on each entry that this PE held at the start, one
@@ -179,16 +191,16 @@ class HashMap final : public detail::Handle {
 
   template <Absent IfAbsent, class F, class... Args>
   auto request(const K& key, const F& f, Args&&... args) const {
-    return team().exec_am_pe(part().owner(key), detail::visit_for<Part, IfAbsent, F, Args...>(),
-                             static_cast<const Handle&>(*this), key, detail::travelling(f),
-                             std::forward<Args>(args)...);
+    return team().exec_am_pe(
+        part().checked_owner(key), detail::visit_for<Part, IfAbsent, F, Args...>(),
+        static_cast<const Handle&>(*this), key, detail::travelling(f), std::forward<Args>(args)...);
   }
 
   template <Absent IfAbsent, class F, class... Args>
   [[gnu::always_inline]] void post(const K& key, const F& f, Args&&... args) const {
     using Visit = decltype(detail::visit_for<Part, IfAbsent, F, Args...>());
     detail::Group& group = part().group();
-    const Pe target = group.member(part().owner(key));
+    const Pe target = group.member(part().checked_owner(key));
     detail::with_call(
         [&](auto /*call*/, const auto&... values) __attribute__((always_inline)) {
           detail::send(group, target,
@@ -204,7 +216,7 @@ class HashMap final : public detail::Handle {
     Part& own = part();
     std::vector<K> keys;
     return between_visits(
-        own.group(), call, [&] { keys = own.keys(); },
+        own, call, [&] { keys = own.keys(); },
         [&] {
           std::size_t erased = 0;
           for (const K& key : keys) {

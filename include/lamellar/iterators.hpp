@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstddef>
 #include <functional>
+#include <limits>
 #include <mutex>
 #include <optional>
 #include <ranges>
@@ -14,6 +15,7 @@
 
 #include <lamellar/array_local.hpp>
 #include <lamellar/detail/loop.hpp>
+#include <lamellar/detail/pairwise.hpp>
 #include <lamellar/distribution.hpp>
 #include <lamellar/team.hpp>
 
@@ -241,11 +243,13 @@ class [[nodiscard]] Iter {
       if (!lower || !higher) return lower ? std::move(lower) : std::move(higher);
       return static_cast<Value>(std::invoke(f, std::move(*lower), std::move(*higher)));
     };
-    return over_team(accumulate(Partial(), join,
-                                [&](Partial& so_far, std::size_t /*position*/, Items... items) {
-                                  so_far = join(std::move(so_far),
-                                                detail::item_value(std::forward<Items>(items)...));
-                                }),
+    return over_team(accumulate(
+                         Partial(), join,
+                         [&](Partial& so_far, std::size_t /*position*/, Items... items) {
+                           so_far = join(std::move(so_far),
+                                         detail::item_value(std::forward<Items>(items)...));
+                         },
+                         block_for<Value>),
                      join);
   }
 
@@ -255,10 +259,11 @@ class [[nodiscard]] Iter {
   [[nodiscard]] Vector collect() const {
     auto cells = in_order<typename Vector::value_type>();
     if constexpr (Traits.distributed) cells = team().all_gatherv(cells);
-    Vector all;
-    all.reserve(cells.size());
-    for (auto& cell : cells) all.push_back(std::move(std::get<0>(cell)));
-    return all;
+    if constexpr (std::same_as<decltype(cells), Vector>) {
+      return cells;
+    } else {
+      return Vector(std::make_move_iterator(cells.begin()), std::make_move_iterator(cells.end()));
+    }
   }
 
   /// The items of a distributed loop in order, as a new array on the same team.
@@ -278,6 +283,12 @@ class [[nodiscard]] Iter {
   }
 
  private:
+  static constexpr std::size_t one_block = std::numeric_limits<std::size_t>::max();
+
+  /// How many values are combined one after another. Only integers are known not to round.
+  template <class T>
+  static constexpr std::size_t block_for = std::integral<T> ? one_block : 256;
+
   template <detail::IterTraits NextTraits, class... NextItems, class NextStage>
   static Iter<NextTraits, NextStage, NextItems...> next(detail::Loop loop, NextStage stage) {
     return {std::move(loop), std::move(stage)};
@@ -310,28 +321,39 @@ class [[nodiscard]] Iter {
     loop(own, std::integral_constant<std::size_t, 1>());
   }
 
-  /// This PE's result. `add(partial, position, items...)` builds each piece's, and `join` combines
-  /// those in order.
+  /// This PE's result. `add(partial, position, items...)` builds a partial result from up to
+  /// `block` elements in a row, and `join` combines those in order and pairwise.
   template <class Partial, class Join, class Add>
-  Partial accumulate(const Partial& none, Join join, Add add) const {
+  Partial accumulate(const Partial& none, Join join, Add add, std::size_t block) const {
     std::mutex mutex;
     std::vector<std::pair<std::size_t, Partial>> pieces;
     loop_.run([&](const detail::LoopPiece& piece) {
+      detail::Pairwise<Partial, Join> blocks(join);
       Partial partial = none;
-      piece.for_each_stretch([&](const detail::Stretch& stretch) {
-        Partial own = std::move(partial);
-        feed(stretch, [&](std::size_t position, Items... items) {
-          add(own, position, std::forward<Items>(items)...);
-        });
-        partial = std::move(own);
+      std::size_t room = block;
+      piece.for_each_stretch([&](detail::Stretch rest) {
+        while (rest.count != 0) {
+          if (room == 0) {
+            blocks.add(std::exchange(partial, none));
+            room = block;
+          }
+          const detail::Stretch first = rest.take_front(room);
+          room -= first.count;
+          Partial own = std::move(partial);
+          feed(first, [&](std::size_t position, Items... items) {
+            add(own, position, std::forward<Items>(items)...);
+          });
+          partial = std::move(own);
+        }
       });
+      partial = blocks.finish(std::move(partial));
       const std::lock_guard lock(mutex);
       pieces.emplace_back(piece.first, std::move(partial));
     });
     std::ranges::sort(pieces, {}, [](const auto& piece) { return piece.first; });
-    Partial all = none;
-    for (auto& piece : pieces) all = join(std::move(all), std::move(piece.second));
-    return all;
+    detail::Pairwise<Partial, Join> all(join);
+    for (auto& piece : pieces) all.add(std::move(piece.second));
+    return all.finish(none);
   }
 
   template <class Partial, class Join>
@@ -351,17 +373,22 @@ class [[nodiscard]] Iter {
 
   template <class Sum, class Term>
   Sum total(Sum zero, Term term) const {
-    return over_team(accumulate(zero, op::add,
-                                [term](Sum& so_far, std::size_t /*position*/, Items... items) {
-                                  so_far = op::add(so_far, term(std::forward<Items>(items)...));
-                                }),
+    return over_team(accumulate(
+                         zero, op::add,
+                         [term](Sum& so_far, std::size_t /*position*/, Items... items) {
+                           so_far = op::add(so_far, term(std::forward<Items>(items)...));
+                         },
+                         block_for<Sum>),
                      op::add);
   }
 
-  /// A run of the items, such that the members' runs in rank order are all of them in order. Each
-  /// is in a tuple, so that bools are not packed.
+  /// A vector of bools would be packed.
   template <class T>
-  std::vector<std::tuple<T>> in_order() const {
+  using CellsOf = std::vector<std::conditional_t<std::same_as<T, bool>, unsigned char, T>>;
+
+  /// A run of the items, such that the members' runs in rank order are all of them in order.
+  template <class T>
+  CellsOf<T> in_order() const {
     const auto item = [](Items... items) {
       if constexpr (std::is_arithmetic_v<T> && std::is_arithmetic_v<Value>) {
         return T(detail::convert<T>(detail::item_value(std::forward<Items>(items)...)));
@@ -375,24 +402,29 @@ class [[nodiscard]] Iter {
                    std::make_move_iterator(higher.end()));
       return lower;
     };
-    using Cells = std::vector<std::tuple<T>>;
+    using Cells = CellsOf<T>;
     if constexpr (Traits.distributed) {
       if (!loop_.part().layout.is_in_rank_order()) {
         using Placed = std::vector<std::pair<std::size_t, T>>;
-        return sorted_over_team(
-            accumulate(Placed(), append, [&](Placed& placed, std::size_t position, Items... items) {
+        return sorted_over_team(accumulate(
+            Placed(), append,
+            [&](Placed& placed, std::size_t position, Items... items) {
               placed.emplace_back(position, item(std::forward<Items>(items)...));
-            }));
+            },
+            one_block));
       }
     }
-    return accumulate(Cells(), append, [&](Cells& cells, std::size_t /*position*/, Items... items) {
-      cells.emplace_back(item(std::forward<Items>(items)...));
-    });
+    return accumulate(
+        Cells(), append,
+        [&](Cells& cells, std::size_t /*position*/, Items... items) {
+          cells.emplace_back(item(std::forward<Items>(items)...));
+        },
+        one_block);
   }
 
   /// Deals items out by position, an equal span of positions to each member.
   template <class T>
-  std::vector<std::tuple<T>> sorted_over_team(std::vector<std::pair<std::size_t, T>> own) const {
+  CellsOf<T> sorted_over_team(std::vector<std::pair<std::size_t, T>> own) const {
     const Team members = team();
     std::vector<decltype(own)> dealt(members.num_pes());
     const std::size_t span = loop_.view.size / dealt.size() + 1;
@@ -401,7 +433,7 @@ class [[nodiscard]] Iter {
     for (auto& part : members.all_to_all(std::exchange(dealt, {})))
       std::ranges::move(part, std::back_inserter(own));
     std::ranges::sort(own, {}, [](const auto& placed) { return placed.first; });
-    std::vector<std::tuple<T>> cells;
+    CellsOf<T> cells;
     cells.reserve(own.size());
     for (auto& placed : own) cells.emplace_back(std::move(placed.second));
     return cells;

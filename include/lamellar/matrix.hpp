@@ -114,9 +114,11 @@ class Matrix final : public detail::Handle {
   template <detail::TargetFor<T> R>
   Future<void> get_block_into(std::size_t row, std::size_t col, std::size_t rows, std::size_t cols,
                               R&& target) const {
-    Future<void> future = start(BlockOp::get, {row, col, rows, cols}, target);
-    state_of(future).mark_borrowing();
-    return future;
+    const auto bytes = std::as_writable_bytes(detail::span_of(target));
+    return fill_borrowed(bytes, detail::Aliased{part().overlaps(bytes)}, [&](std::byte* memory) {
+      return start_block(part(), BlockOp::get, {row, col, rows, cols}, memory,
+                         std::ranges::size(target));
+    });
   }
 
   template <detail::RangeOf<T> R = List>

@@ -45,11 +45,8 @@ class SharedMemoryRegion final : public detail::RegionBase<T> {
   /// Puts to every member, this one included.
   template <detail::RangeOf<T> R = std::initializer_list<T>>
   Future<void> put_all(std::size_t offset, const R& values) const {
-    const detail::Group& group = this->part().group();
-    std::vector<Future<void>> puts;
-    for (std::size_t turn = 1; turn <= group.size; ++turn)
-      puts.push_back(put((group.my_rank + turn) % group.size, offset, values));
-    return when_all(std::move(puts));
+    const detail::Place first = this->place(0, offset, std::ranges::size(values));
+    return put_bytes_to_all(first.part, first.offset, std::as_bytes(detail::span_of(values)));
   }
 
   /// Puts, and once the data is visible adds 1 to an element of `signals` on the same PE, which

@@ -25,7 +25,9 @@ class OneSidedRange : public std::ranges::view_base {
     Blocks(const Blocks&) = delete;
     Blocks& operator=(const Blocks&) = delete;
     ~Blocks() {
-      if (coming_.valid()) coming_.detach();
+      if (!coming_.valid()) return;
+      state_of(coming_).try_to_end_borrowing();
+      coming_.detach();
     }
 
     [[nodiscard]] std::size_t size() const { return array_.size(); }

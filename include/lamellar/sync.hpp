@@ -4,6 +4,7 @@
 #include <concepts>
 #include <condition_variable>
 #include <cstddef>
+#include <cstdint>
 #include <mutex>
 #include <shared_mutex>
 
@@ -43,12 +44,16 @@ class LAMELLAR_EXPORT SharedMutex {
   void acquire(bool exclusive, detail::Where where);
   bool try_acquire(bool exclusive);
   void release();
-  bool admit(bool exclusive);
+  [[nodiscard]] bool is_open_to(bool exclusive, std::uint64_t ticket) const;
+  bool admit(bool exclusive, std::uint64_t ticket);
+  void wait_in_queue(bool exclusive);
+  bool hand_off(detail::IntrusiveQueue<detail::Waiter>& woken);
 
   detail::SpinLock guard_;
   bool exclusive_ = false;
-  bool several_threads_ = false;  // may be among the waiters
   std::size_t holders_ = 0;
+  std::uint64_t tickets_ = 0;
+  detail::Deadline next_hand_off_;
   detail::IntrusiveQueue<detail::LockWaiter> waiters_;
 };
 

@@ -22,19 +22,20 @@ class TaskGroup {
     const Pe target = team_.world_pe(pe);
     detail::with_message<detail::Sent::tracked_post>(
         [&](const detail::Handler& handler, const auto&... values) {
-          send(target, handler, values...);
+          count([&] {
+            detail::send(group_of(team_), target, handler, unfinished_.token(), values...);
+          });
         },
         std::forward<F>(f), std::forward<Args>(args)...);
   }
 
   template <detail::Callable F, class... Args>
   void post_all(F&& f, Args&&... args) {
-    const detail::Group& group = group_of(team_);
     detail::with_message<detail::Sent::tracked_post>(
         [&](const detail::Handler& handler, const auto&... values) {
-          detail::check_for_all(group, values...);
-          for (std::size_t turn = 0; turn < group.size; ++turn)
-            send(group.staggered(turn), handler, values...);
+          detail::send_to_all(
+              group_of(team_), handler, [this](auto send_one) { count(send_one); },
+              unfinished_.token(), values...);
         },
         std::forward<F>(f), std::forward<Args>(args)...);
   }
@@ -77,11 +78,12 @@ class TaskGroup {
     detail::Gauge* gauge;
   };
 
-  template <class... Values>
-  void send(Pe target, const detail::Handler& handler, const Values&... values) {
+  /// Counts the message that `send` sends.
+  template <class Send>
+  void count(Send send) {
     unfinished_.gauge.add();
     try {
-      detail::send(group_of(team_), target, handler, unfinished_.token(), values...);
+      send();
     } catch (...) {
       unfinished_.gauge.remove();
       throw;

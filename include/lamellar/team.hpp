@@ -76,10 +76,7 @@ class LAMELLAR_EXPORT Team : public detail::TeamCollectives {
   void post_all(F&& f, Args&&... args) const {
     detail::with_message<detail::Sent::post>(
         [this](const detail::Handler& handler, const auto&... values) {
-          detail::check_for_all(*group_, values...);
-          for (std::size_t turn = 0; turn < group_->size; ++turn) {
-            detail::send(*group_, group_->staggered(turn), handler, values...);
-          }
+          detail::send_to_all(*group_, handler, [](auto send_one) { send_one(); }, values...);
         },
         std::forward<F>(f), std::forward<Args>(args)...);
   }

@@ -82,18 +82,16 @@ class LAMELLAR_EXPORT World final : public Team {
   friend detail::Runtime& runtime_of(const World& world) noexcept { return *world.runtime_; }
 
   /// Runs `f()`, which may capture, as a task on this PE. The future gives its result or rethrows
-  /// its exception; if `f` returns a future, that one's.
+  /// its exception; if `f` returns a future, that one's. A caller that is far ahead of its tasks
+  /// waits.
   template <detail::Spawnable F>
   auto spawn(F&& f) const {
-    using R = std::remove_cvref_t<std::invoke_result_t<std::decay_t<F>&>>;
-    if constexpr (detail::is_instance<R, Future>) {
-      return spawn([own = std::forward<F>(f)]() mutable { return std::invoke(own).get(); });
-    } else {
-      auto task = std::make_unique<detail::SpawnedTask<R, std::decay_t<F>>>(group_of(*this),
-                                                                            std::forward<F>(f));
-      detail::begin_task(group_of(*this), *task);
-      return Future<R>(task.release());
-    }
+    using Spawned = detail::SpawnedTask<detail::AsTask, std::decay_t<F>>;
+    detail::Group& world = group_of(*this);
+    auto task = std::make_unique<Spawned>(detail::AsTask{&world}, std::forward<F>(f));
+    detail::pace_spawning(world, sizeof(Spawned));
+    detail::begin_task(world, *task);
+    return Future<typename Spawned::Result>(task.release());
   }
 
   /// Calls `f(i)` for each `i` from `begin` up to `end` on this PE's workers, and returns when

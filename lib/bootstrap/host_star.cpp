@@ -1,6 +1,7 @@
 #include "lib/bootstrap/host_star.hpp"
 
 #include <algorithm>
+#include <array>
 #include <sstream>
 #include <thread>
 #include <utility>
@@ -114,6 +115,14 @@ std::vector<Packet> HostStar::all_gather(std::string_view bytes, std::span<const
   return all;
 }
 
+UniqueFd HostStar::broadcast(UniqueFd fd) {
+  if (!is_hub())
+    return std::move(
+        receive(links_.front(), deadline_after(timeout_ + members_patience)).fds.at(0));
+  for (const Link& link : links_) link.socket.send(data, {}, std::array{fd.get()});
+  return fd;
+}
+
 std::vector<Packet> HostStar::gather_at_hub(std::string_view bytes, std::span<const int> fds) {
   const Deadline deadline = deadline_after(timeout_);
   std::vector<Packet> all(1);
@@ -136,6 +145,8 @@ Packet HostStar::receive(const Link& link, Deadline deadline) {
   pollfd fd = link.socket.readable();
   if (!poll_until({&fd, 1}, deadline)) throw_everywhere(describe_missing({&link.pe, 1}, timeout_));
   auto packet = link.socket.receive();
+  // Every other member sees the hub go, and one of them is enough to say so.
+  if (!packet && !is_hub()) throw_on_all<Error>(describe_departure(link.pe), my_pe_ == members_[1]);
   if (!packet) throw_everywhere(describe_departure(link.pe));
   if (packet->kind == error) throw_on_all<Error>(packet->bytes, false);
   return std::move(*packet);

@@ -27,6 +27,9 @@ class HostStar {
   /// Collective. Each member's bytes and its own copies of their descriptors, in member order.
   std::vector<Packet> all_gather(std::string_view bytes, std::span<const int> fds);
 
+  /// Collective. Gives each member a copy of the hub's descriptor; the others' are not read.
+  UniqueFd broadcast(UniqueFd fd);
+
   [[nodiscard]] std::span<const Pe> members() const noexcept { return members_; }
   [[nodiscard]] Pe my_pe() const noexcept { return my_pe_; }
   [[nodiscard]] bool is_hub() const noexcept { return my_pe_ == members_.front(); }

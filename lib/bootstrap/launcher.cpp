@@ -15,6 +15,7 @@
 #include "lib/bootstrap/pmi_bootstrap.hpp"
 #include "lib/support/failure.hpp"
 #include "lib/support/features.hpp"
+#include "lib/support/parent_pe.hpp"
 #include "lib/support/setting_values.hpp"
 
 namespace lamellar::detail {
@@ -116,7 +117,7 @@ std::string_view describe(Launcher launcher) {
 Launcher detect_launcher(const Config& config) {
   if (names_a_place(config))
     return config.kvs_address.empty() ? Launcher::one_host : Launcher::store;
-  if (config.num_pes) return Launcher::none;
+  if (config.num_pes || place_is_taken(PlaceVariables::launchers)) return Launcher::none;
   // Hydra's PEs inherit the PMIx rank that srun gave their node's proxy.
   const bool under_hydra = !variable("MPI_LOCALNRANKS").empty() && !variable("PMI_FD").empty() &&
                            variable("OMPI_COMM_WORLD_SIZE").empty();

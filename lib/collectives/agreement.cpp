@@ -26,11 +26,13 @@ bool is_out_of_memory(const std::exception_ptr& error) {
   }
 }
 
-Verdict first_failure(Verdict lower, Verdict higher) {
-  if (lower.failed) return lower;
-  higher.count += lower.count;
-  return higher;
-}
+struct FirstFailure : InfallibleOp {
+  Verdict operator()(Verdict lower, Verdict higher) const {
+    if (lower.failed) return lower;
+    higher.count += lower.count;
+    return higher;
+  }
+};
 
 }  // namespace
 
@@ -42,12 +44,14 @@ Verdict agree(Group& group, Signature signature, const Outcome& own) {
     verdict.reason = describe(own.error);
   }
   group.require_member();
-  auto* reduction = new Elementwise(std::move(verdict), &first_failure, TheData{}, group.size);
+  Critical::check_wait();
+  auto* reduction = new Elementwise(std::move(verdict), FirstFailure{}, TheData{}, group.size);
   group.collectives->start(*reduction, signature, Waiting::at_once, group.collectives->doubling);
   return Future<Verdict>(reduction).get();
 }
 
 std::uint64_t on_all(Group& group, Signature signature, FunctionRef<std::uint64_t()> work) {
+  Critical::check_wait();
   Outcome own;
   try {
     own.count = work();

@@ -2,39 +2,11 @@
 #include <algorithm>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "lib/collectives/collectives.hpp"
+#include "lib/collectives/sizes.hpp"
 
 namespace lamellar::detail {
 namespace {
-
-/// From this many bytes, bandwidth matters more than the number of steps.
-constexpr std::size_t bulk_bytes = std::size_t{16} << 10;
-/// The same for one entry of an all-to-all, which then goes straight to its receiver.
-constexpr std::size_t direct_bytes = 512;
-/// From this many, copying straight between members is worth its extra messages.
-constexpr std::size_t least_lent = std::size_t{64} << 10;
-/// With its headers a segment fills a buffer.
-constexpr std::size_t segment_bytes = (std::size_t{128} << 10) - 128;
-
-Seat seat_in(const Group& group) { return {group.my_rank, group.size}; }
-
-Bulk bulk_of(std::uint64_t count, std::size_t element_size) {
-  return {count, std::max<std::uint64_t>(segment_bytes / element_size, 1), {}};
-}
-
-/// Prepares direct moves, where the elements are worth it.
-Bulk with_routes(Bulk bulk, Group& group, Collective& collective,
-                 std::unique_ptr<DirectMoves>& direct) {
-  if (const std::span elements = collective.lendable(); elements.size() >= least_lent) {
-    bulk.route = [&group](Pe rank) {
-      return group.messenger->channel().route(group.world_pes[rank]);
-    };
-    direct = std::make_unique<DirectMoves>(group, elements, bulk);
-  }
-  return bulk;
-}
 
 Plan plan_elements(Seat seat, const Signature& signature, const Bulk& bulk) {
   switch (signature.call) {
@@ -52,10 +24,20 @@ Plan plan_elements(Seat seat, const Signature& signature, const Bulk& bulk) {
 /// A collective that moves whole values, and has up to one entry for each member.
 class Exchange : public ValueState<std::vector<Packed>>, public Collective {
  public:
-  Exchange(Group& group, const Signature& signature) : group_(group), signature_(signature) {}
+  using Unpack = std::function<void(std::vector<Packed>)>;
+
+  Exchange(Group& group, const Signature& signature, Unpack unpack)
+      : group_(group), signature_(signature), unpack_(std::move(unpack)) {}
+
+  [[nodiscard]] bool may_fail_alone() const noexcept final { return unpack_ != nullptr; }
+
+  void conclude() final {
+    arrange();
+    unpack_(std::exchange(entries_, {}));
+  }
 
   void finish(std::exception_ptr error) noexcept final {
-    if (!error) arrange();
+    if (!error && !unpack_) arrange();
     value.emplace(std::move(entries_));
     set_error(std::move(error));
     complete();
@@ -76,6 +58,8 @@ class Exchange : public ValueState<std::vector<Packed>>, public Collective {
  private:
   /// Leaves the entries as the caller is to get them.
   virtual void arrange() noexcept {}
+
+  const Unpack unpack_;
 };
 
 /// Gathers and scatters. Entries are numbered from this member's rank, round the team.
@@ -225,8 +209,8 @@ class AllToAll final : public Exchange {
 
 template <class Kind>
 Future<std::vector<Packed>> start_as(Group& group, const Signature& signature,
-                                     std::vector<Packed> given) {
-  auto exchange = std::make_unique<Kind>(group, signature);
+                                     std::vector<Packed> given, Exchange::Unpack unpack) {
+  auto exchange = std::make_unique<Kind>(group, signature, std::move(unpack));
   exchange->start(std::move(given));
   return Future<std::vector<Packed>>(exchange.release());
 }
@@ -254,18 +238,14 @@ void start_elementwise(Group& group, Collective& collective, const Signature& si
 }
 
 Future<std::vector<Packed>> start_exchange(Group& group, const Signature& signature,
-                                           std::vector<Packed> given) {
+                                           std::vector<Packed> given,
+                                           std::function<void(std::vector<Packed>)> unpack) {
   check_call(group, signature);
   if (signature.call == Call::broadcast)
-    return start_as<Broadcast>(group, signature, std::move(given));
+    return start_as<Broadcast>(group, signature, std::move(given), std::move(unpack));
   if (signature.call != Call::all_to_all)
-    return start_as<Gathering>(group, signature, std::move(given));
-  if (given.size() != group.size) {
-    refuse(group, signature,
-           fmt::format("all_to_all needs one entry for each of the {} members, not {}", group.size,
-                       given.size()));
-  }
-  return start_as<AllToAll>(group, signature, std::move(given));
+    return start_as<Gathering>(group, signature, std::move(given), std::move(unpack));
+  return start_as<AllToAll>(group, signature, std::move(given), std::move(unpack));
 }
 
 }  // namespace lamellar::detail

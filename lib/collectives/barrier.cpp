@@ -55,6 +55,7 @@ void barrier(Group& group, const Signature& signature) {
 
 Future<void> async_barrier(Group& group) {
   group.require_member();
+  Critical::check_send();
   auto* barrier = new FutureBarrier;
   barrier->start(group, {}, Waiting::later);
   return Future<void>(barrier);
@@ -65,8 +66,19 @@ void refuse(Group& group, const Signature& signature, const std::string& reason)
   throw Error(reason);
 }
 
+void fail_call(Group& group, const Signature& signature) {
+  group.require_member();
+  group.collectives->fail_next(signature);
+}
+
 void check_call(Group& group, const Signature& signature) {
   group.require_member();
+  Critical::check_send();
+  if (signature.call == Call::all_to_all && signature.size != group.size) {
+    refuse(group, signature,
+           fmt::format("all_to_all needs one entry for each of the {} members, not {}", group.size,
+                       signature.size));
+  }
   if (signature.root < group.size) return;
   refuse(group, signature,
          fmt::format("there is no PE {} to be the root of {}: the team has PEs 0 to {}",

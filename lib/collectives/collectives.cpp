@@ -46,6 +46,31 @@ void Collectives::double_slots() {
   slot_mask_ = 2 * slot_mask_ + 1;
 }
 
+inline Collectives::Slot& Collectives::next_slot(Collective& collective, const Signature& signature,
+                                                 Waiting waiting, const Plan& first) {
+  const std::uint32_t number = next_.load(std::memory_order_relaxed);
+  next_.store(number + 1, std::memory_order_relaxed);
+  Slot& started = slot(number);
+  started.step = Step(signature, number);
+  started.collective = &collective;
+  started.plan = &first;
+  started.waiting = waiting;
+  started.round = 0;
+  return started;
+}
+
+void Collectives::fail_next(const Signature& signature) {
+  struct Absent final : Collective {
+    void write(Writer& /*out*/, Slice /*slice*/) const override {}
+    void merge(Reader& /*in*/, Slice /*slice*/, Merge /*merge*/) override {}
+    void finish(std::exception_ptr /*error*/) noexcept override {}
+  } absent;
+  Lock lock(lock_);
+  Slot& failed = next_slot(absent, signature, Waiting::at_once, roll_call);
+  abort(failed);
+  end(failed, lock);
+}
+
 void Collectives::start(Collective& collective, const Signature& signature, Waiting waiting,
                         const Plan& first, std::unique_ptr<Course> course) noexcept {
   if (waiting == Waiting::at_once) {
@@ -56,15 +81,8 @@ void Collectives::start(Collective& collective, const Signature& signature, Wait
   }
   or_fail([&] {
     Lock lock(lock_);
-    const std::uint32_t number = next_.load(std::memory_order_relaxed);
-    next_.store(number + 1, std::memory_order_relaxed);
-    Slot& started = slot(number);
-    started.step = Step(signature, number);
-    started.collective = &collective;
-    started.plan = &first;
+    Slot& started = next_slot(collective, signature, waiting, first);
     started.course = std::move(course);
-    started.waiting = waiting;
-    started.round = 0;
     try {
       if (!started.error) begin_round(started);
     } catch (...) {
@@ -114,7 +132,7 @@ std::optional<Collectives::Open> Collectives::oldest_open() {
   return Open{oldest_, slot(oldest_).step.call};
 }
 
-/// Also begins the second plan, once the first has ended.
+/// Also begins the next plan, once one has ended.
 void Collectives::begin_round(Slot& slot) {
   slot.awaited = 0;
   if (slot.round == slot.plan->size() && slot.course && slot.course->second) {
@@ -122,6 +140,13 @@ void Collectives::begin_round(Slot& slot) {
     slot.plan = &slot.course->first;
     slot.round = 0;
     slot.step.stage = Step::Stage::second;
+  }
+  if (slot.round == slot.plan->size() && slot.step.stage != Step::Stage::closing &&
+      slot.collective->may_fail_alone()) {
+    slot.collective->conclude();
+    slot.plan = &roll_call;
+    slot.round = 0;
+    slot.step.stage = Step::Stage::closing;
   }
   if (slot.round == slot.plan->size()) return;
   const Round& round = (*slot.plan)[slot.round];

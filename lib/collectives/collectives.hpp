@@ -32,6 +32,9 @@ class Collectives {
   /// `first` is one of the plans below, or the course's own.
   void start(Collective& collective, const Signature& signature, Waiting waiting, const Plan& first,
              std::unique_ptr<Course> course = nullptr) noexcept;
+  /// In place of `start`: fails the collective on all with the exception that is being handled.
+  void fail_next(const Signature& signature);
+
   void on_message(Pe source, Reader& in);
 
   // These never block.
@@ -75,6 +78,8 @@ class Collectives {
   using Lock = std::unique_lock<SpinLock>;
 
   Slot& slot(std::uint32_t number);
+  Slot& next_slot(Collective& collective, const Signature& signature, Waiting waiting,
+                  const Plan& first);
   void double_slots();
   void begin_round(Slot& slot);
   void send(const Slot& slot, const Move& move);

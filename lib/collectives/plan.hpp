@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <lamellar/detail/collective.hpp>
+#include <lamellar/detail/function_ref.hpp>
 
 #include "backends/lamella.hpp"
 
@@ -100,6 +101,19 @@ Plan plan_scan(Seat seat, const Bulk& bulk, bool exclusive);
 /// Binomial trees. Entries are numbered from the member's own rank, round the team.
 Plan plan_gather(Seat seat, Pe root);
 Plan plan_scatter(Seat seat, Pe root);
+
+/// The bytes that a member sends to each other, and gets from each, as slices that only it need
+/// understand. `largest` is the same on all, and no less than any of their sizes.
+struct Transfers {
+  FunctionRef<Slice(Pe)> to;
+  FunctionRef<Slice(Pe)> from;
+  std::uint64_t largest;
+};
+
+/// Pairwise exchange: each member sends to the next rank, then to the one after, and so on. A
+/// receiver asks for a few segments at a time, so no member holds more than those, whatever the
+/// sizes. Small transfers are made to many members at once.
+Plan plan_pairwise(Seat seat, const Transfers& transfers, std::uint64_t segment);
 
 /// One round, in which a slice begins at the rank of the peer.
 Plan plan_direct(const std::vector<Pe>& receivers, const std::vector<Pe>& senders);

@@ -19,15 +19,6 @@ namespace {
 
 Tallies one(const Tally& tally) { return {&tally, 1}; }
 
-void require_outside_tasks(std::string_view call) {
-  const Worker* worker = Worker::current();
-  if (worker == nullptr || worker->fiber() == nullptr) return;
-  throw Error(
-      fmt::format("{} was called from a task or handler, and would wait for that to end; wait for "
-                  "futures there, or use a TaskGroup",
-                  call));
-}
-
 /// Waits for a moment at which the tallies are even and nothing is buffered, and gives their sum.
 /// Whatever had finished by then had published its messages, so the flush counts them.
 std::uint64_t settle(Messenger& messenger, std::initializer_list<Tallies> tallies) {
@@ -65,6 +56,16 @@ void run_waves(Group& group, Call call, std::initializer_list<Tallies> local_wor
 }
 
 }  // namespace
+
+void require_outside_tasks(std::string_view call) {
+  if (const Worker* worker = Worker::current(); worker != nullptr && worker->fiber() != nullptr) {
+    throw Error(
+        fmt::format("{} was called from a task or handler, and would wait for that to end; wait "
+                    "for futures there, or use a TaskGroup",
+                    call));
+  }
+  Critical::check_wait();
+}
 
 void wait_all(Group& group) {
   require_outside_tasks("wait_all");

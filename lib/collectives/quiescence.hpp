@@ -1,8 +1,13 @@
 #pragma once
 
+#include <string_view>
+
 #include <lamellar/detail/collective.hpp>
 
 namespace lamellar::detail {
+
+/// Throws Error in a task or handler, and wherever else the caller may not wait.
+void require_outside_tasks(std::string_view call);
 
 /// Waits for the messages that this PE sent on the group, and for its tasks. Throws Error in a
 /// task or handler, which would be waiting for itself.

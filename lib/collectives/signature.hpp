@@ -14,11 +14,12 @@ struct Step {
   static constexpr unsigned size_bits = 44;
   static constexpr unsigned root_bits = 20;
   static constexpr unsigned number_bits = 24;
-  static constexpr unsigned tag_bits = 16;
+  static constexpr unsigned tag_bits = 13;
 
   enum class Stage : std::uint8_t {
     first,
     second,
+    closing,   ///< See `Collective::may_fail_alone`.
     mismatch,  ///< The collective has failed, and the text of the reason follows.
     failure,
   };
@@ -42,8 +43,8 @@ struct Step {
   std::uint64_t number : number_bits = 0;
   std::uint64_t tag : tag_bits = 0;
   std::uint64_t type : 16 = 0;
-  Call call : 6 = Call::barrier;
-  Stage stage : 2 = Stage::first;
+  Stage stage : 3 = Stage::first;
+  Call call : 8 = Call::barrier;
 };
 static_assert(sizeof(Step) == 16);
 

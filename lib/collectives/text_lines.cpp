@@ -24,7 +24,9 @@ namespace {
 
 constexpr Signature signature{.call = Call::for_each_line};
 
-/// The size of a file that can be shared out, and 0 for a pipe or the like.
+/// Stands for the size of a pipe or the like, which cannot be shared out.
+constexpr std::uint64_t no_size = std::numeric_limits<std::uint64_t>::max();
+
 std::uint64_t divisible_size(const std::filesystem::path& path) {
   struct stat file{};
   checked(stat(path.c_str(), &file), "read " + path.string());
@@ -32,35 +34,41 @@ std::uint64_t divisible_size(const std::filesystem::path& path) {
     errno = EISDIR;
     throw_system_error("read " + path.string());
   }
-  return S_ISREG(file.st_mode) ? static_cast<std::uint64_t>(file.st_size) : 0;
+  return S_ISREG(file.st_mode) ? static_cast<std::uint64_t>(file.st_size) : no_size;
 }
 
-/// Collective. Throws on every member unless all have opened files of one size.
-std::optional<LineReader> open_share(Group& group, const std::filesystem::path& path) {
-  std::optional<LineReader> reader;
-  std::uint64_t size = 0;
-  Outcome opened;
+/// Collective. If `step` throws Error on any member, this throws the same text on all.
+void on_every_member(Group& group, FunctionRef<void()> step) {
+  Outcome own;
   try {
-    size = divisible_size(path);
-    if (size != 0) {
-      const Slice share = Slice::share(size, group.size, group.my_rank);
-      reader.emplace(path, share.begin, share.end);
-    } else if (group.my_rank == 0) {
-      reader.emplace(path, 0, std::numeric_limits<std::uint64_t>::max());
-    }
+    step();
   } catch (const Error&) {
-    opened.error = std::current_exception();
+    own.error = std::current_exception();
   }
-  if (const Verdict verdict = agree(group, signature, opened); verdict.failed) {
+  if (const Verdict verdict = agree(group, signature, own); verdict.failed) {
     throw Error(verdict.rank == 0 ? verdict.reason
                                   : fmt::format("{} (on PE {})", verdict.reason, verdict.rank));
   }
+}
+
+/// Collective. Throws on every member unless all see files of one size, or some see a stream.
+std::optional<LineReader> open_share(Group& group, const std::filesystem::path& path) {
+  std::uint64_t size = 0;
+  on_every_member(group, [&] { size = divisible_size(path); });
   const auto [largest, not_smallest] =
       all_reduce_now(group, std::array{size, ~size}, op::max, signature.call);
-  if (largest != ~not_smallest) {
+  // A launcher gives standard input to the first PE alone, so /dev/stdin may be a file only there.
+  // The files of /proc have a size of 0, whatever they hold.
+  const bool is_stream = largest == no_size || largest == 0;
+  if (!is_stream && largest != ~not_smallest) {
     throw Error(fmt::format("{} is not the same file on every PE: its size is from {} to {} bytes",
                             path.string(), ~not_smallest, largest));
   }
+  std::optional<LineReader> reader;
+  on_every_member(group, [&] {
+    const Slice share = is_stream ? Slice::all() : Slice::share(size, group.size, group.my_rank);
+    if (!is_stream || group.my_rank == 0) reader.emplace(path, share.begin, share.end);
+  });
   return reader;
 }
 

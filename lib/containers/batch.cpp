@@ -8,6 +8,7 @@
 #include "lib/containers/array_lock.hpp"
 #include "lib/containers/routing.hpp"
 #include "lib/messaging/joined.hpp"
+#include "lib/objects/input_snapshot.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -73,22 +74,9 @@ class BucketReply final : public ReplySink {
   std::vector<std::uint32_t> origins_;
 };
 
-/// False, having done nothing, if a guard on this PE is in the way. One that is granted meanwhile
-/// waits for the part's lock.
 bool try_apply(ArrayPart& part, const Operation& operation, const Work& work,
                std::optional<std::size_t> stripe = {}) {
-  const auto apply = [&] {
-    if (part.kind == ArrayKind::local_lock && !admits_operation(part, operation.access()))
-      return false;
-    operation.apply(work);
-    return true;
-  };
-  if (stripe) {
-    const std::unique_lock lock = part.lock.lock_stripe(*stripe);
-    return apply();
-  }
-  const std::lock_guard lock(part.lock);
-  return apply();
+  return try_apply(part, operation.access(), [&] { operation.apply(work); }, stripe);
 }
 
 class BatchCall {
@@ -102,6 +90,10 @@ class BatchCall {
   Future<void> start(const Indices& indices, const std::byte* operands) const {
     const std::size_t value_size =
         std::max(operation_.has_operand_each ? operation_.operand_size : 0, operation_.result_size);
+    // This PE's share is rounded as the other owners' handlers round theirs.
+    std::optional<FloatModeScope> as_handlers;
+    if (operation_.access() == Access::write)
+      as_handlers.emplace(array_.part.group().messenger->executor().float_mode());
     return join_parts([&](Joined& state) {
       route(array_, indices, value_size != 0 ? Origins::kept : Origins::dropped, value_size,
             [&](const Bucket& bucket) {
@@ -122,6 +114,9 @@ class BatchCall {
   void send(const Bucket& bucket, const Work& work, Joined& state) const {
     ArrayPart& part = array_.part;
     const Offsets& offsets = bucket.offsets;
+    const Pe owner = part.group().world_pes[bucket.owner];
+    if (part.kind == ArrayKind::local_lock)
+      LockBacklog::of(part).wait_for_room(owner, priority_on_owner(operation_.access()));
     auto reply = std::make_unique<BucketReply>(state, bucket, work.results, operation_.result_size);
     const BucketHead head{reply->token(), part.id(), offsets.first,
                           static_cast<std::uint32_t>(offsets.count),
@@ -141,7 +136,7 @@ class BatchCall {
     };
     state.add_part();
     try {
-      send_payload(part.group(), part.group().world_pes[bucket.owner], handler_, write);
+      send_payload(part.group(), owner, handler_, write);
     } catch (...) {
       state.finish_part();
       throw;
@@ -188,8 +183,7 @@ void answer_or_queue(ArrayPart& part, Pe source, const Operation& operation, con
     return answer_bucket(part, source, operation, head, body.data(),
                          [&](const Work& reply) { std::ranges::copy(results, reply.results); });
   }
-  const bool reads = operation.access() == Access::read;
-  under_lock(part, LockScope::pe_in_turn, reads ? Access::read : Access::operate, reads,
+  under_lock(part, queued_on_owner(operation.access(), source, body.size() + results.size()),
              [&part, source, &operation, head, kept = std::vector(body.begin(), body.end())] {
                answer_bucket(part, source, operation, head, kept.data(),
                              [&](const Work& admitted) { try_apply(part, operation, admitted); });
@@ -198,30 +192,29 @@ void answer_or_queue(ArrayPart& part, Pe source, const Operation& operation, con
       .detach();
 }
 
-std::vector<std::byte> copy_of(const void* data, std::size_t size) {
-  const auto* const first = static_cast<const std::byte*>(data);
-  return {first, first + size};
-}
+std::vector<std::byte> copy_of(Bytes bytes) { return {bytes.begin(), bytes.end()}; }
 
 }  // namespace
 
 Future<void> start_batch(ArrayRef array, const Operation& operation, const Handler& handler,
                          Indices indices, const void* operands, void* results) {
+  Critical::check_send();
+  const InputSnapshot own_indices(array.part, indices.data, indices.bytes().size());
+  indices.data = own_indices.data();
+  const InputSnapshot own_operands(array.part, operands, operand_bytes(operation, indices.count));
   check_range(array, indices);
   const bool holds_guard = check_own_guard(array.part, operation.access());
   if (indices.count == 0) return ready_future<void>();
   const BatchCall batch(array, operation, handler, results);
-  if (array.part.kind != ArrayKind::global_lock)
-    return batch.start(indices, static_cast<const std::byte*>(operands));
-  return under_lock(
-      array.part, LockScope::team, operation.access(), holds_guard,
-      [batch, indices,
-       kept_indices =
-           copy_of(indices.data, indices.width * (indices.step != 0 ? indices.count : 1)),
-       kept_operands = copy_of(operands, operand_bytes(operation, indices.count))]() mutable {
-        indices.data = kept_indices.data();
-        return batch.start(indices, kept_operands.data());
-      });
+  if (array.part.kind != ArrayKind::global_lock) return batch.start(indices, own_operands.data());
+  return under_team_lock(array.part, operation.access(), holds_guard,
+                         own_indices.bytes().size() + own_operands.bytes().size() +
+                             indices.count * operation.result_size,
+                         [batch, indices, kept_indices = copy_of(own_indices.bytes()),
+                          kept_operands = copy_of(own_operands.bytes())]() mutable {
+                           indices.data = kept_indices.data();
+                           return batch.start(indices, kept_operands.data());
+                         });
 }
 
 void serve_batches(Delivery& delivery, const Operation& operation) {

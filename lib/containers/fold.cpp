@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <lamellar/detail/array_operation.hpp>
+#include <lamellar/detail/pairwise.hpp>
 #include <lamellar/detail/reply.hpp>
 
 #include "lib/containers/array_lock.hpp"
@@ -33,16 +34,28 @@ struct Node {
     if (lower.empty()) {
       lower = std::move(higher);
     } else if (!higher.empty()) {
+      const FloatModeScope mode(float_mode());
+      const NoRuntimeCalls scope("the function of an array's reduce");
       fold.join(function.data(), lower, higher);
     }
   }
 
+  [[nodiscard]] FloatMode float_mode() const {
+    return array.part.group().messenger->executor().float_mode();
+  }
+
   [[nodiscard]] Partial of_own() const {
+    const FloatModeScope mode(float_mode());
+    const NoRuntimeCalls scope("the function of an array's reduce");
     ArrayPart& part = array.part;
     const View own = array.own();
     const std::size_t at_once =
         std::max<std::size_t>((std::size_t{16} << 10) / part.element_size, 1);
-    Partial all;
+    const auto joined = [this](Partial lower, Partial higher) {
+      join(lower, std::move(higher));
+      return lower;
+    };
+    Pairwise<Partial, decltype(joined)> all(joined);
     std::vector<std::byte> copy;
     for (std::size_t done = 0; done < own.size; done += at_once) {
       const std::size_t count = std::min(at_once, own.size - done);
@@ -53,9 +66,9 @@ struct Node {
         copy.assign(elements, elements + count * part.element_size);
         elements = copy.data();
       }
-      join(all, fold.of_elements(function.data(), elements, count));
+      all.add(fold.of_elements(function.data(), elements, count));
     }
-    return all;
+    return all.finish({});
   }
 
   /// Asks the first member of each of a few groups of these ranks.
@@ -87,13 +100,13 @@ struct Node {
   }
 };
 
-/// `start` gives a future, and is called once it has the array's lock for reading.
-Future<Partial> reading(ArrayPart& part, bool urgent, std::function<Future<Partial>()> start) {
+/// The result of the future that `start` gives, where `queue` calls that once it has a lock.
+template <class Start, class Queue>
+Future<Partial> with_result(Start start, Queue queue) {
   const auto result = std::make_shared<Partial>();
-  Future<void> done = under_lock(
-      part, scope_of(part.kind), Access::read, urgent, [result, start = std::move(start)] {
-        return transform(start(), [result](Partial partial) { *result = std::move(partial); });
-      });
+  Future<void> done = queue([result, start] {
+    return transform(start(), [result](Partial partial) { *result = std::move(partial); });
+  });
   return transform(std::move(done), [result] { return std::move(*result); });
 }
 
@@ -107,7 +120,7 @@ class LateAnswer final : Continuation, Task {
   }
 
  private:
-  void on_ready() noexcept override { begin_task(part_.registry().world(), *this); }
+  void on_ready() noexcept override { begin_urgent_task(part_.registry().world(), *this); }
 
   void run() noexcept override {
     try {
@@ -130,14 +143,31 @@ class LateAnswer final : Continuation, Task {
 
 Future<Partial> start_fold(ArrayRef array, const Fold& fold, const Handler& handler,
                            std::span<const std::byte> function) {
+  Critical::check_send();
   const bool holds_guard = check_own_guard(array.part, Access::read);
   const auto start = [node = Node{array, fold, handler, {function.begin(), function.end()}}] {
     std::vector<Future<Partial>> parts;
     node.ask({0, node.array.part.group().size}, parts);
     return node.joined(std::move(parts));
   };
-  return array.part.kind == ArrayKind::global_lock ? reading(array.part, holds_guard, start)
-                                                   : start();
+  ArrayPart& part = array.part;
+  if (part.kind == ArrayKind::global_lock) {
+    return with_result(start, [&](auto work) {
+      return under_team_lock(part, Access::read, holds_guard, 0, work);
+    });
+  }
+  if (part.kind != ArrayKind::local_lock) return start();
+  // Any member may have to queue it, and knows only its parent in the tree. So it counts here.
+  const Pe my_pe = part.registry().world().my_rank;
+  LockBacklog::of(part).wait_for_room(my_pe, Priority::urgent);
+  struct Counted {
+    Handle array;
+    LockBacklog::Entry entry;
+  };
+  // NOLINTNEXTLINE(modernize-make-unique): an Entry cannot be moved
+  std::unique_ptr<Counted> counted(
+      new Counted{hold(&part), {part, Priority::urgent, fan_out * 1024, my_pe}});
+  return transform(start(), [counted = std::move(counted)](Partial all) { return all; });
 }
 
 void serve_folds(Delivery& delivery, const Fold& fold, const Handler& handler) {
@@ -153,7 +183,10 @@ void serve_folds(Delivery& delivery, const Fold& fold, const Handler& handler) {
     const auto own = [node] {
       return transform(ready_future<void>(), [&node] { return node.of_own(); });
     };
-    parts.front() = part.kind == ArrayKind::local_lock ? reading(part, true, own) : own();
+    const auto queue = [&](auto work) {
+      return under_lock(part, queued_on_owner(Access::read, delivery.source, 0), work);
+    };
+    parts.front() = part.kind == ArrayKind::local_lock ? with_result(own, queue) : own();
     new LateAnswer(part, Caller::of(delivery, head.token, Awaited::result),
                    node.joined(std::move(parts)));
   }

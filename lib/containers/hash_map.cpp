@@ -1,11 +1,14 @@
 #include <atomic>
 #include <bit>
 
+#include <fmt/format.h>
+
 #include <lamellar/detail/map_part.hpp>
 
 #include "lib/collectives/agreement.hpp"
 #include "lib/collectives/quiescence.hpp"
 #include "lib/messaging/messenger.hpp"
+#include "lib/support/posix.hpp"
 
 namespace lamellar::detail {
 
@@ -15,13 +18,58 @@ std::size_t count_shards(const Group& group) {
   return workers == 1 ? 1 : std::bit_ceil(4 * workers);
 }
 
+// Random, because keys that an earlier run wrote in its table's order would otherwise all land at
+// one end of this run's.
 std::uint64_t new_salt() noexcept {
-  static std::atomic<std::uint64_t> next{0};
+  static std::atomic<std::uint64_t> next{random_bits()};
   return next++;
 }
 
-std::uint64_t between_visits(Group& group, Call call, FunctionRef<void()> begin,
+void throw_unequal_key() {
+  throw Error(
+      "this key is not equal to itself, as one that holds a NaN is not, so a HashMap could never "
+      "find it");
+}
+
+namespace {
+
+/// The team of the innermost call on a whole map that this thread is in. Such calls are refused in
+/// tasks, so they nest as the thread's stack does.
+thread_local const Group* enclosing_team = nullptr;
+
+class WholeCall {
+ public:
+  WholeCall(MapBase& map, Call call) : map_(map), outer_team_(enclosing_team) {
+    const Group& team = map.group();
+    const bool counts_differ = outer_team_ != nullptr && outer_team_->size > 1 && team.size > 1;
+    if (counts_differ || map.is_in_whole_call.exchange(true)) {
+      throw Error(
+          fmt::format("{} is collective, and cannot be called for each entry in a for_each or "
+                      "erase_if; call it before the loop, or use local_size()",
+                      name_of(call)));
+    }
+    if (outer_team_ == nullptr || team.size > 1) enclosing_team = &team;
+  }
+  WholeCall(const WholeCall&) = delete;
+  WholeCall& operator=(const WholeCall&) = delete;
+  ~WholeCall() {
+    enclosing_team = outer_team_;
+    map_.is_in_whole_call = false;
+  }
+
+ private:
+  MapBase& map_;
+  const Group* const outer_team_;
+};
+
+}  // namespace
+
+std::uint64_t between_visits(MapBase& map, Call call, FunctionRef<void()> begin,
                              FunctionRef<std::uint64_t()> work) {
+  require_outside_tasks(name_of(call));
+  const WholeCall whole(map, call);
+  const Critical::Pause outside_outer_loops_lock;
+  Group& group = map.group();
   quiesce(group, call);
   on_all(group, {.call = call}, [&] {
     begin();

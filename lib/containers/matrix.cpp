@@ -13,6 +13,7 @@
 #include "lib/collectives/barrier.hpp"
 #include "lib/containers/fan_out.hpp"
 #include "lib/containers/npy_file.hpp"
+#include "lib/objects/input_snapshot.hpp"
 #include "lib/objects/registry.hpp"
 #include "lib/objects/window.hpp"
 
@@ -64,14 +65,16 @@ void apply_on_owner(MatrixPart& part, BlockOp op, Block piece, const Grid& value
   move_piece(piece, size, values, band, op == BlockOp::add);
 }
 
-std::vector<std::byte> serve_piece(const Handle& matrix, BlockOp op, Block piece,
-                                   std::vector<std::byte> values) {
-  auto& part = part_of<MatrixPart>(matrix);
-  values.resize(piece.size() * part.shape.element_size);
-  apply_on_owner(part, op, piece, Grid::row_major(values.data(), piece, part.shape.element_size));
-  if (op != BlockOp::get) values.clear();
-  return values;
-}
+struct ServePiece : RuntimeHandler {
+  std::vector<std::byte> operator()(const Handle& matrix, BlockOp op, Block piece,
+                                    std::vector<std::byte> values) const {
+    auto& part = part_of<MatrixPart>(matrix);
+    values.resize(piece.size() * part.shape.element_size);
+    apply_on_owner(part, op, piece, Grid::row_major(values.data(), piece, part.shape.element_size));
+    if (op != BlockOp::get) values.clear();
+    return values;
+  }
+};
 
 Block overlap(Block one, Block other) {
   const std::size_t row = std::max(one.row, other.row);
@@ -109,7 +112,7 @@ Future<void> send_piece(MatrixPart& part, Pe owner, BlockOp op, Block piece, con
   std::vector<std::byte> packed(op == BlockOp::get ? 0 : piece.size() * size);
   if (!packed.empty()) move_piece(piece, size, values, Grid::row_major(packed.data(), piece, size));
   return transform(
-      Team(part.group()).exec_am_pe(owner, serve_piece, hold(&part), op, piece, packed),
+      Team(part.group()).exec_am_pe(owner, ServePiece{}, hold(&part), op, piece, packed),
       [=](const std::vector<std::byte>& got) {
         if (!got.empty()) move_piece(piece, size, Grid::row_major(got.data(), piece, size), values);
       });
@@ -126,6 +129,7 @@ Future<void> start_grid(MatrixPart& part, BlockOp op, const Grid& values) {
                           piece_bytes / part.shape.element_size);
       for (std::size_t i = 0; i < pieces.count(); ++i) {
         if (owner == group.my_rank) {
+          const FloatModeScope as_handlers(group.messenger->executor().float_mode());
           apply_on_owner(part, op, pieces[i], values);
         } else {
           sent.push_back(send_piece(part, owner, op, pieces[i], values));
@@ -194,7 +198,10 @@ Future<void> start_block(MatrixPart& part, BlockOp op, Block block, const void* 
     throw Error(fmt::format("a block of {} by {} has {} elements, but the range has {}", block.rows,
                             block.cols, block.size(), count));
   }
-  return start_grid(part, op, Grid::row_major(values, block, part.shape.element_size));
+  const std::size_t size = part.shape.element_size;
+  if (op == BlockOp::get) return start_grid(part, op, Grid::row_major(values, block, size));
+  const InputSnapshot input(part, values, count * size);
+  return start_grid(part, op, Grid::row_major(input.data(), block, size));
 }
 
 Handle create_matrix(Group& group, MatrixShape shape) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <lamellar/config.hpp>
+#include <lamellar/detail/critical.hpp>
 
 #include "lib/containers/buckets.hpp"
 #include "lib/containers/fan_out.hpp"
@@ -52,6 +53,7 @@ void route_as(ArrayRef array, const Indices& indices, const Turn& turn, Origins 
 /// How many tasks share a list of that length.
 std::size_t tasks_for(const Group& group, std::size_t count) {
   constexpr std::size_t least_for_task = std::size_t{1} << 16;
+  if (!Critical::may_wait()) return 1;
   return std::clamp<std::size_t>(count / least_for_task, 1, group.config->batch_op_threads);
 }
 

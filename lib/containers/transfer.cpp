@@ -5,6 +5,8 @@
 #include <lamellar/detail/array_operation.hpp>
 
 #include "lib/containers/fan_out.hpp"
+#include "lib/objects/input_snapshot.hpp"
+#include "lib/objects/window.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -61,16 +63,17 @@ Future<void> for_each_share(ArrayPart& part, View range,
 }  // namespace
 
 Future<void> put_elements(ArrayPart& part, View indices, const void* values) {
-  const auto* const from = static_cast<const std::byte*>(values);
+  const InputSnapshot input(part, values, indices.size * part.element_size);
+  const std::byte* const from = input.data();
   std::vector<std::byte> packed;
   return for_each_share(part, indices, [&](const Share& share) {
     if (part.layout.is_in_rank_order())
-      return put_bytes(share.place(), {from + share.start(), share.bytes()});
+      return put_snapshot(share.place(), {from + share.start(), share.bytes()});
     packed.resize(share.bytes());
     share.for_each_run([&](std::size_t in_share, std::size_t in_range, std::size_t bytes) {
       std::memcpy(&packed[in_share], from + in_range, bytes);
     });
-    return put_bytes(share.place(), packed);
+    return put_snapshot(share.place(), packed);
   });
 }
 

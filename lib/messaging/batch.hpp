@@ -34,8 +34,9 @@ struct PerLane : std::array<T, lane_count> {
 struct RunHeader {
   CodeId handler{};  ///< For a service, its number.
   GroupId group : 56;
-  RunKind kind : 8;
-  Extent extent;  ///< Of the messages; zero while the run is open.
+  RunKind kind : 7;
+  bool is_users : 1;  ///< As in the Handler.
+  Extent extent;      ///< Of the messages; zero while the run is open.
 };
 
 static_assert(sizeof(RunHeader) == 24);
@@ -68,10 +69,24 @@ inline void write_pin_run(std::byte* at, std::span<Pinnable* const> pins) noexce
   if (pins.empty()) return;
   const RunHeader header{.group = GroupId::world,
                          .kind = RunKind::pins,
+                         .is_users = false,
                          .extent = Extent::of(0, pins.size() * sizeof(ObjectId))};
   write_fixed(at, header);
   for (const Pinnable* object : pins) write_fixed(at, object->id());
 }
+
+/// Names runs that a thread cannot start yet: those of one handler or, with `all_users`, those of
+/// all the program's handlers.
+struct RunFilter {
+  static constexpr CodeId all_users{};
+
+  [[nodiscard]] bool matches(const RunHeader& run) const noexcept {
+    return run.is_users && (handler == all_users || handler == run.handler);
+  }
+  auto operator<=>(const RunFilter&) const = default;
+
+  CodeId handler = all_users;
+};
 
 /// A batch that has arrived.
 struct Batch {
@@ -81,6 +96,10 @@ struct Batch {
   Bytes bytes;
   std::uint64_t ticket = 0;  ///< The sender's name for its buffer; 0 for an eager batch.
   BufferPtr fetched;
+
+  // Where its runs were copied out of another batch, to be run later.
+  std::vector<std::byte> copy;
+  RunFilter copied_by;
 
   // Kept by whoever runs it. One fiber reads it at a time, and leaves here how far it got.
   struct Cursor {
@@ -94,7 +113,7 @@ struct Batch {
   bool opened = false;
   std::atomic<std::uint32_t> holders{0};  ///< Fibers with a handler from it, and the inbox.
   std::vector<Pin> pins;
-
+  std::vector<RunFilter> copied_out;  ///< The runs that match are skipped.
   Batch* next = nullptr;
   alignas(8) std::array<std::byte, max_command_payload> eager;
 };

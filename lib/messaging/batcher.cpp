@@ -30,7 +30,7 @@ RunHeader header_of(const Message& message, Extent extent) {
   if (id == CodeId{}) [[unlikely]] {
     id = identify(handler);
   }
-  return RunHeader{id, message.group.id, handler.kind, extent};
+  return RunHeader{id, message.group.id, handler.kind, handler.is_users, extent};
 }
 
 }  // namespace
@@ -247,7 +247,8 @@ void Batcher::ship_copy(Pe pe) {
     if (const Extent fresh = whole - at.taken; fresh.word != 0) {
       copy_.resize(copy_.size() + run_size(fresh.bytes()));
       std::byte* out = copy_.data() + copy_.size() - run_size(fresh.bytes());
-      write_fixed(out, RunHeader{header.handler, header.group, header.kind, fresh});
+      write_fixed(out,
+                  RunHeader{header.handler, header.group, header.kind, header.is_users, fresh});
       std::memcpy(out, data + (body + at.taken).bytes(), fresh.bytes());
     }
     at.taken = whole;

@@ -20,7 +20,11 @@ Budget::Budget(std::size_t total)
       follow_ups(total / 8),
       brake(total / 4),
       open(total / 4),
-      spare(total / 8) {}
+      spare(total / 8),
+      transfers(total / 16),
+      deferred(total / 8),
+      locked(total / 2),
+      tasks(total / 4) {}
 
 void write_payload(std::byte* at, std::size_t size, Payload payload) {
   Writer out(std::span(at, size));
@@ -147,9 +151,15 @@ void Channel::set_brake(bool on) {
   or_fail_in_network([&] { queue_->send_brake(on); });
 }
 
+void Channel::review_brake() noexcept {
+  const bool on = deferred_.has_too_many_follow_ups() ||
+                  (braking_ && queue_->held_bytes(Lane::follow_up) > budget_.follow_ups);
+  if (on != braking_) set_brake(on);
+}
+
 bool Channel::poll() noexcept {
   if (!or_fail_in_network([this] { return queue_->poll(); })) return false;
-  if (braking_ && queue_->held_bytes(Lane::follow_up) <= budget_.follow_ups) set_brake(false);
+  if (braking_) review_brake();
   std::erase_if(credit_waiters_, [this](CreditWaiter* each) {
     if (congested(each->pe, each->lane)) return false;
     each->waiter.wake();
@@ -158,42 +168,91 @@ bool Channel::poll() noexcept {
   return true;
 }
 
+// One batch of requests may cause several of replies, whose futures hold memory until they are
+// read. But an endless chain of follow-ups must starve no request.
+bool Channel::is_turn_of_requests() const noexcept {
+  constexpr std::uint64_t most_follow_ups_in_a_row = 16;
+  return queue_->inbox(Lane::follow_up).empty() || follow_ups_in_a_row_ >= most_follow_ups_in_a_row;
+}
+
 IntrusiveQueue<Batch>* Channel::next_inbox(bool accept_requests) noexcept {
   if (!queue_->inbox(Lane::control).empty()) return &queue_->inbox(Lane::control);
   IntrusiveQueue<Batch>& requests = queue_->inbox(Lane::request);
   IntrusiveQueue<Batch>& follow_ups = queue_->inbox(Lane::follow_up);
-  const bool has_request = accept_requests && !requests.empty() && !holds_requests_back();
-  if (follow_ups.empty()) return has_request ? &requests : nullptr;
-  // The lanes take turns, so that an endless chain of follow-ups starves no request.
-  return has_request && last_taken_ == Lane::follow_up ? &requests : &follow_ups;
+  if (accept_requests && !requests.empty() && is_turn_of_requests() && !holds_requests_back())
+    return &requests;
+  return follow_ups.empty() ? nullptr : &follow_ups;
 }
 
-Batch* Channel::take(bool accept_requests) noexcept {
-  IntrusiveQueue<Batch>* inbox = next_inbox(accept_requests);
-  if (inbox == nullptr) return nullptr;
-  Batch* batch = inbox->pop_front();
-  if (batch->lane == Lane::control) return batch;
-  last_taken_ = batch->lane;
-  if (batch->opened) return batch;
-  if (batch->lane == Lane::follow_up && !braking_ &&
+Batch* Channel::take(const Admission& admission) {
+  if (has_deferred_runs() && queue_->inbox(Lane::control).empty()) [[unlikely]] {
+    if (Batch* const batch = take_deferred(admission)) return batch;
+  }
+  while (IntrusiveQueue<Batch>* const inbox = next_inbox(admission.requests)) {
+    Batch* const batch = inbox->pop_front();
+    if (batch->lane == Lane::control) return batch;
+    follow_ups_in_a_row_ = batch->lane == Lane::follow_up ? follow_ups_in_a_row_ + 1 : 0;
+    if (batch->opened) return batch;
+    if (has_deferred_runs() && defer_whole(*batch, admission)) continue;
+    begin(*batch);
+    return batch;
+  }
+  return nullptr;
+}
+
+/// For a batch as it arrived, when it is first taken.
+inline void Channel::begin(Batch& batch) noexcept {
+  if (batch.lane == Lane::follow_up && !braking_ &&
       queue_->held_bytes(Lane::follow_up) > budget_.brake)
     set_brake(true);
-  if (ledger_.detailed) ledger_.detail_received(batch->bytes);
-  or_fail_in_network([&] { queue_->started(*batch); });
-  return batch;
+  if (ledger_.detailed) ledger_.detail_received(batch.bytes);
+  or_fail_in_network([&] { queue_->started(batch); });
+}
+
+Batch* Channel::take_deferred(Admission admission) {
+  admission.requests = admission.requests && is_turn_of_requests() && !holds_requests_back();
+  auto found = deferred_.pop(admission);
+  if (!found) return nullptr;
+  if (braking_) review_brake();
+  auto& [key, entry] = *found;
+  if (key.lane == Lane::request) follow_ups_in_a_row_ = 0;
+  if (entry.batch != nullptr) {
+    if (!entry.batch->opened) begin(*entry.batch);
+    return entry.batch;
+  }
+  Batch& batch = queue_->new_batch(entry.source, key.lane, 0);
+  batch.copy = std::move(entry.bytes);
+  batch.copied_by = key.runs;
+  batch.bytes = batch.copy;
+  batch.pins = std::move(entry.pins);
+  return &batch;
+}
+
+/// False unless the batch has runs that are not admitted and that there is no room to copy.
+bool Channel::defer_whole(Batch& batch, const Admission& admission) {
+  // A lock's holder may be waiting for a reply in this lane, so the brake has to do instead.
+  if (admission.users && batch.lane == Lane::follow_up) return false;
+  std::optional<RunFilter> refused;
+  for_each_run(batch.bytes, [&](const RunHeader& run, Bytes /*body*/) {
+    if (!refused) refused = admission.refusal_of(run);
+  });
+  if (!refused || !deferred_.is_full({batch.lane, *refused})) return false;
+  deferred_.push_back({batch.lane, *refused}, {&batch});
+  return true;
 }
 
 void Channel::consumed(Batch& batch) noexcept {
   or_fail_in_network([&] { queue_->consumed(batch); });
 }
 
-void Channel::listen(bool accept_requests, Deadline deadline) {
+void Channel::listen(Admission admission, Deadline deadline) {
   std::unique_lock guard(*this);
-  if (next_inbox(accept_requests) != nullptr) return;
+  admission.requests = admission.requests && !holds_requests_back();
+  if (next_inbox(admission.requests) != nullptr || deferred_.has(admission)) return;
   const Lamella::Rest rest = or_fail_in_network([this] { return lamella_.arm(); });
   // Nothing rings when a full ring drains, or when requests that were held back may start.
   if (rest == Lamella::Rest::brief || queue_->must_retry() ||
-      !queue_->inbox(Lane::request).empty()) {
+      !queue_->inbox(Lane::request).empty() || has_deferred_runs()) {
     deadline = std::min(deadline, Clock::now() + 1ms);
   }
   if (rest != Lamella::Rest::none) {

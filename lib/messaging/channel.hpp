@@ -10,6 +10,7 @@
 
 #include "executor/waiter.hpp"
 #include "lib/messaging/command_queue.hpp"
+#include "lib/messaging/deferred_runs.hpp"
 #include "lib/messaging/group_table.hpp"
 #include "lib/messaging/ledger.hpp"
 #include "lib/support/doorbell.hpp"
@@ -26,6 +27,10 @@ struct Budget {
   std::size_t brake;       ///< The same, before every PE holds its requests back.
   std::size_t open;        ///< Buffers that are being filled.
   std::size_t spare;       ///< Buffers kept for reuse.
+  std::size_t transfers;   ///< Puts, gets and atomic operations under way.
+  std::size_t deferred;    ///< Copies of messages that wait for `main` or for a lock.
+  std::size_t locked;      ///< Operations that wait for an array's lock.
+  std::size_t tasks;       ///< Tasks that have not started.
 };
 
 /// The command queue as the PE's threads share it: one lock, and the rules of flow control.
@@ -65,9 +70,15 @@ class Channel {
 
   /// The next batch to run, control first; null when none may start. The caller gives each one
   /// to `put_back` or `consumed`, and in the end to `recycle`.
-  Batch* take(bool accept_requests) noexcept;
+  Batch* take(const Admission& admission);
   void put_back(Batch& batch) noexcept { queue_->inbox(batch.lane).push_front(batch); }
   void consumed(Batch& batch) noexcept;
+
+  /// What is put here, `take` gives to a thread that admits it.
+  DeferredRuns& deferred() noexcept { return deferred_; }
+
+  /// Lifts the brake, or sets it for the follow-ups that have been deferred.
+  void review_brake() noexcept;
   void recycle(Batch& batch) noexcept { queue_->recycle(batch); }
 
   // Without the lock.
@@ -89,12 +100,13 @@ class Channel {
   [[nodiscard]] bool has_backlog() const noexcept {
     return backlog_.load(std::memory_order_relaxed);
   }
+  [[nodiscard]] bool has_deferred_runs() const noexcept { return !deferred_.empty(); }
   [[nodiscard]] bool may_have_work() const noexcept {
-    return has_backlog() || lamella_.may_have_work();
+    return has_backlog() || has_deferred_runs() || lamella_.may_have_work();
   }
 
   /// Sleeps until `take` or `poll` may have something, `interrupt` is called or the deadline.
-  void listen(bool accept_requests, Deadline deadline);
+  void listen(Admission admission, Deadline deadline);
   void interrupt() const noexcept { doorbell_.ring(); }
 
   /// True once every command has left this PE. Someone must poll meanwhile.
@@ -120,7 +132,12 @@ class Channel {
   [[nodiscard]] bool holds_requests_back() const noexcept {
     return queue_->held_bytes(Lane::follow_up) > budget_.follow_ups || queue_->is_braked();
   }
+  [[nodiscard]] bool is_turn_of_requests() const noexcept;
   [[nodiscard]] IntrusiveQueue<Batch>* next_inbox(bool accept_requests) noexcept;
+
+  Batch* take_deferred(Admission admission);
+  bool defer_whole(Batch& batch, const Admission& admission);
+  void begin(Batch& batch) noexcept;
 
   const Budget budget_;
   GroupTable& groups_;
@@ -132,7 +149,8 @@ class Channel {
   BufferPool pool_;
   const std::unique_ptr<CommandQueue> queue_;
   std::vector<CreditWaiter*> credit_waiters_;
-  Lane last_taken_ = Lane::request;
+  DeferredRuns deferred_{budget_.deferred};
+  std::uint64_t follow_ups_in_a_row_ = 0;
   bool braking_ = false;
   Ledger ledger_;
   std::uint64_t credit_waits_ = 0;

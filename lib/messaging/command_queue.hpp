@@ -76,7 +76,13 @@ class CommandQueue : private CommandSink {
   IntrusiveQueue<Batch>& inbox(Lane lane) noexcept { return inboxes_[lane]; }
   void started(const Batch& batch);
   void consumed(Batch& batch);
-  void recycle(Batch& batch) noexcept { spare_batches_.push_front(batch); }
+  void recycle(Batch& batch) noexcept {
+    if (!batch.copy.empty()) batch.copy = std::vector<std::byte>();
+    spare_batches_.push_front(batch);
+  }
+
+  /// A batch with no bytes yet, to be recycled like the others.
+  Batch& new_batch(Pe source, Lane lane, std::uint64_t ticket);
 
   void add_counters(Stats& stats) const noexcept;
 
@@ -158,7 +164,6 @@ class CommandQueue : private CommandSink {
   void on_announce(Pe source, Lane lane, Bytes payload);
   void on_release(Pe source, Lane lane, Bytes payload);
   void free_slots(Pe pe, Lane lane, std::size_t slots);
-  Batch& new_batch(Pe source, Lane lane, std::uint64_t ticket);
   bool advance_fetches();
 
   BufferPool& pool_;

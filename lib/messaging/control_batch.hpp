@@ -14,7 +14,8 @@ enum class ServiceId : std::uint8_t { collectives, objects };
 
 /// Of one message of that size.
 inline RunHeader service_header(ServiceId service, GroupId group, std::size_t size) noexcept {
-  return RunHeader{static_cast<CodeId>(service), group, RunKind::service, Extent::of(1, size)};
+  return RunHeader{static_cast<CodeId>(service), group, RunKind::service, false,
+                   Extent::of(1, size)};
 }
 
 /// The batch of one message to a service, from up to `Capacity` bytes that hold no handle.

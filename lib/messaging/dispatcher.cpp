@@ -8,6 +8,7 @@
 #include <lamellar/detail/reply.hpp>
 
 #include "executor/executor.hpp"
+#include "lib/messaging/handler_names.hpp"
 #include "lib/support/counter.hpp"
 #include "lib/support/failure.hpp"
 
@@ -20,7 +21,11 @@ using namespace std::chrono_literals;
 class BatchRun final : public Delivery, private SuspendObserver {
  public:
   BatchRun(Dispatcher& dispatcher, Worker& worker, ThreadState& state, Batch& batch)
-      : dispatcher_(dispatcher), worker_(worker), state_(state), batch_(batch) {}
+      : Delivery(worker.executor().float_mode()),
+        dispatcher_(dispatcher),
+        worker_(worker),
+        state_(state),
+        batch_(batch) {}
 
   void run() {
     worker_.fiber()->observer = this;
@@ -30,6 +35,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
     source = batch_.source;
     in.pins = batch_.pins;
     while (holding_) run_slice();
+    if (!state_.postponed.empty()) state_.wait_for_postponed();
     // With more to run, the follow-ups can wait for company.
     if (!dispatcher_.channel_.has_backlog()) state_.follow_ups.flush();
     report(0);
@@ -46,11 +52,27 @@ class BatchRun final : public Delivery, private SuspendObserver {
 
   [[nodiscard]] Lane lane() const noexcept { return batch_.lane; }
 
+  void set_name(const std::type_info& name) override {
+    ThreadState::KnownHandler& handler = known_handler(handler_);
+    if (handler.name == nullptr) handler.name = readable_name(name);
+    name_ = handler.name;
+    worker_.set_handler_name(name_);
+  }
+
+  [[nodiscard]] bool should_wait_on_stack() const noexcept override {
+    return batch_.lane == Lane::request && !worker_.is_overcrowded();
+  }
+
   void let_go() noexcept {
     if (!holding_) return;
     save_cursor();
-    holding_ = false;
     slice_ -= std::exchange(left_, 0);
+    stop_holding();
+  }
+
+ private:
+  void stop_holding() noexcept {
+    holding_ = false;
     if (batch_.unread == 0 && batch_.ticket == 0) return;
     Channel& channel = dispatcher_.channel_;
     std::unique_lock lock(channel);
@@ -61,7 +83,6 @@ class BatchRun final : public Delivery, private SuspendObserver {
     worker_.executor().wake_one();
   }
 
- private:
   /// A handler that takes longer than this is worth the cost of handing its neighbours on.
   static constexpr auto quick_time = 4us;
   /// How many quick handlers run before their time is checked again.
@@ -70,6 +91,9 @@ class BatchRun final : public Delivery, private SuspendObserver {
   void run_slice() {
     const Batch::Cursor& cursor = batch_.cursor;
     while (cursor.left_in_run == 0) next_run();
+    if (const auto refused = state_.admission(worker_).refusal_of(cursor.run)) [[unlikely]] {
+      return defer(*refused);
+    }
     Group& group = dispatcher_.groups_.find(cursor.run.group);
     if (in.group != &group || kind_ != cursor.run.kind) report(0);
     kind_ = cursor.run.kind;
@@ -77,15 +101,16 @@ class BatchRun final : public Delivery, private SuspendObserver {
     in.at = batch_.bytes.data() + cursor.at;
     in.end = batch_.bytes.data() + cursor.run_end;
 
-    const CodeId id = cursor.run.handler;
+    const CodeId id = handler_ = cursor.run.handler;
     ThreadState::KnownHandler& handler = known_handler(id);
-    const bool timed =
-        worker_.executor().options().workers > 1 && batch_.unread > 1 && kind_ != RunKind::reply;
+    const bool timed = worker_.executor().options().workers > 1 && batch_.unread > 1 &&
+                       kind_ != RunKind::reply &&
+                       !(dispatcher_.only_on_main_ && cursor.run.is_users);
     sharing_ = timed && !handler.quick;
     slice_ = std::min(cursor.left_in_run, !timed ? cursor.left_in_run : sharing_ ? 1 : quick_slice);
     left_ = slice_;
     saved_ = 0;
-
+    float_mode_.load();
     const Deadline start = timed ? Clock::now() : Deadline{};
     if (worker_.is_recorded()) [[unlikely]] {
       const Span span(SpanLabel::Kind::handler, {}, static_cast<std::uint64_t>(id));
@@ -102,13 +127,63 @@ class BatchRun final : public Delivery, private SuspendObserver {
     unreported_ += static_cast<std::int64_t>(std::exchange(slice_, 0));
   }
 
+  /// Leaves the unread runs that match to a thread that admits them, and goes on with the others.
+  void defer(RunFilter runs) {
+    Channel& channel = dispatcher_.channel_;
+    if (!batch_.copy.empty() && batch_.copied_by == runs) {
+      holding_ = false;
+      batch_.holders.fetch_add(1, std::memory_order_relaxed);
+      const std::lock_guard lock(channel);
+      return channel.deferred().push_front({batch_.lane, runs}, {&batch_});
+    }
+    DeferredRuns::Entry entry{.source = batch_.source, .bytes = copy_out(runs)};
+    for (const Pin& pin : batch_.pins) {
+      pin.object->pin();
+      entry.pins.push_back({pin.id, pin.object});
+    }
+    {
+      const std::lock_guard lock(channel);
+      channel.deferred().push_back({batch_.lane, runs}, std::move(entry));
+      channel.review_brake();
+    }
+    if (batch_.unread == 0) stop_holding();
+    if (!state_.runs_users_handlers) worker_.executor().wake_main();
+    worker_.executor().rouse_standby();
+  }
+
+  /// The rest of the current run and the later runs that match, as a batch. They count as read.
+  std::vector<std::byte> copy_out(RunFilter runs) {
+    std::vector<std::byte> copy;
+    const auto add = [&](const RunHeader& run, Bytes body) {
+      if (!runs.matches(run) || was_copied_out(run)) return;
+      copy.resize(copy.size() + run_size(body.size()));
+      std::byte* at = copy.data() + copy.size() - run_size(body.size());
+      write_fixed(at, run);
+      std::ranges::copy(body, at);
+      batch_.unread -= run.extent.messages();
+    };
+    Batch::Cursor& cursor = batch_.cursor;
+    RunHeader rest = cursor.run;
+    rest.extent = Extent::of(std::exchange(cursor.left_in_run, 0), cursor.run_end - cursor.at);
+    add(rest, batch_.bytes.subspan(cursor.at, rest.extent.bytes()));
+    for_each_run(batch_.bytes.subspan(run_aligned(cursor.run_end)), add);
+    batch_.copied_out.push_back(runs);
+    copy.shrink_to_fit();
+    return copy;
+  }
+
+  [[nodiscard]] bool was_copied_out(const RunHeader& run) const noexcept {
+    return std::ranges::any_of(batch_.copied_out,
+                               [&](RunFilter runs) { return runs.matches(run); });
+  }
+
   void next_run() {
     Batch::Cursor& cursor = batch_.cursor;
     const std::size_t start = run_aligned(cursor.run_end);
     std::memcpy(&cursor.run, &batch_.bytes[start], sizeof cursor.run);
     cursor.at = start + sizeof cursor.run;
     cursor.run_end = cursor.at + cursor.run.extent.bytes();
-    cursor.left_in_run = cursor.run.extent.messages();
+    cursor.left_in_run = was_copied_out(cursor.run) ? 0 : cursor.run.extent.messages();
   }
 
   ThreadState::KnownHandler& known_handler(CodeId id) {
@@ -143,24 +218,35 @@ class BatchRun final : public Delivery, private SuspendObserver {
       bump(state_.answered[source], count);
       dispatcher_.activity_.finish(*in.group, count);
     } else if (kind_ == RunKind::one_way) {
-      const RunHeader header{{}, in.group->id, RunKind::acknowledgement, Extent::of(count, 0)};
-      const std::lock_guard lock(dispatcher_.channel_);
-      dispatcher_.channel_.send(source, Lane::control, std::as_bytes(std::span(&header, 1)));
+      const std::uint64_t withheld = std::min(count, withheld_);
+      withheld_ -= withheld;
+      if (count != withheld) dispatcher_.acknowledge(*in.group, source, count - withheld);
     }
+  }
+
+  bool withhold_acknowledgement() noexcept override {
+    if (kind_ == RunKind::one_way) ++withheld_;
+    return kind_ == RunKind::one_way;
   }
 
   void on_suspend() noexcept override {
     let_go();
     report(static_cast<std::int64_t>(slice_) - 1);
+    contends_ = worker_.fiber()->contends != Contends::no;
+    if (contends_) ++state_.contenders[handler_];
     leave_thread();
   }
 
   void on_resume() noexcept override {
+    if (std::exchange(contends_, false) && --state_.contenders[handler_] == 0)
+      state_.contenders.erase(handler_);
+    worker_.set_handler_name(name_);
     state_.running = this;
     current_outboxes = state_.follow_ups.outboxes();
   }
 
   void leave_thread() noexcept {
+    worker_.set_handler_name(nullptr);
     state_.running = nullptr;
     current_outboxes = state_.requests.outboxes();
   }
@@ -171,17 +257,33 @@ class BatchRun final : public Delivery, private SuspendObserver {
   Batch& batch_;
 
   bool holding_ = true;
-  bool sharing_ = false;  // the rest goes to other workers once this slice has been read
+  bool sharing_ = false;   // the rest goes to other workers once this slice has been read
+  bool contends_ = false;  // it is suspended, and counted among the thread's contenders
   RunKind kind_ = RunKind::request;
+  CodeId handler_{};
+  const char* name_ = nullptr;
+  std::uint64_t withheld_ = 0;   // acknowledgements that a DeferredMessage will send
   std::uint64_t slice_ = 0;      // messages given to the handler's loop
   std::uint64_t saved_ = 0;      // of those, how many the cursor has been moved past
   std::int64_t unreported_ = 0;  // of earlier slices; negative where this one was reported ahead
 };
 
+void ThreadState::wait_for_postponed() {
+  const Contention contention(Contends::for_budget);
+  for (const auto& [queue, wait] : std::exchange(postponed, {})) wait();
+}
+
+void Dispatcher::acknowledge(const Group& group, Pe source, std::uint64_t count) noexcept {
+  const RunHeader header{{}, group.id, RunKind::acknowledgement, false, Extent::of(count, 0)};
+  const std::lock_guard lock(channel_);
+  channel_.send(source, Lane::control, std::as_bytes(std::span(&header, 1)));
+}
+
 void Dispatcher::open(Batch& batch) {
   batch.opened = true;
   batch.cursor = {};
   batch.unread = 0;
+  batch.copied_out.clear();
   batch.holders.store(1, std::memory_order_relaxed);
   for_each_run(batch.bytes, [&](const RunHeader& run, Bytes body) {
     batch.unread += run.extent.messages();
@@ -202,7 +304,7 @@ void Dispatcher::run(Worker& worker, ThreadState& state, Batch& batch) noexcept 
   or_fail([&] {
     if (batch.lane == Lane::control) {
       run_control(state, batch);
-    } else if (!run_lone_reply(state, batch)) {
+    } else if (!run_lone_reply(worker, state, batch)) {
       run_on_fiber(worker, state, batch);
     }
   });
@@ -240,7 +342,7 @@ void Dispatcher::run_control(ThreadState& state, Batch& batch) {
 
 // The answer to a lone request is what a caller waits for most often. Nothing queues behind it, so
 // it needs no fiber.
-bool Dispatcher::run_lone_reply(ThreadState& state, Batch& batch) {
+bool Dispatcher::run_lone_reply(const Worker& worker, ThreadState& state, Batch& batch) {
   RunHeader run;
   std::memcpy(&run, batch.bytes.data(), sizeof run);
   if (run.kind != RunKind::reply || run.extent.messages() != 1 || batch.ticket != 0 ||
@@ -248,9 +350,9 @@ bool Dispatcher::run_lone_reply(ThreadState& state, Batch& batch) {
     return false;
   }
   struct LoneReply final : Delivery {
-    LoneReply() { left_ = 1; }
+    explicit LoneReply(FloatMode mode) : Delivery(mode) { left_ = 1; }
     void on_last() override {}
-  } reply;
+  } reply(worker.executor().float_mode());
   reply.in = Reader(batch.bytes.subspan(sizeof run, run.extent.bytes()));
   reply.in.group = &groups_.find(run.group);
   reply.source = batch.source;
@@ -266,7 +368,11 @@ void Dispatcher::run_on_fiber(Worker& worker, ThreadState& state, Batch& batch) 
   // This is gone once the fiber first suspends, so the run lives on the fiber's own stack.
   struct Start final : Task {
     Start(Dispatcher& dispatcher, Worker& worker, ThreadState& state, Batch& batch)
-        : dispatcher(dispatcher), worker(worker), state(state), batch(batch) {}
+        : Task(worker.executor().float_mode()),
+          dispatcher(dispatcher),
+          worker(worker),
+          state(state),
+          batch(batch) {}
 
     void run() noexcept override {
       BatchRun run(dispatcher, worker, state, batch);

@@ -3,6 +3,8 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <functional>
+#include <map>
 
 #include "executor/worker.hpp"
 #include "lib/messaging/activity.hpp"
@@ -38,6 +40,7 @@ struct alignas(64) ThreadState {
   struct KnownHandler {
     CodeId id{};
     void (*run)(Delivery&) = nullptr;
+    const char* name = nullptr;
     bool quick = false;  ///< Its messages are not worth handing to other workers.
   };
 
@@ -46,12 +49,26 @@ struct alignas(64) ThreadState {
         follow_ups(channel, activity, Lane::follow_up, world, options),
         answered(world.size) {}
 
+  /// Which messages it may start now.
+  [[nodiscard]] Admission admission(Worker& worker) const noexcept {
+    return {!worker.crowded(), runs_users_handlers,
+            worker.has_many_contending_handlers() ? &contenders : nullptr};
+  }
+
+  /// Waits for all that has been postponed.
+  void wait_for_postponed();
+
   Batcher requests;
   Batcher follow_ups;
   BatchRun* running = nullptr;  ///< Null unless a handler has the thread.
   IntrusiveQueue<Batch> spent;  ///< To be recycled when the thread next holds the channel's lock.
 
   std::vector<Pe> shipped_to;  ///< By sends that could not wait for credit.
+  /// Waits for room that code under a lock could not make, each under the address of its queue.
+  std::map<const void*, std::function<void()>> postponed;
+
+  bool runs_users_handlers = true;
+  Admission::Contenders contenders;
 
   /// Fibers that run handlers. One may still release handles after its messages have finished.
   Tally runs;
@@ -63,14 +80,17 @@ struct alignas(64) ThreadState {
 /// Runs the batches that arrive, and reports their completion.
 class Dispatcher {
  public:
-  Dispatcher(Channel& channel, Activity& activity, GroupTable& groups)
-      : channel_(channel), activity_(activity), groups_(groups) {}
+  Dispatcher(Channel& channel, Activity& activity, GroupTable& groups, bool only_on_main)
+      : channel_(channel), activity_(activity), groups_(groups), only_on_main_(only_on_main) {}
 
   // Before the first poll.
   void add_service(ServiceId id, Service& service) {
     services_[static_cast<std::size_t>(id)] = &service;
   }
   void set_pin_host(PinHost& host) { pin_host_ = &host; }
+
+  /// Whether only the main thread runs the program's handlers.
+  [[nodiscard]] bool only_on_main() const noexcept { return only_on_main_; }
 
   /// Runs a batch until its handlers have finished or one of them suspends.
   void run(Worker& worker, ThreadState& state, Batch& batch) noexcept;
@@ -83,9 +103,12 @@ class Dispatcher {
 
  private:
   friend class BatchRun;
+  friend class DeferredMessage;
+
+  void acknowledge(const Group& group, Pe source, std::uint64_t count) noexcept;
 
   void run_control(ThreadState& state, Batch& batch);
-  bool run_lone_reply(ThreadState& state, Batch& batch);
+  bool run_lone_reply(const Worker& worker, ThreadState& state, Batch& batch);
   void run_on_fiber(Worker& worker, ThreadState& state, Batch& batch);
   void open(Batch& batch);
   void release_pins(Batch& batch) noexcept;
@@ -93,6 +116,7 @@ class Dispatcher {
   Channel& channel_;
   Activity& activity_;
   GroupTable& groups_;
+  const bool only_on_main_;
   std::array<Service*, 2> services_{};
   PinHost* pin_host_ = nullptr;
 };

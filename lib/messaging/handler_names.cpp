@@ -13,6 +13,7 @@ namespace {
 struct Identified {
   std::mutex mutex;
   std::map<CodeId, const Handler*> handlers;
+  std::map<const std::type_info*, std::string> names;
 };
 
 /// Never destroyed, as a static World sends while the process exits.
@@ -21,7 +22,21 @@ Identified& identified() {
   return *all;
 }
 
+std::string demangled(const std::type_info& type) {
+  std::string name = boost::core::demangle(type.name());
+  for (const char* noise : {"(anonymous namespace)::", "detail::", "__cxx11::"})
+    boost::erase_all(name, noise);
+  return name;
+}
+
 }  // namespace
+
+const char* readable_name(const std::type_info& type) {
+  const std::lock_guard lock(identified().mutex);
+  std::string& name = identified().names[&type];
+  if (name.empty()) name = demangled(type);
+  return name.c_str();
+}
 
 CodeId identify(const Handler& handler) {
   const CodeId id = code_id(reinterpret_cast<const void*>(handler.run));
@@ -35,11 +50,8 @@ std::map<std::uint64_t, std::string> handler_names() {
   std::map<std::uint64_t, std::string> names;
   const std::lock_guard lock(identified().mutex);
   for (const auto& [id, handler] : identified().handlers) {
-    std::string name =
-        handler == &reply_handler ? "replies" : boost::core::demangle(handler->name->name());
-    for (const char* noise : {"(anonymous namespace)::", "detail::", "__cxx11::"})
-      boost::erase_all(name, noise);
-    names.emplace(static_cast<std::uint64_t>(id), std::move(name));
+    names.emplace(static_cast<std::uint64_t>(id),
+                  handler == &reply_handler ? "replies" : demangled(*handler->name));
   }
   return names;
 }

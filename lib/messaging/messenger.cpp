@@ -1,7 +1,6 @@
 #include "lib/messaging/messenger.hpp"
 
 #include <lamellar/detail/critical.hpp>
-#include <lamellar/detail/spawned_task.hpp>
 
 namespace lamellar::detail {
 
@@ -21,12 +20,9 @@ void check_receivers(const Group& group, std::span<const Pe> pes, Payload payloa
   }
 }
 
-void begin_task(Group& world, Task& task) {
-  world.messenger->activity().start_task();
-  world.messenger->executor().spawn(task);
+bool handlers_share_callers_data(const Group& group) noexcept {
+  return group.messenger->handlers_share_callers_data();
 }
-
-void end_task(Group& world) noexcept { world.messenger->activity().finish_task(); }
 
 Messenger::Messenger(const Config& config, GroupTable& groups, Executor& executor, Channel& channel)
     : groups_(groups),
@@ -35,17 +31,25 @@ Messenger::Messenger(const Config& config, GroupTable& groups, Executor& executo
       batching_(Batcher::Options::from(config, channel.budget().open / (2 * executor.num_threads()),
                                        groups.world().size)),
       activity_(executor.num_threads()),
-      dispatcher_(channel, activity_, groups),
+      dispatcher_(channel, activity_, groups, config.handler_thread == "main"),
       user_requests_(channel, activity_, Lane::request, groups.world(), batching_) {
   groups.world().messenger = this;
   groups.world().config = &config;
   for (std::size_t index = 0; index < executor.num_threads(); ++index) {
     threads_.push_back(
         std::make_unique<ThreadState>(channel, activity_, groups.world(), batching_));
+    threads_.back()->runs_users_handlers = index == 0 || !dispatcher_.only_on_main();
   }
 }
 
+bool Messenger::handlers_share_callers_data() const noexcept {
+  if (!dispatcher_.only_on_main()) return false;
+  const Worker* const worker = Worker::current();
+  return worker != nullptr && worker->index() == 0 && Critical::may_wait();
+}
+
 void Messenger::send(Pe pe, const Message& message) {
+  Critical::check_send();
   Worker* const worker = Worker::current();
   if (worker == nullptr) {
     send_from_user_thread(pe, message);
@@ -57,9 +61,11 @@ void Messenger::send(Pe pe, const Message& message) {
   } else if (current_critical != nullptr) {
     if (thread.requests.append(pe, message)) thread.shipped_to.push_back(pe);
   } else {
-    wait_for_credit(thread.requests, pe);
+    const bool waits_first = !handlers_share_callers_data();
+    if (waits_first) wait_for_credit(thread.requests, pe);
     // Without this a thread that only sends would never receive.
     if (thread.requests.append(pe, message)) worker->serve();
+    if (!waits_first) wait_for_credit(thread.requests, pe);
   }
   executor_.rouse_standby();
 }
@@ -68,9 +74,24 @@ void Messenger::catch_up() {
   Worker* const worker = Worker::current();
   if (worker == nullptr) return;
   ThreadState& thread = *threads_[worker->index()];
+  if (!thread.postponed.empty()) thread.wait_for_postponed();
   if (thread.shipped_to.empty()) return;
   worker->serve();
   for (const Pe pe : std::exchange(thread.shipped_to, {})) wait_for_credit(thread.requests, pe);
+}
+
+void Messenger::wait_for_room(const void* queue, std::function<void()> wait) {
+  const Worker* const worker = Worker::current();
+  if (current_critical == nullptr || (worker == nullptr && Critical::may_wait())) {
+    const Contention contention(Contends::for_budget);
+    return wait();
+  }
+  if (worker == nullptr || !Critical::may_send()) return;
+  ThreadState& thread = *threads_[worker->index()];
+  // That leaves a visitor, whose run ends here, and a `for_each`, which calls `catch_up`.
+  if (thread.running == nullptr && !Critical::may_wait()) return;
+  thread.postponed.try_emplace(queue, std::move(wait));
+  if (thread.running != nullptr) Dispatcher::let_go(*thread.running);
 }
 
 void Messenger::wait_for_credit(Batcher& batcher, Pe pe) {
@@ -84,11 +105,15 @@ void Messenger::send_from_handler(ThreadState& thread, Pe pe, const Message& mes
   BatchRun& run = *thread.running;
   const bool serves_request = Dispatcher::lane_of(run) == Lane::request;
   // A reply may be written from its request's bytes, which a wait would give back.
-  if (serves_request && message.handler.kind != RunKind::reply && current_critical == nullptr)
-    wait_for_credit(thread.follow_ups, pe);
-  if (!thread.follow_ups.append(pe, message)) return;
-  poll_transport();
-  if (serves_request && thread.follow_ups.recheck(pe)) Dispatcher::let_go(run);
+  const bool waits =
+      serves_request && message.handler.kind != RunKind::reply && current_critical == nullptr;
+  const bool waits_first = waits && !handlers_share_callers_data();
+  if (waits_first) wait_for_credit(thread.follow_ups, pe);
+  if (thread.follow_ups.append(pe, message)) {
+    poll_transport();
+    if (serves_request && thread.follow_ups.recheck(pe)) Dispatcher::let_go(run);
+  }
+  if (waits && !waits_first) wait_for_credit(thread.follow_ups, pe);
 }
 
 void Messenger::send_from_user_thread(Pe pe, const Message& message) {
@@ -132,7 +157,7 @@ void Messenger::detach(Worker& /*worker*/) { current_outboxes = nullptr; }
 bool Messenger::poll(Worker& worker) {
   if (!channel_.may_have_work()) return false;
   ThreadState& thread = *threads_[worker.index()];
-  const bool accept_requests = !worker.crowded();
+  const Admission admission = thread.admission(worker);
   // A network always may have work, and idle workers must not queue up in front of a sender.
   std::unique_lock lock(channel_, std::try_to_lock);
   if (!lock && !channel_.has_backlog()) return false;
@@ -140,7 +165,7 @@ bool Messenger::poll(Worker& worker) {
   while (Batch* spent = thread.spent.pop_front()) channel_.recycle(*spent);
   bool progress = channel_.poll();
   // Control batches come first and are short, so they do not use up the turn.
-  while (Batch* batch = channel_.take(accept_requests)) {
+  while (Batch* batch = channel_.take(admission)) {
     lock.unlock();
     const bool is_control = batch->lane == Lane::control;
     if (!is_control && channel_.has_backlog()) executor_.wake_one();
@@ -183,13 +208,20 @@ bool Messenger::tick() {
       user_requests_.ship_copies(Batcher::Age::stale);
     }
   }
+  if (channel_.has_deferred_runs()) {
+    // Nothing else tells a sleeping thread that it may now start them.
+    in_use = true;
+    dispatcher_.only_on_main() ? executor_.wake_main() : static_cast<void>(executor_.wake_one());
+    const std::lock_guard lock(channel_);
+    channel_.review_brake();
+  }
   if (!channel_.has_backlog()) return in_use;
   poll_transport();
   return true;
 }
 
 void Messenger::listen(Worker& worker, Deadline deadline) {
-  channel_.listen(!worker.crowded(), deadline);
+  channel_.listen(threads_[worker.index()]->admission(worker), deadline);
 }
 
 std::uint64_t Messenger::count_runs(std::atomic<std::uint64_t> Tally::* side) const noexcept {

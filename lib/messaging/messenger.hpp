@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -20,6 +21,13 @@ class Messenger final : public Poller {
 
   /// Serves messages and waits for credit, as the sends in a Critical scope would have.
   void catch_up();
+
+  /// For a caller that has found a queue over its budget: calls `wait`. Under a lock that is
+  /// postponed until the visitor or the call of a `for_each` has returned.
+  void wait_for_room(const void* queue, std::function<void()> wait);
+
+  /// See the function of this name in outbox.hpp.
+  [[nodiscard]] bool handlers_share_callers_data() const noexcept;
 
   /// From any thread, at once and without waiting.
   void send_control(const Group& group, Pe pe, ServiceId service, Payload payload);

@@ -39,11 +39,11 @@ void run_replies(Delivery& delivery) {
 }  // namespace
 
 constinit Handler reply_handler{
-    .run = run_replies, .kind = RunKind::reply, .name = &typeid(ReplySink)};
+    .run = run_replies, .kind = RunKind::reply, .is_users = false, .name = &typeid(ReplySink)};
 
-void answer(Delivery& delivery, const Caller& caller, Payload result) {
+void answer(Group& group, const Caller& caller, Payload result) {
   if (caller.awaited == Awaited::nothing) return;
-  send_payload(*delivery.in.group, caller.world_pe, reply_handler, [&](Writer& out) {
+  send_payload(group, caller.world_pe, reply_handler, [&](Writer& out) {
     encode(out, static_cast<std::uintptr_t>(caller.token) | callee_bit);
     encode(out, caller.callee);
     if (caller.awaited == Awaited::result) result(out);

@@ -13,6 +13,7 @@ namespace lamellar::detail {
 Handle create_object(Group& group, Signature signature,
                      FunctionRef<std::unique_ptr<Object>()> make) {
   group.require_member();
+  Critical::check_wait();
   Registry& registry = *group.registry;
   run_destructions();
   std::unique_ptr<Object> part;
@@ -51,6 +52,8 @@ Handle create_with_storage(Group& group, Signature signature,
 }
 
 // A loop that makes and drops objects might never wait, and so never destroy them.
-void run_destructions() { yield(); }
+void run_destructions() {
+  if (Critical::may_wait()) yield();
+}
 
 }  // namespace lamellar::detail

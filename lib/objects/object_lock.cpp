@@ -45,8 +45,21 @@ class Grantee {
   ~Grantee() = default;
 };
 
-/// Except for `LockScope::pe`, the lock is a first-in first-out queue, so no writer starves. The
-/// team's is at its root, and is served by notices, which need no task there.
+/// An operation that waits for the lock with no task.
+class QueuedGrantee : public Grantee {
+ public:
+  QueuedGrantee* next = nullptr;
+  const QueuedOperation operation;
+
+ protected:
+  explicit QueuedGrantee(const QueuedOperation& operation) : operation(operation) {}
+  ~QueuedGrantee() = default;
+};
+
+/// A PE's guards first take a mutex among themselves, which is all there is to `LockScope::pe`.
+/// The other scopes then join a first-in first-out queue, with operations and other PEs, so no
+/// writer starves. The team's is at its root, and is served by notices, which need no task there.
+/// The mutex keeps the PE's tasks from handing the lock from thread to thread in that strict order.
 class ObjectLock final : public Facet {
  public:
   explicit ObjectLock(Object& object) : object_(object) {}
@@ -67,14 +80,12 @@ class ObjectLock final : public Facet {
       return held;
     }
     lock.unlock();
-    if (scope != LockScope::pe) {
-      take_in_turn(scope, access);
-    } else if (access == Access::read) {
-      own_.lock_shared();
-    } else {
-      own_.lock();
-    }
+    if (scope != LockScope::pe) Critical::check_wait();
+    if (access == Access::read) own_.lock_shared();
+    if (access == Access::write) own_.lock();
+    if (scope != LockScope::pe) take_in_turn(scope, access);
     lock.lock();
+    ++object_.lock_conditions;
     Holding& held = holdings_.emplace_front(Holding{task, scope, access});
     held.place = holdings_.begin();
     return held;
@@ -87,13 +98,15 @@ class ObjectLock final : public Facet {
 
   void give_up(Holding& held) {
     const LockScope scope = held.scope;
+    const Access access = held.access;
     {
       const std::lock_guard lock(guard_);
       if (--held.guards != 0) return;
       holdings_.erase(held.place);
+      --object_.lock_conditions;
     }
-    if (scope == LockScope::pe) return own_.unlock();
-    release(scope);
+    if (scope != LockScope::pe) release(scope);
+    if (access != Access::collective_write) own_.unlock();
   }
 
   void lend(const Holding& held, FunctionRef<void()> work) {
@@ -109,6 +122,7 @@ class ObjectLock final : public Facet {
   }
 
   std::optional<Access> own_access() {
+    if (object_.lock_conditions.load(std::memory_order_relaxed) == 0) return std::nullopt;
     const std::lock_guard lock(guard_);
     const auto held = std::ranges::find(holdings_, TaskId::current(), &Holding::task);
     return held != holdings_.end() ? std::optional(held->access) : std::nullopt;
@@ -120,13 +134,24 @@ class ObjectLock final : public Facet {
            (held_as_ == Access::read && access == Access::read);
   }
 
-  void request(LockScope scope, Access access, bool urgent, Grantee& grantee) {
-    send(keeper(scope),
-         {urgent ? Verb::urge : Verb::request, access, reinterpret_cast<std::uintptr_t>(&grantee)});
+  /// Only a few of a PE's operations ask the team's root at once, so that its queue stays short.
+  void begin_operation(QueuedGrantee& work) {
+    if (is_rationed(work.operation)) {
+      const std::lock_guard lock(guard_);
+      if (requests_out_ == most_requests_out) return not_requested_.push_back(work);
+      ++requests_out_;
+    }
+    request(work);
   }
 
-  void release(LockScope scope) {
-    if (!object_.registry().closed()) send(keeper(scope), {Verb::release, {}, 0});
+  void end_operation(const QueuedOperation& operation) {
+    release(operation.scope);
+    if (!is_rationed(operation)) return;
+    std::unique_lock lock(guard_);
+    QueuedGrantee* const next = not_requested_.pop_front();
+    if (next == nullptr) --requests_out_;
+    lock.unlock();
+    if (next != nullptr) request(*next);
   }
 
   void on_notice(Pe source, Reader& in) override { receive(source, decode<Notice>(in)); }
@@ -139,6 +164,25 @@ class ObjectLock final : public Facet {
     Access access;
     std::uintptr_t grantee;
   };
+
+  static constexpr std::size_t most_requests_out = 64;
+
+  static bool is_rationed(const QueuedOperation& operation) {
+    return operation.scope == LockScope::team && operation.priority == Priority::in_turn;
+  }
+
+  void request(LockScope scope, Access access, Priority priority, Grantee& grantee) {
+    send(keeper(scope), {priority == Priority::urgent ? Verb::urge : Verb::request, access,
+                         reinterpret_cast<std::uintptr_t>(&grantee)});
+  }
+
+  void request(QueuedGrantee& work) {
+    request(work.operation.scope, work.operation.access, work.operation.priority, work);
+  }
+
+  void release(LockScope scope) {
+    if (!object_.registry().closed()) send(keeper(scope), {Verb::release, {}, 0});
+  }
 
   [[nodiscard]] Pe keeper(LockScope scope) const {
     const Group& group = object_.group();
@@ -186,7 +230,8 @@ class ObjectLock final : public Facet {
     // Until all have come, a member may still need the lock for what it does first.
     if (together) barrier(group, {.call = Call::collective_write});
     if (!together || group.my_rank == 0) {
-      request(scope, access, false, turn);
+      const Contention contention(Contends::for_lock);
+      request(scope, access, Priority::in_turn, turn);
       turn.waiter.wait();
     }
     if (together) barrier(group, {.call = Call::collective_write});
@@ -197,19 +242,25 @@ class ObjectLock final : public Facet {
 
   SpinLock guard_;
   std::list<Holding> holdings_;
+  std::size_t requests_out_ = 0;
+  IntrusiveQueue<QueuedGrantee> not_requested_;
   // Where the queue is kept.
   std::deque<std::pair<Pe, Notice>> queue_;
   std::size_t holders_ = 0;
   Access held_as_ = Access::read;
 };
 
-class LockedWork final : public ValueState<void>, public Grantee, Task, Continuation {
+class LockedWork final : public ValueState<void>, public QueuedGrantee, Task, Continuation {
  public:
-  LockedWork(Object& object, LockScope scope, std::function<Future<void>()> start)
-      : errand_(object, 0), object_(object), scope_(scope), start_(std::move(start)) {}
+  LockedWork(Object& object, const QueuedOperation& operation, std::function<Future<void>()> start)
+      : QueuedGrantee(operation),
+        errand_(object, 0),
+        object_(object),
+        backlog_(std::in_place, object, operation.priority, operation.bytes, operation.source),
+        start_(std::move(start)) {}
 
  private:
-  void on_grant() noexcept override { begin_task(object_.registry().world(), *this); }
+  void on_grant() noexcept override { begin_urgent_task(object_.registry().world(), *this); }
 
   void run() noexcept override {
     Group& whole = object_.registry().world();
@@ -230,13 +281,14 @@ class LockedWork final : public ValueState<void>, public Grantee, Task, Continua
     } catch (...) {
       set_error(std::current_exception());
     }
-    ObjectLock::of(object_).release(scope_);
+    backlog_.reset();
+    ObjectLock::of(object_).end_operation(operation);
     errand_.end([this] { complete(); });
   }
 
   Errand errand_;
   Object& object_;
-  LockScope scope_;
+  std::optional<LockBacklog::Entry> backlog_;
   std::function<Future<void>()> start_;
   Future<void> work_;
 };
@@ -245,7 +297,9 @@ class LockedWork final : public ValueState<void>, public Grantee, Task, Continua
 
 void add_lock(Object& object) {
   std::unique_ptr<Facet>& lock = object.facet(Facet::Id::lock);
-  if (!lock) lock = std::make_unique<ObjectLock>(object);
+  if (lock) return;
+  lock = std::make_unique<ObjectLock>(object);
+  object.facet(Facet::Id::backlog) = std::make_unique<LockBacklog>(object);
 }
 
 Hold::Hold(const Handle& handle, LockScope scope, Access access)
@@ -262,10 +316,10 @@ bool admits_operation(Object& object, Access access) {
   return ObjectLock::of(object).admits_operation(access);
 }
 
-Future<void> under_lock(Object& object, LockScope scope, Access access, bool urgent,
+Future<void> under_lock(Object& object, const QueuedOperation& operation,
                         std::function<Future<void>()> start) {
-  auto* work = new LockedWork(object, scope, std::move(start));
-  ObjectLock::of(object).request(scope, access, urgent, *work);
+  auto* work = new LockedWork(object, operation, std::move(start));
+  ObjectLock::of(object).begin_operation(*work);
   return Future<void>(work);
 }
 

@@ -6,6 +6,8 @@
 #include <lamellar/detail/hold.hpp>
 #include <lamellar/future.hpp>
 
+#include "lib/objects/lock_backlog.hpp"
+
 // An object's lock as operations use it: they queue for it, and never suspend.
 namespace lamellar::detail {
 
@@ -15,9 +17,18 @@ std::optional<Access> own_access(Object& object);
 /// Whether no guard on this PE keeps out an operation that reads, or one that writes.
 bool admits_operation(Object& object, Access access);
 
+/// What an operation that has to wait for the lock is charged with; see LockBacklog.
+struct QueuedOperation {
+  LockScope scope;
+  Access access;
+  Priority priority;
+  Pe source;          ///< The world PE that sent it here, which may be this one.
+  std::size_t bytes;  ///< Of the data that it keeps.
+};
+
 /// Calls `start` in a task once it has the lock, and lets go when the future that it gives is
-/// ready. A request that is `urgent` passes those that wait.
-Future<void> under_lock(Object& object, LockScope scope, Access access, bool urgent,
+/// ready.
+Future<void> under_lock(Object& object, const QueuedOperation& operation,
                         std::function<Future<void>()> start);
 
 }  // namespace lamellar::detail

@@ -10,6 +10,7 @@
 
 #include "lib/support/counter.hpp"
 #include "lib/support/failure.hpp"
+#include "lib/support/forks.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -21,7 +22,10 @@ Reach reach_of(ObjectId id) { return static_cast<Reach>(static_cast<std::uint64_
 /// Runs an object's destructor, which is the user's code and may wait.
 class Destruction final : public Task {
  public:
-  Destruction(Object& object, Activity& activity) : object_(&object), activity_(activity) {
+  Destruction(Object& object, Activity& activity)
+      : Task(object.registry().messenger().executor().float_mode()),
+        object_(&object),
+        activity_(activity) {
     Activity::start(activity.upkeep);
   }
 
@@ -48,6 +52,7 @@ void Object::drop(std::uint64_t amount) noexcept {
   while (count != amount) {
     if (count_.compare_exchange_weak(count, count - amount, std::memory_order_acq_rel)) return;
   }
+  if (is_forked_child()) return;  // the object, and its memory, are still the parent's
   const std::shared_ptr<Registry> registry = registry_;
   registry->drop_last(*this, amount);
 }
@@ -80,7 +85,7 @@ Registry::Registry(Messenger& messenger, std::shared_ptr<Heap> heap)
       heap_(std::move(heap)),
       my_pe_(messenger.groups().world().my_rank),
       num_pes_(messenger.groups().world().size),
-      under_way_(messenger.channel().budget().spare / 2) {
+      under_way_(messenger.channel().budget().transfers) {
   messenger.groups().world().registry = this;
   messenger.dispatcher().set_pin_host(*this);
   messenger.dispatcher().add_service(ServiceId::objects, *this);
@@ -188,6 +193,7 @@ void Registry::notify(Pe pe, Notice notice, ObjectId id) noexcept {
 }
 
 void Registry::notify(Pe pe, Head head, Payload payload) noexcept {
+  if (is_forked_child()) return;
   Activity::start(messenger_.activity().notices);
   or_fail([&] {
     messenger_.send_control(messenger_.groups().world(), pe, ServiceId::objects, [&](Writer& out) {

@@ -37,6 +37,9 @@ class Registry final : public PinHost,
   /// The bytes of one-sided operations that are under way.
   [[nodiscard]] Gauge& under_way() noexcept { return under_way_; }
 
+  /// The bytes of operations that wait here for any object's lock.
+  [[nodiscard]] std::atomic<std::size_t>& queued_for_locks() noexcept { return queued_for_locks_; }
+
   /// Before the first poll.
   void set_stand_in(Reach reach, std::unique_ptr<Object> (*make)()) {
     make_stand_in_[static_cast<std::size_t>(reach)] = make;
@@ -94,6 +97,7 @@ class Registry final : public PinHost,
   const std::size_t num_pes_;
   std::array<std::unique_ptr<Object> (*)(), 3> make_stand_in_{};
   Gauge under_way_;
+  std::atomic<std::size_t> queued_for_locks_{0};
 
   SpinLock lock_;
   std::unordered_map<ObjectId, Object*> objects_;

@@ -87,6 +87,7 @@ std::optional<Team> split_team(const Team& parent, std::optional<std::int64_t> c
                                std::int64_t key) {
   Group& group = group_of(parent);
   group.require_member();
+  Critical::check_wait();
   run_destructions();
   warn_of_blocking(Call::split);
   const Applicant own{color.has_value(), color.value_or(0), key, group.my_rank,

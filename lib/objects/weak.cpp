@@ -4,21 +4,29 @@
 
 namespace lamellar::detail {
 
+namespace {
+
+/// Only the root's count tells whether the object lives, as it never comes back from zero.
+struct AskRoot : RuntimeHandler {
+  Handle operator()(Context& here, ObjectId wanted) const {
+    const Handle held = current_world().registry->hold_if_held(wanted);
+    const Object* object = object_of(held);
+    const bool is_member =
+        object != nullptr && object->group().rank_of(here.source_pe()) != object->group().size;
+    return is_member ? held : Handle();
+  }
+};
+
+}  // namespace
+
 Handle upgrade(ObjectId id) {
   if (id == ObjectId{}) return {};
   Group& world = current_world();
   Registry& registry = *world.registry;
   Handle handle = registry.hold_if_held(id);
   if (object_of(handle) != nullptr || registry.root_of(id) == world.my_rank) return handle;
-  // Only the root's count tells whether the object lives, as it never comes back from zero.
-  const auto ask_root = [](Context& here, ObjectId wanted) {
-    const Handle held = current_world().registry->hold_if_held(wanted);
-    const Object* object = object_of(held);
-    const bool is_member =
-        object != nullptr && object->group().rank_of(here.source_pe()) != object->group().size;
-    return is_member ? held : Handle();
-  };
-  return Team(world).exec_am_pe(registry.root_of(id), ask_root, id).get();
+  Critical::check_wait();
+  return Team(world).exec_am_pe(registry.root_of(id), AskRoot{}, id).get();
 }
 
 }  // namespace lamellar::detail

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <mutex>
 #include <unordered_map>
+#include <vector>
 
 #include <fmt/format.h>
 
@@ -11,6 +12,7 @@
 
 #include "lib/messaging/joined.hpp"
 #include "lib/objects/errand.hpp"
+#include "lib/objects/input_snapshot.hpp"
 #include "lib/support/failure.hpp"
 
 namespace lamellar::detail {
@@ -62,23 +64,34 @@ class Window final : public Facet {
     std::byte* mapped = nullptr;
   };
 
-  enum class Verb : std::uint8_t { key, word, answer, wake };
+  enum class Verb : std::uint8_t { ask_key, key, word, answer, wake };
 
   Window(WindowPart& part, HeapBlock block) : part_(part), block_(std::move(block)) {
     part.data = block_.data();
+    part.size = block_.size();
   }
 
   static Window& of(WindowPart& part) { return static_cast<Window&>(*part.facet(Id::window)); }
 
-  /// A peer registers its part, and gives the key, when it is first asked.
-  const Peer& peer(Pe pe) {
+  /// Null until the peer's key has come.
+  const Peer* known_peer(Pe pe) {
+    const std::lock_guard lock(guard_);
+    if (const auto known = peers_.find(pe); known != peers_.end()) return &known->second;
+    if (pe != messenger().groups().world().my_rank) return nullptr;
+    return &(peers_[pe] = {{}, block_.data()});
+  }
+
+  /// A peer registers its part, and gives the key, when it is first asked. `weight` counts as under
+  /// way until then.
+  Future<const Peer*> ask_key(Pe pe, std::size_t weight) {
+    auto* const waiter = new KeyWaiter(part_, weight);
     std::unique_lock lock(guard_);
-    if (const auto known = peers_.find(pe); known != peers_.end()) return known->second;
+    std::vector<KeyWaiter*>& waiters = key_waiters_[pe];
+    waiters.push_back(waiter);
+    const bool is_first = waiters.size() == 1;
     lock.unlock();
-    const Peer found =
-        pe == messenger().groups().world().my_rank ? Peer{{}, block_.data()} : fetch_key(pe);
-    lock.lock();
-    return peers_.try_emplace(pe, found).first->second;
+    if (is_first) send(pe, Verb::ask_key, [](Writer& /*out*/) {});
+    return Future<const Peer*>(waiter);
   }
 
   void send(Pe pe, Verb verb, Payload payload) {
@@ -96,8 +109,10 @@ class Window final : public Facet {
 
   void on_notice(Pe source, Reader& in) override {
     switch (decode<Verb>(in)) {
+      case Verb::ask_key:
+        return give_key(source);
       case Verb::key:
-        return give_key(source, decode<std::uintptr_t>(in));
+        return take_key(source, in);
       case Verb::word: {
         const auto request = decode<WordRequest>(in);
         const std::uint64_t previous = perform(block_.data() + request.offset, request.op);
@@ -135,6 +150,12 @@ class Window final : public Facet {
   }
 
  private:
+  struct KeyWaiter final : ValueState<const Peer*> {
+    KeyWaiter(WindowPart& part, std::size_t weight) : errand(part, weight) {}
+
+    Errand errand;
+  };
+
   struct WordRequest {
     std::uintptr_t answer;
     std::size_t offset;
@@ -145,25 +166,7 @@ class Window final : public Facet {
 
   void wake() { wake_all(waiters_, std::unique_lock(guard_)); }
 
-  Peer fetch_key(Pe pe) {
-    struct Key final : Answer {
-      void on_answer(Reader& in) override {
-        decode_into(in, key_and_error);
-        waiter.wake();
-      }
-
-      std::pair<std::string, std::string> key_and_error;
-      Waiter waiter;
-    } answer;
-    send(pe, Verb::key, [&](Writer& out) { encode(out, answer.address()); });
-    answer.waiter.wait();
-    const auto& [key, error] = answer.key_and_error;
-    if (!error.empty()) throw OutOfMemory(fmt::format("world PE {}: {}", pe, error));
-    const std::lock_guard lock(messenger().channel());
-    return {key, messenger().channel().port().lamella().map(pe, key)};
-  }
-
-  void give_key(Pe pe, std::uintptr_t answer) {
+  void give_key(Pe pe) {
     std::pair<std::string, std::string> key_and_error;
     try {
       const std::lock_guard lock(messenger().channel());
@@ -172,10 +175,31 @@ class Window final : public Facet {
     } catch (const OutOfMemory& error) {
       key_and_error.second = error.what();
     }
-    send(pe, Verb::answer, [&](Writer& out) {
-      encode(out, answer);
-      encode(out, key_and_error);
-    });
+    send(pe, Verb::key, [&](Writer& out) { encode(out, key_and_error); });
+  }
+
+  void take_key(Pe pe, Reader& in) {
+    const auto [key, refusal] = decode<std::pair<std::string, std::string>>(in);
+    const Peer* peer = nullptr;
+    std::exception_ptr error;
+    try {
+      if (!refusal.empty()) throw OutOfMemory(fmt::format("world PE {}: {}", pe, refusal));
+      std::unique_lock channel(messenger().channel());
+      std::byte* const mapped = messenger().channel().port().lamella().map(pe, key);
+      channel.unlock();
+      const std::lock_guard lock(guard_);
+      peer = &peers_.try_emplace(pe, Peer{key, mapped}).first->second;
+    } catch (const Error&) {
+      error = std::current_exception();
+    }
+    std::unique_lock lock(guard_);
+    const std::vector<KeyWaiter*> waiters = std::move(key_waiters_.extract(pe).mapped());
+    lock.unlock();
+    for (KeyWaiter* const waiter : waiters) {
+      waiter->value = peer;
+      waiter->set_error(error);
+      waiter->errand.end([waiter] { waiter->complete(); });
+    }
   }
 
   WindowPart& part_;
@@ -184,6 +208,7 @@ class Window final : public Facet {
 
   SpinLock guard_;
   std::unordered_map<Pe, Peer> peers_;
+  std::unordered_map<Pe, std::vector<KeyWaiter*>> key_waiters_;
   WaitQueue waiters_;
 };
 
@@ -230,11 +255,35 @@ class Piece final : public Completion, public Answer {
   Registry::LoopedNotice notice_;
 };
 
+void wait_for_room(Registry& registry) {
+  Gauge& under_way = registry.under_way();
+  if (!under_way.is_over_limit()) return;
+  if (current_critical != nullptr && Critical::may_wait()) return under_way.wait();
+  registry.messenger().wait_for_room(&under_way, [&under_way] { under_way.wait(); });
+}
+
+/// The peer of a place, after a wait for its key if need be. Null where that may not be waited for.
+const Window::Peer* await_peer(Place place) {
+  Critical::check_send();
+  Window& window = Window::of(place.part);
+  const Window::Peer* const known = window.known_peer(place.pe);
+  return known != nullptr || !Critical::may_wait() ? known : window.ask_key(place.pe, 0).get();
+}
+
+/// The future of the operation that `start(peer)` begins once the key has come. It keeps `bytes`.
+template <class Start>
+auto once_key_has_come(Place place, std::size_t bytes, Start start) {
+  wait_for_room(place.part.registry());
+  return transform(Window::of(place.part).ask_key(place.pe, bytes + word_weight),
+                   [start = std::move(start)](const Window::Peer* peer) mutable {
+                     const Critical in_poller;
+                     return start(*peer);
+                   });
+}
+
 /// One of `source` and `destination` is null.
-Future<void> copy_bytes(Place place, const std::byte* source, std::byte* destination,
-                        std::size_t size) {
-  if (size == 0) return ready_future<void>();
-  const Window::Peer& peer = Window::of(place.part).peer(place.pe);
+Future<void> copy_bytes(const Window::Peer& peer, Place place, const std::byte* source,
+                        std::byte* destination, std::size_t size) {
   if (peer.mapped != nullptr) {
     std::byte* const there = peer.mapped + place.offset;
     std::memmove(source != nullptr ? there : destination, source != nullptr ? source : there, size);
@@ -246,7 +295,7 @@ Future<void> copy_bytes(Place place, const std::byte* source, std::byte* destina
   Future<void> copied = join_parts([&](Joined& copy) {
     for (std::size_t at = 0; at < size; at += piece_size) {
       const std::size_t length = std::min(piece_size, size - at);
-      registry.under_way().wait();
+      wait_for_room(registry);
       std::unique_lock lock(channel);
       BufferPtr buffer = channel.pool().take(length);
       lock.unlock();
@@ -303,6 +352,28 @@ class RemoteWord final : public ValueState<R>, Answer, Continuation {
   Future<void> put_;
 };
 
+Future<std::uint64_t> apply_at(const Window::Peer& peer, Place word, WordOp op) {
+  if (peer.mapped != nullptr)
+    return ready_future<std::uint64_t>(perform(peer.mapped + word.offset, op));
+  wait_for_room(word.part.registry());
+  auto* remote = new RemoteWord<std::uint64_t>(word, op);
+  remote->ask();
+  return Future<std::uint64_t>(remote);
+}
+
+Future<void> signal_at(const Window::Peer& peer, Future<void> put, Place word, std::uint8_t width) {
+  const WordOp add_one{WordOp::Kind::add, width, 1};
+  if (peer.mapped != nullptr && state_of(put).ready() && !state_of(put).failed()) {
+    perform(peer.mapped + word.offset, add_one);
+    Window::of(word.part).send(word.pe, Window::Verb::wake, [](Writer& /*out*/) {});
+    return put;
+  }
+  wait_for_room(word.part.registry());
+  auto* remote = new RemoteWord<void>(word, add_one);
+  remote->ask_after(std::move(put));
+  return Future<void>(remote);
+}
+
 }  // namespace
 
 void check_storable(std::size_t count, std::size_t element_size) {
@@ -325,37 +396,56 @@ std::unique_ptr<Object> make_window_stand_in() {
   return part;
 }
 
+Future<void> put_snapshot(Place to, std::span<const std::byte> bytes) {
+  if (bytes.empty()) return ready_future<void>();
+  if (const Window::Peer* peer = await_peer(to))
+    return copy_bytes(*peer, to, bytes.data(), nullptr, bytes.size());
+  return once_key_has_come(
+      to, bytes.size(),
+      [to, kept = std::vector(bytes.begin(), bytes.end())](const Window::Peer& peer) {
+        return copy_bytes(peer, to, kept.data(), nullptr, kept.size());
+      });
+}
+
 Future<void> put_bytes(Place to, std::span<const std::byte> bytes) {
-  return copy_bytes(to, bytes.data(), nullptr, bytes.size());
+  // Mapped memory takes one memmove and no wait, so nothing can come between.
+  if (const Window::Peer* peer = Window::of(to.part).known_peer(to.pe);
+      peer != nullptr && peer->mapped != nullptr && !bytes.empty())
+    return copy_bytes(*peer, to, bytes.data(), nullptr, bytes.size());
+  if (!handlers_share_callers_data(to.part.group())) return put_snapshot(to, bytes);
+  return put_snapshot(to, InputSnapshot(to.part, bytes.data(), bytes.size()).bytes());
+}
+
+Future<void> put_bytes_to_all(WindowPart& part, std::size_t offset,
+                              std::span<const std::byte> bytes) {
+  const InputSnapshot input(part, bytes.data(), bytes.size());
+  std::vector<Future<void>> puts;
+  for (std::size_t turn = 0; turn < part.group().size; ++turn)
+    puts.push_back(put_snapshot({part, part.group().staggered(turn), offset}, input.bytes()));
+  return when_all(std::move(puts));
 }
 
 Future<void> get_bytes(Place from, std::span<std::byte> bytes) {
-  return copy_bytes(from, nullptr, bytes.data(), bytes.size());
+  if (bytes.empty()) return ready_future<void>();
+  const auto start = [=](const Window::Peer& peer) {
+    return copy_bytes(peer, from, nullptr, bytes.data(), bytes.size());
+  };
+  const Window::Peer* const peer = await_peer(from);
+  return peer != nullptr ? start(*peer) : once_key_has_come(from, bytes.size(), start);
 }
 
 Future<std::uint64_t> apply_to_word(Place word, WordOp op) {
-  if (std::byte* mapped = Window::of(word.part).peer(word.pe).mapped) {
-    return ready_future<std::uint64_t>(perform(mapped + word.offset, op));
-  }
-  word.part.registry().under_way().wait();
-  auto* remote = new RemoteWord<std::uint64_t>(word, op);
-  remote->ask();
-  return Future<std::uint64_t>(remote);
+  const auto start = [=](const Window::Peer& peer) { return apply_at(peer, word, op); };
+  const Window::Peer* const peer = await_peer(word);
+  return peer != nullptr ? start(*peer) : once_key_has_come(word, 0, start);
 }
 
 Future<void> signal_after(Future<void> put, Place word, std::uint8_t width) {
-  const WordOp add_one{WordOp::Kind::add, width, 1};
-  Window& window = Window::of(word.part);
-  std::byte* const mapped = window.peer(word.pe).mapped;
-  if (mapped != nullptr && state_of(put).ready() && !state_of(put).failed()) {
-    perform(mapped + word.offset, add_one);
-    window.send(word.pe, Window::Verb::wake, [](Writer& /*out*/) {});
-    return put;
-  }
-  word.part.registry().under_way().wait();
-  auto* remote = new RemoteWord<void>(word, add_one);
-  remote->ask_after(std::move(put));
-  return Future<void>(remote);
+  const Window::Peer* const peer = await_peer(word);
+  auto start = [put = std::move(put), word, width](const Window::Peer& known) mutable {
+    return signal_at(known, std::move(put), word, width);
+  };
+  return peer != nullptr ? start(*peer) : once_key_has_come(word, 0, std::move(start));
 }
 
 void wait_for_signal(WindowPart& part, FunctionRef<bool()> reached) {

@@ -17,4 +17,7 @@ void add_window(WindowPart& part, Heap& heap, std::size_t count, std::size_t ele
 
 std::unique_ptr<Object> make_window_stand_in();
 
+/// `put_bytes` for bytes that stay as they are until it returns; see InputSnapshot.
+Future<void> put_snapshot(Place to, std::span<const std::byte> bytes);
+
 }  // namespace lamellar::detail

@@ -1,7 +1,9 @@
 #include "lib/support/failure.hpp"
 
+#include <sys/uio.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdio>
@@ -37,11 +39,14 @@ void tell_of_failure(int status, int peers_status) {
     observer->on_failure(status, peers_status);
 }
 
+bool claim_report() {
+  FailureObserver* const observer = failure_observer;
+  return observer == nullptr || getpid() != observed_process || observer->claim_report();
+}
+
 [[noreturn]] void fail_uncaught(const std::string& reason) {
   if (reason.empty() || reason != reported_elsewhere()) fail(reason);
-  // A launcher that saw this PE end would kill the one that has yet to print.
-  std::this_thread::sleep_for(std::chrono::milliseconds(500));
-  exit_now(peer_failure_status);
+  exit_after_report();
 }
 
 }  // namespace
@@ -74,16 +79,30 @@ void exit_now(int status) noexcept {
 
 void fail(std::string_view reason, int status, int peers_status) noexcept {
   claim_exit();
-  log(LogLevel::error, reason);
+  const bool reports = claim_report();
+  if (!reports) status = peers_status;
+  log(reports ? LogLevel::error : LogLevel::info, reason);
   tell_of_failure(status, peers_status);
   exit_now(status);
 }
 
-void fail_in_signal_handler(std::string_view line) noexcept {
+void fail_in_signal_handler(std::initializer_list<std::string_view> parts) noexcept {
   claim_exit();
-  [[maybe_unused]] const auto written = write(STDERR_FILENO, line.data(), line.size());
-  tell_of_failure(1, peer_failure_status);
-  _exit(1);
+  const int status = claim_report() ? 1 : peer_failure_status;
+  std::array<iovec, 8> pieces{};
+  std::size_t count = 0;
+  for (const std::string_view part : parts)
+    pieces.at(count++) = {const_cast<char*>(part.data()), part.size()};
+  if (status == 1) [[maybe_unused]]
+    const auto written = writev(STDERR_FILENO, pieces.data(), static_cast<int>(count));
+  tell_of_failure(status, peer_failure_status);
+  _exit(status);
+}
+
+void exit_after_report() noexcept {
+  // A launcher that saw this PE end would kill the one that has yet to print.
+  std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  exit_now(peer_failure_status);
 }
 
 void fail_unless_a_peer_has() noexcept {

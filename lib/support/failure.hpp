@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,9 @@ enum class Demise : std::uint8_t { exit, signal };
 /// Lets a PE's peers know why it ends. It may be called from a signal handler.
 class FailureObserver {
  public:
+  /// Whether this PE is the one to print why the job ends. If not, another has had the time to.
+  virtual bool claim_report() noexcept { return true; }
+
   /// The reason has been printed, so the peers can end without repeating it.
   virtual void on_failure(int status, int peers_status) noexcept = 0;
   /// The process may be about to end with this status or signal.
@@ -37,12 +41,13 @@ void replace_failure_observer(FailureObserver* leaving, FailureObserver* next) n
 void say_last_words(Demise how, int number) noexcept;
 
 /// Ends the job: prints `reason` as one line and exits without running destructors, which could
-/// wait for PEs that will never answer.
+/// wait for PEs that will never answer. Of PEs that fail together only one prints, and the others
+/// exit with `peers_status`.
 [[noreturn]] void fail(std::string_view reason, int status = 1,
                        int peers_status = peer_failure_status) noexcept;
 
-/// The same from a signal handler, with a line that is ready to be written.
-[[noreturn]] void fail_in_signal_handler(std::string_view line) noexcept;
+/// The same from a signal handler, with the parts of a line that is ready to be written.
+[[noreturn]] void fail_in_signal_handler(std::initializer_list<std::string_view> parts) noexcept;
 
 /// Runs work whose failure nobody could handle, such as the network's, and so ends the job.
 template <class Work>
@@ -86,6 +91,9 @@ decltype(auto) or_fail_in_network(const Work& work) noexcept {
 
 /// Exits at once, keeping what the program has printed.
 [[noreturn]] void exit_now(int status) noexcept;
+
+/// Exits without a word, after leaving time for the PE that says why.
+[[noreturn]] void exit_after_report() noexcept;
 
 /// Notes that every PE is about to throw this text. If it goes uncaught, only one says so.
 void expect_on_all(const std::string& reason, bool this_pe_reports);

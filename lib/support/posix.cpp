@@ -31,6 +31,13 @@ UniqueFd duplicate(int fd) {
   return UniqueFd(checked(fcntl(fd, F_DUPFD_CLOEXEC, 0), "copy a descriptor"));
 }
 
+void fill_standard_descriptors() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) < 0)
+      checked(open("/dev/null", O_RDWR), "open /dev/null for a closed standard stream");
+  }
+}
+
 bool raise_descriptor_limit() noexcept {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == limit.rlim_max) return false;
@@ -91,10 +98,12 @@ bool poll_until(std::span<pollfd> fds, Deadline deadline) {
   }
 }
 
-std::string random_token() {
-  std::array<std::uint64_t, 2> bits{};
-  checked(getrandom(bits.data(), sizeof bits, 0), "get random bytes");
-  return fmt::format("{:016x}{:016x}", bits[0], bits[1]);
+std::uint64_t random_bits() {
+  std::uint64_t bits = 0;
+  checked(getrandom(&bits, sizeof bits, 0), "get random bytes");
+  return bits;
 }
+
+std::string random_token() { return fmt::format("{:016x}{:016x}", random_bits(), random_bits()); }
 
 }  // namespace lamellar::detail

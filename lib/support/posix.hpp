@@ -45,6 +45,10 @@ class UniqueFd {
 
 UniqueFd duplicate(int fd);
 
+/// Opens /dev/null as each of the descriptors 0 to 2 that is closed. Otherwise the next file to be
+/// opened would take its number, and get all that the program prints.
+void fill_standard_descriptors();
+
 /// Raises the soft limit on open files to the hard one. False if it was there already.
 bool raise_descriptor_limit() noexcept;
 
@@ -80,6 +84,8 @@ timespec time_left(Deadline deadline);
 
 /// Sleeps until one of `fds` has an event. False when the deadline came first.
 bool poll_until(std::span<pollfd> fds, Deadline deadline);
+
+std::uint64_t random_bits();
 
 /// 128 random bits in hexadecimal.
 std::string random_token();

@@ -12,6 +12,7 @@
 
 #include "lib/support/failure.hpp"
 #include "lib/support/log.hpp"
+#include "lib/support/parent_pe.hpp"
 #include "lib/support/setting_values.hpp"
 
 namespace lamellar {
@@ -55,6 +56,9 @@ Environment read_environment() {
     if (!text.starts_with(prefix) || equals == std::string_view::npos) continue;
     environment.emplace(text.substr(prefix.size(), equals - prefix.size()),
                         text.substr(equals + 1));
+  }
+  if (place_is_taken(PlaceVariables::own)) {
+    for (const char* name : {"NUM_PES", "PE_ID", "JOB_ID", "KVS_ADDRESS"}) environment.erase(name);
   }
   return environment;
 }

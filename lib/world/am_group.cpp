@@ -11,12 +11,14 @@ using detail::CodeId;
 void run_members(Context& context, const detail::Packed& members) {
   std::exception_ptr error;
   members.open(group_of(context.team()), [&](detail::Reader& in) {
+    const auto float_mode = detail::FloatMode::current();
     CodeId known{};
     void (*run)(detail::Reader&, Context&, bool&) = nullptr;
     while (in.at != in.end) {
       if (const auto id = detail::decode<CodeId>(in); std::exchange(known, id) != id) {
         run = reinterpret_cast<decltype(run)>(const_cast<void*>(detail::code_address(id)));
       }
+      float_mode.load();
       bool was_read = false;
       try {
         run(in, context, was_read);

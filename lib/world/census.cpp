@@ -1,7 +1,5 @@
 #include "lib/world/census.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <array>
 #include <filesystem>
@@ -14,6 +12,7 @@
 #include "lib/bootstrap/interfaces.hpp"
 #include "lib/messaging/code_table.hpp"
 #include "lib/support/bytes.hpp"
+#include "lib/support/cpu_mask.hpp"
 #include "lib/support/failure.hpp"
 #include "lib/support/posix.hpp"
 #include "lib/support/settings.hpp"
@@ -21,21 +20,8 @@
 namespace lamellar::detail {
 namespace {
 
-/// Linux numbers no more CPUs than this.
-constexpr std::size_t most_cpus = 8192;
-
 /// Allows for the rounding in a sum of fractions.
 constexpr double slack = 1e-6;
-
-std::vector<std::uint16_t> allowed_cpus() {
-  std::array<cpu_set_t, most_cpus / CPU_SETSIZE> mask{};
-  checked(sched_getaffinity(0, sizeof mask, mask.data()), "read the CPU mask");
-  std::vector<std::uint16_t> cpus;
-  for (std::uint16_t cpu = 0; cpu < most_cpus; ++cpu) {
-    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
-  }
-  return cpus;
-}
 
 Card own_card(const Config& config, const std::string& token) {
   Card card{

@@ -1,6 +1,7 @@
 #include "lib/world/liveness.hpp"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -28,6 +29,7 @@ Seconds beat_interval(Seconds timeout, std::size_t num_pes) {
 
 std::string describe_end(const std::optional<News>& last_words) {
   if (!last_words) return "it was killed, or ended without a word";
+  if (last_words->kind == News::Kind::throwing) return "its World failed to start";
   const auto number = static_cast<int>(last_words->number);
   if (last_words->kind == News::Kind::exiting) return fmt::format("it called exit({})", number);
   return fmt::format("it crashed with signal {} ({})", number, strsignal(number));
@@ -41,7 +43,8 @@ Liveness::Liveness(LivenessTree tree, Pe my_pe, const Config& config)
       timeout_(config.heartbeat_timeout),
       start_up_timeout_(config.startup_timeout),
       beat_interval_(beat_interval(timeout_, first_on_host_.size())),
-      children_(tree.children.size()) {
+      children_(tree.children.size()),
+      report_token_(std::move(tree.report_token)) {
   for (LivenessTree::Link& child : tree.children)
     neighbours_.emplace_back(child.pe, std::move(child.socket));
   if (tree.parent) neighbours_.emplace_back(tree.parent->pe, std::move(tree.parent->socket));
@@ -52,6 +55,7 @@ Liveness::Liveness(LivenessTree tree, Pe my_pe, const Config& config)
 }
 
 Liveness::~Liveness() {
+  if (starting_) tell_all_at_once({.kind = News::Kind::throwing});
   stop_watching();
   replace_failure_observer(this, starting_ ? launcher_ : nullptr);
 }
@@ -74,6 +78,7 @@ void Liveness::stop_watching() {
 
 void Liveness::watch() {
   pthread_setname_np(pthread_self(), "lam-liveness");
+  watching_thread_ = gettid();
   std::vector<pollfd> fds(neighbours_.size() + 1, {stop_.fd(), POLLIN, 0});
   for (Deadline next_beat = Clock::now(); !free_to_go_;) {
     std::ranges::transform(neighbours_, fds.begin(), &NewsLine::events);
@@ -132,9 +137,19 @@ void Liveness::handle(Neighbour& from, const News& news) {
       return;
     case exiting:
     case crashing:
+    case throwing:
       from.last_words = news;
       return;
+    case asks_to_report:
+      if (my_pe_ != 0) return neighbours_.back().tell(news);
+      if (report_token_.take()) pass_on({.kind = may_report, .pe = news.pe}, nullptr);
+      return;
+    case may_report:
+      if (news.pe == my_pe_) report_ = Report::may_print;
+      return pass_on(news, &from);
     case failed:
+    case followed:
+      report_ = news.kind == failed ? Report::printed_elsewhere : Report::may_print;
       tell_all_at_once(news);
       end_frozen_neighbours();
       exit_now(static_cast<int>(news.number));
@@ -217,8 +232,22 @@ std::vector<Pe> Liveness::silent_for(Seconds span) const {
   return pes;
 }
 
+/// The first PE that is not on PE 0's host; 0 if there is none.
+Pe Liveness::second_host() const {
+  const auto found = std::ranges::find_if(first_on_host_, [](Pe first) { return first != 0; });
+  return found != first_on_host_.end() ? *found : 0;
+}
+
+/// Every host sees PE 0 go, and they have no other link by which to agree on who says so.
+bool Liveness::reports_loss_of(const Neighbour& neighbour) const {
+  return neighbour.pe() != 0 || !is_remote(neighbour) || my_pe_ == second_host();
+}
+
 void Liveness::lose(const Neighbour& neighbour) {
   if (starting_ && rings_within_grace(stop_)) return;
+  // A host's first PE is also watched from another host, if there is one.
+  const bool is_own_hosts_first = neighbour.pe() == first_on_host_[my_pe_];
+  leaves_report_to_another_ = is_own_hosts_first ? second_host() != 0 : !reports_loss_of(neighbour);
   fail(fmt::format("PE {} ended before the job did: {}", neighbour.pe(),
                    describe_end(neighbour.last_words)),
        peer_failure_status);
@@ -227,6 +256,7 @@ void Liveness::lose(const Neighbour& neighbour) {
 void Liveness::give_up(const Neighbour& neighbour) {
   const bool remote = is_remote(neighbour);
   needs_launcher_ = remote;
+  leaves_report_to_another_ = !reports_loss_of(neighbour);
   fail(fmt::format("PE {} has been silent for {} s (LAMELLAR_HEARTBEAT_TIMEOUT): {}",
                    neighbour.pe(), timeout_.count(),
                    remote ? "it is stopped, or its host or the network to it is down"
@@ -261,9 +291,31 @@ void Liveness::tell_all_at_once(const News& news) const noexcept {
   for (const Neighbour& neighbour : neighbours_) neighbour.tell_at_once(news);
 }
 
+void Liveness::await_report(Seconds patience) const noexcept {
+  for (const Deadline end = deadline_after(patience);
+       report_ == Report::unknown && Clock::now() < end;)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+// The PEs of a host decide by its token. The winner then asks PE 0 for the token of that one's
+// host, and prints anyway if no answer comes: two lines are better than none.
+bool Liveness::claim_report() noexcept {
+  using namespace std::chrono_literals;
+  if (leaves_report_to_another_ || !report_token_.take()) {
+    leaves_report_to_another_ = true;
+    await_report(300ms);  // a launcher that saw this PE end would kill the one that prints
+    return false;
+  }
+  if (first_on_host_[my_pe_] == 0 || free_to_go_ || gettid() == watching_thread_) return true;
+  neighbours_.back().tell_at_once({.kind = News::Kind::asks_to_report, .pe = my_pe_});
+  await_report(1s);
+  return report_ != Report::printed_elsewhere;
+}
+
 void Liveness::on_failure(int status, int peers_status) noexcept {
-  tell_all_at_once(
-      {.kind = News::Kind::failed, .number = static_cast<std::uint32_t>(peers_status)});
+  const bool is_printed = !leaves_report_to_another_ || report_ == Report::printed_elsewhere;
+  tell_all_at_once({.kind = is_printed ? News::Kind::failed : News::Kind::followed,
+                    .number = static_cast<std::uint32_t>(peers_status)});
   end_frozen_neighbours();
   if (launcher_ != nullptr && (starting_ || needs_launcher_))
     launcher_->on_failure(status, peers_status);

@@ -13,6 +13,7 @@
 #include "lib/support/failure.hpp"
 #include "lib/world/liveness_tree.hpp"
 #include "lib/world/news.hpp"
+#include "lib/world/report_token.hpp"
 
 namespace lamellar::detail {
 
@@ -51,6 +52,9 @@ class Liveness final : private FailureObserver {
   void leave();
 
  private:
+  /// What this PE knows of the line that says why the job ends.
+  enum class Report : std::uint8_t { unknown, printed_elsewhere, may_print };
+
   struct Neighbour : NewsLine {
     using NewsLine::NewsLine;
 
@@ -77,6 +81,10 @@ class Liveness final : private FailureObserver {
   void count_leaver();
   void let_go();
   void tell_all_at_once(const News& news) const noexcept;
+  [[nodiscard]] bool reports_loss_of(const Neighbour& neighbour) const;
+  [[nodiscard]] Pe second_host() const;
+  void await_report(Seconds patience) const noexcept;
+  bool claim_report() noexcept override;
   void on_failure(int status, int peers_status) noexcept override;
   void on_last_words(Demise how, int number) noexcept override;
 
@@ -88,6 +96,10 @@ class Liveness final : private FailureObserver {
   std::deque<Neighbour> neighbours_;  // the children, and then the parent
   const std::size_t children_;
 
+  const ReportToken report_token_;
+  std::atomic<Report> report_{Report::unknown};
+  std::atomic<bool> leaves_report_to_another_{false};
+  std::atomic<pid_t> watching_thread_{0};
   FailureObserver* launcher_ = nullptr;
   std::atomic<bool> starting_{true};
   std::atomic<bool> needs_launcher_{false};  // the tree alone would not end every PE

@@ -11,6 +11,7 @@
 #include "lib/bootstrap/interfaces.hpp"
 #include "lib/bootstrap/kvs/client.hpp"
 #include "lib/bootstrap/kvs/server.hpp"
+#include "lib/world/report_token.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -77,8 +78,9 @@ LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap,
     tree.first_on_host.push_back(firsts.try_emplace(cards[pe].place, pe).first->second);
   const Pe my_pe = bootstrap.my_pe();
   const Seconds timeout(config.startup_timeout);
-  const HostStar host(cards[tree.first_on_host[my_pe]].token + "/liveness",
-                      pes_alike(cards, my_pe, &Card::place), my_pe, timeout);
+  HostStar host(cards[tree.first_on_host[my_pe]].token + "/liveness",
+                pes_alike(cards, my_pe, &Card::place), my_pe, timeout);
+  tree.report_token = host.broadcast(host.is_hub() ? ReportToken::create() : UniqueFd());
   for (const HostStar::Link& link : host.links()) {
     LivenessTree::Link copy{link.pe, duplicate(link.socket.readable().fd)};
     if (host.is_hub()) {

@@ -22,6 +22,7 @@ struct LivenessTree {
   std::optional<Link> parent;
   std::vector<Link> children;
   std::vector<Pe> first_on_host;  ///< For every PE.
+  UniqueFd report_token;          ///< See ReportToken.
 };
 
 /// Collective. Throws Error after the start-up timeout.

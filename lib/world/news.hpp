@@ -8,6 +8,7 @@
 
 #include <lamellar/pe.hpp>
 
+#include "lib/support/forks.hpp"
 #include "lib/support/posix.hpp"
 
 namespace lamellar::detail {
@@ -17,12 +18,16 @@ struct News {
   enum class Kind : std::uint32_t {
     // Between neighbours.
     beat,
-    leaving,   ///< Up the tree, once a whole branch is.
-    go,        ///< Down the tree, once all are leaving, and back as the answer.
-    exiting,   ///< With the status `number`.
-    crashing,  ///< By the signal `number`.
+    leaving,         ///< Up the tree, once a whole branch is.
+    go,              ///< Down the tree, once all are leaving, and back as the answer.
+    exiting,         ///< With the status `number`.
+    crashing,        ///< By the signal `number`.
+    throwing,        ///< Its World has failed to start.
+    asks_to_report,  ///< Up the tree: `pe` is about to fail.
     // Passed on to all.
     failed,       ///< The reason has been printed. All exit with the status `number`.
+    followed,     ///< The same from a PE that left the printing to another, and heard no more.
+    may_report,   ///< `pe` was the first to ask.
     silent,       ///< `pe` has been, for `number` milliseconds.
     host_silent,  ///< The same for all PEs on the host of `pe`.
     heard,        ///< Those two no longer hold.
@@ -66,6 +71,7 @@ class NewsLine {
  private:
   const Pe pe_;
   const UniqueFd socket_;
+  const CloseOnFork close_on_fork_{socket_.get()};
 
   std::mutex mutex_;
   std::string unsent_;

@@ -13,6 +13,7 @@
 #include "lib/objects/teams.hpp"
 #include "lib/objects/window.hpp"
 #include "lib/support/log.hpp"
+#include "lib/support/posix.hpp"
 #include "lib/support/setting_values.hpp"
 #include "lib/support/settings.hpp"
 
@@ -21,6 +22,7 @@ namespace {
 
 /// Checks the settings, and applies those that hold for the whole process.
 Config adopt(const Config& given) {
+  fill_standard_descriptors();
   Config config = validated(given);
   constexpr std::array levels{"error", "warn", "info", "debug"};
   set_log_level(static_cast<LogLevel>(std::ranges::find(levels, config.log) - levels.begin()));
@@ -29,6 +31,13 @@ Config adopt(const Config& given) {
   enable_warning(Warning::dropped_future, config.dropped_unused_handle_warning);
   enable_warning(Warning::unsent_group, config.unspawned_task_warning);
   return config;
+}
+
+/// The child has none of the runtime's threads, and must not use the memory that it shares with
+/// the PE to send.
+void refuse_calls_in_child() noexcept {
+  static std::optional<NoRuntimeCalls> for_good;
+  for_good.emplace("a process that a PE has forked");
 }
 
 std::vector<Card> take_census(Bootstrap& bootstrap, Config& config, const Vigil& vigil) {
@@ -41,6 +50,7 @@ std::vector<Card> take_census(Bootstrap& bootstrap, Config& config, const Vigil&
 
 Runtime::Runtime(const Config& config, Join join)
     : config_(adopt(config)),
+      fork_watch_(refuse_calls_in_child),
       bootstrap_(join(config_)),
       my_pe_(bootstrap_->my_pe()),
       vigil_(bootstrap_->num_pes()),
@@ -49,7 +59,7 @@ Runtime::Runtime(const Config& config, Join join)
       transport_(config_, *bootstrap_, cards_),
       groups_(my_pe_, cards_.size()),
       channel_(config_, groups_, *transport_.heap(), transport_.lamella(), transport_.doorbell()),
-      executor_(plan_threads()),
+      executor_(plan_threads(*openmp_places_)),
       profile_(config_, *bootstrap_, executor_.num_threads()),
       messenger_(config_, groups_, executor_, channel_),
       collectives_(messenger_, groups_.world(), config_.barrier_dissemination_factor),
@@ -71,11 +81,17 @@ LivenessTree Runtime::join_liveness_tree() {
   return tree;
 }
 
-Executor::Options Runtime::plan_threads() {
+Executor::Options Runtime::plan_threads(const AllOpenMpPlaces& openmp_places) {
   const std::vector<Pe> pes = pes_alike(cards_, my_pe_, &Card::kernel);
   const CpuShares shares(cards_, pes);
   const Card& own = cards_[my_pe_];
   config_.threads = shares.threads(own);
+  if (own.threads == 0 && openmp_places.cpus_left_out() != 0 && pes.front() == my_pe_) {
+    log(LogLevel::warn, fmt::format("OpenMP's places leave out {} of this PE's CPUs, so it has "
+                                    "only {} worker{}; widen OMP_PLACES, or set LAMELLAR_THREADS",
+                                    openmp_places.cpus_left_out(), config_.threads,
+                                    config_.threads == 1 ? "" : "s"));
+  }
   if (config_.batch_op_threads == 0)
     config_.batch_op_threads = std::max<std::size_t>(config_.threads / 4, 1);
   // More PEs than CPUs is an ordinary way to test; more workers is a setting worth changing.
@@ -110,6 +126,9 @@ void Runtime::start() {
                                   config_.backend, config_.threads));
   liveness_.started();
   executor_.start(messenger_, profile_.recorder());
+  if (config_.deadlock_warning_timeout != 0)
+    blocked_threads_.emplace(executor_, Seconds(config_.deadlock_warning_timeout));
+  openmp_places_.reset();
 }
 
 void Runtime::on_exit(std::function<void()> callback) {
@@ -161,6 +180,7 @@ void Runtime::shut_down() {
   for (const LongWait wait; !or_fail_in_network([this] { return channel_.drain(); });)
     sleep_for(std::chrono::microseconds(50));
   liveness_.leave();
+  blocked_threads_.reset();
   executor_.stop();
   registry_->close();
   if (const Heap::Usage heap = transport_.heap()->usage(); heap.pools > 1) {

@@ -3,12 +3,17 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include <lamellar/config.hpp>
 
 #include "lib/collectives/collectives.hpp"
 #include "lib/objects/registry.hpp"
+#include "lib/support/cpu_mask.hpp"
+#include "lib/support/forks.hpp"
+#include "lib/support/parent_pe.hpp"
+#include "lib/world/blocked_threads.hpp"
 #include "lib/world/liveness.hpp"
 #include "lib/world/profile.hpp"
 #include "lib/world/stall_report.hpp"
@@ -38,13 +43,17 @@ class Runtime {
   [[nodiscard]] Pe first_pe_on_host() const;
 
  private:
-  Executor::Options plan_threads();
+  Executor::Options plan_threads(const AllOpenMpPlaces& openmp_places);
   LivenessTree join_liveness_tree();
   RollCall::Doing doing();
   bool any_has_exit_callbacks();
   std::function<void()> take_exit_callback();
 
   Config config_;
+  const PlaceClaim place_claim_;
+  const ForkWatch fork_watch_;
+  std::unique_ptr<AllOpenMpPlaces> openmp_places_ =
+      std::make_unique<AllOpenMpPlaces>();  // until all threads have started
   std::unique_ptr<Bootstrap> bootstrap_;
   const Pe my_pe_;
   Vigil vigil_;
@@ -66,6 +75,7 @@ class Runtime {
 
   RollCall roll_call_;
   StallReport stall_report_;
+  std::optional<BlockedThreadWatch> blocked_threads_;
 };
 
 }  // namespace lamellar::detail

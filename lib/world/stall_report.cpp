@@ -6,6 +6,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "lib/support/spin_lock.hpp"
+
 namespace lamellar::detail {
 namespace {
 
@@ -28,6 +30,12 @@ StallReport::StallReport(Seconds timeout, const Liveness& liveness, RollCall& ro
                          const Messenger& messenger)
     : liveness_(liveness), roll_call_(roll_call), messenger_(messenger) {
   set_stall_observer(this, timeout);
+  report_spin_waits_after(timeout);
+}
+
+StallReport::~StallReport() {
+  set_stall_observer(nullptr, {});
+  report_spin_waits_after({});
 }
 
 void StallReport::on_stalls(std::span<const Stall> stalls) {

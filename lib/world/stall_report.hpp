@@ -12,7 +12,7 @@ class StallReport final : private StallObserver {
               const Messenger& messenger);
   StallReport(const StallReport&) = delete;
   StallReport& operator=(const StallReport&) = delete;
-  ~StallReport() { set_stall_observer(nullptr, {}); }
+  ~StallReport();
 
  private:
   void on_stalls(std::span<const Stall> stalls) override;

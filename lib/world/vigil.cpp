@@ -12,8 +12,8 @@ namespace {
 
 std::string beacon_name(const std::string& token) { return token + "/beacon"; }
 
-void keep_watch(std::span<const Pe> pes, std::span<const std::string> beacons,
-                const Doorbell& stop) {
+void keep_watch(std::span<const Pe> pes, std::span<const std::string> beacons, const Doorbell& stop,
+                bool reports) {
   std::vector<PacketSocket> sockets;
   std::vector<pollfd> fds;
   for (const std::string& beacon : beacons) {
@@ -31,7 +31,8 @@ void keep_watch(std::span<const Pe> pes, std::span<const std::string> beacons,
   if (first_event() == fds.size()) poll_until(fds, never);
   const std::size_t gone = first_event();
   if (gone == pes.size() || rings_within_grace(stop)) return;
-  fail(fmt::format("PE {} ended during start-up", pes[gone]), peer_failure_status);
+  if (reports) fail(fmt::format("PE {} ended during start-up", pes[gone]), peer_failure_status);
+  exit_after_report();
 }
 
 }  // namespace
@@ -46,12 +47,14 @@ Vigil::Vigil(std::size_t num_pes)
 
 void Vigil::begin(std::span<const Card> cards, Pe my_pe) {
   std::vector<Pe> pes = pes_alike(cards, my_pe, &Card::place);
+  // The first PE watches all the others. They all watch it, and one is enough to say that it ended.
+  const bool reports = pes.front() == my_pe || pes[1] == my_pe;
   if (pes.front() != my_pe) pes.resize(1);
   std::erase(pes, my_pe);
   if (pes.empty()) return;
   std::vector<std::string> beacons(pes.size());
   std::ranges::transform(pes, beacons.begin(), [&](Pe pe) { return beacon_name(cards[pe].token); });
-  thread_ = std::thread([=, this] { or_fail([&] { keep_watch(pes, beacons, stop_); }); });
+  thread_ = std::thread([=, this] { or_fail([&] { keep_watch(pes, beacons, stop_, reports); }); });
 }
 
 void Vigil::end() {

@@ -23,6 +23,10 @@ namespace {
 
 std::atomic<bool> world_exists{false};
 
+struct OwnStats : detail::RuntimeHandler {
+  Stats operator()(Context& here) const { return here.world().stats(); }
+};
+
 std::unique_ptr<detail::Runtime> start_only_runtime(const Config& config,
                                                     detail::Runtime::Join join) {
   if (world_exists.exchange(true))
@@ -69,6 +73,11 @@ World::World(std::unique_ptr<detail::Runtime> runtime)
 }
 
 World::~World() {
+  if (detail::is_forked_child()) {
+    // The job is the parent's to end, and the threads that this would join are not here.
+    [[maybe_unused]] static const detail::Runtime* const left_alive = runtime_.release();
+    return;
+  }
   if (std::uncaught_exceptions() > exceptions_at_start_) {
     detail::fail(
         "an exception is leaving the World's scope, and the other PEs cannot know of it; "
@@ -87,7 +96,8 @@ Stats World::stats(Stats::Of whom) const {
   using Counters = std::array<std::uint64_t, sizeof(Stats) / sizeof(std::uint64_t)>;
   Counters sums{};
   std::uint64_t peak = 0;
-  for (const Stats& own : exec_am_all([](Context& here) { return here.world().stats(); }).get()) {
+  detail::Critical::check_wait();
+  for (const Stats& own : exec_am_all(OwnStats{}).get()) {
     std::ranges::transform(sums, std::bit_cast<Counters>(own), sums.begin(), std::plus{});
     peak = std::max(peak, own.heap_peak);
   }

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Runs a random mix of all features under random settings, with more PEs than cores, and in half of
-the runs kills or freezes a random PE at a random moment. A seed fixes all but the timing."""
+"""Runs a random mix of all features under random settings, with more PEs than cores and at times
+beside busy threads. In half of the runs it kills or freezes a random PE at a random moment. A seed fixes all but the timing."""
 
 import argparse
 import collections
@@ -19,8 +19,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from harness import deaths, launch, suites  # noqa: E402
 
 
-def mix(seed, *fault):
-    return [launch.built("tests/chaos-mix"), seed, *fault]
+def mix(seed, busy_threads=0, *fault):
+    return [launch.built("tests/chaos-mix"), seed, busy_threads, *fault]
 
 
 def run(seed):
@@ -33,14 +33,16 @@ def run(seed):
     settings |= {"THREADS": draw.randint(1, 3), "BUFFER_BUDGET": draw.choice(["256K", "4M", "64M"])}
     number = draw.choice([0, 0, 0, signal.SIGKILL, signal.SIGKILL, signal.SIGSTOP])
     victim = draw.randrange(pes)
-    command = mix(seed, victim, int(number), int(2 ** draw.uniform(0, 8) if backend == "shmem" else draw.uniform(0, 1000)))
+    settings["HANDLER_THREAD"] = draw.choice(["any", "any", "main"])
+    busy_threads = draw.choice([0, 0, 2])
+    command = mix(seed, busy_threads, victim, int(number), int(2 ** draw.uniform(0, 8) if backend == "shmem" else draw.uniform(0, 1000)))
     if number == signal.SIGSTOP:
         settings |= {"HEARTBEAT_TIMEOUT": 2, "STARTUP_TIMEOUT": 15}
     if backend != "shmem":
         hosts = launch.ISOLATED in os.environ and draw.random() < 0.5
         settings["DISABLE_ON_NODE_SHMEM"] = not hosts
         command = launch.on_hosts(2, command) if hosts else command
-    story = f"seed {seed}: {pes} PEs, victim {victim}, {settings}"
+    story = f"seed {seed}: {pes} PEs, {busy_threads} busy threads, victim {victim}, {settings}"
     try:
         result = launch.Process(launch.launched(pes, command), **settings).finish()
     except AssertionError as hang:

@@ -1,5 +1,5 @@
 // A random mix of all features, in which every step checks its result.
-// usage: chaos-mix SEED [VICTIM SIGNAL MILLISECONDS]
+// usage: chaos-mix SEED [BUSY_THREADS [VICTIM SIGNAL MILLISECONDS]]
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -131,6 +131,63 @@ void maps(Stage& stage) {
   check(map.size() == keys);
 }
 
+/// Visitors make one-sided calls on objects that have not been used before.
+void visitors(Stage& stage) {
+  using Map = HashMap<std::uint64_t, std::size_t>;
+  using Region = SharedMemoryRegion<std::uint64_t>;
+  using Locked = LocalLockArray<std::uint64_t>;
+  const Map map(stage.team);
+  const Region region(stage.team, 2);
+  const Locked locked(stage.team, 10);
+  const std::uint64_t keys = stage.size(10);
+  const auto visit = [](Context& here, std::size_t& entries, const Map& own, const Region& words,
+                        const Locked& array, std::uint64_t key) {
+    entries = own.local_size();
+    const Pe pe = key % here.num_pes();
+    words.put(pe, 0, {7}).detach();
+    words.fetch_add(pe, 1, 1).detach();
+    array.post(op::add, key % 10, 1);
+  };
+  for (std::uint64_t key = 0; key < keys; ++key)
+    map.post_visit(key, visit, map, region, locked, key);
+  map.for_each([&](std::uint64_t /*key*/, std::size_t entries) {
+    check(entries >= 1 && entries <= map.local_size());
+  });
+  check(region.local()[0] == (stage.me < keys ? 7 : 0));
+  check(stage.team.all_reduce(region.local()[1], op::sum) == stage.pes * keys);
+  check(locked.sum().get() == stage.pes * keys);
+}
+
+/// `main` and handlers flood a locked array, while other handlers hold its guards across round
+/// trips.
+template <class Array>
+void floods(Stage& stage) {
+  const Array array(stage.team, 1 + stage.size(6));
+  const std::uint64_t number =
+      stage.size(std::same_as<Array, LocalLockArray<std::uint64_t>> ? 16 : 9);
+  const auto hold = [](Context& here, const Array& there) {
+    const auto guard = there.write_local_data();
+    const std::vector before(guard.begin(), guard.end());
+    here.team().exec_am_pe(here.source_pe(), [] { sleep_for(std::chrono::milliseconds(2)); }).get();
+    check(std::ranges::equal(guard, before));
+  };
+  const auto add = [](const Array& there, std::size_t index) { there.post(op::add, index, 1); };
+  for (std::uint64_t i = 0; i < number; ++i) {
+    if (i % (number / 4 + 1) == 0) stage.team.post(stage.other(), hold, array);
+    array.post(op::add, stage.below(array.size()), 1);
+    stage.team.post(stage.other(), add, array, stage.below(array.size()));
+  }
+  stage.team.quiesce();
+  check(array.sum().get() == 2 * stage.pes * number);
+}
+
+void gathers(Stage& stage) {
+  const std::size_t size = stage.size(17);
+  const std::vector all = stage.team.all_gatherv(std::vector(size * stage.me, stage.me));
+  for (Pe pe = 0; pe < stage.pes; ++pe)
+    check(std::cmp_equal(std::ranges::count(all, pe), size * pe));
+}
+
 void groups(Stage& stage) {
   auto doubles = typed_am_group(stage.team, [](std::uint64_t number) { return 2 * number; });
   const std::uint64_t number = stage.size(12);
@@ -150,8 +207,20 @@ void matrices(Stage& stage) {
 void teams(Stage& stage);
 
 void play(Stage& stage, std::uint64_t steps) {
-  constexpr std::array kinds{echoes, chains, collectives, arrays,   regions,
-                             locks,  maps,   groups,      matrices, teams};
+  constexpr std::array kinds{echoes,
+                             chains,
+                             collectives,
+                             arrays,
+                             regions,
+                             locks,
+                             maps,
+                             groups,
+                             matrices,
+                             teams,
+                             visitors,
+                             gathers,
+                             floods<LocalLockArray<std::uint64_t>>,
+                             floods<GlobalLockArray<std::uint64_t>>};
   while (steps-- > 0) kinds.at(stage.below(kinds.size()))(stage);
 }
 
@@ -179,9 +248,9 @@ int main(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   // Once all PEs have agreed to leave, none watches another, so a freeze must come before.
   static std::mutex last_chance;
-  const int signal = arguments.size() > 1 ? std::stoi(arguments.at(2)) : 0;
-  if (signal != 0 && Config().pe_id == std::stoul(arguments.at(1))) {
-    std::thread([signal, delay = std::chrono::milliseconds(std::stoi(arguments.at(3)))] {
+  const int signal = arguments.size() > 2 ? std::stoi(arguments.at(3)) : 0;
+  if (signal != 0 && Config().pe_id == std::stoul(arguments.at(2))) {
+    std::thread([signal, delay = std::chrono::milliseconds(std::stoi(arguments.at(4)))] {
       std::this_thread::sleep_for(delay);
       const std::lock_guard lock(last_chance);
       die_by(signal);
@@ -189,6 +258,15 @@ int main(int argc, char** argv) {
   }
   const World world;
   if (signal == SIGSTOP) world.on_exit([] { last_chance.lock(); });
+  // They stand for the node's other users.
+  std::vector<std::jthread> neighbours(
+      arguments.size() > 1 && world.my_pe() == 0 ? std::stoul(arguments.at(1)) : 0);
+  for (std::jthread& neighbour : neighbours) {
+    neighbour = std::jthread([](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+      }
+    });
+  }
   Stage stage{world, std::mt19937_64(std::stoull(arguments.at(0)))};
   play(stage, 20);
   if (world.num_pes() > 2) tasks_and_servers(world);

@@ -180,7 +180,8 @@ class JobTest(unittest.TestCase):
         """Every PE fails, and one line among them all gives the reason."""
         results = [pe.finish() for pe in pes]
         self.assertLessEqual({result.status for result in results}, {1, 113}, results)
-        lines = "".join(result.err for result in results).splitlines()
+        # UCX has a line of its own for a peer that ends while they connect.
+        lines = [line for result in results for line in result.err.splitlines() if " UCX " not in line]
         self.assertEqual(len(lines), 1, lines)
         for part in parts:
             self.assertIn(part, lines[0])

@@ -37,6 +37,9 @@ inline std::string status_field(const std::string& name,
   return word;
 }
 
+/// The most memory that the process has had, in bytes.
+inline std::uint64_t peak_resident() { return std::stoull(status_field("VmHWM:")) << 10; }
+
 }  // namespace scenario
 
 #define SCENARIO(name)                                  \

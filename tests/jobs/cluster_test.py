@@ -72,6 +72,12 @@ class Cluster(JobTest):
         result = self.on_cluster(f"{launch} {words(*scenario('worlds_in_turn'))}")
         self.assertEqual(result.status, 0, result)
 
+    def runs_a_program_from_a_pe(self, launcher):
+        feature, launch = LAUNCHERS[launcher]
+        self.need(feature, "ucx")
+        result = self.on_cluster(f"{launch} {words(*scenario('runs_a_command', words(*scenario('prints_its_size'))))}")
+        self.assertEqual((result.status, result.out), (0, "a job of 1\n"), result)
+
     def fails_with_one_error(self, launcher, command, part, **settings):
         feature, launch = LAUNCHERS[launcher]
         self.need(feature)
@@ -163,5 +169,5 @@ for network_name in NETWORKS:
     for name in LAUNCHERS:
         add_test(Cluster, f"{name}_over_{network_name}", Cluster.runs_the_examples, name, network_name)
 for name in ("srun_pmi2", "srun_pmix", "mpirun", "hydra"):
-    for body in (Cluster.makes_one_world_after_another, Cluster.gives_up_on_a_pe_that_never_arrives):
+    for body in (Cluster.makes_one_world_after_another, Cluster.runs_a_program_from_a_pe, Cluster.gives_up_on_a_pe_that_never_arrives):
         add_test(Cluster, f"{name}_{body.__name__}", body, name)

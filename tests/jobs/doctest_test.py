@@ -15,6 +15,7 @@ CONFIGURATIONS = [
     ("shmem", 3, 1, {"CMD_QUEUE": "putslots", "BUFFER_BUDGET": "256K", "BATCHER": "direct"}),
     ("shmem", 3, 3, {"BUFFER_BUDGET": "1M", "AM_SIZE_THRESHOLD": 500, "BATCH_OP_THREADS": 3}),
     ("shmem", 4, 2, {"CMD_QUEUE": "put", "BARRIER_DISSEMINATION_FACTOR": 1, "BATCHER": "team_am"}),
+    ("shmem", 3, 2, {"HANDLER_THREAD": "main", "BUFFER_BUDGET": "1M"}),
     ("shmem", 5, 1, {"BUFFER_BUDGET": "4M", "AM_GROUP_BATCH_SIZE": 700}),
 ]
 

@@ -1,5 +1,7 @@
 """Floods and crowds stay within their bounds."""
 
+import random
+
 from harness.launch import JobTest, add_test, launched, scenario
 
 MEBIBYTE = 1 << 20
@@ -30,7 +32,52 @@ for name in KINDS:
         add_test(Floods, f"{name}_on_{network}", Floods.stays_bounded, name, network)
 
 
+class Queues(JobTest):
+    """Each flood is of ten budgets or more."""
+
+    BUDGET = 8 * MEBIBYTE
+
+    def stays_bounded(self, backend, pes, threads, *command, budgets=3):
+        self.need(backend)
+        # libfabric's own pools grow by up to 20 MiB.
+        budget = 2 * self.BUDGET if backend == "libfabric" else self.BUDGET
+        options = {"BUFFER_BUDGET": budget, "BACKEND": backend, "DISABLE_ON_NODE_SHMEM": 1}
+        growth = int(self.succeeds(launched(pes, scenario(*command), "-t", threads), **options).out)
+        self.assertLess(growth, budgets * budget)
+
+    def of_a_collective(self, call, backend):
+        self.stays_bounded(backend, 4, 1, "moves_large_blocks", call, 4 * self.BUDGET, budgets=1)
+
+    def test_wait_all_covers_posts_behind_a_guard(self):
+        self.succeeds(launched(2, scenario("wait_all_covers_posts_behind_a_guard")))
+
+    def test_a_spawner_is_not_held_up_by_tasks_that_wait_for_it(self):
+        self.succeeds(scenario("spawns_tasks_that_wait_for_their_spawner"), BUFFER_BUDGET=self.BUDGET, THREADS=1)
+
+
+for sender in ("main", "handlers", "visitors"):
+    for lock, call, count in (("local", "post", 4_000_000), ("local", "fetch_add", 200_000), ("global", "post", 200_000)):
+        flood = ("floods_a_locked_array", lock, call, sender, count)
+        add_test(Queues, f"of_{call}_on_a_{lock}_lock_from_{sender}", Queues.stays_bounded, "shmem", 2, 1, *flood)
+    for network in ("ucx", "libfabric"):
+        add_test(Queues, f"of_puts_from_{sender}_on_{network}", Queues.stays_bounded, network, 2, 1, "floods_with_puts", sender, 25_000)
+for spawner in ("main", "task", "thread"):
+    add_test(Queues, f"of_tasks_from_{spawner}", Queues.stays_bounded, "local", 1, 1, "floods_with_tasks", spawner, 2_000_000)
+for name in ("all_gatherv", "all_gather", "gatherv", "gather", "scatter", "broadcast", "all_to_all"):
+    add_test(Queues, f"of_{name}", Queues.of_a_collective, name, "shmem")
+add_test(Queues, "of_all_to_all_on_ucx", Queues.of_a_collective, "all_to_all", "ucx")
+
+
 class Stacks(JobTest):
+    def waiters_on_a_lock_leave_some(self, kind, threads):
+        self.succeeds(launched(2, scenario("many_wait_for_one_lock", kind), "-t", threads))
+
+    def a_long_chain_needs_none_for_each_step(self, kind, pes, steps):
+        self.succeeds(launched(pes, scenario("chains_futures", kind, steps), "-t", 1), STACK_SIZE="128K")
+
+    def test_the_default_is_as_deep_as_a_threads(self):
+        self.succeeds(scenario("uses_a_deep_stack"))
+
     def test_queued_tasks_take_none(self):
         self.succeeds(scenario("queues_a_million_tasks"), THREADS=2)
 
@@ -41,3 +88,20 @@ class Stacks(JobTest):
         result = self.run_job(launched(2, scenario("many_wait_for_one_event", 100_000), "-t", 1), deadline=600)
         self.assertIn("vm.max_map_count" if result.status else "", result.err)
         self.assertIn(result.status, (0, 1), result)
+
+
+for name in ("requests", "follow_ups", "tasks"):
+    for workers in (1, 2):
+        add_test(Stacks, f"{name}_on_one_lock_with_{workers}_workers", Stacks.waiters_on_a_lock_leave_some, name, workers)
+for chain in (("then", 1, 10**6), ("spawn", 1, 10**6), ("when_all", 1, 10**6), ("handler", 2, 10**5)):
+    add_test(Stacks, f"a_chain_by_{chain[0]}", Stacks.a_long_chain_needs_none_for_each_step, *chain)
+
+
+class KeyOrder(JobTest):
+    def test_the_order_of_an_earlier_run_costs_no_more_than_a_shuffled_one(self):
+        def load(keys):
+            comparisons, *order = self.succeeds(scenario("reloads_keys"), text="\n".join(keys), THREADS=1).out.split()
+            return int(comparisons), order
+
+        _, order = load(map(str, range(50_000)))
+        self.assertLess(load(order)[0], 3 * load(random.Random(1).sample(order, len(order)))[0])

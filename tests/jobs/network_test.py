@@ -223,7 +223,7 @@ class Info(JobTest):
         self.assertEqual(status, 0)
         settings = report["settings"]
         self.assertEqual(settings["LAMELLAR_HEAP_SIZE"], {"value": "2G", "source": "environment", "error": None})
-        self.assertEqual(settings["LAMELLAR_STACK_SIZE"], {"value": "256K", "source": "default", "error": None})
+        self.assertEqual(settings["LAMELLAR_STACK_SIZE"], {"value": "8M", "source": "default", "error": None})
         self.assertNotIn("secret", json.dumps(report))
         self.assertIn("LAMELLAR_THREADS", report["warnings"][0])
         self.assertEqual(report["launcher"]["name"], "lamellar-run or a loop")

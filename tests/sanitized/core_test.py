@@ -12,7 +12,7 @@ CONFIGURATIONS = [
     ("shmem", 3, 2, {"BUFFER_BUDGET": "1M"}),
     ("shmem", 2, 1, {"CMD_QUEUE": "putslots", "BATCHER": "team_am"}),
 ]
-SUITES = "arrays collectives completion darcs flow_control groups locks messages regions rw_darcs tasks teams"
+SUITES = "arrays collective_errors collectives completion darcs flow_control groups large_exchanges lock_scopes locks messages regions rw_darcs tasks teams"
 
 
 class Core(ParallelCases):

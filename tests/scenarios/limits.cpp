@@ -10,6 +10,7 @@ namespace {
 
 using namespace lamellar;
 using namespace std::chrono_literals;
+using scenario::peak_resident;
 using scenario::require;
 
 using Parcel = std::array<std::uint64_t, 125>;
@@ -30,8 +31,6 @@ void forward_down(Context& here, const Parcel& parcel) {
   }
   arrive(parcel[0]);
 }
-
-std::uint64_t peak_resident() { return std::stoull(scenario::status_field("VmHWM:")) << 10; }
 
 // The kind, and how many budgets each sender moves. Prints the most that any PE grew by.
 SCENARIO(floods) {

@@ -35,6 +35,8 @@ void compute_until(const std::atomic<std::uint64_t>& counter, std::uint64_t valu
   while (counter < value) std::this_thread::yield();
 }
 
+bool only_main_runs_handlers() { return world().config().handler_thread == "main"; }
+
 }  // namespace
 
 TEST_SUITE_BEGIN("completion");
@@ -70,6 +72,7 @@ TEST_CASE("wait_all and quiesce throw in a task or handler") {
 }
 
 TEST_CASE("posts leave and are served while both sides stay in their own code") {
+  if (only_main_runs_handlers()) return;
   const Counter counter = make_counter();
   const auto count = [](const Counter& there) { ++*there; };
   const auto count_twice = [](const Counter& there, int /*other*/) { *there += 2; };
@@ -114,7 +117,7 @@ TEST_CASE("a barrier sends what is buffered but does not wait for it") {
 }
 
 TEST_CASE("other workers take a batch's later messages while one handler computes") {
-  if (world().num_threads() == 1) return;
+  if (world().num_threads() == 1 || only_main_runs_handlers()) return;
   const Counter arrived = make_counter();
   const auto meet = [](const Counter& there) {
     ++*there;
@@ -127,6 +130,7 @@ TEST_CASE("other workers take a batch's later messages while one handler compute
 }
 
 TEST_CASE("messages are served while main and a task both stay in their own code") {
+  if (only_main_runs_handlers()) return;
   const Counter counter = make_counter();
   std::atomic<std::uint64_t> started{0};
   Future<void> task = world().spawn([&] {
@@ -141,6 +145,7 @@ TEST_CASE("messages are served while main and a task both stay in their own code
 }
 
 TEST_CASE("a thread that the user made can quiesce while main is away") {
+  if (only_main_runs_handlers()) return;
   const Counter counter = make_counter();
   world().post(next_pe(), [](const Counter& there) { ++*there; }, counter);
   std::thread([] { world().quiesce(); }).join();

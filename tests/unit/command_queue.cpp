@@ -31,7 +31,7 @@ class Job {
 
   void send(Pe from, Pe to, Lane lane, std::size_t words) {
     std::vector batch(sizeof(RunHeader) / 8 + words, ++number_);
-    const RunHeader header{{}, {}, {}, Extent::of(1, 8 * words)};
+    const RunHeader header{{}, {}, {}, true, Extent::of(1, 8 * words)};
     std::memcpy(batch.data(), &header, sizeof header);
     queue(from).send_copy(to, lane, std::as_bytes(std::span(batch)));
     sent.emplace(from, to, lane, number_, words);

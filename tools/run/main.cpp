@@ -111,6 +111,7 @@ int parse_and_launch(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
+    detail::fill_standard_descriptors();
     return parse_and_launch(argc, argv);
   } catch (const run::CannotRun& error) {
     return report(error.what(), error.status);

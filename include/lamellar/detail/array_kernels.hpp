@@ -24,7 +24,7 @@ struct Load {
 };
 
 template <class T, class Op>
-struct Update {
+struct Update : RuntimeHandler {
   using Operand = T;
   static T apply(T& element, const T& operand) {
     return std::exchange(element, Op{}(element, operand));
@@ -76,7 +76,7 @@ using ResultOfChange =
     decltype(Change::apply(std::declval<T&>(), std::declval<typename Change::Operand>()));
 
 template <class T, class Change, bool Each, bool Fetch>
-class BatchKernel {
+class BatchKernel : public RuntimeHandler {
   using Operand = typename Change::Operand;
   using Result = ResultOfChange<T, Change>;
 
@@ -123,17 +123,18 @@ class BatchKernel {
                                        Fetch ? sizeof(Result) : 0, Each};
 };
 
-/// The handler of `post`. A run of messages to one array takes its lock once.
+/// What `post` sends, and what its owner does with it.
 template <class T, class Op>
-void serve_posts(Delivery& delivery) {
-  constexpr std::size_t size = sizeof(ObjectId) + sizeof(std::size_t) + sizeof(T);
-  const std::size_t count = delivery.count_all_in_place();
-  const std::byte* at = delivery.in.take(count * size);
-  for (const std::byte* const end = at + count * size; at != end;) {
+class PostKernel {
+ public:
+  static void serve(Delivery& delivery) { serve_posts(delivery, {apply, size}); }
+
+ private:
+  static constexpr std::size_t size = sizeof(ObjectId) + sizeof(std::size_t) + sizeof(T);
+
+  static const std::byte* apply(std::byte* data, const std::byte* at, const std::byte* end) {
     const auto id = load_bytes<ObjectId>(at);
-    auto& part = static_cast<ArrayPart&>(*delivery.in.pinned(id));
-    auto* const elements = reinterpret_cast<T*>(part.data);
-    const std::lock_guard lock(part.lock);
+    auto* const elements = reinterpret_cast<T*>(data);
     for (; at != end && load_bytes<ObjectId>(at) == id; at += size) {
       __builtin_prefetch(at + prefetch_distance);
       // A later message's offset may be of another array, which costs only the prefetch.
@@ -145,12 +146,13 @@ void serve_posts(Delivery& delivery) {
       Update<T, Op>::apply(elements[load_bytes<std::size_t>(at + sizeof id)],
                            load_bytes<T>(at + size - sizeof(T)));
     }
+    return at;
   }
-}
+};
 
 /// Reduces `T`s, as `Sum`s, with a function object that is trivially copyable.
 template <class T, class Sum, class F>
-class FoldKernel {
+class FoldKernel : public RuntimeHandler {
  public:
   static Future<std::optional<Sum>> start(ArrayRef array, const F& f) {
     return transform(start_fold(array, fold, handler(), std::as_bytes(std::span(&f, 1))),

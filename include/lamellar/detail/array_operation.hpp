@@ -49,6 +49,11 @@ struct Indices {
     if (values != count) throw_unequal_lengths(count, values);
   }
 
+  /// The memory that it refers to.
+  [[nodiscard]] std::span<const std::byte> bytes() const noexcept {
+    return {static_cast<const std::byte*>(data), width * (step != 0 ? count : 1)};
+  }
+
   const void* data;
   std::size_t count;
   std::uint8_t width;
@@ -122,6 +127,20 @@ LAMELLAR_EXPORT Future<void> start_batch(ArrayRef array, const Operation& operat
                                          const Handler& handler, Indices indices,
                                          const void* operands, void* results);
 LAMELLAR_EXPORT void serve_batches(Delivery& delivery, const Operation& operation);
+
+/// The messages of `post`, each of which begins with its array's id.
+struct Posts {
+  /// Applies those from `at` that are for the same array as the first, and gives their end.
+  const std::byte* (*apply)(std::byte* elements, const std::byte* at, const std::byte* end);
+  std::size_t message_size;
+};
+
+/// A run of messages to one array takes its lock once.
+LAMELLAR_EXPORT void serve_posts(Delivery& delivery, Posts posts);
+
+/// Before a post to a LocalLockArray whose `lock_conditions` are not 0. Throws Error if the caller
+/// holds a guard, and waits while that member has too many operations queued.
+LAMELLAR_EXPORT void prepare_guarded_post(ArrayPart& part, Pe rank);
 
 // Copies that take no lock and run no handler, for indices of the whole array.
 LAMELLAR_EXPORT Future<void> put_elements(ArrayPart& part, View indices, const void* values);

@@ -11,100 +11,40 @@
 
 #include <lamellar/detail/spawned_task.hpp>
 
-namespace lamellar {
-template <class T>
-class Future;
-}  // namespace lamellar
-
 // Futures that are made from other futures.
 namespace lamellar::detail {
-
-/// A result, or the result of a future.
-template <class R>
-R awaited_result(R result) {
-  return result;
-}
-template <class R>
-R awaited_result(Future<R> future) {
-  return future.get();
-}
 
 template <class F, class T>
 concept Consumes = (std::is_void_v<T> && std::invocable<F&>) || std::invocable<F&, T>;
 
-/// Waits for the future, and gives its result to `f`.
+/// Gives `f` the result of a future that is ready.
 template <class T, class F>
-decltype(auto) consume(Future<T>& source, F& f) {
-  if constexpr (std::is_void_v<T>) {
-    source.get();
-    return std::invoke(f);
-  } else {
-    return std::invoke(f, source.get());
-  }
-}
-
-template <class T, class F>
-auto consume_and_await(Future<T>& source, F& f) {
-  if constexpr (std::is_void_v<decltype(consume(source, f))>) {
-    consume(source, f);
-  } else {
-    return awaited_result(consume(source, f));
-  }
-}
-
-// Where a chained step runs. Each starts it, and is told when its future has become ready.
-
-/// Where the source ends: for the runtime's own steps, which never wait.
-struct InPlace {
-  static void start(Task& step) noexcept { step.run(); }
-  static void end() noexcept {}
-};
-
-struct AsTask {
-  void start(Task& step) const { begin_task(*world, step); }
-  void end() const noexcept { end_task(*world); }
-
-  Group* world;
-};
-
-template <class T, class Where, class F, class R>
-class Chained final : public ValueState<R>, public Continuation, public Task {
- public:
-  Chained(Future<T> source, Where where, F f)
-      : source_(std::move(source)), where_(where), f_(std::move(f)) {}
-
-  void on_ready() noexcept override { Where(where_).start(*this); }
-
-  void run() noexcept override {
-    try {
-      // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
-      this->value.emplace(call_stored([this] { return consume_and_await(source_, *f_); }));
-    } catch (...) {
-      this->set_error(std::current_exception());
+struct Consumer {
+  auto operator()() {
+    if constexpr (std::is_void_v<T>) {
+      source.get();
+      return std::invoke(f);
+    } else {
+      return std::invoke(f, source.get());
     }
-    f_.reset();
-    const Where where = where_;
-    this->complete();
-    where.end();
   }
 
- private:
-  Future<T> source_;
-  Where where_;
-  std::optional<F> f_;
+  Future<T> source;
+  F f;
 };
 
 template <class T, class Where, class F>
 auto chain(Future<T> source, Where where, F f) {
-  using R = decltype(consume_and_await(source, f));
+  using Step = SpawnedTask<Where, Consumer<T, F>>;
   FutureState& before = state_of(source);
-  auto* chained = new Chained<T, Where, F, R>(std::move(source), where, std::move(f));
-  if (before.borrows()) chained->mark_borrowing();
-  before.when_ready(*chained);
-  return Future<R>(chained);
+  auto* step = new Step(where, {std::move(source), std::move(f)});
+  if (before.borrows()) step->mark_borrowing();
+  before.when_ready(*step);
+  return Future<typename Step::Result>(step);
 }
 
-/// The future of `f(result)`, where `f` is the runtime's and never waits.
+/// The future of `f(result)`, or of the result of the future that it gives. `f` is the runtime's,
+/// and never waits.
 template <class T, class F>
 auto transform(Future<T> source, F f) {
   return chain(std::move(source), InPlace{}, std::move(f));

@@ -10,6 +10,7 @@
 #include <utility>
 #include <variant>
 
+#include <lamellar/detail/critical.hpp>
 #include <lamellar/detail/travel_traits.hpp>
 
 // Turns values into bytes and back. All PEs run one binary, so bytes are in the host's order.
@@ -80,6 +81,7 @@ void encode(Writer& out, const T& value) {
     encode(out, static_cast<std::uint16_t>(value.index()));
     std::visit([&out](const auto& held) { encode(out, held); }, value);
   } else {
+    const NoRuntimeCalls scope("a type's serialize");
     OutputArchive(out).call_cereal(value);
   }
 }
@@ -186,6 +188,7 @@ void decode_into(Reader& in, T& value) {
   } else if constexpr (travel == Travel::array) {
     for (auto& element : value) decode_into(in, element);
   } else if constexpr (travel == Travel::serialized) {
+    const NoRuntimeCalls scope("a type's serialize");
     InputArchive(in).call_cereal(value);
   } else {
     value = decode<T>(in);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <limits>
 #include <span>
 #include <string>
@@ -122,6 +123,11 @@ class Collective {
   virtual void merge(Reader& in, Slice slice, Merge merge) = 0;
   /// The elements, if peers may read and write them as they lie and no `merge` can fail.
   [[nodiscard]] virtual std::span<std::byte> lendable() noexcept { return {}; }
+  /// Whether its steps can throw on some members and not on others. If so they end with
+  /// `conclude`, and then with a round in which all hear that none has. All members must agree.
+  [[nodiscard]] virtual bool may_fail_alone() const noexcept { return false; }
+  virtual void conclude() {}
+
   /// Gives the result to the future, which may destroy this object.
   virtual void finish(std::exception_ptr error) noexcept = 0;
 
@@ -129,13 +135,18 @@ class Collective {
   ~Collective() = default;
 };
 
-/// Throws Error on a PE that is no member, and for a root that is none. A bad root is refused only
-/// once the other members have heard of it, so that none is left waiting.
+/// Throws Error on a PE that is no member, for a root that is none, and for an all-to-all of the
+/// wrong size. The last two are refused only once the other members have heard of it, so that none
+/// is left waiting.
 LAMELLAR_EXPORT void check_call(Group& group, const Signature& signature);
 
 /// Collective. Throws CollectiveMismatch if the members' calls differ, and else Error.
 [[noreturn]] LAMELLAR_EXPORT void refuse(Group& group, const Signature& signature,
                                          const std::string& reason);
+
+/// Collective, in place of the call, on a member that has failed to prepare it. It does not wait,
+/// and the others throw Error with the text of the exception that is being handled.
+LAMELLAR_EXPORT void fail_call(Group& group, const Signature& signature);
 
 /// Warns if a task or handler is about to wait for a collective.
 LAMELLAR_EXPORT void warn_of_blocking(Call call) noexcept;
@@ -147,7 +158,25 @@ LAMELLAR_EXPORT void start_elementwise(Group& group, Collective& collective,
                                        Waiting waiting) noexcept;
 
 /// Moves whole values, as the call says. Entries go by rank where a member gives or gets several.
-LAMELLAR_EXPORT Future<std::vector<Packed>> start_exchange(Group& group, const Signature& signature,
-                                                           std::vector<Packed> given);
+/// `unpack`, if there is one, gets them in place of the future, and what it throws is thrown on
+/// all.
+LAMELLAR_EXPORT Future<std::vector<Packed>> start_exchange(
+    Group& group, const Signature& signature, std::vector<Packed> given,
+    std::function<void(std::vector<Packed>)> unpack = nullptr);
+
+/// A member's side of a collective that moves blocks of plain elements.
+struct Blocks {
+  /// One for each member in an all-to-all, and otherwise one. Only a root's is read in a broadcast
+  /// or a scatter.
+  std::vector<std::span<const std::byte>> given;
+  std::size_t element_size;
+  /// Makes the result, for blocks of these sizes in bytes, and gives where each of them goes.
+  std::function<std::vector<std::span<std::byte>>(std::span<const std::uint64_t>)> allocate;
+};
+
+/// Like `start_exchange`, but large blocks go in segments from where they are to where they belong.
+/// A caller that waits at once lends them, and for any other they are copied first.
+LAMELLAR_EXPORT Future<void> start_block_exchange(Group& group, const Signature& signature,
+                                                  Blocks blocks, Waiting waiting);
 
 }  // namespace lamellar::detail

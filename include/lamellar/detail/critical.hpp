@@ -9,25 +9,35 @@
 namespace lamellar::detail {
 
 class Critical;
+struct Outbox;
 
 LAMELLAR_EXPORT extern constinit thread_local Critical* current_critical
+    [[gnu::tls_model("initial-exec")]];
+
+/// This thread's outboxes, by world PE, on the lane that the running code sends on. Null on a
+/// thread that the user made, and where nothing may be sent.
+LAMELLAR_EXPORT extern constinit thread_local Outbox* current_outboxes
     [[gnu::tls_model("initial-exec")]];
 
 /// A scope in which the user's code runs under a spin lock. What it sends is buffered without a
 /// wait for credit, and no other handler runs on the thread.
 class Critical {
  public:
-  /// What happens if that code waits.
-  enum class Waits : std::uint8_t { are_refused, unlock };
+  /// What that code may do.
+  enum class Allows : std::uint8_t {
+    nothing,  ///< See NoRuntimeCalls.
+    sends,
+    waits,  ///< The lock is released for the time of each wait.
+  };
 
-  explicit Critical(Waits waits = Waits::are_refused) noexcept : waits_(waits) {
-    current_critical = this;
-  }
+  explicit Critical(Allows allows = Allows::sends,
+                    const char* what = "a HashMap's visitor or a ParameterServer's update") noexcept
+      : outer_(std::exchange(current_critical, this)), what_(what), allows_(allows) {}
   Critical(const Critical&) = delete;
   Critical& operator=(const Critical&) = delete;
   ~Critical() {
     if (held_ != nullptr) held_->unlock();
-    current_critical = nullptr;
+    current_critical = outer_;
   }
 
   /// Takes a lock in place of the one before, unless it is the same.
@@ -38,11 +48,23 @@ class Critical {
     held_ = &lock;
   }
 
+  [[nodiscard]] static bool may_wait() noexcept {
+    return current_critical == nullptr || current_critical->allows_ == Allows::waits;
+  }
+  [[nodiscard]] static bool may_send() noexcept {
+    return current_critical == nullptr || current_critical->allows_ != Allows::nothing;
+  }
+
   /// Throws Error where the caller may not wait.
   static void check_wait() {
-    if (current_critical != nullptr && current_critical->waits_ == Waits::are_refused)
-        [[unlikely]] {
-      throw_wait();
+    if (!may_wait()) [[unlikely]] {
+      throw_refusal();
+    }
+  }
+  /// Throws Error where the caller may not send.
+  static void check_send() {
+    if (!may_send()) [[unlikely]] {
+      throw_refusal();
     }
   }
 
@@ -64,10 +86,29 @@ class Critical {
   };
 
  private:
-  [[noreturn]] LAMELLAR_EXPORT static void throw_wait();
+  [[noreturn]] LAMELLAR_EXPORT static void throw_refusal();
 
+  Critical* const outer_;
+  const char* const what_;
   SpinLock* held_ = nullptr;
-  Waits waits_;
+  const Allows allows_;
+};
+
+/// A scope for user code that the runtime calls while its own state is half changed, such as
+/// `serialize`. A send or a wait there throws Error.
+class NoRuntimeCalls {
+ public:
+  /// `what` is a literal that names the code in the error.
+  explicit NoRuntimeCalls(const char* what) noexcept
+      : scope_(Critical::Allows::nothing, what),
+        outboxes_(std::exchange(current_outboxes, nullptr)) {}
+  NoRuntimeCalls(const NoRuntimeCalls&) = delete;
+  NoRuntimeCalls& operator=(const NoRuntimeCalls&) = delete;
+  ~NoRuntimeCalls() { current_outboxes = outboxes_; }
+
+ private:
+  Critical scope_;
+  Outbox* const outboxes_;
 };
 
 }  // namespace lamellar::detail

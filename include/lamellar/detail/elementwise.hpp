@@ -42,13 +42,43 @@ concept ScanOf = ReductionOf<Op, T> && !IsMean<Op>;
 /// Stands for the operation of a broadcast.
 struct NoOp {};
 
+/// The base of an operation that is the runtime's own, and never throws.
+struct InfallibleOp {};
+
+/// The results that need nothing more.
+struct TheData {
+  template <class Data, class Op>
+  Data operator()(Data& data, Op& /*op*/) const {
+    return std::move(data);
+  }
+};
+struct Nothing {
+  void operator()(auto& /*data*/, auto& /*op*/) const {}
+};
+
 /// `Data` is a value or a span. `Result` makes the future's value from it.
 template <class Data, class Op, class Result>
 class Elementwise final : public ValueState<std::invoke_result_t<Result&, Data&, Op&>>,
                           public Collective {
   using Operand = OperandOf<Data>;
+  static constexpr bool rounds = !std::integral<Operand> && !std::same_as<Op, NoOp>;
   static constexpr bool is_flat =
       Flat<Operand> && !std::is_empty_v<Operand> && !std::same_as<Data, std::vector<bool>>;
+  /// Whether combining or decoding the elements runs any code of the program's.
+  static constexpr bool runs_users_code =
+      !std::derived_from<std::conditional_t<std::is_class_v<Op>, Op, Unit>, InfallibleOp> &&
+      (std::same_as<Op, NoOp> ? !Flat<Operand> : op_id<Op> == 0 || !std::is_arithmetic_v<Operand>);
+
+  /// The scope of a step, which runs on whichever thread polls.
+  struct InStep {
+    explicit InStep(const Elementwise& own) noexcept : mode(own.float_mode_) {}
+
+    struct Unused {
+      explicit Unused(const auto& /*any*/) noexcept {}
+    };
+    std::conditional_t<rounds, FloatModeScope, Unused> mode;
+    std::conditional_t<runs_users_code, NoRuntimeCalls, Unused> scope{"a reduction's operation"};
+  };
 
  public:
   Elementwise(Data own, Op op, Result result, std::size_t members)
@@ -65,6 +95,7 @@ class Elementwise final : public ValueState<std::invoke_result_t<Result&, Data&,
   }
 
   void merge(Reader& in, Slice slice, Merge merge) override {
+    [[maybe_unused]] const InStep step(*this);
     if constexpr (!std::same_as<Op, NoOp>) {
       if (merge == Merge::before) {
         return update(in, slice, [this](Operand own, Operand other) {
@@ -96,14 +127,23 @@ class Elementwise final : public ValueState<std::invoke_result_t<Result&, Data&,
     return {};
   }
 
+  [[nodiscard]] bool may_fail_alone() const noexcept override { return runs_users_code; }
+
+  void conclude() override {
+    if constexpr (std::same_as<Op, op::Mean>) {
+      const FloatModeScope mode(float_mode_);
+      for (Operand& sum : operands_of(data_)) sum /= static_cast<Operand>(members_);
+    }
+    [[maybe_unused]] std::conditional_t<std::same_as<Result, TheData>, typename InStep::Unused,
+                                        InStep> step(*this);
+    this->value.emplace(call_stored([this] { return result_(data_, op_); }));
+  }
+
   void finish(std::exception_ptr error) noexcept override {
     try {
       // Moved, so that the caller's thread is the last to hold it.
       if (error) std::rethrow_exception(std::exchange(error, nullptr));
-      if constexpr (std::same_as<Op, op::Mean>) {
-        for (Operand& sum : operands_of(data_)) sum /= static_cast<Operand>(members_);
-      }
-      this->value.emplace(call_stored([this] { return result_(data_, op_); }));
+      if (!runs_users_code) conclude();
     } catch (...) {
       this->set_error(std::current_exception());
     }
@@ -111,6 +151,14 @@ class Elementwise final : public ValueState<std::invoke_result_t<Result&, Data&,
   }
 
  private:
+  static auto callers_mode() noexcept {
+    if constexpr (rounds) {
+      return FloatMode::current();
+    } else {
+      return Unit{};
+    }
+  }
+
   template <class Combine>
   void update(Reader& in, Slice slice, Combine with) {
     auto&& operands = operands_of(data_);
@@ -135,6 +183,7 @@ class Elementwise final : public ValueState<std::invoke_result_t<Result&, Data&,
   Op op_;
   Result result_;
   std::size_t members_;
+  [[no_unique_address]] std::conditional_t<rounds, FloatMode, Unit> float_mode_ = callers_mode();
 };
 
 template <class Op, class Data>
@@ -143,20 +192,10 @@ Signature signature_of(const Data& data, Call call, Pe root) {
   return {operands_of(data).size(), root, type, call};
 }
 
-/// The results that need nothing more.
-struct TheData {
-  template <class Data, class Op>
-  Data operator()(Data& data, Op& /*op*/) const {
-    return std::move(data);
-  }
-};
-struct Nothing {
-  void operator()(auto& /*data*/, auto& /*op*/) const {}
-};
-
 template <class Data, class Op, class Result>
 auto start_on_elements(Group& group, Call call, Pe root, Data data, Op op, Result result,
                        Waiting waiting = Waiting::later) {
+  waiting == Waiting::at_once ? Critical::check_wait() : Critical::check_send();
   const Signature signature = signature_of<Op>(data, call, root);
   if (root != 0 || group.my_rank == group.size) check_call(group, signature);
   auto* state = new Elementwise(std::move(data), std::move(op), std::move(result), group.size);

@@ -61,6 +61,8 @@ class LAMELLAR_EXPORT FutureState {
   [[nodiscard]] bool ready() const noexcept {
     return word_.load(std::memory_order_acquire) == is_ready;
   }
+  /// Throws Error where the caller may not wait.
+  void check_wait();
   bool wait_until(Deadline deadline);
   /// In place of a wait. It is called before this returns if the work has ended.
   void when_ready(Continuation& continuation) noexcept;
@@ -71,6 +73,9 @@ class LAMELLAR_EXPORT FutureState {
   /// The consumer lets go without taking the result. An error, now or later, ends the job.
   void abandon() noexcept;
 
+  /// Ends the borrowing before the work has, if it can. The memory may then never be written.
+  void try_to_end_borrowing() noexcept { borrows_ = borrows_ && !revoke(); }
+
  private:
   // Any other value is the address of the Waiter to wake or, with the bit, of a Continuation.
   static constexpr std::uintptr_t continuation_bit = 4;
@@ -80,11 +85,16 @@ class LAMELLAR_EXPORT FutureState {
 
   /// The task that will complete it, if that is all there is to wait for.
   [[nodiscard]] virtual const Task* producer() const noexcept { return nullptr; }
+  /// Makes sure that the work touches the borrowed memory no more. False if it cannot.
+  virtual bool revoke() noexcept { return false; }
+
+  void end_borrowing() noexcept;
   void discard() noexcept;
 
   std::atomic<std::uintptr_t> word_{is_pending};
   std::exception_ptr error_;
   bool borrows_ = false;
+  bool wait_was_refused_ = false;
 };
 
 template <class T>

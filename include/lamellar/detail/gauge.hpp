@@ -18,6 +18,8 @@ class LAMELLAR_EXPORT Gauge {
   void add(std::size_t amount = 1) noexcept;
   /// The gauge may be gone before this returns.
   void remove(std::size_t amount = 1) noexcept;
+  [[nodiscard]] bool is_over_limit() noexcept;
+
   /// Returns once the amount is at most the limit.
   void wait();
 

@@ -102,7 +102,9 @@ struct TypedMembers {
     using Result = typename Call::Result;
     Stored<ManyOf<Result>> results;  // NOLINT(misc-const-correctness): only for void
     std::exception_ptr error;
+    const auto float_mode = FloatMode::current();
     for (Own& own : members) {
+      float_mode.load();
       try {
         if constexpr (std::is_void_v<Result>) {
           Call::run_member(f, context, shared, own);

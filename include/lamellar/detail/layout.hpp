@@ -49,6 +49,15 @@ using Location = LocationIn<std::size_t>;
 
 /// Elements of one part that lie at even distances, both there and in the array.
 struct Stretch {
+  /// Removes and gives up to that many elements.
+  Stretch take_front(std::size_t most) noexcept {
+    const Stretch front{offset, index, std::min(most, count), offset_step, index_step};
+    offset += front.count * offset_step;
+    index += front.count * index_step;
+    count -= front.count;
+    return front;
+  }
+
   std::size_t offset;
   std::size_t index;
   std::size_t count;

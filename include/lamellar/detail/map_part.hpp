@@ -1,9 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -16,12 +18,20 @@ namespace lamellar::detail {
 /// How many locks one PE's entries are divided among; a power of two.
 LAMELLAR_EXPORT std::size_t count_shards(const Group& group);
 
-/// Another number each time.
+/// Another number each time, in every process.
 LAMELLAR_EXPORT std::uint64_t new_salt() noexcept;
+
+[[noreturn]] LAMELLAR_EXPORT void throw_unequal_key();
+
+/// What a MapPart has whatever its types.
+class MapBase : public Object {
+ public:
+  std::atomic<bool> is_in_whole_call{false};
+};
 
 /// Collective. Once no work is left on the team, every member calls `begin`, and then every member
 /// `work`; what either throws on one is thrown on all. Gives the sum of what `work` gave.
-LAMELLAR_EXPORT std::uint64_t between_visits(Group& group, Call call, FunctionRef<void()> begin,
+LAMELLAR_EXPORT std::uint64_t between_visits(MapBase& map, Call call, FunctionRef<void()> begin,
                                              FunctionRef<std::uint64_t()> work);
 
 /// Serves messages and waits for credit, as the sends of a Critical scope would have.
@@ -29,7 +39,7 @@ LAMELLAR_EXPORT void catch_up(const Group& group);
 
 /// One PE's entries of a HashMap.
 template <class K, class V, class H>
-class MapPart final : public Object {
+class MapPart final : public MapBase {
  public:
   using Key = K;
   using Value = V;
@@ -55,12 +65,18 @@ class MapPart final : public Object {
     return {shard, hash};
   }
 
-  [[nodiscard]] std::size_t size() {
-    std::size_t size = 0;
-    for (Shard& shard : shards_) {
-      const std::lock_guard lock(shard.lock);
-      size += shard.table.size();
+  /// The same for a key that is to be sent. Throws Error for one that could never be found again.
+  [[nodiscard, gnu::always_inline]] Pe checked_owner(const K& key) const {
+    if constexpr (!std::integral<K> && !is_instance<K, std::basic_string>) {
+      if (!(key == key)) throw_unequal_key();  // NOLINT(misc-redundant-expression)
     }
+    return owner(key);
+  }
+
+  /// Takes no lock, as the caller may hold one.
+  [[nodiscard]] std::size_t size() const {
+    std::size_t size = 0;
+    for (const Shard& shard : shards_) size += shard.size.load(std::memory_order_relaxed);
     return size;
   }
 
@@ -79,6 +95,7 @@ class MapPart final : public Object {
       Table old(new_salt());
       const std::lock_guard lock(shard.lock);
       std::swap(shard.table, old);
+      shard.publish_size();
     }
   }
 
@@ -86,7 +103,7 @@ class MapPart final : public Object {
   /// go while `f` waits, so the value is moved to where no other entry can displace it.
   template <class F>
   bool lend(const K& key, F& f) {
-    Critical critical(Critical::Waits::unlock);
+    Critical critical(Critical::Allows::waits);
     const Spot spot = lock(critical, key);
     V* const stored = spot.find(key);
     if (stored == nullptr) return false;
@@ -99,9 +116,12 @@ class MapPart final : public Object {
   struct Loan;
 
   struct alignas(64) Shard {
+    void publish_size() noexcept { size.store(table.size(), std::memory_order_relaxed); }
+
     SpinLock lock;
     const Loan* loan = nullptr;
     Table table;
+    std::atomic<std::size_t> size{0};
   };
 
   struct Loan {
@@ -133,11 +153,17 @@ class MapPart<K, V, H>::Spot {
     return is_lent(key) ? &shard_.loan->value : shard_.table.find(key, hash_);
   }
 
-  V& add(K key) const { return shard_.table.add(std::move(key), hash_, V{}); }
+  V& add(K key) const {
+    V& added = shard_.table.add(std::move(key), hash_, V{});
+    shard_.publish_size();
+    return added;
+  }
 
   bool erase(const K& key) const {
     if (is_lent(key)) shard_.loan = nullptr;
-    return shard_.table.erase(key, hash_);
+    const bool was_present = shard_.table.erase(key, hash_);
+    shard_.publish_size();
+    return was_present;
   }
 
  private:

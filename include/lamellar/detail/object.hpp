@@ -30,7 +30,7 @@ enum class Reach : std::uint8_t {
 /// A service that some objects have, with a protocol of its own between their parts.
 class Facet {
  public:
-  enum class Id : std::uint8_t { lock, window };
+  enum class Id : std::uint8_t { lock, backlog, window };
 
   Facet() = default;
   Facet(const Facet&) = delete;
@@ -73,6 +73,10 @@ class LAMELLAR_EXPORT Object : public Pinnable {
   };
   [[nodiscard]] Holders holders() const noexcept;
 
+  /// Counts this PE's guards of the object, and the PEs that have asked it to pause its operations.
+  /// While it is 0, an operation can be sent without a look at the lock.
+  std::atomic<std::uint32_t> lock_conditions{0};
+
  protected:
   /// As for a Facet.
   virtual void retire() noexcept;
@@ -92,7 +96,7 @@ class LAMELLAR_EXPORT Object : public Pinnable {
   std::atomic<std::uint64_t> arrivals_{0};
   std::optional<Pe> creditor_;  // whose pin this PE keeps until its count is zero
   bool stands_in_ = false;
-  std::array<std::unique_ptr<Facet>, 2> facets_;
+  std::array<std::unique_ptr<Facet>, 3> facets_;
 };
 
 /// The base of every handle to an Object, and what makes a type travel as one.

@@ -8,8 +8,10 @@
 #include <cstring>
 
 #include <lamellar/detail/codec.hpp>
+#include <lamellar/detail/critical.hpp>
 #include <lamellar/detail/delivery.hpp>
 #include <lamellar/detail/group.hpp>
+#include <lamellar/detail/packed.hpp>
 
 namespace lamellar::detail {
 
@@ -49,11 +51,6 @@ struct alignas(64) Outbox {
     }
   }
 };
-
-/// This thread's outboxes, by world PE, on the lane that the running code sends on. Null on a
-/// thread that the user made.
-LAMELLAR_EXPORT extern constinit thread_local Outbox* current_outboxes
-    [[gnu::tls_model("initial-exec")]];
 
 /// Sends any message from any thread, and may wait for credit. `pe` is a world PE.
 LAMELLAR_EXPORT void send_payload(Group& group, Pe pe, const Handler& handler, Payload payload);
@@ -101,11 +98,25 @@ template <class... Values>
                [&]([[maybe_unused]] Writer& out) { (encode(out, values), ...); });
 }
 
-/// Before a message is sent to every member, so that it is refused for all or for none.
-template <class... Values>
-void check_for_all(const Group& group, const Values&... values) {
+/// Whether the program's handlers may change the caller's arguments, with no lock, whenever the
+/// call waits. An operation that reads them after a wait must then copy them first.
+LAMELLAR_EXPORT bool handlers_share_callers_data(const Group& group) noexcept;
+
+/// Sends a message to every member, or throws Error and sends none. It calls `around(send_one)`
+/// for each.
+template <class Around, class... Values>
+void send_to_all(Group& group, const Handler& handler, Around around, const Values&... values) {
   if constexpr (!(Flat<Values> && ...)) {
     check_receivers(group, group.world_pes, [&](Writer& out) { (encode(out, values), ...); });
+  }
+  const bool is_copied = group.size > 1 && handlers_share_callers_data(group);
+  const Packed copy = is_copied ? Packed::of(values...) : Packed();
+  for (std::size_t turn = 0; turn < group.size; ++turn) {
+    around([&] {
+      const Pe pe = group.staggered(turn);
+      if (!is_copied) return send(group, pe, handler, values...);
+      send_payload(group, pe, handler, [&](Writer& out) { copy.write_values(out); });
+    });
   }
 }
 

@@ -95,9 +95,10 @@ class RegionBase : public Handle {
   }
 
   Future<void> get_from(Pe pe, std::size_t offset, std::span<T> target) const {
-    Future<void> done = get_bytes(place(pe, offset, target.size()), std::as_writable_bytes(target));
-    state_of(done).mark_borrowing();
-    return done;
+    const Place from = place(pe, offset, target.size());
+    return fill_borrowed(std::as_writable_bytes(target), Aliased::no, [&](std::byte* memory) {
+      return get_bytes(from, {memory, target.size_bytes()});
+    });
   }
 
   template <Word Signal>

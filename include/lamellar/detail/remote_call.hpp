@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <new>
+#include <optional>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -62,8 +63,8 @@ struct Unwrapped<Reply<R>> {
 /// A call that a handler leaves to its sender.
 struct Handback {
   /// The handler takes a Caller, and then the values.
-  void send(Delivery& delivery, const Caller& caller) const {
-    send_payload(*delivery.in.group, delivery.source, *handler, [&](Writer& out) {
+  void send(Group& group, Pe source, const Caller& caller) const {
+    send_payload(group, source, *handler, [&](Writer& out) {
       encode(out, caller);
       values.write_values(out);
     });
@@ -150,33 +151,20 @@ struct RemoteCall {
     Context context(*delivery.in.group, delivery.source);
     while (delivery.more()) {
       const Caller caller = read_caller<How>(delivery);
-      bool counted = false;
-      try {
-        // The arguments are destroyed before the reply says that the call has finished.
-        [[maybe_unused]] const auto result = call_stored([&] {
-          Message message = read(delivery.in);
-          if constexpr (is_blank && How == Sent::post) delivery.in.take(message_size(0));
-          delivery.count();
-          counted = true;
-          return call(message, context);
-        });
-        if constexpr (hands_back) {
-          handback_of(result).send(delivery, caller);
-        } else if constexpr (How == Sent::request) {
-          send(*delivery.in.group, delivery.source, reply_handler, caller.token, result);
-        } else if constexpr (How == Sent::tracked_post) {
-          send(*delivery.in.group, delivery.source, reply_handler, caller.token);
-        } else if constexpr (How == Sent::handback) {
-          answer(delivery, caller, [&](Writer& out) { encode(out, result); });
-        }
-      } catch (...) {
-        if (!counted) throw;
-        if constexpr (How == Sent::post) {
-          fail_one_way(delivery.source, std::current_exception());
-        } else {
-          answer_with_exception(*delivery.in.group, delivery.source, caller);
+      if constexpr (is_instance<R, Future>) {
+        if (!delivery.should_wait_on_stack()) {
+          DeferredCall<How>::start(delivery, caller);
+          continue;
         }
       }
+      bool counted = false;
+      respond<How>(*delivery.in.group, delivery.source, caller, counted,
+                   [&]() __attribute__((always_inline)) {
+                     Message message = read(delivery.in);
+                     count<How>(delivery);
+                     counted = true;
+                     return call(message, context);
+                   });
     }
   }
 
@@ -232,19 +220,109 @@ struct RemoteCall {
     }
   }
 
+  template <Sent How>
+  [[gnu::always_inline]] static void count(Delivery& delivery) {
+    if constexpr (is_blank && How == Sent::post) delivery.in.take(message_size(0));
+    delivery.count();
+  }
+
+  /// Answers the caller with what `produce` gives or throws. An exception that comes before the
+  /// message has been `counted` is passed on, as the rest of its batch cannot be read.
+  template <Sent How, class Produce>
+  [[gnu::always_inline]] static void respond(Group& group, Pe source, const Caller& caller,
+                                             const bool& counted, Produce produce) {
+    try {
+      // The arguments are destroyed before the reply says that the call has finished.
+      [[maybe_unused]] const auto result = call_stored(produce);
+      if constexpr (hands_back) {
+        handback_of(result).send(group, source, caller);
+      } else if constexpr (How == Sent::request) {
+        send(group, source, reply_handler, caller.token, result);
+      } else if constexpr (How == Sent::tracked_post) {
+        send(group, source, reply_handler, caller.token);
+      } else if constexpr (How == Sent::handback) {
+        answer(group, caller, [&](Writer& out) { encode(out, result); });
+      }
+    } catch (...) {
+      if (!counted) throw;
+      if constexpr (How == Sent::post) {
+        fail_one_way(source, std::current_exception());
+      } else {
+        answer_with_exception(group, source, caller);
+      }
+    }
+  }
+
+  /// A call of a handler that gives a future, which holds no stack until that is ready.
+  template <Sent How>
+  class DeferredCall final : Continuation, Task {
+   public:
+    static void start(Delivery& delivery, const Caller& caller) {
+      auto* const own = new DeferredCall(delivery, caller);
+      count<How>(delivery);
+      try {
+        own->future_ = invoke(*own->message_, own->context_);
+        if (FutureState& state = state_of(own->future_); !state.ready()) {
+          own->deferred_.emplace(delivery);
+          return state.when_ready(*own);
+        }
+      } catch (...) {
+        own->error_ = std::current_exception();
+      }
+      own->finish();
+    }
+
+   private:
+    DeferredCall(Delivery& delivery, const Caller& caller)
+        : group_(*delivery.in.group),
+          source_(delivery.source),
+          caller_(caller),
+          context_(group_, source_),
+          message_(std::make_unique<Message>(read(delivery.in))) {}
+
+    void on_ready() noexcept override { begin_urgent_task(current_world(), *this); }
+
+    void run() noexcept override {
+      finish();
+      end_task(current_world());
+    }
+
+    void finish() {
+      respond<How>(group_, source_, caller_, true, [this] {
+        message_.reset();
+        if (error_) std::rethrow_exception(error_);
+        return future_.get();
+      });
+      delete this;
+    }
+
+    std::optional<DeferredMessage> deferred_;  // first, so that it ends last
+    Group& group_;
+    const Pe source_;
+    const Caller caller_;
+    Context context_;
+    std::unique_ptr<Message> message_;
+    R future_;
+    std::exception_ptr error_;
+  };
+
   // The handles are passed straight to the parameters: one that was moved on the way would count.
-  [[gnu::always_inline]] static auto call(Message& message, Context& context) {
+  [[gnu::always_inline]] static R invoke(Message& message, Context& context) {
     return std::apply(
-        [&context](auto& f, auto&... arguments) {
+        [&context](auto& f, auto&... arguments) -> R {
           F&& callable = f.pass();
           if constexpr (TakesContext) {
-            return awaited([&]() -> R { return callable(context, arguments.pass()...); });
+            return callable(context, arguments.pass()...);
           } else {
             static_cast<void>(context);
-            return awaited([&]() -> R { return callable(arguments.pass()...); });
+            return callable(arguments.pass()...);
           }
         },
         message);
+  }
+
+  [[gnu::always_inline]] static auto call(Message& message, Context& context) {
+    return awaited([&]() -> R { return invoke(message, context); });
   }
 
   /// Waits for a future that the call gives.
@@ -362,11 +440,14 @@ Future<R> request_all(Group& group, F&& f, Args&&... args) {
   try {
     with_message<Sent::request>(
         [&](const Handler& handler, const auto&... values) {
-          check_for_all(group, values...);
-          for (; sent < group.size; ++sent) {
-            state->add_part();
-            send(group, group.staggered(sent), handler, state->token(), values...);
-          }
+          send_to_all(
+              group, handler,
+              [&](auto send_one) {
+                state->add_part();
+                send_one();
+                ++sent;
+              },
+              state->token(), values...);
         },
         std::forward<F>(f), std::forward<Args>(args)...);
   } catch (...) {

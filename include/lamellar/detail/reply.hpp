@@ -51,7 +51,7 @@ struct Caller {
 };
 
 /// Answers a caller that may not be the message's sender.
-LAMELLAR_EXPORT void answer(Delivery& delivery, const Caller& caller, Payload result);
+LAMELLAR_EXPORT void answer(Group& group, const Caller& caller, Payload result);
 
 /// Answers with the text of the exception that is being handled, or ends the job with it if
 /// nothing is awaited.

@@ -9,19 +9,23 @@
 #include <lamellar/detail/deadline.hpp>
 #include <lamellar/detail/export.hpp>
 
-// What a task is in the middle of, for stall reports and traces.
+// What a task is in the middle of.
 namespace lamellar::detail {
 
 /// The last parameter of a call that may wait, which callers leave to its default.
 using Where = std::source_location;
 
+struct Cascade;
 class Span;
 class WaitSite;
 
-/// The innermost of each. They belong to the task, and leave the thread with it.
+/// The innermost scope of each kind, and the task's counters. They leave the thread with the task.
 struct Scopes {
   const WaitSite* site = nullptr;
   Span* span = nullptr;
+  Cascade* cascade = nullptr;
+  std::uint32_t spawned_bytes = 0;  ///< Since the task last looked at the length of its queue.
+  std::uint32_t extra_queues = 0;  ///< By how many times its usual length that queue may be longer.
 };
 
 LAMELLAR_EXPORT extern constinit thread_local Scopes current_scopes

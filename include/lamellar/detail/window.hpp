@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include <lamellar/detail/borrowing.hpp>
 #include <lamellar/detail/function_ref.hpp>
 #include <lamellar/detail/group.hpp>
 #include <lamellar/detail/object.hpp>
@@ -15,7 +16,13 @@ namespace lamellar::detail {
 /// An object whose parts have memory that other PEs can reach.
 class WindowPart : public Object {
  public:
+  /// Whether any of the bytes are in this PE's memory of it.
+  [[nodiscard]] bool overlaps(std::span<const std::byte> bytes) const noexcept {
+    return detail::overlap(bytes, {data, size});
+  }
+
   std::byte* data = nullptr;  ///< Null in a stand-in.
+  std::size_t size = 0;       ///< In bytes.
 };
 
 [[noreturn]] LAMELLAR_EXPORT void throw_outside(std::size_t first, std::size_t count,
@@ -37,6 +44,10 @@ struct Place {
 
 /// Has read the bytes when it returns.
 LAMELLAR_EXPORT Future<void> put_bytes(Place to, std::span<const std::byte> bytes);
+
+/// The same at that offset in every member's part.
+LAMELLAR_EXPORT Future<void> put_bytes_to_all(WindowPart& part, std::size_t offset,
+                                              std::span<const std::byte> bytes);
 
 /// Writes the bytes until the future is ready.
 LAMELLAR_EXPORT Future<void> get_bytes(Place from, std::span<std::byte> bytes);

@@ -34,6 +34,7 @@ Kvs Kvs::create(std::string_view host_and_port) {
     throw Error(fmt::format("cannot serve the store at {}: write host:port, with port 0 for any",
                             detail::in_quotes(host_and_port)));
   }
+  detail::fill_standard_descriptors();
   address->token = detail::random_token();
   Kvs kvs;
   kvs.server_ = std::make_shared<Server>(*address);
@@ -44,6 +45,7 @@ Kvs Kvs::create(std::string_view host_and_port) {
 }
 
 Kvs Kvs::attach(std::string_view address) {
+  detail::fill_standard_descriptors();
   Kvs kvs;
   kvs.client_ = connect(Address::parse(address));
   return kvs;

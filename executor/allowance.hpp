@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+
+#include <lamellar/detail/deadline.hpp>
+
+namespace lamellar::detail {
+
+/// A limit on work in progress that gives way while none of that work finishes, because it may be
+/// waiting for the very work that the limit holds back. It may also be waiting for something slow,
+/// so the limit gives way ever more rarely. Not thread-safe.
+class Allowance {
+ public:
+  /// The limit starts at `first`, and grows by that much.
+  explicit Allowance(std::size_t first) noexcept : first_(first), limit_(first) {}
+
+  /// The limit starts at `first` and doubles up to `most`, from where it grows by one.
+  Allowance(std::size_t first, std::size_t most) noexcept
+      : first_(first), most_(most), limit_(first) {}
+
+  /// Whether no more should start beside that much.
+  [[nodiscard]] bool is_spent(std::size_t used) noexcept { return used >= limit_ && holds(used); }
+
+  /// Some of the work has finished, and that much is left.
+  void note_progress(std::size_t used) noexcept {
+    patience_ = never;
+    growths_ = 0;
+    if (used < first_) limit_ = first_;
+  }
+
+  [[nodiscard]] std::size_t first() const noexcept { return first_; }
+  [[nodiscard]] bool has_grown() const noexcept { return limit_ != first_; }
+
+  /// When a limit that is spent will next give way.
+  [[nodiscard]] Deadline patience() const noexcept { return patience_; }
+
+ private:
+  bool holds(std::size_t used) noexcept;
+
+  const std::size_t first_;
+  const std::size_t most_ = 0;  // 0 for a limit that grows in equal steps
+  std::size_t limit_;
+  int growths_ = 0;  // since work last finished
+  Deadline patience_ = never;
+};
+
+}  // namespace lamellar::detail

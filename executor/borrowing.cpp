@@ -1,0 +1,62 @@
+#include <algorithm>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <lamellar/detail/borrowing.hpp>
+#include <lamellar/detail/critical.hpp>
+
+namespace lamellar::detail {
+namespace {
+
+/// Fills a buffer of its own, and then the target, unless that has been taken back.
+class StagedFill final : public ValueState<void>, Continuation {
+ public:
+  static Future<void> start(std::span<std::byte> target,
+                            FunctionRef<Future<void>(std::byte*)> fill) {
+    auto own = std::make_unique<StagedFill>();
+    own->target_ = target;
+    own->staging_.resize(target.size());
+    own->filled_ = fill(own->staging_.data());
+    state_of(own->filled_).when_ready(*own);
+    return Future<void>(own.release());
+  }
+
+ private:
+  void on_ready() noexcept override {
+    try {
+      filled_.get();
+      const std::lock_guard lock(guard_);
+      std::copy_n(staging_.begin(), target_.size(), target_.begin());
+    } catch (...) {
+      set_error(std::current_exception());
+    }
+    staging_ = std::vector<std::byte>();
+    complete();
+  }
+
+  bool revoke() noexcept override {
+    const std::lock_guard lock(guard_);
+    target_ = {};
+    return true;
+  }
+
+  SpinLock guard_;
+  std::span<std::byte> target_;
+  std::vector<std::byte> staging_;
+  Future<void> filled_;
+};
+
+}  // namespace
+
+Future<void> fill_borrowed(std::span<std::byte> target, Aliased aliased,
+                           FunctionRef<Future<void>(std::byte*)> fill) {
+  // Where a wait is refused, the exception destroys the future and most often the target too.
+  Future<void> filled = aliased == Aliased::yes || !Critical::may_wait()
+                            ? StagedFill::start(target, fill)
+                            : fill(target.data());
+  state_of(filled).mark_borrowing();
+  return filled;
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,41 @@
+// The sizes at which a collective changes its plan.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+
+#include "lib/collectives/direct_moves.hpp"
+
+namespace lamellar::detail {
+
+/// From this many bytes, bandwidth matters more than the number of steps.
+inline constexpr std::size_t bulk_bytes = std::size_t{16} << 10;
+
+/// The same for one entry of an all-to-all, which then goes straight to its receiver.
+inline constexpr std::size_t direct_bytes = 512;
+
+/// From this many, copying straight between members is worth its extra messages.
+inline constexpr std::size_t least_lent = std::size_t{64} << 10;
+
+/// With its headers a segment fills a buffer.
+inline constexpr std::size_t segment_bytes = (std::size_t{128} << 10) - 128;
+
+inline Seat seat_in(const Group& group) { return {group.my_rank, group.size}; }
+
+inline Bulk bulk_of(std::uint64_t count, std::size_t element_size) {
+  return {count, std::max<std::uint64_t>(segment_bytes / element_size, 1), {}};
+}
+
+/// Prepares direct moves, where the elements are worth it.
+inline Bulk with_routes(Bulk bulk, Group& group, Collective& collective,
+                        std::unique_ptr<DirectMoves>& direct) {
+  if (const std::span elements = collective.lendable(); elements.size() >= least_lent) {
+    bulk.route = [&group](Pe rank) {
+      return group.messenger->channel().route(group.world_pes[rank]);
+    };
+    direct = std::make_unique<DirectMoves>(group, elements, bulk);
+  }
+  return bulk;
+}
+
+}  // namespace lamellar::detail

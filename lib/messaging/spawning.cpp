@@ -1,0 +1,67 @@
+// The program's tasks, as `wait_all` and the budget see them.
+#include <algorithm>
+
+#include <lamellar/detail/spawned_task.hpp>
+#include <lamellar/task.hpp>
+
+#include "lib/messaging/messenger.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::size_t own_queue_length(Executor& executor) {
+  const Worker* const worker = Worker::current();
+  return worker != nullptr ? executor.tasks().size(worker->index())
+                           : executor.tasks().size_from_outside();
+}
+
+/// The tasks may all be waiting for something that their spawner has yet to do. So if none
+/// finishes for a while, it is allowed a longer queue and goes on.
+void wait_for_half(Messenger& messenger, std::size_t usual_length) {
+  const Worker* const worker = Worker::current();
+  std::uint32_t& extra = current_scopes.extra_queues;
+  std::uint64_t finished = sum_of(messenger.activity().tasks, &Tally::finished);
+  for (Deadline progress = Clock::now();
+       own_queue_length(messenger.executor()) > usual_length * extra + usual_length / 2;) {
+    sleep_for(100us);
+    const std::uint64_t before =
+        std::exchange(finished, sum_of(messenger.activity().tasks, &Tally::finished));
+    if (finished != before) progress = Clock::now();
+    // Those that wait for a lock take no more stacks meanwhile, so there is less hurry.
+    const bool behind_lock = worker != nullptr && worker->has_many_contending_tasks();
+    if (Clock::now() - progress < (behind_lock ? 1s : 100ms)) continue;
+    extra = behind_lock ? extra + 1 : 2 * extra + 1;
+    return;
+  }
+}
+
+}  // namespace
+
+void begin_task(Group& world, Task& task) {
+  world.messenger->activity().start_task();
+  world.messenger->executor().spawn(task);
+}
+
+void begin_urgent_task(Group& world, Task& task) {
+  world.messenger->activity().start_task();
+  world.messenger->executor().spawn_urgent(task);
+}
+
+void end_task(Group& world) noexcept { world.messenger->activity().finish_task(); }
+
+void wait_for_queued_tasks(Group& world, std::size_t task_size) {
+  Messenger& messenger = *world.messenger;
+  Executor& executor = messenger.executor();
+  constexpr std::size_t overhead = 64;  // in the allocator and the queue
+  const std::size_t usual_length = std::max<std::size_t>(
+      messenger.channel().budget().tasks / executor.options().workers / (task_size + overhead), 2);
+  const std::size_t length = own_queue_length(executor);
+  if (length < usual_length) current_scopes.extra_queues = 0;
+  if (length > usual_length * (current_scopes.extra_queues + std::size_t{1}))
+    messenger.wait_for_room(&executor,
+                            [&messenger, usual_length] { wait_for_half(messenger, usual_length); });
+}
+
+}  // namespace lamellar::detail

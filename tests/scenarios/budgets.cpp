@@ -1,0 +1,228 @@
+// Jobs that fill a queue other than the message buffers, or gather much data. Each prints the most
+// that any PE's memory grew by.
+#include <atomic>
+#include <cstdio>
+#include <functional>
+#include <mutex>
+#include <numeric>
+#include <thread>
+
+#include "tests/harness/scenario.hpp"
+
+namespace {
+
+using namespace lamellar;
+using namespace std::chrono_literals;
+using scenario::require;
+
+class MemoryGrowth {
+ public:
+  explicit MemoryGrowth(const World& world) : world_(world) {
+    // A network library fills pools of its own as it first connects and transfers.
+    world.exec_am_all([](const std::string& text) { return text; }, std::string(20'000, 'w')).get();
+    world.barrier();
+    before_ = scenario::peak_resident();
+  }
+
+  /// Collective. `explained` bytes are this PE's own data.
+  void print(std::uint64_t explained = 0) const {
+    const std::uint64_t growth = scenario::peak_resident() - before_;
+    const std::uint64_t most = world_.all_reduce(growth - std::min(growth, explained), op::max);
+    if (world_.my_pe() == 0) std::puts(std::to_string(most).c_str());
+  }
+
+ private:
+  const World& world_;
+  std::uint64_t before_ = 0;
+};
+
+/// Has `send(i)` called for each `i` below the count, by `main`, by handlers on this PE or by
+/// visitors. It may capture.
+void flood_from(const World& world, const std::string& sender, std::uint64_t count,
+                const std::function<void(std::uint64_t)>& send) {
+  static const std::function<void(std::uint64_t)>* current = nullptr;
+  current = &send;
+  const HashMap<std::uint64_t, int> map(world.split(static_cast<std::int64_t>(world.my_pe())));
+  for (std::uint64_t i = 0; i < count; ++i) {
+    if (sender == "main") send(i);
+    if (sender == "handlers")
+      world.post(world.my_pe(), [](std::uint64_t each) { (*current)(each); }, i);
+    if (sender == "visitors")
+      map.post_visit(i % 64, [](int&, std::uint64_t each) { (*current)(each); }, i);
+  }
+  world.quiesce();
+}
+
+/// On a thread of PE 0: takes a guard, and makes round trips to PE 1 under it until that one's
+/// sending has stood still for a while, or has ended.
+template <class TakeGuard>
+std::jthread hold_while_flooded(const World& world, TakeGuard take_guard,
+                                const Darc<std::atomic<std::uint64_t>>& sent) {
+  if (world.my_pe() != 0) return {};
+  const auto has_guard = std::make_shared<Event>();
+  std::jthread holder([&world, take_guard, sent, has_guard] {
+    const auto guard = take_guard();
+    has_guard->set();
+    std::uint64_t before = 0;
+    for (int still = 0; still < 20; std::this_thread::sleep_for(10ms)) {
+      const std::uint64_t now =
+          world
+              .exec_am_pe(
+                  1, [](const Darc<std::atomic<std::uint64_t>>& there) { return there->load(); },
+                  sent)
+              .get();
+      still = now != 0 && now == before ? still + 1 : 0;
+      before = now;
+    }
+  });
+  has_guard->wait();
+  return holder;
+}
+
+template <class Array>
+void flood_locked(const World& world, const scenario::Arguments& arguments) {
+  const Array array(world, 1000);
+  const auto sent = make_darc<std::atomic<std::uint64_t>>(world, 0);
+  const std::uint64_t count = std::stoull(arguments.at(3));
+  const bool posts = arguments.at(1) == "post";
+  const MemoryGrowth growth(world);
+  const std::jthread holder =
+      hold_while_flooded(world, [&] { return array.write_local_data(); }, sent);
+  flood_from(world, arguments.at(2), world.my_pe() == 1 ? count : 0, [&](std::uint64_t i) {
+    posts ? array.post(op::add, i % 100, 1) : array.fetch_add(i % 100, 1).detach();
+    ++*sent;
+  });
+  require(array.sum().get() == count, "every update was applied once");
+  growth.print();
+}
+
+// local or global; post or fetch_add; main, handlers or visitors; and how many.
+SCENARIO(floods_a_locked_array) {
+  const World world;
+  if (arguments.at(0) == "local")
+    return flood_locked<LocalLockArray<std::uint64_t>>(world, arguments);
+  flood_locked<GlobalLockArray<std::uint64_t>>(world, arguments);
+}
+
+SCENARIO(wait_all_covers_posts_behind_a_guard) {
+  const World world;
+  const LocalLockArray<int> array(world, 2);
+  static Event posted;
+  static std::atomic<bool> has_let_go{false};
+  if (world.my_pe() == 0) {
+    const auto guard = array.write_local_data();
+    world.barrier();
+    posted.wait();
+    sleep_for(100ms);  // time for a `wait_all` that wrongly ends
+    has_let_go = true;
+  } else {
+    world.barrier();
+    array.post(op::add, 0, 1);
+    world.post(0, [] { posted.set(); });
+    world.wait_all();
+    require(world.exec_am_pe(0, [] { return has_let_go.load(); }).get(), "the post was waited for");
+  }
+}
+
+// main, handlers or visitors; and how many.
+SCENARIO(floods_with_puts) {
+  const World world;
+  const std::uint64_t count = std::stoull(arguments.at(1));
+  const SharedMemoryRegion<std::uint64_t> region(world, 2);
+  const MemoryGrowth growth(world);
+  flood_from(world, arguments.at(0), count, [&](std::uint64_t /*i*/) {
+    region.put(scenario::next_pe(world), 0, {7}).detach();
+    region.fetch_add(scenario::next_pe(world), 1, 1).detach();
+  });
+  require(region.local()[0] == 7 && region.local()[1] == count, "every operation was done once");
+  growth.print();
+}
+
+// main, task or thread; and how many.
+SCENARIO(floods_with_tasks) {
+  const World world;
+  const std::uint64_t count = std::stoull(arguments.at(1));
+  std::atomic<std::uint64_t> ran{0};
+  const auto spawn_all = [&] {
+    for (std::uint64_t i = 0; i < count; ++i) world.spawn([&ran] { ++ran; }).detach();
+  };
+  const MemoryGrowth growth(world);
+  if (arguments.at(0) == "main") spawn_all();
+  if (arguments.at(0) == "task") world.spawn(spawn_all).get();
+  if (arguments.at(0) == "thread") std::thread(spawn_all).join();
+  world.wait_all();
+  require(ran == count, "every task ran once");
+  growth.print();
+}
+
+SCENARIO(spawns_tasks_that_wait_for_their_spawner) {
+  const World world;
+  Event all_spawned;
+  std::atomic<int> ran{0};
+  for (int i = 0; i < 100'000; ++i) world.spawn([&] { all_spawned.wait(), ++ran; }).detach();
+  all_spawned.set();
+  world.wait_all();
+  require(ran == 100'000, "every task ran once");
+}
+
+// requests, follow_ups or tasks. More of them wait for one lock than a process can have stacks,
+// while its holder needs handlers, tasks and loops of its own to run.
+SCENARIO(many_wait_for_one_lock) {
+  const World world;
+  static Mutex mutex;
+  static int passed = 0;
+  static constexpr auto pass = [] {
+    const std::lock_guard lock(mutex);
+    ++passed;
+  };
+  constexpr int count = 100'000;
+  const std::string& kind = arguments.at(0);
+  if (world.my_pe() == 0) mutex.lock();
+  world.barrier();
+  for (int i = 0; i < count; ++i) {
+    if (kind == "requests" && world.my_pe() == 1) world.post(0, pass);
+    if (kind == "follow_ups" && world.my_pe() == 1)
+      world.post(1, [](Context& here) { here.team().post(0, pass); });
+    if (kind == "tasks" && world.my_pe() == 0) world.spawn(pass).detach();
+  }
+  if (world.my_pe() == 0) {
+    for (int round = 0; round < 100; ++round) {
+      sleep_for(20ms);
+      world.exec_am_pe(1, [] { return reply_with([] {}); }).get();
+      world.spawn([] {}).get();
+      world.parallel_for(0, 4, [](int) {});
+    }
+    mutex.unlock();
+  }
+  world.quiesce();
+  require(passed == (world.my_pe() == 0 ? count : 0), "all got the lock");
+}
+
+// The call, and the bytes that each member gives.
+SCENARIO(moves_large_blocks) {
+  const World world;
+  const std::string& call = arguments.at(0);
+  const std::size_t size = std::stoull(arguments.at(1));
+  const std::size_t pes = world.num_pes();
+  const std::size_t all_at_root = world.my_pe() == 0 ? pes * size : 0;
+  const std::vector<char> own(call == "scatter" ? all_at_root : size, 1);
+  const std::vector entries(call == "all_to_all" ? pes : 0, std::vector<char>(size / pes, 1));
+  const auto total = [](const auto& blocks) {
+    return std::accumulate(blocks.begin(), blocks.end(), std::size_t{0},
+                           [](std::size_t sum, const auto& block) { return sum + block.size(); });
+  };
+  const std::map<std::string, std::pair<std::function<std::size_t()>, std::size_t>> calls{
+      {"all_gatherv", {[&] { return world.all_gatherv(own).size(); }, pes * size}},
+      {"all_gather", {[&] { return total(world.all_gather(own)); }, pes * size}},
+      {"gatherv", {[&] { return world.gatherv(own, 0).size(); }, all_at_root}},
+      {"gather", {[&] { return total(world.gather(own, 0)); }, all_at_root}},
+      {"scatter", {[&] { return world.scatter(own, 0).size(); }, size}},
+      {"broadcast", {[&] { return world.broadcast(own, 0).size(); }, size}},
+      {"all_to_all", {[&] { return total(world.all_to_all(entries)); }, size}}};
+  const MemoryGrowth growth(world);
+  const auto& [run, result_size] = calls.at(call);
+  require(run() == result_size, "the size of the result");
+  growth.print(result_size);
+}
+
+}  // namespace
