@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 #include <span>
 #include <string>
@@ -13,7 +12,7 @@
 #include <lamellar/pe.hpp>
 #include <lamellar/stats.hpp>
 
-#include "lib/support/heap.hpp"
+#include "lib/memory/heap.hpp"
 
 namespace lamellar::detail {
 
@@ -67,7 +66,7 @@ struct Transfer {
 };
 
 /// How a lamella reaches a peer's private memory, which no segment exposes.
-enum class Route : std::uint8_t { none, copy, deposit };
+enum class DirectCopyMode : std::uint8_t { none, copy, put_notify };
 
 /// Some of this PE's private memory, and the address of as much on a peer.
 struct PrivateBytes {
@@ -76,8 +75,42 @@ struct PrivateBytes {
   std::span<std::byte> local;
 };
 
-/// The payload of the command that follows a deposit.
-using Note = std::array<std::byte, 40>;
+/// The payload of the command that follows a put_notify.
+using CompletionData = std::array<std::byte, 40>;
+
+/// Copies between private memory on two PEs with no help from the peer.
+class RemoteCopier {
+ public:
+  /// Has copied the bytes when it returns. Any thread may call it at any time.
+  virtual void copy(Transfer::Direction direction, const PrivateBytes& bytes) const = 0;
+
+ protected:
+  ~RemoteCopier() = default;
+};
+
+/// Writes to a peer's private memory when that peer polls.
+class NotifyingPutter {
+ public:
+  /// Puts the bytes, and delivers a command once they are in place. The completion says only that
+  /// the local bytes have been read. It is serialised with the calls of its lamella.
+  virtual void put_notify(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,
+                          const CompletionData& payload) = 0;
+
+ protected:
+  ~NotifyingPutter() = default;
+};
+
+/// The optional parts of a lamella. Each is null where it is lacking.
+struct Capabilities {
+  [[nodiscard]] DirectCopyMode direct_copy_mode() const noexcept {
+    return copier != nullptr   ? DirectCopyMode::copy
+           : putter != nullptr ? DirectCopyMode::put_notify
+                               : DirectCopyMode::none;
+  }
+
+  const RemoteCopier* copier = nullptr;
+  NotifyingPutter* putter = nullptr;
+};
 
 class CommandSink {
  public:
@@ -91,7 +124,7 @@ class CommandSink {
 /// A network. Nothing is ordered, and nothing blocks: a call that gives false has done nothing
 /// and should be repeated after a poll. A failure throws Error.
 ///
-/// The caller serialises all calls but `may_have_work`, `route` and `copy`. To sleep, it calls
+/// The caller serialises all calls but `may_have_work` and `capabilities`. To sleep, it calls
 /// `arm`, waits for its own doorbell and for `descriptor()`, and calls `disarm`.
 class Lamella {
  public:
@@ -116,20 +149,8 @@ class Lamella {
   /// Sends a command. The payload has been copied when this returns.
   [[nodiscard]] virtual bool send(Pe pe, std::uint64_t header, Bytes payload) = 0;
 
-  /// Which of the next two calls serves a peer, if any. The peer gives the same answer.
-  [[nodiscard]] virtual Route route(Pe /*pe*/) const noexcept { return Route::none; }
-
-  /// Has copied the bytes when it returns.
-  virtual void copy(Transfer::Direction /*direction*/, const PrivateBytes& /*bytes*/) const {
-    std::abort();
-  }
-
-  /// Puts the bytes, and delivers a command once they are in place. The completion says only that
-  /// the local bytes have been read.
-  virtual void deposit(const PrivateBytes& /*bytes*/, Completion& /*completion*/,
-                       std::uint64_t /*header*/, const Note& /*payload*/) {
-    std::abort();
-  }
+  /// What it can do with that peer beyond the calls above. The peer gets the same kinds.
+  [[nodiscard]] virtual Capabilities capabilities(Pe /*pe*/) noexcept { return {}; }
 
   /// Delivers commands and completions. False when there were none.
   virtual bool poll(CommandSink& sink) = 0;

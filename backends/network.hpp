@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include <lamellar/detail/export.hpp>
+#include <lamellar/detail/support/export.hpp>
 #include <lamellar/error.hpp>
 
 #include "backends/lamella.hpp"

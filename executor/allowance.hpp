@@ -1,8 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
-#include <lamellar/detail/deadline.hpp>
+#include <lamellar/detail/support/deadline.hpp>
 
 namespace lamellar::detail {
 
@@ -26,6 +27,21 @@ class Allowance {
     patience_ = never;
     growths_ = 0;
     if (used < first_) limit_ = first_;
+  }
+
+  /// The last growth past `most` was not needed, as what started has not joined the work.
+  void take_back(std::size_t used) noexcept {
+    note_progress(used);
+    limit_ = std::max(used, most_);
+  }
+
+  [[nodiscard]] bool is_past_most() const noexcept { return limit_ > most_; }
+
+  /// Whether none of the work has finished for about ten seconds, and `used` is within three times
+  /// `most`.
+  [[nodiscard]] bool is_stuck(std::size_t used) const noexcept {
+    constexpr int growths_in_ten_seconds = 14;
+    return growths_ >= growths_in_ten_seconds && used < 3 * most_;
   }
 
   [[nodiscard]] std::size_t first() const noexcept { return first_; }

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <memory>
 
-#include <lamellar/detail/task.hpp>
+#include <lamellar/detail/executor/task.hpp>
 
 namespace lamellar::detail {
 

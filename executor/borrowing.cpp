@@ -3,8 +3,8 @@
 #include <mutex>
 #include <vector>
 
-#include <lamellar/detail/borrowing.hpp>
-#include <lamellar/detail/critical.hpp>
+#include <lamellar/detail/executor/borrowing.hpp>
+#include <lamellar/detail/support/no_suspend_scope.hpp>
 
 namespace lamellar::detail {
 namespace {
@@ -52,7 +52,7 @@ class StagedFill final : public ValueState<void>, Continuation {
 Future<void> fill_borrowed(std::span<std::byte> target, Aliased aliased,
                            FunctionRef<Future<void>(std::byte*)> fill) {
   // Where a wait is refused, the exception destroys the future and most often the target too.
-  Future<void> filled = aliased == Aliased::yes || !Critical::may_wait()
+  Future<void> filled = aliased == Aliased::yes || !NoSuspendScope::may_wait()
                             ? StagedFill::start(target, fill)
                             : fill(target.data());
   state_of(filled).mark_borrowing();

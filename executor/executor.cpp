@@ -67,12 +67,12 @@ void Executor::spawn(Task& task) {
   } else {
     tasks_.push_from_outside(task);
   }
-  if (!wake_one()) rouse_standby();
+  if (!wake_one()) rouse_progress_thread();
 }
 
 void Executor::spawn_urgent(Task& task) {
   tasks_.push_urgent(task);
-  if (!wake_one()) rouse_standby();
+  if (!wake_one()) rouse_progress_thread();
 }
 
 bool Executor::wake_one() noexcept {
@@ -84,7 +84,7 @@ bool Executor::wake_one() noexcept {
 
 std::string Executor::thread_name(std::size_t index) const {
   if (index < options_.workers) return fmt::format("lam-work-{}", index);
-  return index == options_.workers ? "lam-relief" : "lam-standby";
+  return index == options_.workers ? "lam-helper" : "lam-progress";
 }
 
 void Executor::run_thread(Worker& worker) {
@@ -99,10 +99,10 @@ void Executor::run_thread(Worker& worker) {
       stop_waiters_.push_back(stop);
     }
   }
-  if (&worker == &standby()) {
-    run_standby(stop);
-  } else if (&worker == &relief()) {
-    run_relief(stop);
+  if (&worker == &progress_thread()) {
+    run_progress_thread(stop);
+  } else if (&worker == &helper_thread()) {
+    run_helper_thread(stop);
   } else {
     worker.run_until_woken(stop, never);
   }
@@ -120,10 +120,10 @@ bool Executor::a_worker_runs_a_task() const noexcept {
                      [](const Worker& worker) { return worker.fiber() != nullptr; });
 }
 
-void Executor::run_relief(Waiter& stop) {
-  Worker& self = relief();
+void Executor::run_helper_thread(Waiter& stop) {
+  Worker& self = helper_thread();
   while (!stop.woken()) {
-    const auto tasks = relief_wanted_ ? Worker::Tasks::any : Worker::Tasks::none;
+    const auto tasks = helper_wanted_ ? Worker::Tasks::any : Worker::Tasks::none;
     const bool resumed = self.resume_ready();
     if (self.start_task(tasks) || resumed) continue;
     poller_->flush(self);
@@ -131,18 +131,20 @@ void Executor::run_relief(Waiter& stop) {
   }
 }
 
-void Executor::direct_relief(bool serving) {
-  // A worker that is running a task will come to the next; but the standby's handlers cannot wait.
-  const bool wanted = serving && (!a_worker_runs_a_task() || tasks_.size(standby().index()) != 0 ||
-                                  tasks_.has_urgent());
-  if (wanted != relief_wanted_.load(std::memory_order_relaxed)) relief_wanted_ = wanted;
-  if (wanted && !tasks_.empty()) relief().wake();
+void Executor::direct_helper_thread(bool serving) {
+  // A worker that is running a task will come to the next; but the progress thread's handlers
+  // cannot wait.
+  const bool wanted =
+      serving && (!a_worker_runs_a_task() || tasks_.size(progress_thread().index()) != 0 ||
+                  tasks_.has_urgent());
+  if (wanted != helper_wanted_.load(std::memory_order_relaxed)) helper_wanted_ = wanted;
+  if (wanted && !tasks_.empty()) helper_thread().wake();
 }
 
-// The standby usually shares a CPU with a worker, so it never spins, and it serves only from the
-// tick that finds no worker polling or listening until one polls again.
-void Executor::run_standby(Waiter& stop) {
-  Worker& self = standby();
+// The progress thread usually shares a CPU with a worker, so it never spins, and it serves only
+// from the tick that finds no worker polling or listening until one polls again.
+void Executor::run_progress_thread(Waiter& stop) {
+  Worker& self = progress_thread();
   std::uint64_t polls_seen = worker_polls();
   bool serving = false;
   unsigned idle_ticks = 0;
@@ -159,7 +161,7 @@ void Executor::run_standby(Waiter& stop) {
       next_tick = now + tick_interval;
     }
 
-    direct_relief(serving);
+    direct_helper_thread(serving);
     const bool resumed = self.resume_ready();
     if ((serving && self.poll()) || resumed) {
       idle_ticks = 0;

@@ -17,8 +17,9 @@
 namespace lamellar::detail {
 
 /// One PE's threads. The thread that starts it is worker 0, and schedules only while it waits.
-/// Two more keep the PE going while its workers are in user code: the standby serves messages, and
-/// the relief runs tasks, so that a long task does not stop the standby.
+/// Two more keep the PE going while its workers are in user code: the progress thread serves
+/// messages, and the helper thread runs tasks, so that a long task does not stop the progress
+/// thread.
 class Executor {
  public:
   struct Options {
@@ -57,14 +58,15 @@ class Executor {
   /// Wakes a sleeping worker for work that any of them could do. False when none sleeps.
   bool wake_one() noexcept;
 
-  /// There is new work for the standby to watch over, so it must not doze.
-  void rouse_standby() noexcept {
-    if (dozing_.load(std::memory_order_relaxed) && dozing_.exchange(false)) standby().wake();
+  /// There is new work for the progress thread to watch over, so it must not doze.
+  void rouse_progress_thread() noexcept {
+    if (dozing_.load(std::memory_order_relaxed) && dozing_.exchange(false))
+      progress_thread().wake();
   }
 
   [[nodiscard]] const Options& options() const noexcept { return options_; }
 
-  /// The workers, and after them the relief and the standby.
+  /// The workers, and after them the helper thread and the progress thread.
   [[nodiscard]] std::size_t num_threads() const noexcept { return workers_.size(); }
 
   /// For any thread: whether `main` is in a wait that has no deadline.
@@ -85,12 +87,12 @@ class Executor {
  private:
   friend class Worker;
 
-  Worker& standby() noexcept { return workers_.back(); }
-  Worker& relief() noexcept { return workers_[options_.workers]; }
+  Worker& progress_thread() noexcept { return workers_.back(); }
+  Worker& helper_thread() noexcept { return workers_[options_.workers]; }
   void run_thread(Worker& worker);
-  void run_relief(Waiter& stop);
-  void direct_relief(bool serving);
-  void run_standby(Waiter& stop);
+  void run_helper_thread(Waiter& stop);
+  void direct_helper_thread(bool serving);
+  void run_progress_thread(Waiter& stop);
   [[nodiscard]] std::uint64_t worker_polls() const noexcept;
   [[nodiscard]] bool a_worker_runs_a_task() const noexcept;
 
@@ -115,7 +117,7 @@ class Executor {
   alignas(64) std::atomic<int> sleepers_{0};
   std::atomic<bool> listening_{false};
   std::atomic<bool> dozing_{false};
-  std::atomic<bool> relief_wanted_{false};
+  std::atomic<bool> helper_wanted_{false};
 };
 
 }  // namespace lamellar::detail

@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <atomic>
 #include <fstream>
 
 #include <boost/context/detail/fcontext.hpp>
@@ -37,6 +38,8 @@ constexpr std::size_t usual_most_mappings = 65530;
 #endif
   return context::jump_fcontext(to, data).fctx;
 }
+
+std::atomic<std::size_t> stacks_in_process{0};
 
 std::span<std::byte> map_stack(std::size_t size) {
   void* mapping = mmap(nullptr, guard_size + size, PROT_NONE,
@@ -69,9 +72,14 @@ std::size_t Fiber::most_in_process(std::size_t stack_size) {
                                addresses.rlim_cur / 2 / (guard_size + stack_size));
 }
 
+bool Fiber::has_room(std::size_t stack_size) {
+  return stacks_in_process < most_in_process(stack_size) / 8 * 7;
+}
+
 Fiber::Fiber(std::size_t stack_size)
     : stack_(map_stack(round_up(stack_size, page_size()))),
       thread_exceptions_(reinterpret_cast<ExceptionState*>(abi::__cxa_get_globals())) {
+  ++stacks_in_process;
   context_ = context::make_fcontext(
       stack_.data() + stack_.size(), stack_.size(),
       [](context::transfer_t from) { static_cast<Fiber*>(from.data)->run_tasks(from.fctx); });
@@ -79,6 +87,7 @@ Fiber::Fiber(std::size_t stack_size)
 }
 
 Fiber::~Fiber() {
+  --stacks_in_process;
   LAMELLAR_TSAN(__tsan_destroy_fiber(sanitizer_.fiber));
   LAMELLAR_ASAN(__asan_unpoison_memory_region(stack_.data(), stack_.size()));
   munmap(stack_.data() - guard_size, guard_size + stack_.size());

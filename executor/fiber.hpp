@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include <lamellar/detail/task.hpp>
+#include <lamellar/detail/executor/task.hpp>
 
 namespace lamellar::detail {
 
@@ -33,6 +33,8 @@ class Fiber {
 
   /// About how many stacks of that size the kernel lets the process map.
   static std::size_t most_in_process(std::size_t stack_size);
+  /// Whether well under that many exist.
+  static bool has_room(std::size_t stack_size);
 
   void assign(Task& task) noexcept {
     task_ = &task;

@@ -1,8 +1,8 @@
 #include <vector>
 
-#include <lamellar/detail/critical.hpp>
-#include <lamellar/detail/future_state.hpp>
-#include <lamellar/detail/scopes.hpp>
+#include <lamellar/detail/executor/future_state.hpp>
+#include <lamellar/detail/support/no_suspend_scope.hpp>
+#include <lamellar/detail/support/scopes.hpp>
 #include <lamellar/error.hpp>
 
 #include "executor/worker.hpp"
@@ -63,14 +63,14 @@ void FutureState::complete() noexcept {
 }
 
 void FutureState::check_wait() {
-  wait_was_refused_ = wait_was_refused_ || !Critical::may_wait();
-  Critical::check_wait();
+  wait_was_refused_ = wait_was_refused_ || !NoSuspendScope::may_wait();
+  NoSuspendScope::check_wait();
 }
 
 bool FutureState::wait_until(Deadline deadline) {
   check_wait();
   if (const Task* const task = producer();
-      task != nullptr && deadline == never && current_critical == nullptr) {
+      task != nullptr && deadline == never && current_no_suspend_scope == nullptr) {
     Worker* const worker = Worker::current();
     if (worker != nullptr && worker->run_if_next(*task) && ready()) return true;
   }
@@ -95,7 +95,7 @@ void FutureState::when_ready(Continuation& continuation) noexcept {
 }
 
 void FutureState::end_borrowing() noexcept {
-  if (Critical::may_wait()) {
+  if (NoSuspendScope::may_wait()) {
     wait_until(never);
     return;
   }

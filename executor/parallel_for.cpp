@@ -5,7 +5,7 @@
 #include <exception>
 #include <vector>
 
-#include <lamellar/detail/critical.hpp>
+#include <lamellar/detail/support/no_suspend_scope.hpp>
 
 #include "executor/executor.hpp"
 
@@ -17,7 +17,7 @@ namespace {
 /// helper.
 class SharedLoop final : public Task {
  public:
-  SharedLoop(std::uint64_t count, std::size_t participants, Sharing schedule,
+  SharedLoop(std::uint64_t count, std::size_t participants, ScheduleSpec schedule,
              FunctionRef<void(std::uint64_t, std::uint64_t)> body)
       : schedule_(schedule),
         body_(body),
@@ -53,20 +53,21 @@ class SharedLoop final : public Task {
     std::uint64_t end = 0;
   };
 
-  static bool has_own_parts(Sharing schedule) {
-    return schedule.kind == Sharing::Kind::fixed || schedule.kind == Sharing::Kind::work_stealing;
+  static bool has_own_parts(ScheduleSpec schedule) {
+    return schedule.kind == ScheduleSpec::Kind::fixed ||
+           schedule.kind == ScheduleSpec::Kind::work_stealing;
   }
 
   [[nodiscard]] std::uint64_t piece_size(std::uint64_t left) const {
     constexpr std::uint64_t stealing_fraction = 16;
     switch (schedule_.kind) {
-      case Sharing::Kind::fixed:
+      case ScheduleSpec::Kind::fixed:
         return left;
-      case Sharing::Kind::chunk:
+      case ScheduleSpec::Kind::chunk:
         return std::min<std::uint64_t>(left, schedule_.chunk_size);
-      case Sharing::Kind::guided:
+      case ScheduleSpec::Kind::guided:
         return std::max<std::uint64_t>(left / (2 * participants_), 1);
-      case Sharing::Kind::work_stealing:
+      case ScheduleSpec::Kind::work_stealing:
         break;
     }
     return std::max<std::uint64_t>(left / stealing_fraction, 1);
@@ -83,7 +84,7 @@ class SharedLoop final : public Task {
     }
   }
 
-  const Sharing schedule_;
+  const ScheduleSpec schedule_;
   const FunctionRef<void(std::uint64_t, std::uint64_t)> body_;
   const std::size_t participants_;
   std::vector<Part> parts_;
@@ -104,8 +105,8 @@ void parallel_for(Executor& executor, std::uint64_t count, Schedule schedule,
     body(0, count);
     return;
   }
-  Critical::check_wait();  // now, as the helpers could not be called back
-  SharedLoop loop(count, participants, sharing_of(schedule), body);
+  NoSuspendScope::check_wait();  // now, as the helpers could not be called back
+  SharedLoop loop(count, participants, spec_of(schedule), body);
   // The caller may hold the lock that the crowd on its thread waits for.
   const bool urgent =
       Worker::current() != nullptr && Worker::current()->has_many_contending_tasks();

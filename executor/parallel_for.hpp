@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include <lamellar/detail/function_ref.hpp>
+#include <lamellar/detail/support/function_ref.hpp>
 #include <lamellar/schedule.hpp>
 
 namespace lamellar::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamellar/detail/deadline.hpp>
+#include <lamellar/detail/support/deadline.hpp>
 
 namespace lamellar::detail {
 
@@ -22,7 +22,7 @@ class Poller {
   /// Sends what handlers buffered on the worker, because it is going back to the user's code.
   virtual void flush_follow_ups(Worker& worker) = 0;
 
-  /// From the standby thread: sends what has sat in any buffer since the previous tick. True while
+  /// From the progress thread: sends what has sat in any buffer since the previous tick. True while
   /// there is a reason to go on ticking.
   virtual bool tick() = 0;
 

@@ -8,7 +8,7 @@
 #include <limits>
 #include <utility>
 
-#include <lamellar/detail/critical.hpp>
+#include <lamellar/detail/support/no_suspend_scope.hpp>
 #include <lamellar/error.hpp>
 #include <lamellar/sync.hpp>
 
@@ -68,7 +68,7 @@ void SharedMutex::acquire(bool exclusive, detail::Where where) {
     {
       const std::lock_guard lock(guard_);
       if (admit(exclusive, newcomer)) return;
-      if (!waiters_.empty() && detail::Critical::may_wait()) break;
+      if (!waiters_.empty() && detail::NoSuspendScope::may_wait()) break;
     }
     for (int pause = 0; pause <= attempt; ++pause) detail::cpu_relax();
   }
@@ -78,7 +78,7 @@ void SharedMutex::acquire(bool exclusive, detail::Where where) {
 
 void SharedMutex::wait_in_queue(bool exclusive) {
   using namespace std::chrono_literals;
-  detail::Critical::check_wait();
+  detail::NoSuspendScope::check_wait();
   const detail::Contention contention(detail::Contends::for_lock);
   std::unique_lock lock(guard_);
   if (admit(exclusive, newcomer)) return;

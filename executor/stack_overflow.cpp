@@ -44,7 +44,7 @@ void report_stack_overflows(std::size_t stack_size) {
                               "large data off the stack\n",
                               format_size(stack_size)));
 
-  watch_for_demise(explain_overflow);
+  watch_for_exit(explain_overflow);
 }
 
 }  // namespace lamellar::detail

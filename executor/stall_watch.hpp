@@ -6,7 +6,7 @@
 
 #include <boost/intrusive/list.hpp>
 
-#include <lamellar/detail/scopes.hpp>
+#include <lamellar/detail/support/scopes.hpp>
 
 namespace lamellar::detail {
 

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include <lamellar/detail/gauge.hpp>
+#include <lamellar/detail/executor/throttle.hpp>
 #include <lamellar/sync.hpp>
 
 #include "executor/waiter.hpp"
@@ -48,23 +48,23 @@ bool Event::wait_until(detail::Deadline deadline) {
   return wait_queued(waiter, waiters_, guard_, deadline);
 }
 
-void detail::Gauge::add(std::size_t amount) noexcept {
+void detail::Throttle::add(std::size_t amount) noexcept {
   const std::lock_guard lock(guard_);
   amount_ += amount;
 }
 
-void detail::Gauge::remove(std::size_t amount) noexcept {
+void detail::Throttle::remove(std::size_t amount) noexcept {
   std::unique_lock lock(guard_);
   amount_ -= amount;
   if (amount_ <= limit_) wake_all(waiters_, std::move(lock));
 }
 
-bool detail::Gauge::is_over_limit() noexcept {
+bool detail::Throttle::is_over_limit() noexcept {
   const std::lock_guard lock(guard_);
   return amount_ > limit_;
 }
 
-void detail::Gauge::wait() {
+void detail::Throttle::wait() {
   std::unique_lock lock(guard_);
   while (amount_ > limit_) {
     Waiter waiter;

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include <lamellar/detail/task.hpp>
+#include <lamellar/detail/executor/task.hpp>
 
 namespace lamellar::detail {
 

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <vector>
 
-#include <lamellar/detail/spin_lock.hpp>
+#include <lamellar/detail/support/spin_lock.hpp>
 
 #include "executor/asio_queue.hpp"
 #include "executor/task_deque.hpp"

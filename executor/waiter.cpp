@@ -4,7 +4,7 @@
 #include <string>
 #include <thread>
 
-#include <lamellar/detail/critical.hpp>
+#include <lamellar/detail/support/no_suspend_scope.hpp>
 #include <lamellar/error.hpp>
 #include <lamellar/task.hpp>
 
@@ -14,10 +14,10 @@
 namespace lamellar {
 namespace detail {
 
-constinit thread_local Critical* current_critical = nullptr;
+constinit thread_local NoSuspendScope* current_no_suspend_scope = nullptr;
 
-void Critical::throw_refusal() {
-  const std::string what = current_critical->what_;
+void NoSuspendScope::throw_refusal() {
+  const std::string what = current_no_suspend_scope->what_;
   throw Error(what + (may_send() ? " holds a lock, and may not wait; post, or detach the future"
                                  : " may not call the runtime"));
 }
@@ -37,11 +37,11 @@ LongWait::LongWait()
 
 Waiter::Waiter()
     : worker_(Worker::current()), fiber_(worker_ != nullptr ? worker_->fiber() : nullptr) {
-  Critical::check_wait();
+  NoSuspendScope::check_wait();
 }
 
 bool Waiter::wait(Deadline deadline) {
-  const Critical::Pause pause;
+  const NoSuspendScope::Pause pause;
   if (worker_ == nullptr) return block_thread(deadline);
   std::optional<StallWatch::Entry> entry;
   if (deadline == never) entry.emplace(worker_->stalls(), who_waits(worker_));
@@ -116,8 +116,8 @@ void sleep_until(Deadline deadline) {
 }  // namespace detail
 
 void yield() {
-  detail::Critical::check_wait();
-  const detail::Critical::Pause pause;
+  detail::NoSuspendScope::check_wait();
+  const detail::NoSuspendScope::Pause pause;
   if (detail::Worker* worker = detail::Worker::current()) {
     worker->yield();
   } else {

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <mutex>
 
-#include <lamellar/detail/deadline.hpp>
-#include <lamellar/detail/intrusive_queue.hpp>
-#include <lamellar/detail/spin_lock.hpp>
+#include <lamellar/detail/support/deadline.hpp>
+#include <lamellar/detail/support/intrusive_queue.hpp>
+#include <lamellar/detail/support/spin_lock.hpp>
 
 #include "executor/stall_watch.hpp"
 

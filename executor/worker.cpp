@@ -48,7 +48,7 @@ Allowance contention_allowance(const Executor::Options& options, std::size_t ind
                                std::size_t first) {
   constexpr std::size_t most_on_pe = 16384;
   const std::size_t on_pe = std::min(Fiber::most_in_process(options.stack_size) / 3, most_on_pe);
-  // The standby and the relief only stand in for workers.
+  // The progress thread and the helper thread only stand in for workers.
   const std::size_t sharers = index < options.workers ? options.workers : 16 * options.workers;
   const std::size_t most = std::max(on_pe / sharers, least_in_crowd);
   return {std::min(first, most), most};
@@ -93,6 +93,7 @@ class IdleSpin {
 Worker::Worker(Executor& executor, std::size_t index)
     : executor_(executor),
       index_(index),
+      stack_size_(executor.options().stack_size),
       waiting_{Allowance(usual_crowd(executor.options()))},
       contending_tasks_{contention_allowance(executor.options(), index, most_in_crowd)},
       contending_handlers_{contention_allowance(executor.options(), index, most_in_crowd / 8)} {}
@@ -120,7 +121,7 @@ void Worker::run_now(Task& task) {
     --spare_count_;
   } else {
     try {
-      fiber = new Fiber(executor_.options().stack_size);
+      fiber = new Fiber(stack_size_);
     } catch (const OutOfMemory& error) {
       fail(error.what());
     }
@@ -254,13 +255,27 @@ bool Worker::has_task(Tasks tasks) const noexcept {
                              : tasks == Tasks::urgent && executor_.tasks().has_urgent();
 }
 
+// The tasks of a lock's holder are the newest in the queue. Room that was made for them must not go
+// to one more of those that wait for the lock, or each would wait longer than the last.
+void Worker::start_queued(Task& task) {
+  const std::size_t contenders = contending_tasks_.size;
+  run_now(task);
+  if (!contending_tasks_.allowance.is_past_most()) return;
+  const std::size_t queued = executor_.tasks().size(index_);
+  if (contending_tasks_.size > contenders) {
+    held_back_ = queued;
+  } else if (queued <= held_back_) {
+    contending_tasks_.allowance.take_back(contending_tasks_.size);
+  }
+}
+
 bool Worker::start_task(Tasks tasks) {
   if (std::exchange(only_serving_, false) || tasks == Tasks::none) return false;
   Task* task = executor_.tasks().pop_urgent();
   if (task == nullptr && holds_tasks_back()) return false;
   if (task == nullptr) task = executor_.tasks().pop(index_);
   if (task == nullptr) task = executor_.tasks().steal(index_);
-  if (task != nullptr) run_now(*task);
+  if (task != nullptr) start_queued(*task);
   return task != nullptr;
 }
 
@@ -316,7 +331,7 @@ void Worker::run_until_woken(const Waiter& waiter, Deadline deadline) {
       poller.flush(*this);
     } else if (!spin.again()) {
       sleep(waiter, deadline, Tasks::any, true);
-      executor_.rouse_standby();
+      executor_.rouse_progress_thread();
       spin.reset();
     }
     if (deadline != never && Clock::now() >= deadline) break;

@@ -9,8 +9,8 @@
 #include <optional>
 #include <utility>
 
-#include <lamellar/detail/deadline.hpp>
-#include <lamellar/detail/intrusive_queue.hpp>
+#include <lamellar/detail/support/deadline.hpp>
+#include <lamellar/detail/support/intrusive_queue.hpp>
 
 #include "executor/allowance.hpp"
 #include "executor/block_cache.hpp"
@@ -69,12 +69,12 @@ class alignas(64) Worker {
 
   /// So many tasks are suspended here that no task or request should start while those keep
   /// finishing. Those in a Contention are counted apart.
-  bool crowded() noexcept { return waiting_.is_full(); }
+  bool crowded() noexcept { return waiting_.is_full(stack_size_); }
   /// The same crowd has had to grow, because none of it finished.
   [[nodiscard]] bool is_overcrowded() const noexcept { return waiting_.allowance.has_grown(); }
 
   /// So many handlers are in a Contention here that no more of their kinds should start.
-  bool has_many_contending_handlers() noexcept { return contending_handlers_.is_full(); }
+  bool has_many_contending_handlers() noexcept { return contending_handlers_.is_full(stack_size_); }
   /// So many tasks are in a Contention here that only urgent ones can be sure to start.
   [[nodiscard]] bool has_many_contending_tasks() const noexcept {
     return contending_tasks_.size >= contending_tasks_.allowance.first();
@@ -113,7 +113,7 @@ class alignas(64) Worker {
   /// of whatever it should find.
   bool wake() noexcept;
 
-  // The parts of the scheduler, from which the standby thread builds its own loop.
+  // The parts of the scheduler, from which the progress thread builds its own loop.
 
   /// Resumes tasks whose waits have ended. False when there were none.
   bool resume_ready();
@@ -129,7 +129,11 @@ class alignas(64) Worker {
 
   /// Suspended tasks of one kind.
   struct Crowd {
-    bool is_full() noexcept { return allowance.is_spent(size); }
+    /// A holder that is stuck may need what is queued behind all the others, so then they get the
+    /// stacks that are left.
+    bool is_full(std::size_t stack_size) noexcept {
+      return allowance.is_spent(size) && !(allowance.is_stuck(size) && Fiber::has_room(stack_size));
+    }
 
     Allowance allowance;
     std::size_t size = 0;
@@ -141,13 +145,15 @@ class alignas(64) Worker {
   void leave(Fiber& fiber);
   void expire_timers();
   void work_off(std::size_t length);
-  bool holds_tasks_back() noexcept { return crowded() || contending_tasks_.is_full(); }
+  void start_queued(Task& task);
+  bool holds_tasks_back() noexcept { return crowded() || contending_tasks_.is_full(stack_size_); }
   [[nodiscard]] bool has_task(Tasks tasks) const noexcept;
 
   [[gnu::tls_model("initial-exec")]] static inline thread_local Worker* current_ = nullptr;
 
   Executor& executor_;
   const std::size_t index_;
+  const std::size_t stack_size_;
   std::atomic<Fiber*> fiber_{nullptr};
   std::atomic<const Waiter*> endless_wait_{nullptr};  // of the thread itself
   std::atomic<std::uint64_t> polls_{0};
@@ -159,6 +165,7 @@ class alignas(64) Worker {
   std::multimap<Deadline, Waiter*> timers_;
   unsigned shortcuts_ = 0;
   bool only_serving_ = false;
+  std::size_t held_back_ = 0;  // the queue's length when a task last joined a full crowd
   bool is_recorded_ = false;
   BlockCache blocks_;
   StallWatch stalls_;

@@ -26,7 +26,7 @@ executable(
     'unit/ring.cpp',
     'unit/scale.cpp',
     'unit/settings.cpp',
-    'unit/sieve.cpp',
+    'unit/simd_partitioner.cpp',
     'unit/task_deque.cpp',
     'unit/task_queue.cpp',
   ),

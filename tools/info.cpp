@@ -10,7 +10,7 @@
 
 #include <lamellar/version.hpp>
 
-#include "lib/world/report.hpp"
+#include "lib/runtime/system_report.hpp"
 
 namespace {
 

@@ -7,7 +7,7 @@
 
 #include <fmt/format.h>
 
-#include <lamellar/detail/intrusive_queue.hpp>
+#include <lamellar/detail/support/intrusive_queue.hpp>
 
 #include "backends/libfabric/endpoint.hpp"
 

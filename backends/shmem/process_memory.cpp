@@ -36,14 +36,15 @@ void ProcessMemory::try_to_open(HostStar& star, std::span<const Packet> probes) 
                   copy_some(Transfer::Direction::put, mark) > 0;
   }
   is_open_ = std::ranges::none_of(star.all_gather(reaches_all ? "" : "refused", {}),
-                                  [](const Packet& verdict) { return !verdict.bytes.empty(); });
+                                  [](const Packet& agreement) { return !agreement.bytes.empty(); });
   if (!is_open_ && star.is_hub()) {
     log(LogLevel::info,
         "this host refuses process_vm_readv, so large collectives pass through buffers");
   }
 }
 
-void ProcessMemory::copy(Transfer::Direction direction, PrivateBytes bytes) const {
+void ProcessMemory::copy(Transfer::Direction direction, const PrivateBytes& all) const {
+  PrivateBytes bytes = all;
   while (!bytes.local.empty()) {
     const ssize_t copied =
         checked(copy_some(direction, bytes), "copy from or to another PE's memory");

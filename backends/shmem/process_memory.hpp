@@ -15,7 +15,7 @@ namespace lamellar::detail {
 
 /// The private memory of a host's PEs, which the kernel copies between if it lets them trace each
 /// other. Yama and some containers do not.
-class ProcessMemory {
+class ProcessMemory final : public RemoteCopier {
  public:
   ProcessMemory();
   ProcessMemory(const ProcessMemory&) = delete;
@@ -30,7 +30,7 @@ class ProcessMemory {
   /// Whether every member may copy to and from every other.
   [[nodiscard]] bool is_open() const noexcept { return is_open_; }
 
-  void copy(Transfer::Direction direction, PrivateBytes bytes) const;
+  void copy(Transfer::Direction direction, const PrivateBytes& all) const override;
 
  private:
   /// In another PID namespace a number names some other process, which will not hold the mark.

@@ -21,12 +21,10 @@ class ShmemLamella final : public MappedLamella {
   ShmemLamella(HostStar& star, const Heap& heap, const Doorbell& doorbell);
 
   bool send(Pe pe, std::uint64_t header, Bytes payload) override;
-  [[nodiscard]] Route route(Pe /*pe*/) const noexcept override {
-    return memory_.is_open() ? Route::copy : Route::none;
+  [[nodiscard]] Capabilities capabilities(Pe /*pe*/) noexcept override {
+    return {.copier = memory_.is_open() ? &memory_ : nullptr};
   }
-  void copy(Transfer::Direction direction, const PrivateBytes& bytes) const override {
-    memory_.copy(direction, bytes);
-  }
+
   bool poll(CommandSink& sink) override;
   [[nodiscard]] bool may_have_work() const noexcept override;
   Rest arm() override;

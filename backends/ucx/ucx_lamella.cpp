@@ -1,4 +1,4 @@
-// The UCX plug-in: commands and deposits are active messages, and transfers are RMA.
+// The UCX plug-in: commands and notified puts are active messages, and transfers are RMA.
 #include <ucp/api/ucp.h>
 
 #include <algorithm>
@@ -8,7 +8,7 @@
 
 #include <fmt/format.h>
 
-#include <lamellar/detail/intrusive_queue.hpp>
+#include <lamellar/detail/support/intrusive_queue.hpp>
 
 #include "backends/command_buffer.hpp"
 #include "backends/network.hpp"
@@ -17,13 +17,13 @@
 namespace lamellar::detail {
 namespace {
 
-enum MessageId : std::uint8_t { command_id, deposit_id };
+enum MessageId : std::uint8_t { command_id, put_notify_id };
 
-/// The header of the active message that carries a deposit.
+/// The header of the active message that carries a put_notify.
 struct DepositHead {
   std::uint64_t source;
   std::uint64_t header;
-  Note payload;
+  CompletionData payload;
   std::uintptr_t address;
 };
 
@@ -43,7 +43,7 @@ class UcxSegment final : public Segment {
   ucp_mem_h memory_;
 };
 
-class UcxLamella final : public NetworkLamella {
+class UcxLamella final : public NetworkLamella, private NotifyingPutter {
  public:
   explicit UcxLamella(const NetworkOptions& options) : my_pe_(options.my_pe) {
     open_context(options.num_pes);
@@ -133,17 +133,17 @@ class UcxLamella final : public NetworkLamella {
     return true;
   }
 
-  [[nodiscard]] Route route(Pe /*pe*/) const noexcept override { return Route::deposit; }
+  [[nodiscard]] Capabilities capabilities(Pe /*pe*/) noexcept override { return {.putter = this}; }
 
   // Not a put, for which both sides would have to register; UCX does that where it pays.
-  void deposit(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,
-               const Note& payload) override {
+  void put_notify(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,
+                  const CompletionData& payload) override {
     ucp_ep_h peer = endpoint(bytes.pe);
     Operation& operation = begin(bytes.pe, "send to");
     operation.completion = &completion;
     operation.head = {my_pe_, header, payload, bytes.remote};
     const ucp_request_param_t ending = ends(operation);
-    track(operation, ucp_am_send_nbx(peer, deposit_id, &operation.head, sizeof operation.head,
+    track(operation, ucp_am_send_nbx(peer, put_notify_id, &operation.head, sizeof operation.head,
                                      bytes.local.data(), bytes.local.size(), &ending));
   }
 
@@ -220,7 +220,7 @@ class UcxLamella final : public NetworkLamella {
     check(ucp_worker_get_efd(worker, &descriptor_), "give a descriptor to sleep on");
 
     set_handler(command_id, on_message);
-    set_handler(deposit_id, on_deposit);
+    set_handler(put_notify_id, on_put_notify);
   }
 
   void set_handler(MessageId id, ucp_am_recv_callback_t callback) {
@@ -257,9 +257,9 @@ class UcxLamella final : public NetworkLamella {
     return UCS_OK;
   }
 
-  static ucs_status_t on_deposit(void* argument, const void* header, std::size_t /*header_size*/,
-                                 void* data, std::size_t size,
-                                 const ucp_am_recv_param_t* how) noexcept {
+  static ucs_status_t on_put_notify(void* argument, const void* header, std::size_t /*header_size*/,
+                                    void* data, std::size_t size,
+                                    const ucp_am_recv_param_t* how) noexcept {
     auto& self = *static_cast<UcxLamella*>(argument);
     DepositHead head{};
     std::memcpy(&head, header, sizeof head);

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include <lamellar/detail/group_book.hpp>
+#include <lamellar/detail/objects/am_group_buffer.hpp>
 
 namespace lamellar {
 
@@ -15,7 +15,7 @@ namespace lamellar {
 /// later one. Used by one task at a time.
 class LAMELLAR_EXPORT AmGroup {
  public:
-  explicit AmGroup(const Team& team) : book_(team) {}
+  explicit AmGroup(const Team& team) : buffer_(team) {}
 
   /// Copies the arguments, and sends nothing. The handler's result is dropped.
   template <detail::Callable F, class... Args>
@@ -26,7 +26,7 @@ class LAMELLAR_EXPORT AmGroup {
   /// The same for every member.
   template <detail::Callable F, class... Args>
   void add_am_all(F&& f, Args&&... args) {
-    add(0, book_.team().num_pes(), std::forward<F>(f), std::forward<Args>(args)...);
+    add(0, buffer_.team().num_pes(), std::forward<F>(f), std::forward<Args>(args)...);
   }
 
   /// Sends the members, and leaves the group empty. The future is ready when all have run, and
@@ -49,7 +49,7 @@ class LAMELLAR_EXPORT AmGroup {
   }
   void add_member(Pe first, std::size_t count, detail::Payload member);
 
-  detail::GroupBook<detail::Packed> book_;
+  detail::AmGroupBuffer<detail::Packed> buffer_;
 };
 
 /// Like AmGroup, for one handler, and with results; see `typed_am_group`.
@@ -67,13 +67,13 @@ class TypedAmGroup {
   TypedAmGroup(const Team& team, F f, Args&&... shared)
       : f_(detail::travelling(f)),
         shared_(detail::convert_all(std::type_identity<Shared>(), std::forward<Args>(shared)...)),
-        book_(team) {}
+        buffer_(team) {}
 
   /// Adds a call of `f(shared..., args...)`. Copies the arguments, and sends nothing.
   template <class... Args>
   void add_am_pe(Pe pe, Args&&... args) {
     if constexpr (check<Args...>(std::type_identity<Shared>())) {
-      book_.add(pe, [&](std::vector<Own>& members) {
+      buffer_.add(pe, [&](std::vector<Own>& members) {
         Own own = detail::convert_all(std::type_identity<Own>(), std::forward<Args>(args)...);
         if (members.empty()) check_receiver(pe, shared_);
         check_receiver(pe, own);
@@ -88,10 +88,10 @@ class TypedAmGroup {
   Future<detail::ManyOf<Result>> exec() {
     std::map<Pe, Next> next;
     std::size_t sent = 0;
-    auto all = book_.send_all([&](Pe pe, const auto& message) {
+    auto all = buffer_.send_all([&](Pe pe, const auto& message) {
       next.try_emplace(pe, Next{sent++, 0});
-      return book_.team().exec_am_pe(pe, detail::TypedMembers<Function, Call, Shared, Own>{}, f_,
-                                     shared_, message.members);
+      return buffer_.team().exec_am_pe(pe, detail::TypedMembers<Function, Call, Shared, Own>{}, f_,
+                                       shared_, message.members);
     });
     if constexpr (std::is_void_v<Result>) {
       return all;
@@ -128,14 +128,14 @@ class TypedAmGroup {
   void check_receiver([[maybe_unused]] Pe pe,
                       [[maybe_unused]] const std::tuple<Values...>& values) const {
     if constexpr (!(detail::Flat<Values> && ...)) {
-      detail::check_can_receive(book_.team(), pe,
+      detail::check_can_receive(buffer_.team(), pe,
                                 [&](detail::Writer& out) { encode(out, values); });
     }
   }
 
   Function f_;
   Shared shared_;
-  detail::GroupBook<std::vector<Own>> book_;
+  detail::AmGroupBuffer<std::vector<Own>> buffer_;
   std::vector<Pe> order_;
 };
 

@@ -13,7 +13,7 @@
 
 #include <lamellar/array_elements.hpp>
 #include <lamellar/array_local.hpp>
-#include <lamellar/detail/npy_type.hpp>
+#include <lamellar/detail/containers/array_file.hpp>
 #include <lamellar/distribution.hpp>
 #include <lamellar/iterators.hpp>
 #include <lamellar/onesided_range.hpp>
@@ -76,22 +76,22 @@ class Array final : public detail::ArrayElements<T, Kind> {
         detail::Where where = detail::Where::current())
       : Array([&] {
           const detail::WaitSite site(name_of(detail::Call::make_array), where);
-          return whole(create_array(group_of(team), type, size, distribution));
+          return whole(create_array(team_state_of(team), type, size, distribution));
         }()) {}
 
   /// Collective. Joins the members' ranges, of any lengths, in rank order.
   template <detail::RangeOf<T> R = std::initializer_list<T>>
   [[nodiscard]] static Array from_local(const Team& team, const R& values,
                                         Distribution distribution = Distribution::block) {
-    return whole(create_array_from(group_of(team), type, std::as_bytes(detail::span_of(values)),
-                                   distribution));
+    return whole(create_array_from(team_state_of(team), type,
+                                   std::as_bytes(detail::span_of(values)), distribution));
   }
 
   /// Collective. Reads a NumPy file of one dimension and this element type, each member its share.
   /// If it cannot, every member throws an Error that names the file and the cause.
   [[nodiscard]] static Array load_npy(const Team& team, const std::filesystem::path& path,
                                       Distribution distribution = Distribution::block) {
-    return whole(load_array(group_of(team), path, detail::npy_type<T>, type, distribution));
+    return whole(load_array(team_state_of(team), path, detail::npy_type<T>, type, distribution));
   }
 
   /// Collective. Writes a NumPy file, each member its share. A file that was there is replaced only

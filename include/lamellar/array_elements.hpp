@@ -7,8 +7,8 @@
 #include <ranges>
 #include <vector>
 
-#include <lamellar/detail/array_kernels.hpp>
-#include <lamellar/detail/convert.hpp>
+#include <lamellar/detail/containers/array_kernels.hpp>
+#include <lamellar/detail/support/convert.hpp>
 #include <lamellar/team.hpp>
 
 namespace lamellar::detail {
@@ -45,7 +45,7 @@ class ArrayElements : public Handle {
 
   [[nodiscard]] std::size_t size() const { return ref().view.size; }
   [[nodiscard]] std::size_t local_size() const { return ref().own().size; }
-  [[nodiscard]] Team team() const { return Team(part().group()); }
+  [[nodiscard]] Team team() const { return Team(part().team_state()); }
 
   /// The rank of the member that holds an element.
   [[nodiscard]] Pe owner(std::size_t index) const { return locate(index).owner; }
@@ -58,7 +58,8 @@ class ArrayElements : public Handle {
   [[nodiscard]] std::size_t global_index(std::size_t local_offset) const {
     const View own = ref().own();
     if (local_offset >= own.size) throw_bad_offset(local_offset, own.size);
-    return part().layout.index_of({part().group().my_rank, own.begin + local_offset}) - view_.begin;
+    return part().layout.index_of({part().team_state().my_rank, own.begin + local_offset}) -
+           view_.begin;
   }
 
   Future<T> load(std::size_t index) const { return one<Load<T>>(index, {}); }
@@ -141,8 +142,8 @@ class ArrayElements : public Handle {
           prepare_guarded_post(part(), rank);
         }
       }
-      Group& group = part().group();
-      send(group, group.member(rank),
+      TeamState& team = part().team_state();
+      send(team, team.member(rank),
            handler_for<&PostKernel<T, Op>::serve, RunKind::one_way, Update<T, Op>>,
            static_cast<const Handle&>(*this), offset,
            std::bit_cast<std::array<std::byte, sizeof(T)>>(value.value));

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <span>
 
-#include <lamellar/detail/array_kernels.hpp>
-#include <lamellar/detail/convert.hpp>
+#include <lamellar/detail/containers/array_kernels.hpp>
+#include <lamellar/detail/support/convert.hpp>
 
 // How a PE reaches its own elements of an atomic or a locked array.
 namespace lamellar {
@@ -98,7 +98,7 @@ template <class Element>
 class [[nodiscard]] ArrayGuard {
  public:
   ArrayGuard(const detail::Handle& array, std::span<Element> elements, detail::Access access)
-      : hold_(array, scope_of(detail::part_of<detail::ArrayPart>(array).kind), access),
+      : guard_(array, scope_of(detail::part_of<detail::ArrayPart>(array).kind), access),
         elements_(elements) {
     // An operation that began before the guard was granted may still be running.
     const std::lock_guard wait(detail::part_of<detail::ArrayPart>(array).lock);
@@ -107,7 +107,7 @@ class [[nodiscard]] ArrayGuard {
   [[nodiscard]] Element* data() const noexcept { return elements_.data(); }
   /// 0 once the guard has been unlocked or moved from.
   [[nodiscard]] std::size_t size() const noexcept {
-    return object_of(hold_.handle()) != nullptr ? elements_.size() : 0;
+    return object_of(guard_.handle()) != nullptr ? elements_.size() : 0;
   }
   [[nodiscard]] bool empty() const noexcept { return size() == 0; }
   [[nodiscard]] Element* begin() const noexcept { return data(); }
@@ -115,10 +115,10 @@ class [[nodiscard]] ArrayGuard {
   Element& operator[](std::size_t offset) const noexcept { return elements_[offset]; }
 
   /// Lets go before the guard ends, and leaves it empty.
-  void unlock() noexcept { hold_.release(); }
+  void unlock() noexcept { guard_.release(); }
 
  private:
-  detail::Hold hold_;
+  detail::ObjectLockGuard guard_;
   std::span<Element> elements_;
 };
 

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include <lamellar/detail/elementwise.hpp>
-#include <lamellar/detail/exchange.hpp>
-#include <lamellar/detail/ranges.hpp>
+#include <lamellar/detail/collectives/elementwise.hpp>
+#include <lamellar/detail/collectives/exchange.hpp>
+#include <lamellar/detail/collectives/ranges.hpp>
 
 namespace lamellar::detail {
 
@@ -24,11 +24,11 @@ class LAMELLAR_EXPORT TeamCollectives {
   template <std::movable T, ReductionOf<T> Op>
   [[nodiscard]] T all_reduce(T value, Op op, Where where = Where::current()) const {
     const WaitSite site("all_reduce", where);
-    return all_reduce_now(*group_, std::move(value), std::move(op), Call::all_reduce);
+    return all_reduce_now(*team_state_, std::move(value), std::move(op), Call::all_reduce);
   }
   template <std::movable T, ReductionOf<T> Op>
   Future<T> async_all_reduce(T value, Op op) const {
-    return start_on_elements(*group_, Call::all_reduce, 0, std::move(value), std::move(op),
+    return start_on_elements(*team_state_, Call::all_reduce, 0, std::move(value), std::move(op),
                              TheData{});
   }
 
@@ -40,8 +40,8 @@ class LAMELLAR_EXPORT TeamCollectives {
   }
   template <Target R, Combines<ValueOf<R>> Op>
   Future<void> async_all_reduce_in_place(R&& range, Op op) const {
-    return start_on_elements(*group_, Call::all_reduce_in_place, 0, span_of(range), std::move(op),
-                             Nothing{});
+    return start_on_elements(*team_state_, Call::all_reduce_in_place, 0, span_of(range),
+                             std::move(op), Nothing{});
   }
 
   /// Gives the root the combination, and the others nothing.
@@ -53,8 +53,8 @@ class LAMELLAR_EXPORT TeamCollectives {
   }
   template <std::movable T, ReductionOf<T> Op>
   Future<std::optional<T>> async_reduce(T value, Op op, Pe root) const {
-    return start_on_elements(*group_, Call::reduce, root, std::move(value), std::move(op),
-                             [is_root = root == group_->my_rank](T& all, Op& /*op*/) {
+    return start_on_elements(*team_state_, Call::reduce, root, std::move(value), std::move(op),
+                             [is_root = root == team_state_->my_rank](T& all, Op& /*op*/) {
                                return is_root ? std::optional<T>(std::move(all)) : std::nullopt;
                              });
   }
@@ -68,9 +68,10 @@ class LAMELLAR_EXPORT TeamCollectives {
   }
   template <Range R, Combines<ValueOf<R>> Op, class Vector = std::vector<ValueOf<R>>>
   Future<Vector> async_reduce_scatter(const R& range, Op op) const {
-    const auto own = Slice::share(std::ranges::size(range), group_->size, group_->my_rank);
+    const auto own =
+        Slice::share(std::ranges::size(range), team_state_->size, team_state_->my_rank);
     return start_on_elements(
-        *group_, Call::reduce_scatter, 0,
+        *team_state_, Call::reduce_scatter, 0,
         Vector(std::ranges::begin(range), std::ranges::end(range)), std::move(op),
         [own](Vector& all, Op& /*op*/) {
           const auto first =
@@ -87,7 +88,7 @@ class LAMELLAR_EXPORT TeamCollectives {
   }
   template <std::movable T, ScanOf<T> Op>
   Future<T> async_inclusive_scan(T value, Op op) const {
-    return start_on_elements(*group_, Call::inclusive_scan, 0, std::move(value), std::move(op),
+    return start_on_elements(*team_state_, Call::inclusive_scan, 0, std::move(value), std::move(op),
                              TheData{});
   }
 
@@ -101,12 +102,13 @@ class LAMELLAR_EXPORT TeamCollectives {
   template <std::movable T, ScanOf<T> Op>
   Future<T> async_exclusive_scan(T value, Op op, std::type_identity_t<T> init) const {
     if (operands_of(init).size() != operands_of(value).size()) {
-      refuse(*group_, {.call = Call::exclusive_scan},
+      refuse(*team_state_, {.call = Call::exclusive_scan},
              "exclusive_scan needs an init with as many elements as the value");
     }
     return start_on_elements(
-        *group_, Call::exclusive_scan, 0, std::move(value), std::move(op),
-        [init = std::move(init), is_first = group_->my_rank == 0](T& before, Op& combine) mutable {
+        *team_state_, Call::exclusive_scan, 0, std::move(value), std::move(op),
+        [init = std::move(init), is_first = team_state_->my_rank == 0](T& before,
+                                                                       Op& combine) mutable {
           auto&& own = operands_of(init);
           for (std::size_t i = 0; i < own.size() && !is_first; ++i) {
             using Operand = OperandOf<T>;
@@ -136,7 +138,7 @@ class LAMELLAR_EXPORT TeamCollectives {
   }
   template <Target R>
   Future<void> async_broadcast_in_place(R&& range, Pe root) const {
-    return start_on_elements(*group_, Call::broadcast_in_place, root, span_of(range), NoOp{},
+    return start_on_elements(*team_state_, Call::broadcast_in_place, root, span_of(range), NoOp{},
                              Nothing{});
   }
 
@@ -220,19 +222,19 @@ class LAMELLAR_EXPORT TeamCollectives {
   }
 
  protected:
-  explicit TeamCollectives(Group& group) noexcept : group_(&group) {}
+  explicit TeamCollectives(TeamState& team) noexcept : team_state_(&team) {}
   TeamCollectives(const TeamCollectives&) = default;
   TeamCollectives& operator=(const TeamCollectives&) = default;
   ~TeamCollectives() = default;
 
-  Group* group_;
+  TeamState* team_state_;
 
  private:
   /// Begins a call that waits for its result. Throws Error, with nothing sent, where it may not.
   class Blocking {
    public:
     Blocking(Call call, Where where) : site_(name_of(call), where) {
-      Critical::check_wait();
+      NoSuspendScope::check_wait();
       warn_of_blocking(call);
     }
 
@@ -243,7 +245,7 @@ class LAMELLAR_EXPORT TeamCollectives {
   template <class T, template <class> class As>
   [[nodiscard]] ExchangeOf<T, As> exchange(Call call, Pe root,
                                            Waiting waiting = Waiting::later) const {
-    return {*group_, call, root, waiting};
+    return {*team_state_, call, root, waiting};
   }
 };
 

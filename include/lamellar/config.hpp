@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include <lamellar/detail/export.hpp>
+#include <lamellar/detail/support/export.hpp>
 #include <lamellar/pe.hpp>
 
 namespace lamellar {

@@ -2,9 +2,9 @@
 
 #include <cstddef>
 
-#include <lamellar/detail/export.hpp>
-#include <lamellar/detail/group.hpp>
-#include <lamellar/detail/travel_traits.hpp>
+#include <lamellar/detail/messaging/team_state.hpp>
+#include <lamellar/detail/support/export.hpp>
+#include <lamellar/detail/support/travel_traits.hpp>
 #include <lamellar/pe.hpp>
 
 namespace lamellar {
@@ -16,17 +16,17 @@ class World;
 /// first parameter. Ranks are those of the team that the message was sent on.
 class Context {
  public:
-  Context(detail::Group& group, Pe world_source) noexcept
-      : group_(&group), world_source_(world_source) {}
+  Context(detail::TeamState& team, Pe world_source) noexcept
+      : team_state_(&team), world_source_(world_source) {}
 
-  [[nodiscard]] Pe my_pe() const noexcept { return group_->my_rank; }
-  [[nodiscard]] std::size_t num_pes() const noexcept { return group_->size; }
-  [[nodiscard]] Pe source_pe() const noexcept { return group_->rank_of(world_source_); }
+  [[nodiscard]] Pe my_pe() const noexcept { return team_state_->my_rank; }
+  [[nodiscard]] std::size_t num_pes() const noexcept { return team_state_->size; }
+  [[nodiscard]] Pe source_pe() const noexcept { return team_state_->rank_of(world_source_); }
   [[nodiscard]] LAMELLAR_EXPORT Team team() const;
-  [[nodiscard]] World& world() const noexcept { return *group_->world; }
+  [[nodiscard]] LAMELLAR_EXPORT World& world() const noexcept;
 
  private:
-  detail::Group* group_;
+  detail::TeamState* team_state_;
   Pe world_source_;
 };
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include <lamellar/detail/darc_part.hpp>
+#include <lamellar/detail/objects/darc_part.hpp>
 
 namespace lamellar {
 

@@ -9,19 +9,19 @@ namespace lamellar {
 
 namespace detail {
 /// What a Distribution holds.
-struct Dealing {
+struct DistributionSpec {
   enum class Kind : std::uint8_t { block, cyclic, block_cyclic, irregular };
 
   Kind kind;
   std::size_t length;  ///< What `block_cyclic` or `irregular` was given.
 
-  constexpr bool operator==(const Dealing&) const = default;
+  constexpr bool operator==(const DistributionSpec&) const = default;
 };
 }  // namespace detail
 
 /// How an array's elements are dealt to the members of its team.
 class Distribution {
-  using Kind = detail::Dealing::Kind;
+  using Kind = detail::DistributionSpec::Kind;
 
  public:
   /// One contiguous part each, in rank order. The first `size % num_pes` PEs hold one more.
@@ -42,16 +42,16 @@ class Distribution {
   }
 
   /// Not public.
-  friend constexpr detail::Dealing dealing_of(Distribution distribution) noexcept {
-    return distribution.dealing_;
+  friend constexpr detail::DistributionSpec spec_of(Distribution distribution) noexcept {
+    return distribution.spec_;
   }
 
   constexpr bool operator==(const Distribution&) const = default;
 
  private:
-  constexpr Distribution(Kind kind, std::size_t length) : dealing_{kind, length} {}
+  constexpr Distribution(Kind kind, std::size_t length) : spec_{kind, length} {}
 
-  detail::Dealing dealing_;
+  detail::DistributionSpec spec_;
 };
 
 inline constexpr Distribution Distribution::block{Kind::block, 0};

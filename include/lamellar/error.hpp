@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <string>
 
-#include <lamellar/detail/export.hpp>
+#include <lamellar/detail/support/export.hpp>
 #include <lamellar/pe.hpp>
 
 namespace lamellar {

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include <lamellar/detail/chain.hpp>
-#include <lamellar/detail/scopes.hpp>
+#include <lamellar/detail/executor/chain.hpp>
+#include <lamellar/detail/support/scopes.hpp>
 #include <lamellar/task.hpp>
 
 namespace lamellar {
@@ -85,7 +85,7 @@ class [[nodiscard]] Future {
   /// the work threw, `f` is not called and the new future throws instead.
   template <detail::Consumes<T> F>
   auto then(F f) {
-    detail::Group& world = detail::current_world();
+    detail::TeamState& world = detail::current_world();
     detail::pace_spawning(world,
                           sizeof(detail::SpawnedTask<detail::AsTask, detail::Consumer<T, F>>));
     return detail::chain(std::move(*this), detail::AsTask{&world}, std::move(f));

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include <lamellar/detail/visit.hpp>
+#include <lamellar/detail/containers/visit.hpp>
 #include <lamellar/hash.hpp>
 #include <lamellar/team.hpp>
 
@@ -43,11 +43,11 @@ class HashMap final : public detail::Handle {
 
   /// Collective.
   explicit HashMap(const Team& team)
-      : Handle(create_object(group_of(team),
+      : Handle(create_object(team_state_of(team),
                              {.type = detail::type_summary<Part>, .call = Call::make_hash_map},
-                             [&] { return std::make_unique<Part>(group_of(team)); })) {}
+                             [&] { return std::make_unique<Part>(team_state_of(team)); })) {}
 
-  [[nodiscard]] Team team() const { return Team(part().group()); }
+  [[nodiscard]] Team team() const { return Team(part().team_state()); }
 
   /// The rank of the member that holds a key.
   template <detail::ArgumentFor<K> Key = K>
@@ -113,8 +113,8 @@ class HashMap final : public detail::Handle {
   template <detail::ArgumentFor<K> Key = K>
   Future<bool> erase(const Key& key) const {
     const auto erase_one = [](const HashMap& map, const K& own) {
-      detail::Critical critical;
-      return map.part().lock(critical, own).erase(own);
+      detail::NoSuspendScope scope;
+      return map.part().lock(scope, own).erase(own);
     };
     return team().exec_am_pe(part().checked_owner(detail::convert<K>(key)), erase_one, *this, key);
   }
@@ -182,9 +182,9 @@ class HashMap final : public detail::Handle {
 
   static std::vector<std::optional<V>> find_each(const HashMap& map, const std::vector<K>& keys) {
     std::vector<std::optional<V>> found(keys.size());
-    detail::Critical critical;
+    detail::NoSuspendScope scope;
     for (std::size_t i = 0; i < keys.size(); ++i) {
-      if (const V* value = map.part().lock(critical, keys[i]).find(keys[i])) found[i] = *value;
+      if (const V* value = map.part().lock(scope, keys[i]).find(keys[i])) found[i] = *value;
     }
     return found;
   }
@@ -199,11 +199,11 @@ class HashMap final : public detail::Handle {
   template <Absent IfAbsent, class F, class... Args>
   [[gnu::always_inline]] void post(const K& key, const F& f, Args&&... args) const {
     using Visit = decltype(detail::visit_for<Part, IfAbsent, F, Args...>());
-    detail::Group& group = part().group();
-    const Pe target = group.member(part().checked_owner(key));
+    detail::TeamState& team = part().team_state();
+    const Pe target = team.member(part().checked_owner(key));
     detail::with_call(
         [&](auto /*call*/, const auto&... values) __attribute__((always_inline)) {
-          detail::send(group, target,
+          detail::send(team, target,
                        detail::handler_for<&Visit::serve, detail::RunKind::one_way, Visit>,
                        values...);
         },
@@ -221,7 +221,7 @@ class HashMap final : public detail::Handle {
           std::size_t erased = 0;
           for (const K& key : keys) {
             erased += own.lend(key, erases) ? 1 : 0;
-            catch_up(own.group());
+            catch_up(own.team_state());
           }
           return erased;
         });

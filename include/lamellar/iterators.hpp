@@ -14,8 +14,8 @@
 #include <vector>
 
 #include <lamellar/array_local.hpp>
-#include <lamellar/detail/loop.hpp>
-#include <lamellar/detail/pairwise.hpp>
+#include <lamellar/detail/containers/loop.hpp>
+#include <lamellar/detail/support/pairwise.hpp>
 #include <lamellar/distribution.hpp>
 #include <lamellar/team.hpp>
 
@@ -300,7 +300,7 @@ class [[nodiscard]] Iter {
     return changed;
   }
 
-  [[nodiscard]] Team team() const { return Team(loop_.part().group()); }
+  [[nodiscard]] Team team() const { return Team(loop_.part().team_state()); }
 
   /// Calls `sink(position, items...)` for the elements of a stretch.
   template <class Sink>
@@ -364,8 +364,9 @@ class [[nodiscard]] Iter {
         return std::tuple<Partial>(
             join(std::get<0>(std::move(lower)), std::get<0>(std::move(higher))));
       };
-      return std::get<0>(all_reduce_now(loop_.part().group(), std::tuple<Partial>(std::move(own)),
-                                        join_whole, detail::Call::dist_iter));
+      return std::get<0>(all_reduce_now(loop_.part().team_state(),
+                                        std::tuple<Partial>(std::move(own)), join_whole,
+                                        detail::Call::dist_iter));
     } else {
       return own;
     }

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include <lamellar/detail/deadline.hpp>
-#include <lamellar/detail/export.hpp>
+#include <lamellar/detail/support/deadline.hpp>
+#include <lamellar/detail/support/export.hpp>
 
 namespace lamellar {
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <lamellar/array.hpp>
-#include <lamellar/detail/matrix_part.hpp>
+#include <lamellar/detail/containers/matrix_part.hpp>
 #include <lamellar/partition.hpp>
 
 namespace lamellar {
@@ -63,13 +63,13 @@ class Matrix final : public detail::Handle {
   /// Collective. The elements start as zeros. It fails as an array's constructor does.
   Matrix(const Team& team, std::size_t rows, std::size_t cols,
          Partition partition = Partition::rows)
-      : Handle(create_matrix(group_of(team), {rows, cols, partition, sizeof(T)})) {}
+      : Handle(create_matrix(team_state_of(team), {rows, cols, partition, sizeof(T)})) {}
 
   /// Collective. Reads a NumPy file of two dimensions and this element type, in C or Fortran order.
   /// If it cannot, every member throws an Error that names the file and the cause.
   [[nodiscard]] static Matrix load_npy(const Team& team, const std::filesystem::path& path,
                                        Partition partition = Partition::rows) {
-    return Matrix(load_matrix(group_of(team), path, partition, sizeof(T)));
+    return Matrix(load_matrix(team_state_of(team), path, partition, sizeof(T)));
   }
 
   /// Collective. Writes a NumPy file in C order, as an array does.
@@ -78,7 +78,7 @@ class Matrix final : public detail::Handle {
   [[nodiscard]] std::size_t rows() const { return part().shape.rows; }
   [[nodiscard]] std::size_t cols() const { return part().shape.cols; }
   [[nodiscard]] Partition partition() const { return part().shape.partition; }
-  [[nodiscard]] Team team() const { return Team(part().group()); }
+  [[nodiscard]] Team team() const { return Team(part().team_state()); }
 
   [[nodiscard]] LocalMatrix<T> local() const {
     return {reinterpret_cast<T*>(part().data), part().band};

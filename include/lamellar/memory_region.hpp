@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include <lamellar/detail/convert.hpp>
-#include <lamellar/detail/region_base.hpp>
+#include <lamellar/detail/objects/region_base.hpp>
+#include <lamellar/detail/support/convert.hpp>
 #include <lamellar/world.hpp>
 
 namespace lamellar {
@@ -27,9 +27,9 @@ class SharedMemoryRegion final : public detail::RegionBase<T> {
 
   /// Collective. Throws OutOfMemory on every member if one lacks the memory.
   SharedMemoryRegion(const Team& team, std::size_t size)
-      : detail::RegionBase<T>(group_of(team), detail::Reach::members, size) {}
+      : detail::RegionBase<T>(team_state_of(team), detail::ObjectScope::members, size) {}
 
-  [[nodiscard]] Team team() const { return Team(this->part().group()); }
+  [[nodiscard]] Team team() const { return Team(this->part().team_state()); }
 
   /// The elements from `begin` up to `end` on each member, numbered from 0. It shares the memory.
   [[nodiscard]] SharedMemoryRegion sub_region(std::size_t begin, std::size_t end) const {
@@ -91,7 +91,7 @@ class SharedMemoryRegion final : public detail::RegionBase<T> {
   /// @}
 
  private:
-  [[nodiscard]] Pe world_pe(Pe pe) const { return this->part().group().world_pe(pe); }
+  [[nodiscard]] Pe world_pe(Pe pe) const { return this->part().team_state().world_pe(pe); }
 };
 
 /// Zeroed elements on the one PE that makes it. Sent in a message, it still names that PE's memory,
@@ -106,7 +106,7 @@ class OneSidedMemoryRegion final : public detail::RegionBase<T> {
 
   /// Not collective. Throws OutOfMemory.
   OneSidedMemoryRegion(const World& world, std::size_t size)
-      : detail::RegionBase<T>(group_of(world), detail::Reach::one_sided, size) {}
+      : detail::RegionBase<T>(team_state_of(world), detail::ObjectScope::one_sided, size) {}
 
   /// The world PE that has the memory.
   [[nodiscard]] Pe owner() const { return detail::owner_of(this->part()); }

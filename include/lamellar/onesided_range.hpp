@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include <lamellar/detail/ranges.hpp>
+#include <lamellar/detail/collectives/ranges.hpp>
 #include <lamellar/error.hpp>
 
 namespace lamellar {

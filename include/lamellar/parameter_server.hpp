@@ -9,50 +9,10 @@
 #include <utility>
 #include <vector>
 
-#include <lamellar/detail/array_operation.hpp>
+#include <lamellar/detail/containers/parameter_store.hpp>
 #include <lamellar/roles.hpp>
 
 namespace lamellar {
-
-/// The keys from `begin` up to `end`.
-struct KeyRange {
-  std::uint64_t begin = 0;
-  std::uint64_t end = 0;
-
-  bool operator==(const KeyRange&) const = default;
-};
-
-namespace detail {
-
-/// A ParameterServer of any type of value.
-class LAMELLAR_EXPORT ParameterStore : public Handle {
- public:
-  /// An empty handle, to be assigned to. Using it throws Error.
-  ParameterStore() = default;
-  explicit ParameterStore(Lent lent) noexcept : Handle(lent) {}
-
-  [[nodiscard]] std::uint64_t key_count() const;
-  [[nodiscard]] std::size_t values_per_key() const;
-
-  /// Each server's keys, by its rank.
-  [[nodiscard]] std::vector<KeyRange> key_ranges() const;
-
- protected:
-  /// Takes one key's stored values and its pushed ones, and their number.
-  using Update = std::function<void(void*, const void*, std::size_t)>;
-
-  ParameterStore(const Roles& roles, std::uint64_t key_count, std::size_t values_per_key,
-                 std::size_t value_size, std::uint16_t type, Update update);
-
-  /// Throws Error for a bad key or, if a number of pushed values is given, a wrong one. Gives the
-  /// number of values that the keys have.
-  [[nodiscard]] std::size_t check(const Indices& keys, std::optional<std::size_t> pushed) const;
-
-  /// Either pointer may be null. It has read `pushed` when it returns.
-  Future<void> start(const Indices& keys, const void* pushed, void* pulled) const;
-};
-
-}  // namespace detail
 
 /// A sparse table of `values_per_key` values for each 64-bit key, which the servers hold in
 /// contiguous ranges of keys. It is a handle, like a Darc, and any PE may use it. Servers need no
@@ -84,7 +44,8 @@ class ParameterServer final : public detail::ParameterStore {
   template <std::invocable<std::span<V>, std::span<const V>> F>
     requires std::copy_constructible<F>
   ParameterServer(const Roles& roles, std::uint64_t key_count, std::size_t values_per_key, F update)
-      : ParameterStore(roles, key_count, values_per_key, sizeof(V), detail::type_summary<V>,
+      : ParameterStore(team_state_of(roles.world()), roles.pes(Role::server), key_count,
+                       values_per_key, sizeof(V), detail::type_summary<V>,
                        [update](void* stored, const void* pushed, std::size_t count) mutable {
                          std::invoke(update, std::span(static_cast<V*>(stored), count),
                                      std::span(static_cast<const V*>(pushed), count));

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include <lamellar/detail/remote_call.hpp>
+#include <lamellar/detail/messaging/remote_call.hpp>
 
 namespace lamellar {
 

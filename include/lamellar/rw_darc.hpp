@@ -15,19 +15,19 @@ template <class Value>
 class [[nodiscard]] DarcGuard {
  public:
   DarcGuard(const detail::Handle& darc, detail::LockScope scope, detail::Access access)
-      : hold_(darc, scope, access) {}
+      : guard_(darc, scope, access) {}
 
   /// Throws Error once the guard has been unlocked or moved from.
   Value& operator*() const {
-    return detail::part_of<detail::DarcPart<std::remove_const_t<Value>>>(hold_.handle()).value;
+    return detail::part_of<detail::DarcPart<std::remove_const_t<Value>>>(guard_.handle()).value;
   }
   Value* operator->() const { return std::addressof(**this); }
 
   /// Lets go before the guard ends, and leaves it empty.
-  void unlock() noexcept { hold_.release(); }
+  void unlock() noexcept { guard_.release(); }
 
  private:
-  detail::Hold hold_;
+  detail::ObjectLockGuard guard_;
 };
 
 /// A Darc whose values are reached through a readers-writer lock, on which no writer starves. Use

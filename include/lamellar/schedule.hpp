@@ -9,7 +9,7 @@ namespace lamellar {
 
 namespace detail {
 /// What a Schedule holds.
-struct Sharing {
+struct ScheduleSpec {
   enum class Kind : std::uint8_t { work_stealing, fixed, chunk, guided };
 
   Kind kind = Kind::work_stealing;
@@ -19,7 +19,7 @@ struct Sharing {
 
 /// How a parallel loop divides its indices among the workers. The default is `work_stealing`.
 class Schedule {
-  using Kind = detail::Sharing::Kind;
+  using Kind = detail::ScheduleSpec::Kind;
 
  public:
   constexpr Schedule() = default;
@@ -36,14 +36,14 @@ class Schedule {
   }
 
   /// Not public.
-  friend constexpr detail::Sharing sharing_of(Schedule schedule) noexcept {
+  friend constexpr detail::ScheduleSpec spec_of(Schedule schedule) noexcept {
     return schedule.sharing_;
   }
 
  private:
   constexpr Schedule(Kind kind, std::size_t chunk_size) : sharing_{kind, chunk_size} {}
 
-  detail::Sharing sharing_;
+  detail::ScheduleSpec sharing_;
 };
 
 inline constexpr Schedule Schedule::fixed{Kind::fixed, 1};

@@ -8,12 +8,12 @@
 #include <mutex>
 #include <shared_mutex>
 
-#include <lamellar/detail/deadline.hpp>
-#include <lamellar/detail/export.hpp>
-#include <lamellar/detail/function_ref.hpp>
-#include <lamellar/detail/intrusive_queue.hpp>
-#include <lamellar/detail/scopes.hpp>
-#include <lamellar/detail/spin_lock.hpp>
+#include <lamellar/detail/support/deadline.hpp>
+#include <lamellar/detail/support/export.hpp>
+#include <lamellar/detail/support/function_ref.hpp>
+#include <lamellar/detail/support/intrusive_queue.hpp>
+#include <lamellar/detail/support/scopes.hpp>
+#include <lamellar/detail/support/spin_lock.hpp>
 
 namespace lamellar {
 

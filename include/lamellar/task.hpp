@@ -2,8 +2,8 @@
 
 #include <chrono>
 
-#include <lamellar/detail/deadline.hpp>
-#include <lamellar/detail/export.hpp>
+#include <lamellar/detail/support/deadline.hpp>
+#include <lamellar/detail/support/export.hpp>
 
 namespace lamellar {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include <lamellar/detail/gauge.hpp>
+#include <lamellar/detail/executor/throttle.hpp>
 #include <lamellar/world.hpp>
 
 namespace lamellar {
@@ -23,7 +23,7 @@ class TaskGroup {
     detail::with_message<detail::Sent::tracked_post>(
         [&](const detail::Handler& handler, const auto&... values) {
           count([&] {
-            detail::send(group_of(team_), target, handler, unfinished_.token(), values...);
+            detail::send(team_state_of(team_), target, handler, unfinished_.token(), values...);
           });
         },
         std::forward<F>(f), std::forward<Args>(args)...);
@@ -34,7 +34,7 @@ class TaskGroup {
     detail::with_message<detail::Sent::tracked_post>(
         [&](const detail::Handler& handler, const auto&... values) {
           detail::send_to_all(
-              group_of(team_), handler, [this](auto send_one) { count(send_one); },
+              team_state_of(team_), handler, [this](auto send_one) { count(send_one); },
               unfinished_.token(), values...);
         },
         std::forward<F>(f), std::forward<Args>(args)...);
@@ -52,50 +52,51 @@ class TaskGroup {
 
   template <detail::Spawnable F>
   auto spawn(F&& f) {
-    return track(group_of(team_).world->spawn(std::forward<F>(f)));
+    return track(detail::world_of(team_state_of(team_)).spawn(std::forward<F>(f)));
   }
 
   /// Returns when all that was started through this group has finished, and its futures are ready.
   /// What that work started in other ways is not waited for.
   void wait_all(detail::Where where = detail::Where::current()) {
     const detail::WaitSite site("TaskGroup::wait_all", where);
-    unfinished_.gauge.wait();
+    unfinished_.throttle.wait();
   }
 
  private:
   struct Unfinished final : detail::ReplySink {
-    void on_reply(detail::Reader& /*in*/, Pe /*rank*/) override { gauge.remove(); }
+    Unfinished() : ReplySink(Kind::unlisted) {}
+    void on_reply(detail::Reader& /*in*/, Pe /*rank*/) override { throttle.remove(); }
     void on_error(std::exception_ptr error) noexcept override {
       detail::fail_one_way(detail::current_world().my_rank, error);
     }
 
-    detail::Gauge gauge;
+    detail::Throttle throttle;
   };
 
   struct Counted : detail::InPlace {
-    void end() const noexcept { gauge->remove(); }
+    void end() const noexcept { throttle->remove(); }
 
-    detail::Gauge* gauge;
+    detail::Throttle* throttle;
   };
 
   /// Counts the message that `send` sends.
   template <class Send>
   void count(Send send) {
-    unfinished_.gauge.add();
+    unfinished_.throttle.add();
     try {
       send();
     } catch (...) {
-      unfinished_.gauge.remove();
+      unfinished_.throttle.remove();
       throw;
     }
   }
 
   template <class T>
   Future<T> track(Future<T> future) {
-    unfinished_.gauge.add();
-    return detail::chain(std::move(future), Counted{{}, &unfinished_.gauge}, [](auto&&... result) {
-      return (std::forward<decltype(result)>(result), ...);
-    });
+    unfinished_.throttle.add();
+    return detail::chain(
+        std::move(future), Counted{{}, &unfinished_.throttle},
+        [](auto&&... result) { return (std::forward<decltype(result)>(result), ...); });
   }
 
   Team team_;

@@ -13,7 +13,7 @@
 #include <lamellar/arch.hpp>
 #include <lamellar/collectives.hpp>
 #include <lamellar/context.hpp>
-#include <lamellar/detail/remote_call.hpp>
+#include <lamellar/detail/messaging/remote_call.hpp>
 #include <lamellar/future.hpp>
 #include <lamellar/op.hpp>
 
@@ -40,8 +40,8 @@ class LAMELLAR_EXPORT Team : public detail::TeamCollectives {
   using Where = detail::Where;
 
  public:
-  explicit Team(detail::Group& group) noexcept
-      : TeamCollectives(group), owner_(detail::hold(group.owner)) {}
+  explicit Team(detail::TeamState& team) noexcept
+      : TeamCollectives(team), owner_(detail::hold(team.owner)) {}
 
   // It is never empty, so a move copies.
   Team(const Team&) = default;
@@ -50,24 +50,24 @@ class LAMELLAR_EXPORT Team : public detail::TeamCollectives {
 
   /// Throws Error on a PE that is no member.
   [[nodiscard]] Pe my_pe() const {
-    group_->require_member();
-    return group_->my_rank;
+    team_state_->require_member();
+    return team_state_->my_rank;
   }
-  [[nodiscard]] std::size_t num_pes() const noexcept { return group_->size; }
+  [[nodiscard]] std::size_t num_pes() const noexcept { return team_state_->size; }
 
   /// A member's rank in the world.
-  [[nodiscard]] Pe world_pe(Pe pe) const { return group_->world_pe(pe); }
+  [[nodiscard]] Pe world_pe(Pe pe) const { return team_state_->world_pe(pe); }
   /// A world PE's rank in this team, if it is a member.
   [[nodiscard]] std::optional<Pe> team_pe(Pe world_pe) const noexcept;
 
   /// Runs `f(args...)` on a PE, with no reply. If it throws, the job ends.
   template <detail::Callable F, class... Args>
   [[gnu::always_inline]] void post(Pe pe, F&& f, Args&&... args) const {
-    detail::Group& group = *group_;
-    const Pe target = group.world_pe(pe);
+    detail::TeamState& team = *team_state_;
+    const Pe target = team.world_pe(pe);
     detail::with_message<detail::Sent::post>(
         [&](const detail::Handler& handler, const auto&... values)
-            __attribute__((always_inline)) { detail::send(group, target, handler, values...); },
+            __attribute__((always_inline)) { detail::send(team, target, handler, values...); },
         std::forward<F>(f), std::forward<Args>(args)...);
   }
 
@@ -76,7 +76,7 @@ class LAMELLAR_EXPORT Team : public detail::TeamCollectives {
   void post_all(F&& f, Args&&... args) const {
     detail::with_message<detail::Sent::post>(
         [this](const detail::Handler& handler, const auto&... values) {
-          detail::send_to_all(*group_, handler, [](auto send_one) { send_one(); }, values...);
+          detail::send_to_all(*team_state_, handler, [](auto send_one) { send_one(); }, values...);
         },
         std::forward<F>(f), std::forward<Args>(args)...);
   }
@@ -85,11 +85,11 @@ class LAMELLAR_EXPORT Team : public detail::TeamCollectives {
   /// of its exception. If `f` returns a future, this one gives that one's result.
   template <detail::Callable F, class... Args>
   Future<detail::ResultOf<F>> exec_am_pe(Pe pe, F&& f, Args&&... args) const {
-    const Pe target = group_->world_pe(pe);
+    const Pe target = team_state_->world_pe(pe);
     auto state = std::make_unique<detail::SingleReply<detail::ResultOf<F>>>();
     detail::with_message<detail::Sent::request>(
         [&](const detail::Handler& handler, const auto&... values) {
-          detail::send(*group_, target, handler, state->token(), values...);
+          detail::send(*team_state_, target, handler, state->token(), values...);
         },
         std::forward<F>(f), std::forward<Args>(args)...);
     return Future<detail::ResultOf<F>>(state.release());
@@ -100,7 +100,7 @@ class LAMELLAR_EXPORT Team : public detail::TeamCollectives {
   template <detail::Callable F, class... Args>
   auto exec_am_all(F&& f, Args&&... args) const {
     return detail::request_all<detail::ManyOf<detail::ResultOf<F>>, std::identity>(
-        *group_, std::forward<F>(f), std::forward<Args>(args)...);
+        *team_state_, std::forward<F>(f), std::forward<Args>(args)...);
   }
 
   /// Local. Waits for every message, operation and task that this PE started, on any team. Throws
@@ -148,10 +148,10 @@ class LAMELLAR_EXPORT Team : public detail::TeamCollectives {
   }
 
   /// True for handles to one team, not for two teams with the same members.
-  bool operator==(const Team& other) const noexcept { return group_ == other.group_; }
+  bool operator==(const Team& other) const noexcept { return team_state_ == other.team_state_; }
 
   /// Not public.
-  friend detail::Group& group_of(const Team& team) noexcept { return *team.group_; }
+  friend detail::TeamState& team_state_of(const Team& team) noexcept { return *team.team_state_; }
 
  private:
   void visit_lines(const std::filesystem::path& path,

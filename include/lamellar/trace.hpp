@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include <lamellar/detail/scopes.hpp>
+#include <lamellar/detail/support/scopes.hpp>
 
 namespace lamellar {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <lamellar/detail/export.hpp>
+#include <lamellar/detail/support/export.hpp>
 
 namespace lamellar {
 

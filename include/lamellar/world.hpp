@@ -12,8 +12,8 @@
 #include <vector>
 
 #include <lamellar/config.hpp>
-#include <lamellar/detail/convert.hpp>
-#include <lamellar/detail/spawned_task.hpp>
+#include <lamellar/detail/executor/spawned_task.hpp>
+#include <lamellar/detail/support/convert.hpp>
 #include <lamellar/kvs.hpp>
 #include <lamellar/schedule.hpp>
 #include <lamellar/stats.hpp>
@@ -23,6 +23,8 @@ namespace lamellar {
 
 namespace detail {
 class Runtime;
+
+LAMELLAR_EXPORT World& world_of(const TeamState& team) noexcept;
 
 template <class F>
 concept Spawnable = std::move_constructible<std::decay_t<F>> && std::invocable<std::decay_t<F>&>;
@@ -87,7 +89,7 @@ class LAMELLAR_EXPORT World final : public Team {
   template <detail::Spawnable F>
   auto spawn(F&& f) const {
     using Spawned = detail::SpawnedTask<detail::AsTask, std::decay_t<F>>;
-    detail::Group& world = group_of(*this);
+    detail::TeamState& world = team_state_of(*this);
     auto task = std::make_unique<Spawned>(detail::AsTask{&world}, std::forward<F>(f));
     detail::pace_spawning(world, sizeof(Spawned));
     detail::begin_task(world, *task);

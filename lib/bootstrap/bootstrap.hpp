@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include <lamellar/detail/deadline.hpp>
-#include <lamellar/detail/function_ref.hpp>
+#include <lamellar/detail/support/deadline.hpp>
+#include <lamellar/detail/support/function_ref.hpp>
 #include <lamellar/pe.hpp>
 
 namespace lamellar::detail {

@@ -13,7 +13,7 @@
 
 #include <fmt/format.h>
 
-#include <lamellar/detail/deadline.hpp>
+#include <lamellar/detail/support/deadline.hpp>
 #include <lamellar/error.hpp>
 
 #include "lib/support/failure.hpp"

@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include <lamellar/detail/elementwise.hpp>
+#include <lamellar/detail/collectives/elementwise.hpp>
 #include <lamellar/error.hpp>
 
 #include "lib/collectives/collectives.hpp"
@@ -27,7 +27,7 @@ bool is_out_of_memory(const std::exception_ptr& error) {
 }
 
 struct FirstFailure : InfallibleOp {
-  Verdict operator()(Verdict lower, Verdict higher) const {
+  Agreement operator()(Agreement lower, Agreement higher) const {
     if (lower.failed) return lower;
     higher.count += lower.count;
     return higher;
@@ -36,38 +36,39 @@ struct FirstFailure : InfallibleOp {
 
 }  // namespace
 
-Verdict agree(Group& group, Signature signature, const Outcome& own) {
-  Verdict verdict{
-      .failed = own.error != nullptr, .rank = group.my_rank, .reason = {}, .count = own.count};
+Agreement agree(TeamState& team, Signature signature, const Outcome& own) {
+  Agreement agreement{
+      .failed = own.error != nullptr, .rank = team.my_rank, .reason = {}, .count = own.count};
   if (own.error) {
-    verdict.out_of_memory = is_out_of_memory(own.error);
-    verdict.reason = describe(own.error);
+    agreement.out_of_memory = is_out_of_memory(own.error);
+    agreement.reason = describe(own.error);
   }
-  group.require_member();
-  Critical::check_wait();
-  auto* reduction = new Elementwise(std::move(verdict), FirstFailure{}, TheData{}, group.size);
-  group.collectives->start(*reduction, signature, Waiting::at_once, group.collectives->doubling);
-  return Future<Verdict>(reduction).get();
+  team.require_member();
+  NoSuspendScope::check_wait();
+  auto* reduction = new Elementwise(std::move(agreement), FirstFailure{}, TheData{}, team.size);
+  team.attribute<Collectives>().start(*reduction, signature, Waiting::at_once,
+                                      team.attribute<Collectives>().doubling);
+  return Future<Agreement>(reduction).get();
 }
 
-std::uint64_t on_all(Group& group, Signature signature, FunctionRef<std::uint64_t()> work) {
-  Critical::check_wait();
+std::uint64_t on_all(TeamState& team, Signature signature, FunctionRef<std::uint64_t()> work) {
+  NoSuspendScope::check_wait();
   Outcome own;
   try {
     own.count = work();
   } catch (...) {
     own.error = std::current_exception();
   }
-  const Verdict verdict = agree(group, signature, own);
+  const Agreement agreement = agree(team, signature, own);
   if (own.error) std::rethrow_exception(own.error);
-  if (verdict.failed) {
-    throw Error(fmt::format("{} failed on PE {}: {}", name_of(signature.call), verdict.rank,
-                            verdict.reason));
+  if (agreement.failed) {
+    throw Error(fmt::format("{} failed on PE {}: {}", name_of(signature.call), agreement.rank,
+                            agreement.reason));
   }
-  return verdict.count;
+  return agreement.count;
 }
 
-void require_same(Group& group, Call call,
+void require_same(TeamState& team, Call call,
                   std::initializer_list<std::pair<const char*, std::uint64_t>> numbers) {
   // Each number as its least and its greatest, with the ranks that gave them.
   struct Spread {
@@ -76,12 +77,12 @@ void require_same(Group& group, Call call,
   };
   std::vector<Spread> own;
   for (const auto& [name, number] : numbers)
-    own.push_back({{number, group.my_rank}, {number, group.my_rank}});
+    own.push_back({{number, team.my_rank}, {number, team.my_rank}});
   const auto widen = [](const Spread& one, const Spread& other) {
     return Spread{std::min(one.least, other.least), std::max(one.most, other.most)};
   };
   const auto* named = numbers.begin();
-  for (const auto& [least, most] : all_reduce_now(group, std::move(own), widen, call)) {
+  for (const auto& [least, most] : all_reduce_now(team, std::move(own), widen, call)) {
     if (least[0] != most[0]) {
       throw CollectiveMismatch(fmt::format("PE {} called {} with {} {} but PE {} with {}", least[1],
                                            name_of(call), least[0], named->first, most[1],

@@ -6,8 +6,8 @@
 #include <string>
 #include <utility>
 
-#include <lamellar/detail/collective.hpp>
-#include <lamellar/detail/function_ref.hpp>
+#include <lamellar/detail/collectives/collective.hpp>
+#include <lamellar/detail/support/function_ref.hpp>
 
 namespace lamellar::detail {
 
@@ -18,7 +18,7 @@ struct Outcome {
 };
 
 /// What all members learn from each other's outcomes.
-struct Verdict {
+struct Agreement {
   bool failed = false;
   bool out_of_memory = false;
   Pe rank = 0;              ///< The lowest that failed.
@@ -32,15 +32,15 @@ struct Verdict {
 };
 
 /// Collective. Lets a call that failed on one member fail on all, instead of leaving them waiting.
-Verdict agree(Group& group, Signature signature, const Outcome& own);
+Agreement agree(TeamState& team, Signature signature, const Outcome& own);
 
 /// Collective. Gives the sum of what `work` gives on the members. If it throws on any, this throws
 /// on all: the same exception there, and Error elsewhere.
-std::uint64_t on_all(Group& group, Signature signature, FunctionRef<std::uint64_t()> work);
+std::uint64_t on_all(TeamState& team, Signature signature, FunctionRef<std::uint64_t()> work);
 
 /// Collective. Throws CollectiveMismatch on all unless the members give the same numbers, each with
 /// the name of what it counts.
-void require_same(Group& group, Call call,
+void require_same(TeamState& team, Call call,
                   std::initializer_list<std::pair<const char*, std::uint64_t>> numbers);
 
 }  // namespace lamellar::detail

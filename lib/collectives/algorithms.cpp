@@ -8,16 +8,16 @@
 namespace lamellar::detail {
 namespace {
 
-Plan plan_elements(Seat seat, const Signature& signature, const Bulk& bulk) {
+Plan plan_elements(RankInfo member, const Signature& signature, const Bulk& bulk) {
   switch (signature.call) {
     case Call::broadcast_in_place:
-      return plan_broadcast(seat, bulk, signature.root);
+      return plan_broadcast(member, bulk, signature.root);
     case Call::reduce:
-      return plan_halving(seat, bulk, {Wanted::By::root, signature.root});
+      return plan_halving(member, bulk, {Wanted::By::root, signature.root});
     case Call::reduce_scatter:
-      return plan_halving(seat, bulk, {Wanted::By::shares});
+      return plan_halving(member, bulk, {Wanted::By::shares});
     default:
-      return plan_halving(seat, bulk, {});
+      return plan_halving(member, bulk, {});
   }
 }
 
@@ -26,8 +26,8 @@ class Exchange : public ValueState<std::vector<Packed>>, public Collective {
  public:
   using Unpack = std::function<void(std::vector<Packed>)>;
 
-  Exchange(Group& group, const Signature& signature, Unpack unpack)
-      : group_(group), signature_(signature), unpack_(std::move(unpack)) {}
+  Exchange(TeamState& team, const Signature& signature, Unpack unpack)
+      : team_state_(team), signature_(signature), unpack_(std::move(unpack)) {}
 
   [[nodiscard]] bool may_fail_alone() const noexcept final { return unpack_ != nullptr; }
 
@@ -44,14 +44,15 @@ class Exchange : public ValueState<std::vector<Packed>>, public Collective {
   }
 
  protected:
-  /// `first` is null for the course's own.
-  void start(const Plan* first, Course course) {
-    auto owned = std::make_unique<Course>(std::move(course));
+  /// `first` is null for the schedule's own.
+  void start(const Plan* first, CollectiveSchedule schedule) {
+    auto owned = std::make_unique<CollectiveSchedule>(std::move(schedule));
     const Plan& plan = first != nullptr ? *first : owned->first;
-    group_.collectives->start(*this, signature_, Waiting::later, plan, std::move(owned));
+    team_state_.attribute<Collectives>().start(*this, signature_, Waiting::later, plan,
+                                               std::move(owned));
   }
 
-  Group& group_;
+  TeamState& team_state_;
   const Signature signature_;
   std::vector<Packed> entries_;
 
@@ -68,14 +69,14 @@ class Gathering final : public Exchange {
   using Exchange::Exchange;
 
   void start(std::vector<Packed> given) {
-    const Seat seat = seat_in(group_);
+    const RankInfo member = rank_info_of(team_state_);
     entries_ = std::move(given);
-    if (entries_.size() > 1) std::ranges::rotate(entries_, at(seat.rank));
-    if (is_for_all()) return Exchange::start(nullptr, {.first = plan_all_gather(seat)});
+    if (entries_.size() > 1) std::ranges::rotate(entries_, at(member.rank));
+    if (is_for_all()) return Exchange::start(nullptr, {.first = plan_all_gather(member)});
     const auto plan = signature_.call == Call::scatter ? plan_scatter : plan_gather;
     Exchange::start(
-        &group_.collectives->roll_call,
-        {.second = [=, root = signature_.root](auto& /*direct*/) { return plan(seat, root); }});
+        &team_state_.attribute<Collectives>().handshake,
+        {.second = [=, root = signature_.root](auto& /*direct*/) { return plan(member, root); }});
   }
 
   void write(Writer& out, Slice slice) const override {
@@ -99,8 +100,8 @@ class Gathering final : public Exchange {
   void arrange() noexcept override {
     if (signature_.call == Call::scatter) {
       entries_.resize(1);
-    } else if (is_for_all() || group_.my_rank == signature_.root) {
-      std::ranges::rotate(entries_, at(group_.size - group_.my_rank));
+    } else if (is_for_all() || team_state_.my_rank == signature_.root) {
+      std::ranges::rotate(entries_, at(team_state_.size - team_state_.my_rank));
     } else {
       entries_.clear();
     }
@@ -115,14 +116,15 @@ class Broadcast final : public Exchange {
 
   void start(std::vector<Packed> given) {
     entries_ = std::move(given);
-    Exchange::start(
-        &group_.collectives->doubling, {.second = [this](std::unique_ptr<DirectMoves>& direct) {
-          streaming_ = true;
-          if (!is_bulk()) return Plan();
-          return plan_broadcast(seat_in(group_),
-                                with_routes(bulk_of(bytes().size(), 1), group_, *this, direct),
-                                signature_.root);
-        }});
+    Exchange::start(&team_state_.attribute<Collectives>().doubling,
+                    {.second = [this](std::unique_ptr<DirectCopies>& direct) {
+                      streaming_ = true;
+                      if (!is_bulk()) return Plan();
+                      return plan_broadcast(rank_info_of(team_state_),
+                                            with_direct_copies(bulk_of(bytes().size(), 1),
+                                                               team_state_, *this, direct),
+                                            signature_.root);
+                    }});
   }
 
   std::span<std::byte> lendable() noexcept override {
@@ -161,8 +163,8 @@ class AllToAll final : public Exchange {
 
   void start(std::vector<Packed> given) {
     entries_ = std::move(given);
-    for (std::size_t ahead = 0; ahead < group_.size; ++ahead) {
-      const Pe rank = (group_.my_rank + ahead) % group_.size;
+    for (std::size_t ahead = 0; ahead < team_state_.size; ++ahead) {
+      const Pe rank = (team_state_.my_rank + ahead) % team_state_.size;
       if (ahead != 0 && entries_[rank].bytes.size() >= direct_bytes) {
         receivers_.push_back(rank);
         forwarded_.emplace_back();
@@ -170,7 +172,7 @@ class AllToAll final : public Exchange {
         forwarded_.emplace_back(std::move(entries_[rank]));
       }
     }
-    Exchange::start(nullptr, {.first = plan_all_to_all(seat_in(group_)),
+    Exchange::start(nullptr, {.first = plan_all_to_all(rank_info_of(team_state_)),
                               .second = [this](auto& /*direct*/) { return plan_rest(); }});
   }
 
@@ -188,16 +190,16 @@ class AllToAll final : public Exchange {
 
  private:
   Plan plan_rest() {
-    large_ = std::exchange(entries_, std::vector<Packed>(group_.size));
+    large_ = std::exchange(entries_, std::vector<Packed>(team_state_.size));
     std::vector<Pe> senders;
-    Pe rank = group_.my_rank;
+    Pe rank = team_state_.my_rank;
     for (std::optional<Packed>& entry : std::exchange(forwarded_, {})) {
       if (entry) {
         entries_[rank] = std::move(*entry);
       } else {
         senders.push_back(rank);
       }
-      rank = (rank + group_.size - 1) % group_.size;
+      rank = (rank + team_state_.size - 1) % team_state_.size;
     }
     return plan_direct(receivers_, senders);
   }
@@ -208,44 +210,45 @@ class AllToAll final : public Exchange {
 };
 
 template <class Kind>
-Future<std::vector<Packed>> start_as(Group& group, const Signature& signature,
+Future<std::vector<Packed>> start_as(TeamState& team, const Signature& signature,
                                      std::vector<Packed> given, Exchange::Unpack unpack) {
-  auto exchange = std::make_unique<Kind>(group, signature, std::move(unpack));
+  auto exchange = std::make_unique<Kind>(team, signature, std::move(unpack));
   exchange->start(std::move(given));
   return Future<std::vector<Packed>>(exchange.release());
 }
 
 }  // namespace
 
-void start_elementwise(Group& group, Collective& collective, const Signature& signature,
+void start_elementwise(TeamState& team, Collective& collective, const Signature& signature,
                        std::size_t element_size, Waiting waiting) noexcept {
-  Collectives& collectives = *group.collectives;
+  Collectives& collectives = team.attribute<Collectives>();
   const Call call = signature.call;
   const bool reduces = call != Call::broadcast_in_place && call != Call::inclusive_scan &&
                        call != Call::exclusive_scan;
-  if (reduces && (signature.size * element_size < bulk_bytes || signature.size < group.size)) {
+  if (reduces && (signature.size * element_size < bulk_bytes || signature.size < team.size)) {
     return collectives.start(collective, signature, waiting, collectives.doubling);
   }
-  const auto second = [&group, &collective, signature,
-                       element_size](std::unique_ptr<DirectMoves>& direct) {
+  const auto second = [&team, &collective, signature,
+                       element_size](std::unique_ptr<DirectCopies>& direct) {
     const Bulk bulk = bulk_of(signature.size, element_size);
     if (signature.call == Call::inclusive_scan || signature.call == Call::exclusive_scan)
-      return plan_scan(seat_in(group), bulk, signature.call == Call::exclusive_scan);
-    return plan_elements(seat_in(group), signature, with_routes(bulk, group, collective, direct));
+      return plan_scan(rank_info_of(team), bulk, signature.call == Call::exclusive_scan);
+    return plan_elements(rank_info_of(team), signature,
+                         with_direct_copies(bulk, team, collective, direct));
   };
-  collectives.start(collective, signature, waiting, collectives.roll_call,
-                    std::make_unique<Course>(Course{.second = second}));
+  collectives.start(collective, signature, waiting, collectives.handshake,
+                    std::make_unique<CollectiveSchedule>(CollectiveSchedule{.second = second}));
 }
 
-Future<std::vector<Packed>> start_exchange(Group& group, const Signature& signature,
+Future<std::vector<Packed>> start_exchange(TeamState& team, const Signature& signature,
                                            std::vector<Packed> given,
                                            std::function<void(std::vector<Packed>)> unpack) {
-  check_call(group, signature);
+  check_call(team, signature);
   if (signature.call == Call::broadcast)
-    return start_as<Broadcast>(group, signature, std::move(given), std::move(unpack));
+    return start_as<Broadcast>(team, signature, std::move(given), std::move(unpack));
   if (signature.call != Call::all_to_all)
-    return start_as<Gathering>(group, signature, std::move(given), std::move(unpack));
-  return start_as<AllToAll>(group, signature, std::move(given), std::move(unpack));
+    return start_as<Gathering>(team, signature, std::move(given), std::move(unpack));
+  return start_as<AllToAll>(team, signature, std::move(given), std::move(unpack));
 }
 
 }  // namespace lamellar::detail

@@ -16,9 +16,10 @@ class Barrier : public Collective {
   void write(Writer& /*out*/, Slice /*slice*/) const final {}
   void merge(Reader& /*in*/, Slice /*slice*/, Merge /*merge*/) final {}
 
-  void start(Group& group, const Signature& signature, Waiting waiting) {
-    group.messenger->flush_all();
-    group.collectives->start(*this, signature, waiting, group.collectives->dissemination);
+  void start(TeamState& team, const Signature& signature, Waiting waiting) {
+    team.attribute<Messenger>().flush_all();
+    team.attribute<Collectives>().start(*this, signature, waiting,
+                                        team.attribute<Collectives>().dissemination);
   }
 
  protected:
@@ -45,45 +46,45 @@ struct BlockingBarrier final : Barrier {
 
 }  // namespace
 
-void barrier(Group& group, const Signature& signature) {
-  group.require_member();
+void barrier(TeamState& team, const Signature& signature) {
+  team.require_member();
   BlockingBarrier barrier;
-  barrier.start(group, signature, Waiting::at_once);
+  barrier.start(team, signature, Waiting::at_once);
   barrier.waiter.wait();
   if (barrier.error) std::rethrow_exception(barrier.error);
 }
 
-Future<void> async_barrier(Group& group) {
-  group.require_member();
-  Critical::check_send();
+Future<void> async_barrier(TeamState& team) {
+  team.require_member();
+  NoSuspendScope::check_send();
   auto* barrier = new FutureBarrier;
-  barrier->start(group, {}, Waiting::later);
+  barrier->start(team, {}, Waiting::later);
   return Future<void>(barrier);
 }
 
-void refuse(Group& group, const Signature& signature, const std::string& reason) {
-  barrier(group, signature);
+void refuse(TeamState& team, const Signature& signature, const std::string& reason) {
+  barrier(team, signature);
   throw Error(reason);
 }
 
-void fail_call(Group& group, const Signature& signature) {
-  group.require_member();
-  group.collectives->fail_next(signature);
+void fail_call(TeamState& team, const Signature& signature) {
+  team.require_member();
+  team.attribute<Collectives>().fail_next(signature);
 }
 
-void check_call(Group& group, const Signature& signature) {
-  group.require_member();
-  Critical::check_send();
-  if (signature.call == Call::all_to_all && signature.size != group.size) {
-    refuse(group, signature,
-           fmt::format("all_to_all needs one entry for each of the {} members, not {}", group.size,
+void check_call(TeamState& team, const Signature& signature) {
+  team.require_member();
+  NoSuspendScope::check_send();
+  if (signature.call == Call::all_to_all && signature.size != team.size) {
+    refuse(team, signature,
+           fmt::format("all_to_all needs one entry for each of the {} members, not {}", team.size,
                        signature.size));
   }
-  if (signature.root < group.size) return;
-  refuse(group, signature,
+  if (signature.root < team.size) return;
+  refuse(team, signature,
          fmt::format("there is no PE {} to be the root of {}: the team has PEs 0 to {}",
                      static_cast<std::ptrdiff_t>(signature.root), name_of(signature.call),
-                     group.size - 1));
+                     team.size - 1));
 }
 
 }  // namespace lamellar::detail

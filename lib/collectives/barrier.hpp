@@ -1,11 +1,11 @@
 #pragma once
 
-#include <lamellar/detail/collective.hpp>
+#include <lamellar/detail/collectives/collective.hpp>
 
 namespace lamellar::detail {
 
 // Both first send what any thread has buffered.
-void barrier(Group& group, const Signature& signature);
-Future<void> async_barrier(Group& group);
+void barrier(TeamState& team, const Signature& signature);
+Future<void> async_barrier(TeamState& team);
 
 }  // namespace lamellar::detail

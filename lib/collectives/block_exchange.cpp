@@ -31,11 +31,11 @@ struct Summary {
 
 class BlockExchange : public ValueState<void>, public Collective {
  public:
-  BlockExchange(Group& group, const Signature& signature, Blocks blocks, Waiting waiting)
-      : group_(group),
+  BlockExchange(TeamState& team, const Signature& signature, Blocks blocks, Waiting waiting)
+      : team_state_(team),
         signature_(signature),
         blocks_(std::move(blocks)),
-        is_lent_(waiting == Waiting::at_once && !handlers_share_callers_data(group)) {}
+        is_lent_(waiting == Waiting::at_once && !handlers_share_callers_data(team)) {}
 
   void write(Writer& out, Slice slice) const final {
     if (!is_streaming_) return write_summaries(out, slice);
@@ -56,15 +56,16 @@ class BlockExchange : public ValueState<void>, public Collective {
   }
 
  protected:
-  /// `first` is null for the plan of the course.
+  /// `first` is null for the plan of the schedule.
   void start(const Plan* first, Plan own_plan = {}) {
-    auto course = std::make_unique<Course>(Course{
-        .first = std::move(own_plan), .second = [this](std::unique_ptr<DirectMoves>& direct) {
+    auto schedule = std::make_unique<CollectiveSchedule>(CollectiveSchedule{
+        .first = std::move(own_plan), .second = [this](std::unique_ptr<DirectCopies>& direct) {
           is_streaming_ = true;
           return plan_large_blocks(direct);
         }});
-    const Plan& plan = first != nullptr ? *first : course->first;
-    group_.collectives->start(*this, signature_, Waiting::later, plan, std::move(course));
+    const Plan& plan = first != nullptr ? *first : schedule->first;
+    team_state_.attribute<Collectives>().start(*this, signature_, Waiting::later, plan,
+                                               std::move(schedule));
   }
 
   /// Of a given block, which is copied if it is large and not lent.
@@ -81,12 +82,12 @@ class BlockExchange : public ValueState<void>, public Collective {
 
   /// Makes the result from a summary of each member's block, and fills in what needs no message.
   void receive_from_all(FunctionRef<Summary&(Pe)> summary_of, Bytes own) {
-    std::vector<std::uint64_t> sizes(group_.size);
-    for (Pe rank = 0; rank < group_.size; ++rank) sizes[rank] = summary_of(rank).size;
+    std::vector<std::uint64_t> sizes(team_state_.size);
+    for (Pe rank = 0; rank < team_state_.size; ++rank) sizes[rank] = summary_of(rank).size;
     incoming_ = blocks_.allocate(sizes);
-    for (Pe rank = 0; rank < group_.size; ++rank) {
+    for (Pe rank = 0; rank < team_state_.size; ++rank) {
       const Summary summary = std::move(summary_of(rank));
-      if (!summary.is_whole() && rank != group_.my_rank) continue;
+      if (!summary.is_whole() && rank != team_state_.my_rank) continue;
       std::ranges::copy(summary.is_whole() ? Bytes(summary.bytes) : own, incoming_[rank].begin());
       incoming_[rank] = {};
     }
@@ -99,13 +100,13 @@ class BlockExchange : public ValueState<void>, public Collective {
       const std::uint64_t begin = std::uint64_t{peer} << Step::size_bits;
       return Slice{begin, begin + (blocks.empty() ? 0 : blocks[peer].size())};
     };
-    return plan_pairwise(seat_in(group_),
+    return plan_pairwise(rank_info_of(team_state_),
                          {[&](Pe peer) { return slice_of(outgoing_, peer); },
                           [&](Pe peer) { return slice_of(incoming_, peer); }, largest_},
                          segment_bytes);
   }
 
-  Group& group_;
+  TeamState& team_state_;
   const Signature signature_;
   Blocks blocks_;
   std::vector<Bytes> outgoing_;
@@ -115,7 +116,7 @@ class BlockExchange : public ValueState<void>, public Collective {
  private:
   virtual void write_summaries(Writer& out, Slice slice) const = 0;
   virtual void read_summaries(Reader& in, Slice slice) = 0;
-  virtual Plan plan_large_blocks(std::unique_ptr<DirectMoves>& direct) = 0;
+  virtual Plan plan_large_blocks(std::unique_ptr<DirectCopies>& direct) = 0;
 
   // A slice of the second plan has the rank of its peer above its offset.
   static Pe peer_of(Slice slice) { return slice.begin >> Step::size_bits; }
@@ -132,8 +133,8 @@ class FromRoot final : public BlockExchange {
   using BlockExchange::BlockExchange;
 
   void start() {
-    if (group_.my_rank == signature_.root) summary_ = summarise(0, bulk_bytes);
-    BlockExchange::start(&group_.collectives->doubling);
+    if (team_state_.my_rank == signature_.root) summary_ = summarise(0, bulk_bytes);
+    BlockExchange::start(&team_state_.attribute<Collectives>().doubling);
   }
 
   std::span<std::byte> lendable() noexcept override { return broadcast_; }
@@ -149,34 +150,35 @@ class FromRoot final : public BlockExchange {
   /// The bytes of the root's block that a member gets.
   [[nodiscard]] Slice share_of(Pe rank) const {
     if (signature_.call == Call::broadcast) return {0, summary_.size};
-    const Slice share = Slice::share(summary_.size / blocks_.element_size, group_.size, rank);
+    const Slice share = Slice::share(summary_.size / blocks_.element_size, team_state_.size, rank);
     return {share.begin * blocks_.element_size, share.end * blocks_.element_size};
   }
 
-  Plan plan_large_blocks(std::unique_ptr<DirectMoves>& direct) override {
-    const bool is_root = group_.my_rank == signature_.root;
+  Plan plan_large_blocks(std::unique_ptr<DirectCopies>& direct) override {
+    const bool is_root = team_state_.my_rank == signature_.root;
     const Bytes all = summary_.is_whole() ? Bytes(summary_.bytes) : blocks_.given.front();
     const auto part_of_all = [&](Pe rank) {
       return all.subspan(share_of(rank).begin, share_of(rank).size());
     };
     if (!summary_.is_whole()) largest_ = share_of(0).size();
     const std::span<std::byte> result =
-        blocks_.allocate(std::array{share_of(group_.my_rank).size()}).front();
+        blocks_.allocate(std::array{share_of(team_state_.my_rank).size()}).front();
     if (summary_.is_whole() || is_root)
-      std::ranges::copy(part_of_all(group_.my_rank), result.begin());
+      std::ranges::copy(part_of_all(team_state_.my_rank), result.begin());
     if (summary_.is_whole()) return {};
     if (signature_.call == Call::broadcast) {
       broadcast_ = result;
       outgoing_ = {result};
       incoming_ = {result};
-      return plan_broadcast(seat_in(group_),
-                            with_routes(bulk_of(result.size(), 1), group_, *this, direct),
-                            signature_.root);
+      return plan_broadcast(
+          rank_info_of(team_state_),
+          with_direct_copies(bulk_of(result.size(), 1), team_state_, *this, direct),
+          signature_.root);
     }
     if (is_root) {
-      for (Pe rank = 0; rank < group_.size; ++rank) outgoing_.push_back(part_of_all(rank));
+      for (Pe rank = 0; rank < team_state_.size; ++rank) outgoing_.push_back(part_of_all(rank));
     } else {
-      incoming_.resize(group_.size);
+      incoming_.resize(team_state_.size);
       incoming_[signature_.root] = result;
     }
     return plan_streams();
@@ -194,12 +196,12 @@ class Gather final : public BlockExchange {
   void start() {
     // Every member gets every summary, and holds it up to three times on its way.
     const std::size_t in_all =
-        is_for_all()
-            ? std::min<std::size_t>(group_.messenger->channel().budget().transfers, 1 << 20)
-            : 4 * bulk_bytes;
-    summaries_.resize(group_.size);
-    summaries_.front() = summarise(0, std::max<std::size_t>(in_all / group_.size, 16));
-    BlockExchange::start(nullptr, plan_all_gather(seat_in(group_)));
+        is_for_all() ? std::min<std::size_t>(
+                           team_state_.attribute<Messenger>().channel().budget().transfers, 1 << 20)
+                     : 4 * bulk_bytes;
+    summaries_.resize(team_state_.size);
+    summaries_.front() = summarise(0, std::max<std::size_t>(in_all / team_state_.size, 16));
+    BlockExchange::start(nullptr, plan_all_gather(rank_info_of(team_state_)));
   }
 
  private:
@@ -214,16 +216,16 @@ class Gather final : public BlockExchange {
     for (std::size_t i = slice.begin; i < slice.end; ++i) summaries_[i].read(in);
   }
 
-  Plan plan_large_blocks(std::unique_ptr<DirectMoves>& /*direct*/) override {
+  Plan plan_large_blocks(std::unique_ptr<DirectCopies>& /*direct*/) override {
     for (const Summary& summary : summaries_) note(summary);
     if (!summaries_.front().is_whole()) {
-      outgoing_.assign(group_.size, is_for_all() ? blocks_.given.front() : Bytes());
+      outgoing_.assign(team_state_.size, is_for_all() ? blocks_.given.front() : Bytes());
       outgoing_[signature_.root] = blocks_.given.front();
     }
-    if (is_for_all() || group_.my_rank == signature_.root) {
+    if (is_for_all() || team_state_.my_rank == signature_.root) {
       receive_from_all(
           [this](Pe rank) -> Summary& {
-            return summaries_[(rank + group_.size - group_.my_rank) % group_.size];
+            return summaries_[(rank + team_state_.size - team_state_.my_rank) % team_state_.size];
           },
           blocks_.given.front());
     }
@@ -240,14 +242,14 @@ class AllToAllBlocks final : public BlockExchange {
   using BlockExchange::BlockExchange;
 
   void start() {
-    outgoing_.resize(group_.size);
-    for (std::size_t ahead = 0; ahead < group_.size; ++ahead) {
-      const Pe rank = (group_.my_rank + ahead) % group_.size;
+    outgoing_.resize(team_state_.size);
+    for (std::size_t ahead = 0; ahead < team_state_.size; ++ahead) {
+      const Pe rank = (team_state_.my_rank + ahead) % team_state_.size;
       const Summary& summary = summaries_.emplace_back(summarise(rank, direct_bytes - 1));
       note(summary);
       if (!summary.is_whole()) outgoing_[rank] = blocks_.given[rank];
     }
-    BlockExchange::start(nullptr, plan_all_to_all(seat_in(group_)));
+    BlockExchange::start(nullptr, plan_all_to_all(rank_info_of(team_state_)));
   }
 
  private:
@@ -262,12 +264,12 @@ class AllToAllBlocks final : public BlockExchange {
       summaries_[i].read(in);
   }
 
-  Plan plan_large_blocks(std::unique_ptr<DirectMoves>& /*direct*/) override {
+  Plan plan_large_blocks(std::unique_ptr<DirectCopies>& /*direct*/) override {
     receive_from_all(
         [this](Pe rank) -> Summary& {
-          return summaries_[(group_.my_rank + group_.size - rank) % group_.size];
+          return summaries_[(team_state_.my_rank + team_state_.size - rank) % team_state_.size];
         },
-        outgoing_[group_.my_rank]);
+        outgoing_[team_state_.my_rank]);
     return plan_streams();
   }
 
@@ -275,14 +277,14 @@ class AllToAllBlocks final : public BlockExchange {
 };
 
 template <class Kind>
-Future<void> start_blocks_as(Group& group, const Signature& signature, Blocks blocks,
+Future<void> start_blocks_as(TeamState& team, const Signature& signature, Blocks blocks,
                              Waiting waiting) {
   std::unique_ptr<Kind> exchange;
   try {
-    exchange = std::make_unique<Kind>(group, signature, std::move(blocks), waiting);
+    exchange = std::make_unique<Kind>(team, signature, std::move(blocks), waiting);
     exchange->start();
   } catch (...) {
-    fail_call(group, signature);
+    fail_call(team, signature);
     throw;
   }
   return Future<void>(exchange.release());
@@ -290,14 +292,14 @@ Future<void> start_blocks_as(Group& group, const Signature& signature, Blocks bl
 
 }  // namespace
 
-Future<void> start_block_exchange(Group& group, const Signature& signature, Blocks blocks,
+Future<void> start_block_exchange(TeamState& team, const Signature& signature, Blocks blocks,
                                   Waiting waiting) {
-  check_call(group, signature);
+  check_call(team, signature);
   const Call call = signature.call;
   const auto start = call == Call::broadcast || call == Call::scatter ? start_blocks_as<FromRoot>
                      : call == Call::all_to_all ? start_blocks_as<AllToAllBlocks>
                                                 : start_blocks_as<Gather>;
-  return start(group, signature, std::move(blocks), waiting);
+  return start(team, signature, std::move(blocks), waiting);
 }
 
 }  // namespace lamellar::detail

@@ -20,14 +20,14 @@ void unpin_all(const std::vector<Pin>& pins) {
 
 }  // namespace
 
-Collectives::Collectives(Messenger& messenger, Group& group, std::size_t barrier_partners)
-    : dissemination(plan_dissemination({group.my_rank, group.size}, barrier_partners)),
-      doubling(plan_doubling({group.my_rank, group.size}, Slice::all())),
-      roll_call(plan_doubling({group.my_rank, group.size}, {})),
+Collectives::Collectives(Messenger& messenger, TeamState& team, std::size_t barrier_partners)
+    : dissemination(plan_dissemination({team.my_rank, team.size}, barrier_partners)),
+      doubling(plan_doubling({team.my_rank, team.size}, Slice::all())),
+      handshake(plan_doubling({team.my_rank, team.size}, {})),
       messenger_(messenger),
-      group_(group),
+      team_state_(team),
       slots_(slot_mask_ + 1) {
-  group.collectives = this;
+  team.set_attribute(*this);
 }
 
 inline Collectives::Slot& Collectives::slot(std::uint32_t number) {
@@ -66,23 +66,23 @@ void Collectives::fail_next(const Signature& signature) {
     void finish(std::exception_ptr /*error*/) noexcept override {}
   } absent;
   Lock lock(lock_);
-  Slot& failed = next_slot(absent, signature, Waiting::at_once, roll_call);
+  Slot& failed = next_slot(absent, signature, Waiting::at_once, handshake);
   abort(failed);
   end(failed, lock);
 }
 
 void Collectives::start(Collective& collective, const Signature& signature, Waiting waiting,
-                        const Plan& first, std::unique_ptr<Course> course) noexcept {
+                        const Plan& first, std::unique_ptr<CollectiveSchedule> schedule) noexcept {
   if (waiting == Waiting::at_once) {
     warn_of_blocking(signature.call);
   } else {
-    Activity::start(messenger_.activity().upkeep);
-    if (group_.owner != nullptr) group_.owner->pin();
+    Activity::start(messenger_.activity().background);
+    if (team_state_.owner != nullptr) team_state_.owner->pin();
   }
   or_fail([&] {
     Lock lock(lock_);
     Slot& started = next_slot(collective, signature, waiting, first);
-    started.course = std::move(course);
+    started.schedule = std::move(schedule);
     try {
       if (!started.error) begin_round(started);
     } catch (...) {
@@ -94,7 +94,7 @@ void Collectives::start(Collective& collective, const Signature& signature, Wait
 
 void Collectives::on_message(Pe source, Reader& in) {
   const auto step = decode<Step>(in);
-  const Pe rank = group_.rank_of(source);
+  const Pe rank = team_state_.rank_of(source);
   Lock lock(lock_);
   const auto ahead =
       static_cast<std::uint32_t>((step.number - oldest_) & Step::ones(Step::number_bits));
@@ -108,8 +108,8 @@ void Collectives::on_message(Pe source, Reader& in) {
       target.error = std::make_exception_ptr(CollectiveMismatch(decode<std::string>(in)));
     } else if (step.stage == Step::Stage::failure) {
       target.error = std::make_exception_ptr(Error(decode<std::string>(in)));
-    } else if (rank == group_.my_rank) {
-      target.course->direct->on_own_step();
+    } else if (rank == team_state_.my_rank) {
+      target.schedule->direct->on_own_step();
     } else if (target.collective == nullptr || !accept(target, step, rank, in)) {
       for (const Pin& pin : in.pins) pin.object->pin();
       target.early.push_back(
@@ -135,28 +135,28 @@ std::optional<Collectives::Open> Collectives::oldest_open() {
 /// Also begins the next plan, once one has ended.
 void Collectives::begin_round(Slot& slot) {
   slot.awaited = 0;
-  if (slot.round == slot.plan->size() && slot.course && slot.course->second) {
-    slot.course->first = std::exchange(slot.course->second, nullptr)(slot.course->direct);
-    slot.plan = &slot.course->first;
+  if (slot.round == slot.plan->size() && slot.schedule && slot.schedule->second) {
+    slot.schedule->first = std::exchange(slot.schedule->second, nullptr)(slot.schedule->direct);
+    slot.plan = &slot.schedule->first;
     slot.round = 0;
     slot.step.stage = Step::Stage::second;
   }
   if (slot.round == slot.plan->size() && slot.step.stage != Step::Stage::closing &&
       slot.collective->may_fail_alone()) {
     slot.collective->conclude();
-    slot.plan = &roll_call;
+    slot.plan = &handshake;
     slot.round = 0;
     slot.step.stage = Step::Stage::closing;
   }
   if (slot.round == slot.plan->size()) return;
   const Round& round = (*slot.plan)[slot.round];
-  for (const Move& move : round.sends) send(slot, move);
+  for (const SendRecv& move : round.sends) send(slot, move);
   slot.awaited = round.receives.size();
   for (std::size_t i = slot.early.size(); i-- > 0;) {
     Early& early = slot.early[i];
     Reader value(std::as_bytes(std::span(early.value)));
     value.pins = early.pins;
-    value.group = &group_;
+    value.team = &team_state_;
     if (!accept(slot, early.step, early.rank, value)) continue;
     unpin_all(early.pins);
     std::swap(early, slot.early.back());
@@ -164,15 +164,15 @@ void Collectives::begin_round(Slot& slot) {
   }
 }
 
-inline void Collectives::send(const Slot& slot, const Move& move) {
+inline void Collectives::send(const Slot& slot, const SendRecv& move) {
   Step step = slot.step;
   step.tag = move.tag;
-  if (move.way != Way::carries) return slot.course->direct->send(move, step);
-  const Pe pe = group_.member(move.peer);
+  if (move.way != SendKind::carries) return slot.schedule->direct->send(move, step);
+  const Pe pe = team_state_.member(move.peer);
   const Bytes plain = move.slice.end == Slice::all().end ? slot.collective->lendable() : Bytes();
   if (move.slice.size() == 0 || (!plain.empty() && plain.size() <= most_plain_value))
-    return send_plain_step(group_, pe, step, plain);
-  messenger_.send_control(group_, pe, ServiceId::collectives, [&](Writer& out) {
+    return send_plain_step(team_state_, pe, step, plain);
+  messenger_.send_control(team_state_, pe, ServiceId::collectives, [&](Writer& out) {
     encode(out, step);
     slot.collective->write(out, move.slice);
   });
@@ -181,15 +181,15 @@ inline void Collectives::send(const Slot& slot, const Move& move) {
 /// False for a step of a later round.
 bool Collectives::accept(Slot& slot, const Step& step, Pe rank, Reader& value) const {
   if (!step.agrees_with(slot.step)) {
-    throw CollectiveMismatch(describe_mismatch(rank, step, group_.my_rank, slot.step));
+    throw CollectiveMismatch(describe_mismatch(rank, step, team_state_.my_rank, slot.step));
   }
   if (step.stage != slot.step.stage) return false;
-  const std::vector<Move>& receives = (*slot.plan)[slot.round].receives;
-  for (auto move = std::ranges::lower_bound(receives, rank, {}, &Move::peer);
+  const std::vector<SendRecv>& receives = (*slot.plan)[slot.round].receives;
+  for (auto move = std::ranges::lower_bound(receives, rank, {}, &SendRecv::peer);
        move != receives.end() && move->peer == rank; ++move) {
     if ((move->tag & Step::ones(Step::tag_bits)) != step.tag) continue;
-    if (move->way != Way::carries) {
-      slot.course->direct->receive(*move, value, *slot.collective);
+    if (move->way != SendKind::carries) {
+      slot.schedule->direct->receive(*move, value, *slot.collective);
     } else if (move->slice.size() != 0) {
       slot.collective->merge(value, move->slice, move->merge);
     }
@@ -208,10 +208,10 @@ void Collectives::advance(Slot& slot, Lock& lock) {
   } catch (...) {
     abort(slot);
   }
-  if (slot.course && slot.course->direct) {
+  if (slot.schedule && slot.schedule->direct) {
     // No peer could be stopped in time from writing to memory that the caller then frees.
-    if (slot.error && slot.course->direct->has_begun()) fail(describe(slot.error));
-    if (slot.course->direct->is_being_read()) return;
+    if (slot.error && slot.schedule->direct->has_begun()) fail(describe(slot.error));
+    if (slot.schedule->direct->is_being_read()) return;
   }
   if (slot.error || slot.round == slot.plan->size()) end(slot, lock);
 }
@@ -227,11 +227,11 @@ void Collectives::abort(Slot& slot) {
   } catch (const CollectiveMismatch&) {  // NOLINT(bugprone-empty-catch): the text is complete
   } catch (...) {
     step.stage = Step::Stage::failure;
-    reason = fmt::format("{} failed on PE {}: {}", name_of(step.call), group_.my_rank, reason);
+    reason = fmt::format("{} failed on PE {}: {}", name_of(step.call), team_state_.my_rank, reason);
   }
-  for (Pe rank = 0; rank < group_.size; ++rank) {
-    if (rank == group_.my_rank) continue;
-    messenger_.send_control(group_, group_.world_pes[rank], ServiceId::collectives,
+  for (Pe rank = 0; rank < team_state_.size; ++rank) {
+    if (rank == team_state_.my_rank) continue;
+    messenger_.send_control(team_state_, team_state_.world_pes[rank], ServiceId::collectives,
                             [&](Writer& out) {
                               encode(out, step);
                               encode(out, reason);
@@ -245,15 +245,15 @@ void Collectives::end(Slot& slot, Lock& lock) {
   const Waiting waiting = slot.waiting;
   for (const Early& early : slot.early) unpin_all(early.pins);
   slot.early.clear();
-  slot.course.reset();
+  slot.schedule.reset();
   slot.ended = true;
   while (std::exchange(this->slot(oldest_).ended, false)) ++oldest_;
   lock.unlock();
   collective->finish(std::move(error));
   if (waiting == Waiting::at_once) return;
   Activity& activity = messenger_.activity();
-  if (group_.owner != nullptr) group_.owner->unpin();
-  activity.finish(activity.upkeep);
+  if (team_state_.owner != nullptr) team_state_.owner->unpin();
+  activity.finish(activity.background);
 }
 
 void warn_of_blocking(Call call) noexcept {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/collectives/direct_moves.hpp"
+#include "lib/collectives/direct_copies.hpp"
 #include "lib/collectives/plan.hpp"
 #include "lib/collectives/signature.hpp"
 #include "lib/messaging/messenger.hpp"
@@ -16,22 +16,24 @@
 namespace lamellar::detail {
 
 /// The plans of a collective that needs more than one of the usual ones.
-struct Course {
+struct CollectiveSchedule {
   Plan first{};  ///< Where it is none of those.
-  /// Called when the first has ended, and so all members agree. It may prepare the direct moves.
-  std::function<Plan(std::unique_ptr<DirectMoves>&)> second{};
-  std::unique_ptr<DirectMoves> direct{};
+  /// Called when the first has ended, and so all members agree. It may prepare the direct copies.
+  std::function<Plan(std::unique_ptr<DirectCopies>&)> second{};
+  std::unique_ptr<DirectCopies> direct{};
 };
 
-/// The collectives of one group on one PE. Each takes its number when it is called, and is then
+/// The collectives of one team on one PE. Each takes its number when it is called, and is then
 /// advanced by the messages that arrive, so it never needs its caller's thread.
 class Collectives {
  public:
-  Collectives(Messenger& messenger, Group& group, std::size_t barrier_partners);
+  static constexpr std::size_t team_attribute = 2;
 
-  /// `first` is one of the plans below, or the course's own.
+  Collectives(Messenger& messenger, TeamState& team, std::size_t barrier_partners);
+
+  /// `first` is one of the plans below, or the schedule's own.
   void start(Collective& collective, const Signature& signature, Waiting waiting, const Plan& first,
-             std::unique_ptr<Course> course = nullptr) noexcept;
+             std::unique_ptr<CollectiveSchedule> schedule = nullptr) noexcept;
   /// In place of `start`: fails the collective on all with the exception that is being handled.
   void fail_next(const Signature& signature);
 
@@ -51,7 +53,7 @@ class Collectives {
 
   const Plan dissemination;
   const Plan doubling;
-  const Plan roll_call;  ///< Doubling with no data.
+  const Plan handshake;  ///< Doubling with no data.
 
  private:
   /// A step that came before its round began here. It keeps a pin on what its value refers to.
@@ -65,7 +67,7 @@ class Collectives {
   struct Slot {
     Collective* collective = nullptr;  // null until this PE calls it
     const Plan* plan = nullptr;
-    std::unique_ptr<Course> course;
+    std::unique_ptr<CollectiveSchedule> schedule;
     Step step;
     Waiting waiting = Waiting::at_once;
     std::size_t round = 0;
@@ -82,14 +84,14 @@ class Collectives {
                   const Plan& first);
   void double_slots();
   void begin_round(Slot& slot);
-  void send(const Slot& slot, const Move& move);
+  void send(const Slot& slot, const SendRecv& move);
   bool accept(Slot& slot, const Step& step, Pe rank, Reader& value) const;
   void advance(Slot& slot, Lock& lock);
   void abort(Slot& slot);
   void end(Slot& slot, Lock& lock);
 
   Messenger& messenger_;
-  Group& group_;
+  TeamState& team_state_;
 
   SpinLock lock_;
   std::atomic<std::uint32_t> next_{0};
@@ -98,10 +100,12 @@ class Collectives {
   std::vector<Slot> slots_;  // a ring, by number
 };
 
-/// Hands each collective message to the group that it was sent on.
+/// Hands each collective message to the team that it was sent on.
 class CollectiveService final : public Service {
  public:
-  void on_message(Pe source, Reader& in) override { in.group->collectives->on_message(source, in); }
+  void on_message(Pe source, Reader& in) override {
+    in.team->attribute<Collectives>().on_message(source, in);
+  }
 };
 
 }  // namespace lamellar::detail

@@ -18,19 +18,19 @@ class Edge {
       : plan_(plan),
         peer_(peer),
         merge_(merge),
-        route_(merge == Merge::replace ? bulk.route_to(peer) : Route::none),
-        parts_(route_ == Route::copy ? parts : 1),
+        copy_mode_(merge == Merge::replace ? bulk.copy_mode_to(peer) : DirectCopyMode::none),
+        parts_(copy_mode_ == DirectCopyMode::copy ? parts : 1),
         all_{0, bulk.count},
         fine_steps_(count_segments(all_, bulk.segment)),
-        stride_(route_ != Route::none ? Bulk::direct_segments : 1),
+        stride_(copy_mode_ != DirectCopyMode::none ? Bulk::direct_segments : 1),
         segment_(bulk.segment * stride_),
         steps_(count_segments(all_, segment_)) {}
 
   void lend_as(bool parent) const {
-    if (is_lent_by(parent)) plan_.send(peer_, {}, merge_, Way::lends);
+    if (is_lent_by(parent)) plan_.send(peer_, {}, merge_, SendKind::lends);
   }
   void borrow_as(bool parent) const {
-    if (is_lent_by(!parent)) plan_.also(peer_, {}, merge_, Way::lends);
+    if (is_lent_by(!parent)) plan_.also(peer_, {}, merge_, SendKind::lends);
   }
 
   /// The child's moves before it can pass that segment on.
@@ -38,7 +38,7 @@ class Edge {
     if (fine_step % stride_ != 0) return;
     const std::uint64_t step = fine_step / stride_;
     const auto [first, rest] = halves(step);
-    if (route_ == Route::copy) plan_.receive(peer_, rest, merge_, Way::get);
+    if (copy_mode_ == DirectCopyMode::copy) plan_.receive(peer_, rest, merge_, SendKind::get);
     if (parts_ != 0) plan_.receive(peer_, first, merge_, way());
     if (step + segment_window < steps_) plan_.send(peer_, {});
   }
@@ -49,21 +49,24 @@ class Edge {
     const std::uint64_t step = fine_step / stride_;
     const auto [first, rest] = halves(step);
     if (step >= segment_window) plan_.receive(peer_, {});
-    if (route_ == Route::copy) plan_.send(peer_, rest, merge_, Way::get);
+    if (copy_mode_ == DirectCopyMode::copy) plan_.send(peer_, rest, merge_, SendKind::get);
     if (parts_ != 0) plan_.send(peer_, first, merge_, way());
   }
 
   /// The parent's elements must stay until the child has read them.
   void end_as(bool parent) const {
-    if (route_ != Route::copy) return;
+    if (copy_mode_ != DirectCopyMode::copy) return;
     parent ? plan_.also(peer_, {}) : plan_.send(peer_, {});
   }
 
  private:
   [[nodiscard]] bool is_lent_by(bool parent) const {
-    return parent ? route_ == Route::copy : route_ != Route::none && parts_ != 0;
+    return parent ? copy_mode_ == DirectCopyMode::copy
+                  : copy_mode_ != DirectCopyMode::none && parts_ != 0;
   }
-  [[nodiscard]] Way way() const { return route_ == Route::none ? Way::carries : Way::put; }
+  [[nodiscard]] SendKind way() const {
+    return copy_mode_ == DirectCopyMode::none ? SendKind::carries : SendKind::put;
+  }
   [[nodiscard]] std::pair<Slice, Slice> halves(std::uint64_t step) const {
     const Slice slice = segment_of(all_, segment_, step);
     const std::uint64_t middle = slice.begin + (parts_ != 0 ? slice.size() / parts_ : 0);
@@ -73,7 +76,7 @@ class Edge {
   PlanBuilder& plan_;
   Pe peer_;
   Merge merge_;
-  Route route_;
+  DirectCopyMode copy_mode_;
   std::uint64_t parts_;
   Slice all_;
   std::uint64_t fine_steps_;
@@ -98,26 +101,26 @@ void relay(const std::optional<Edge>& parent, const std::vector<Edge>& children,
 
 }  // namespace
 
-Plan plan_broadcast(Seat seat, const Bulk& bulk, Pe root) {
-  const std::size_t place = (seat.rank + seat.size - root) % seat.size;
-  const auto rank_at = [&](std::size_t other) { return (other + root) % seat.size; };
+Plan plan_broadcast(RankInfo member, const Bulk& bulk, Pe root) {
+  const std::size_t place = (member.rank + member.size - root) % member.size;
+  const auto rank_at = [&](std::size_t other) { return (other + root) % member.size; };
   PlanBuilder plan;
   // The root has nothing to get, so it takes an equal share of its children's copying.
   const auto edge = [&](std::size_t peer, std::size_t parent) {
     return Edge(plan, rank_at(peer), bulk, Merge::replace,
-                parent == 0 ? std::min<std::size_t>(seat.size, 3) : 0);
+                parent == 0 ? std::min<std::size_t>(member.size, 3) : 0);
   };
   std::vector<Edge> children;
   for (const std::size_t child : {2 * place + 1, 2 * place + 2}) {
-    if (child < seat.size) children.push_back(edge(child, place));
+    if (child < member.size) children.push_back(edge(child, place));
   }
   const std::size_t parent = (place - 1) / 2;
   relay(place != 0 ? std::optional(edge(parent, parent)) : std::nullopt, children, bulk);
   return plan.finish();
 }
 
-Plan plan_scan(Seat seat, const Bulk& bulk, bool exclusive) {
-  const auto [rank, size] = seat;
+Plan plan_scan(RankInfo member, const Bulk& bulk, bool exclusive) {
+  const auto [rank, size] = member;
   const Slice all{0, bulk.count};
   const std::uint64_t steps = count_segments(all, bulk.segment);
   const bool last = rank + 1 == size;

@@ -11,12 +11,12 @@ namespace {
 
 /// The first ranks pair up, and the odd one stands for both, until a power of two is left.
 struct Core {
-  explicit Core(Seat seat)
-      : size(std::bit_floor(seat.size)),
-        pairs(seat.size - size),
-        paired(seat.rank < 2 * pairs),
-        rests(paired && seat.rank % 2 == 0),
-        place(paired ? seat.rank / 2 : seat.rank - pairs) {}
+  explicit Core(RankInfo member)
+      : size(std::bit_floor(member.size)),
+        pairs(member.size - size),
+        paired(member.rank < 2 * pairs),
+        rests(paired && member.rank % 2 == 0),
+        place(paired ? member.rank / 2 : member.rank - pairs) {}
 
   [[nodiscard]] Pe rank_at(std::size_t other) const {
     return other < pairs ? 2 * other + 1 : other + pairs;
@@ -44,45 +44,46 @@ Slice held(std::size_t place, std::size_t end_bit, std::uint64_t count) {
   return slice;
 }
 
-void deliver_pieces(PlanBuilder& plan, Seat seat, std::uint64_t count, Wanted wanted) {
-  const Core core(seat);
+void deliver_pieces(PlanBuilder& plan, RankInfo member, std::uint64_t count, Wanted wanted) {
+  const Core core(member);
   const auto piece = [&](std::size_t place, Pe rank) -> std::optional<Slice> {
     const Slice has = held(place, core.size, count);
-    const Slice wants = wanted.by == Wanted::By::shares ? Slice::share(count, seat.size, rank)
+    const Slice wants = wanted.by == Wanted::By::shares ? Slice::share(count, member.size, rank)
                         : rank == wanted.root           ? Slice::all()
                                                         : Slice{};
     const Slice both{std::max(has.begin, wants.begin), std::min(has.end, wants.end)};
     return both.begin < both.end && core.rank_at(place) != rank ? std::optional(both)
                                                                 : std::nullopt;
   };
-  for (Pe rank = 0; rank < seat.size && !core.rests; ++rank) {
+  for (Pe rank = 0; rank < member.size && !core.rests; ++rank) {
     if (const auto slice = piece(core.place, rank)) plan.send(rank, *slice);
   }
   for (std::size_t place = 0; place < core.size; ++place) {
-    if (const auto slice = piece(place, seat.rank)) plan.also(core.rank_at(place), *slice);
+    if (const auto slice = piece(place, member.rank)) plan.also(core.rank_at(place), *slice);
   }
 }
 
 /// A member's place in a binomial tree, where its subtree is the ranks from its own on.
 struct Branch {
-  Branch(Seat seat, Pe root) {
-    const std::size_t place = (seat.rank + seat.size - root) % seat.size;
-    const std::size_t span = place == 0 ? seat.size : std::size_t{1} << std::countr_zero(place);
-    const std::size_t subtree = std::min(span, seat.size - place);
-    if (place != 0) parent = Move{(seat.rank + seat.size - span) % seat.size, {0, subtree}};
+  Branch(RankInfo member, Pe root) {
+    const std::size_t place = (member.rank + member.size - root) % member.size;
+    const std::size_t span = place == 0 ? member.size : std::size_t{1} << std::countr_zero(place);
+    const std::size_t subtree = std::min(span, member.size - place);
+    if (place != 0)
+      parent = SendRecv{(member.rank + member.size - span) % member.size, {0, subtree}};
     for (std::size_t bit = 1; bit < subtree; bit *= 2) {
-      children.push_back({(seat.rank + bit) % seat.size, {bit, std::min(2 * bit, subtree)}});
+      children.push_back({(member.rank + bit) % member.size, {bit, std::min(2 * bit, subtree)}});
     }
   }
 
-  std::optional<Move> parent;
-  std::vector<Move> children;
+  std::optional<SendRecv> parent;
+  std::vector<SendRecv> children;
 };
 
 }  // namespace
 
-Plan plan_dissemination(Seat seat, std::size_t partners) {
-  const auto [rank, size] = seat;
+Plan plan_dissemination(RankInfo member, std::size_t partners) {
+  const auto [rank, size] = member;
   PlanBuilder plan;
   for (std::size_t stride = 1; stride < size; stride *= partners + 1) {
     const std::size_t end = std::min((partners + 1) * stride, size);
@@ -92,25 +93,25 @@ Plan plan_dissemination(Seat seat, std::size_t partners) {
   return plan.finish();
 }
 
-Plan plan_doubling(Seat seat, Slice slice) {
-  const Core core(seat);
+Plan plan_doubling(RankInfo member, Slice slice) {
+  const Core core(member);
   PlanBuilder plan;
   if (core.rests) {
-    plan.send(seat.rank + 1, slice);
-    plan.receive(seat.rank + 1, slice);
+    plan.send(member.rank + 1, slice);
+    plan.receive(member.rank + 1, slice);
     return plan.finish();
   }
-  if (core.paired) plan.receive(seat.rank - 1, slice, Merge::before);
+  if (core.paired) plan.receive(member.rank - 1, slice, Merge::before);
   for (std::size_t bit = 1; bit < core.size; bit *= 2) {
     plan.send(core.rank_at(core.place ^ bit), slice);
     plan.receive(core.rank_at(core.place ^ bit), slice, core.merge(bit));
   }
-  if (core.paired) plan.send(seat.rank - 1, slice);
+  if (core.paired) plan.send(member.rank - 1, slice);
   return plan.finish();
 }
 
-Plan plan_all_gather(Seat seat) {
-  const auto [rank, size] = seat;
+Plan plan_all_gather(RankInfo member) {
+  const auto [rank, size] = member;
   PlanBuilder plan;
   for (std::size_t have = 1; have < size; have *= 2) {
     const std::size_t more = std::min(have, size - have);
@@ -120,8 +121,8 @@ Plan plan_all_gather(Seat seat) {
   return plan.finish();
 }
 
-Plan plan_all_to_all(Seat seat) {
-  const auto [rank, size] = seat;
+Plan plan_all_to_all(RankInfo member) {
+  const auto [rank, size] = member;
   PlanBuilder plan;
   for (std::size_t bit = 1; bit < size; bit *= 2) {
     plan.send((rank + bit) % size, {bit, size});
@@ -130,10 +131,10 @@ Plan plan_all_to_all(Seat seat) {
   return plan.finish();
 }
 
-Plan plan_halving(Seat seat, const Bulk& bulk, Wanted wanted) {
-  const Core core(seat);
+Plan plan_halving(RankInfo member, const Bulk& bulk, Wanted wanted) {
+  const Core core(member);
   const Slice all{0, bulk.count};
-  const Pe mate = seat.rank ^ 1;
+  const Pe mate = member.rank ^ 1;
   PlanBuilder plan;
   const auto with_mate = [&](bool sends, Merge merge) {
     if (core.paired) plan.exchange(mate, sends ? all : Slice{}, sends ? Slice{} : all, merge, bulk);
@@ -145,7 +146,7 @@ Plan plan_halving(Seat seat, const Bulk& bulk, Wanted wanted) {
                   held(core.place, 2 * bit, bulk.count), core.merge(bit), bulk);
   }
   if (wanted.by != Wanted::By::all) {
-    deliver_pieces(plan, seat, bulk.count, wanted);
+    deliver_pieces(plan, member, bulk.count, wanted);
     return plan.finish();
   }
   for (std::size_t bit = core.size / 2; bit != 0 && !core.rests; bit /= 2) {
@@ -157,16 +158,16 @@ Plan plan_halving(Seat seat, const Bulk& bulk, Wanted wanted) {
   return plan.finish();
 }
 
-Plan plan_gather(Seat seat, Pe root) {
-  const Branch branch(seat, root);
+Plan plan_gather(RankInfo member, Pe root) {
+  const Branch branch(member, root);
   PlanBuilder plan;
-  for (const Move& child : branch.children) plan.also(child.peer, child.slice);
+  for (const SendRecv& child : branch.children) plan.also(child.peer, child.slice);
   if (branch.parent) plan.send(branch.parent->peer, branch.parent->slice);
   return plan.finish();
 }
 
-Plan plan_scatter(Seat seat, Pe root) {
-  const Branch branch(seat, root);
+Plan plan_scatter(RankInfo member, Pe root) {
+  const Branch branch(member, root);
   PlanBuilder plan;
   if (branch.parent) plan.receive(branch.parent->peer, branch.parent->slice);
   for (std::size_t i = branch.children.size(); i-- > 0;)

@@ -5,8 +5,8 @@
 #include <functional>
 #include <vector>
 
-#include <lamellar/detail/collective.hpp>
-#include <lamellar/detail/function_ref.hpp>
+#include <lamellar/detail/collectives/collective.hpp>
+#include <lamellar/detail/support/function_ref.hpp>
 
 #include "backends/lamella.hpp"
 
@@ -15,7 +15,7 @@
 namespace lamellar::detail {
 
 /// What a message stands for.
-enum class Way : std::uint8_t {
+enum class SendKind : std::uint8_t {
   carries,  ///< It holds the slice.
   lends,    ///< It gives the addresses of the sender's elements and of its landing place.
   put,      ///< The sender has put the slice among the elements, or if it is to be combined, in
@@ -24,24 +24,24 @@ enum class Way : std::uint8_t {
 };
 
 /// One message.
-struct Move {
+struct SendRecv {
   Pe peer = 0;
   Slice slice;
   Merge merge = Merge::replace;  ///< Where it is received.
-  Way way = Way::carries;
+  SendKind way = SendKind::carries;
   std::uint32_t tag = 0;  ///< How many the plan has before it, from the one member to the other.
 };
 
 /// A member sends, and then waits for what it is to receive, in any order.
 struct Round {
-  std::vector<Move> sends;
-  std::vector<Move> receives;  ///< Sorted by peer.
+  std::vector<SendRecv> sends;
+  std::vector<SendRecv> receives;  ///< Sorted by peer.
 };
 
 using Plan = std::vector<Round>;
 
 /// A member of a team.
-struct Seat {
+struct RankInfo {
   Pe rank;
   std::size_t size;
 };
@@ -51,31 +51,33 @@ struct Bulk {
   std::uint64_t count;
   std::uint64_t segment;  ///< The most in a message.
   /// How a member is reached without messages, by rank; empty where none may be.
-  std::function<Route(Pe)> route;
+  std::function<DirectCopyMode(Pe)> copy_mode;
 
   /// So many segments make one put or get.
   static constexpr std::uint64_t direct_segments = 8;
 
-  [[nodiscard]] Route route_to(Pe rank) const { return route ? route(rank) : Route::none; }
+  [[nodiscard]] DirectCopyMode copy_mode_to(Pe rank) const {
+    return copy_mode ? copy_mode(rank) : DirectCopyMode::none;
+  }
 };
 
 // In these every member hears, through others, from every member, and no two members whose plans
 // differ can both wait without one having heard from the other. So a collective begins with one.
 
 /// The n-way dissemination barrier, with up to `partners` signals in each round.
-Plan plan_dissemination(Seat seat, std::size_t partners);
+Plan plan_dissemination(RankInfo member, std::size_t partners);
 
 /// Recursive doubling. Both partners of an exchange combine the same two values in the same order,
 /// so all members end with the same bits.
-Plan plan_doubling(Seat seat, Slice slice);
+Plan plan_doubling(RankInfo member, Slice slice);
 
 /// Bruck's all-gather. Entries are numbered from the member's own rank, round the team.
-Plan plan_all_gather(Seat seat);
+Plan plan_all_gather(RankInfo member);
 
 /// Bruck's all-to-all. A slice begins at a bit, and stands for the entries whose numbers have it.
 /// They are first numbered by how far on their receiver is, and at last by how far back their
 /// sender.
-Plan plan_all_to_all(Seat seat);
+Plan plan_all_to_all(RankInfo member);
 
 // These are for members that are known to agree.
 
@@ -89,18 +91,18 @@ struct Wanted {
 
 /// Reduce-scatter by recursive halving, which combines as doubling does; then an all-gather, or one
 /// round that takes each piece where it is wanted.
-Plan plan_halving(Seat seat, const Bulk& bulk, Wanted wanted);
+Plan plan_halving(RankInfo member, const Bulk& bulk, Wanted wanted);
 
 /// Segments flow down a binary tree.
-Plan plan_broadcast(Seat seat, const Bulk& bulk, Pe root);
+Plan plan_broadcast(RankInfo member, const Bulk& bulk, Pe root);
 
 /// A scan by doubling, or for several segments down a chain. An exclusive one then passes each
 /// result to the next rank.
-Plan plan_scan(Seat seat, const Bulk& bulk, bool exclusive);
+Plan plan_scan(RankInfo member, const Bulk& bulk, bool exclusive);
 
 /// Binomial trees. Entries are numbered from the member's own rank, round the team.
-Plan plan_gather(Seat seat, Pe root);
-Plan plan_scatter(Seat seat, Pe root);
+Plan plan_gather(RankInfo member, Pe root);
+Plan plan_scatter(RankInfo member, Pe root);
 
 /// The bytes that a member sends to each other, and gets from each, as slices that only it need
 /// understand. `largest` is the same on all, and no less than any of their sizes.
@@ -113,7 +115,7 @@ struct Transfers {
 /// Pairwise exchange: each member sends to the next rank, then to the one after, and so on. A
 /// receiver asks for a few segments at a time, so no member holds more than those, whatever the
 /// sizes. Small transfers are made to many members at once.
-Plan plan_pairwise(Seat seat, const Transfers& transfers, std::uint64_t segment);
+Plan plan_pairwise(RankInfo member, const Transfers& transfers, std::uint64_t segment);
 
 /// One round, in which a slice begins at the rank of the peer.
 Plan plan_direct(const std::vector<Pe>& receivers, const std::vector<Pe>& senders);

@@ -26,18 +26,19 @@ inline Slice segment_of(Slice slice, std::uint64_t segment, std::uint64_t index)
 /// Moves take effect in the order in which they are added, but for receives that `also` joins.
 class PlanBuilder {
  public:
-  void send(Pe peer, Slice slice, Merge merge = Merge::replace, Way way = Way::carries) {
+  void send(Pe peer, Slice slice, Merge merge = Merge::replace, SendKind way = SendKind::carries) {
     if (plan_.empty() || !plan_.back().receives.empty()) plan_.emplace_back();
     plan_.back().sends.push_back({peer, slice, merge, way, sent_[peer]++});
   }
 
-  void receive(Pe peer, Slice slice, Merge merge = Merge::replace, Way way = Way::carries) {
+  void receive(Pe peer, Slice slice, Merge merge = Merge::replace,
+               SendKind way = SendKind::carries) {
     if (!plan_.empty() && !plan_.back().receives.empty()) plan_.emplace_back();
     also(peer, slice, merge, way);
   }
 
   /// A receive that may come before those since the last send.
-  void also(Pe peer, Slice slice, Merge merge = Merge::replace, Way way = Way::carries) {
+  void also(Pe peer, Slice slice, Merge merge = Merge::replace, SendKind way = SendKind::carries) {
     if (plan_.empty()) plan_.emplace_back();
     plan_.back().receives.push_back({peer, slice, merge, way, received_[peer]++});
   }
@@ -55,25 +56,25 @@ class PlanBuilder {
 
   /// The same with one peer, which combines if this member does.
   void exchange(Pe peer, Slice out, Slice in, Merge merge, const Bulk& bulk) {
-    const bool direct = bulk.route_to(peer) != Route::none;
+    const bool direct = bulk.copy_mode_to(peer) != DirectCopyMode::none;
     const std::uint64_t segment = bulk.segment * (direct ? Bulk::direct_segments : 1);
     const std::uint64_t steps = std::max(count_segments(out, segment), count_segments(in, segment));
     if (!direct) return exchange(peer, out, peer, in, merge, segment, steps);
     for (std::uint64_t step = 0; step < steps; ++step) {
       // Each loan says that the landing place is free again.
       if (lent_.insert(peer).second || merge != Merge::replace) {
-        send(peer, {}, merge, Way::lends);
-        receive(peer, {}, merge, Way::lends);
+        send(peer, {}, merge, SendKind::lends);
+        receive(peer, {}, merge, SendKind::lends);
       }
-      send(peer, segment_of(out, segment, step), merge, Way::put);
-      receive(peer, segment_of(in, segment, step), merge, Way::put);
+      send(peer, segment_of(out, segment, step), merge, SendKind::put);
+      receive(peer, segment_of(in, segment, step), merge, SendKind::put);
     }
   }
 
   Plan finish() {
     for (Round& round : plan_) {
       std::ranges::sort(round.receives, {},
-                        [](const Move& move) { return std::pair(move.peer, move.tag); });
+                        [](const SendRecv& move) { return std::pair(move.peer, move.tag); });
     }
     return std::move(plan_);
   }

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include <lamellar/detail/collective.hpp>
+#include <lamellar/detail/collectives/collective.hpp>
 
 namespace lamellar::detail {
 

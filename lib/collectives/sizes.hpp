@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "lib/collectives/direct_moves.hpp"
+#include "lib/collectives/direct_copies.hpp"
 
 namespace lamellar::detail {
 
@@ -20,20 +20,20 @@ inline constexpr std::size_t least_lent = std::size_t{64} << 10;
 /// With its headers a segment fills a buffer.
 inline constexpr std::size_t segment_bytes = (std::size_t{128} << 10) - 128;
 
-inline Seat seat_in(const Group& group) { return {group.my_rank, group.size}; }
+inline RankInfo rank_info_of(const TeamState& team) { return {team.my_rank, team.size}; }
 
 inline Bulk bulk_of(std::uint64_t count, std::size_t element_size) {
   return {count, std::max<std::uint64_t>(segment_bytes / element_size, 1), {}};
 }
 
-/// Prepares direct moves, where the elements are worth it.
-inline Bulk with_routes(Bulk bulk, Group& group, Collective& collective,
-                        std::unique_ptr<DirectMoves>& direct) {
+/// Prepares direct copies, where the elements are worth it.
+inline Bulk with_direct_copies(Bulk bulk, TeamState& team, Collective& collective,
+                               std::unique_ptr<DirectCopies>& direct) {
   if (const std::span elements = collective.lendable(); elements.size() >= least_lent) {
-    bulk.route = [&group](Pe rank) {
-      return group.messenger->channel().route(group.world_pes[rank]);
+    bulk.copy_mode = [&team](Pe rank) {
+      return team.attribute<Rma>().direct_copy_mode(team.world_pes[rank]);
     };
-    direct = std::make_unique<DirectMoves>(group, elements, bulk);
+    direct = std::make_unique<DirectCopies>(team, elements, bulk);
   }
   return bulk;
 }

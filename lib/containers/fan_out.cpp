@@ -8,11 +8,12 @@
 
 namespace lamellar::detail {
 
-void on_workers(const Group& group, std::size_t count, FunctionRef<void(std::size_t)> work) {
+void on_workers(const TeamState& team, std::size_t count, FunctionRef<void(std::size_t)> work) {
   if (count == 1) return work(0);
-  parallel_for(group.messenger->executor(), count, {}, [&](std::uint64_t begin, std::uint64_t end) {
-    for (std::size_t each = begin; each < end; ++each) work(each);
-  });
+  parallel_for(team.attribute<Messenger>().executor(), count, {},
+               [&](std::uint64_t begin, std::uint64_t end) {
+                 for (std::size_t each = begin; each < end; ++each) work(each);
+               });
 }
 
 Future<void> start_all(FunctionRef<void(std::vector<Future<void>>&)> start) {

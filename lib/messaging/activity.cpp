@@ -5,14 +5,14 @@
 
 namespace lamellar::detail {
 
-void Activity::wait_until_even(Tallies tallies) {
-  while (!is_even(tallies)) {
+void Activity::wait_until_idle(WorkCounters counters) {
+  while (!is_idle(counters)) {
     Waiter waiter;
     {
       const std::lock_guard lock(guard_);
       // Before the second look, as `finish` counts before it reads this.
       watched_ = true;
-      if (is_even(tallies)) return;
+      if (is_idle(counters)) return;
       watchers_.push_back(waiter);
     }
     waiter.wait();

@@ -6,26 +6,27 @@
 #include <span>
 #include <vector>
 
-#include <lamellar/detail/group.hpp>
+#include <lamellar/detail/messaging/team_state.hpp>
 
 #include "executor/worker.hpp"
 #include "lib/support/counter.hpp"
 
 namespace lamellar::detail {
 
-/// Tallies that count one kind of work between them. Only their sum need ever be even.
-using Tallies = std::span<const Tally>;
+/// WorkCounters that count one kind of work between them. Only their sum need ever be even.
+using WorkCounters = std::span<const WorkCounter>;
 
-inline std::uint64_t sum_of(Tallies tallies, std::atomic<std::uint64_t> Tally::* side) noexcept {
+inline std::uint64_t sum_of(WorkCounters counters,
+                            std::atomic<std::uint64_t> WorkCounter::* side) noexcept {
   std::uint64_t sum = 0;
-  for (const Tally& tally : tallies) sum += tally.*side;
+  for (const WorkCounter& counter : counters) sum += counter.*side;
   return sum;
 }
 
 /// Whether all that had started has, at some moment, finished.
-inline bool is_even(Tallies tallies) noexcept {
-  const std::uint64_t finished = sum_of(tallies, &Tally::finished);
-  return finished == sum_of(tallies, &Tally::started);
+inline bool is_idle(WorkCounters counters) noexcept {
+  const std::uint64_t finished = sum_of(counters, &WorkCounter::finished);
+  return finished == sum_of(counters, &WorkCounter::started);
 }
 
 /// Counts a PE's unfinished work, and lets `wait_all` and `quiesce` sleep until there is none.
@@ -40,41 +41,43 @@ class Activity {
   }
   void finish_task() noexcept {
     ++tasks[Worker::current()->index()].finished;
-    if (watched_ && is_even(tasks)) wake_watchers();
+    if (watched_ && is_idle(tasks)) wake_watchers();
   }
 
-  static void start(Tally& tally, std::uint64_t count = 1) noexcept { tally.started += count; }
+  static void start(WorkCounter& counter, std::uint64_t count = 1) noexcept {
+    counter.started += count;
+  }
 
-  void finish(Tally& tally, std::uint64_t count = 1) noexcept {
-    const std::uint64_t finished = tally.finished += count;
-    if (finished == tally.started && watched_) wake_watchers();
+  void finish(WorkCounter& counter, std::uint64_t count = 1) noexcept {
+    const std::uint64_t finished = counter.finished += count;
+    if (finished == counter.started && watched_) wake_watchers();
   }
 
   // A team's messages are the world's too.
-  static void start(Group& group, std::uint64_t count = 1) noexcept {
-    start(group.messages, count);
-    if (group.whole != nullptr) start(group.whole->messages, count);
+  static void start(TeamState& team, std::uint64_t count = 1) noexcept {
+    start(team.messages, count);
+    if (team.whole != nullptr) start(team.whole->messages, count);
   }
-  void finish(Group& group, std::uint64_t count = 1) noexcept {
-    finish(group.messages, count);
-    if (group.whole != nullptr) finish(group.whole->messages, count);
+  void finish(TeamState& team, std::uint64_t count = 1) noexcept {
+    finish(team.messages, count);
+    if (team.whole != nullptr) finish(team.whole->messages, count);
   }
 
-  void wait_until_even(Tallies tallies);
+  void wait_until_idle(WorkCounters counters);
 
   /// What the program spawned, by thread, so that they do not fight over one counter.
-  std::vector<Tally> tasks;
+  std::vector<WorkCounter> tasks;
 
   /// The runtime's own work on this PE that may yet send: objects being destroyed, and
   /// collectives that nobody waits for.
-  Tally upkeep;
+  WorkCounter background;
 
   /// Buffers that hold pins, which only their own threads can give up.
-  Tally pinning;
+  WorkCounter pinning;
 
   /// Objects' control messages. One PE starts each and another finishes it, so only the job's sum
   /// is even.
-  Tally notices;
+  WorkCounter control_messages;
 
   /// Each message group that has been filled and not sent holds a copy.
   const std::shared_ptr<const void> unsent_groups = std::make_shared<char>();

@@ -30,7 +30,7 @@ RunHeader header_of(const Message& message, Extent extent) {
   if (id == CodeId{}) [[unlikely]] {
     id = identify(handler);
   }
-  return RunHeader{id, message.group.id, handler.kind, handler.is_users, extent};
+  return RunHeader{id, message.team.id, handler.kind, handler.is_users, extent};
 }
 
 }  // namespace
@@ -48,7 +48,7 @@ Batcher::Options Batcher::Options::from(const Config& config, std::size_t budget
           .most_buffers = std::max<std::size_t>(budget / size, 1)};
 }
 
-Batcher::Batcher(Channel& channel, Activity& activity, Lane lane, const Group& world,
+Batcher::Batcher(Channel& channel, Activity& activity, Lane lane, const TeamState& world,
                  Options options)
     : channel_(channel),
       activity_(activity),
@@ -60,9 +60,9 @@ Batcher::Batcher(Channel& channel, Activity& activity, Lane lane, const Group& w
 
 bool Batcher::append(Pe pe, const Message& message) {
   named_.clear();
-  if (message.group.owner != nullptr) {
-    message.group.require_member();
-    named_.push_back(message.group.owner);
+  if (message.team.owner != nullptr) {
+    message.team.require_member();
+    named_.push_back(message.team.owner);
   }
   Writer measure(named_);
   message.payload(measure);
@@ -79,7 +79,7 @@ bool Batcher::append(Pe pe, const Message& message) {
   Outbox& box = boxes_[pe];
   Log& log = logs_[pe];
   const auto continues = [&] {
-    return box.handler == &message.handler && box.group == &message.group;
+    return box.handler == &message.handler && box.team == &message.team;
   };
   const auto start = [&] {
     const Extent written = box.written.load(std::memory_order_relaxed);
@@ -103,7 +103,7 @@ bool Batcher::append(Pe pe, const Message& message) {
     new (box.data + at.bytes() - sizeof header) RunHeader(header);
     log.body = at;
     box.handler = &message.handler;
-    box.group = &message.group;
+    box.team = &message.team;
   }
   // Replies share a handler whatever their size, so the inline path cannot be trusted with them
   // where one might pass the threshold.
@@ -208,7 +208,7 @@ void Batcher::ship(Pe pe) noexcept {
     box.written.store({}, std::memory_order_relaxed);
     log.copied = {};
     log.found_waiting = false;
-    log.congested = channel_.congested(pe, lane_);
+    log.congested = channel_.credit().congested(pe, lane_);
   });
   box.handler = nullptr;
   box.pinned = {};
@@ -218,7 +218,7 @@ void Batcher::ship(Pe pe) noexcept {
 
 bool Batcher::recheck(Pe pe) {
   const std::lock_guard lock(channel_);
-  return logs_[pe].congested = channel_.congested(pe, lane_);
+  return logs_[pe].congested = channel_.credit().congested(pe, lane_);
 }
 
 void Batcher::ship_waiting(Age age) noexcept {
@@ -247,8 +247,7 @@ void Batcher::ship_copy(Pe pe) {
     if (const Extent fresh = whole - at.taken; fresh.word != 0) {
       copy_.resize(copy_.size() + run_size(fresh.bytes()));
       std::byte* out = copy_.data() + copy_.size() - run_size(fresh.bytes());
-      write_fixed(out,
-                  RunHeader{header.handler, header.group, header.kind, header.is_users, fresh});
+      write_fixed(out, RunHeader{header.handler, header.team, header.kind, header.is_users, fresh});
       std::memcpy(out, data + (body + at.taken).bytes(), fresh.bytes());
     }
     at.taken = whole;

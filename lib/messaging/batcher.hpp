@@ -4,15 +4,17 @@
 #include <cstddef>
 #include <vector>
 
+#include <lamellar/detail/messaging/outbox.hpp>
+
+#include "lib/link/channel.hpp"
 #include "lib/messaging/activity.hpp"
-#include "lib/messaging/channel.hpp"
 #include "lib/messaging/run_merger.hpp"
 
 namespace lamellar::detail {
 
 /// A message that has yet to be written.
 struct Message {
-  const Group& group;
+  const TeamState& team;
   const Handler& handler;
   Payload payload;
 };
@@ -41,7 +43,7 @@ class Batcher {
     static Options from(const Config& config, std::size_t budget, std::size_t num_pes);
   };
 
-  Batcher(Channel& channel, Activity& activity, Lane lane, const Group& world, Options options);
+  Batcher(Channel& channel, Activity& activity, Lane lane, const TeamState& world, Options options);
 
   // For the owner.
 

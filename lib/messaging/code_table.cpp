@@ -15,7 +15,7 @@
 
 #include <fmt/format.h>
 
-#include <lamellar/detail/delivery.hpp>
+#include <lamellar/detail/messaging/delivery.hpp>
 #include <lamellar/error.hpp>
 
 #include "lib/support/hash.hpp"

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "lib/messaging/batch.hpp"
+#include "lib/link/batch.hpp"
 
 namespace lamellar::detail {
 
@@ -13,8 +13,8 @@ namespace lamellar::detail {
 enum class ServiceId : std::uint8_t { collectives, objects };
 
 /// Of one message of that size.
-inline RunHeader service_header(ServiceId service, GroupId group, std::size_t size) noexcept {
-  return RunHeader{static_cast<CodeId>(service), group, RunKind::service, false,
+inline RunHeader service_header(ServiceId service, TeamId team, std::size_t size) noexcept {
+  return RunHeader{static_cast<CodeId>(service), team, RunKind::service, false,
                    Extent::of(1, size)};
 }
 
@@ -22,8 +22,8 @@ inline RunHeader service_header(ServiceId service, GroupId group, std::size_t si
 template <std::size_t Capacity>
 class ControlBatch {
  public:
-  ControlBatch(ServiceId service, GroupId group, Bytes head, Bytes rest = {}) noexcept
-      : header_(service_header(service, group, head.size() + rest.size())) {
+  ControlBatch(ServiceId service, TeamId team, Bytes head, Bytes rest = {}) noexcept
+      : header_(service_header(service, team, head.size() + rest.size())) {
     std::ranges::copy(rest, std::ranges::copy(head, body_.begin()).out);
   }
 

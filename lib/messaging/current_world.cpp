@@ -7,16 +7,16 @@
 namespace lamellar::detail {
 namespace {
 
-std::atomic<Group*> world_group{nullptr};
+std::atomic<TeamState*> world_group{nullptr};
 
 }  // namespace
 
-void set_current_world(Group* world) noexcept { world_group = world; }
+void set_current_world(TeamState* world) noexcept { world_group = world; }
 
-Group& current_world() {
-  Group* const group = world_group;
-  if (group == nullptr) throw Error("this call needs a World, and the process has none");
-  return *group;
+TeamState& current_world() {
+  TeamState* const team = world_group;
+  if (team == nullptr) throw Error("this call needs a World, and the process has none");
+  return *team;
 }
 
 }  // namespace lamellar::detail

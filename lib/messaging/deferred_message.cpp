@@ -1,11 +1,11 @@
-#include <lamellar/detail/delivery.hpp>
+#include <lamellar/detail/messaging/delivery.hpp>
 
 #include "lib/messaging/messenger.hpp"
 
 namespace lamellar::detail {
 
 DeferredMessage::DeferredMessage(Delivery& delivery)
-    : group_(*delivery.in.group),
+    : team_state_(*delivery.in.team),
       source_(delivery.source),
       pins_(delivery.in.pins.begin(), delivery.in.pins.end()),
       owes_acknowledgement_(delivery.withhold_acknowledgement()) {
@@ -13,7 +13,8 @@ DeferredMessage::DeferredMessage(Delivery& delivery)
 }
 
 DeferredMessage::~DeferredMessage() {
-  if (owes_acknowledgement_) group_.messenger->dispatcher().acknowledge(group_, source_, 1);
+  if (owes_acknowledgement_)
+    team_state_.attribute<Messenger>().dispatcher().acknowledge(team_state_, source_, 1);
   for (const Pin& pin : pins_) pin.object->unpin();
 }
 

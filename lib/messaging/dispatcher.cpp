@@ -5,7 +5,7 @@
 #include <mutex>
 #include <utility>
 
-#include <lamellar/detail/reply.hpp>
+#include <lamellar/detail/messaging/reply.hpp>
 
 #include "executor/executor.hpp"
 #include "lib/messaging/handler_names.hpp"
@@ -78,7 +78,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
     std::unique_lock lock(channel);
     if (batch_.unread == 0) return channel.consumed(batch_);
     batch_.holders.fetch_add(1, std::memory_order_relaxed);
-    channel.put_back(batch_);
+    channel.inboxes().put_back(batch_);
     lock.unlock();
     worker_.executor().wake_one();
   }
@@ -94,10 +94,10 @@ class BatchRun final : public Delivery, private SuspendObserver {
     if (const auto refused = state_.admission(worker_).refusal_of(cursor.run)) [[unlikely]] {
       return defer(*refused);
     }
-    Group& group = dispatcher_.groups_.find(cursor.run.group);
-    if (in.group != &group || kind_ != cursor.run.kind) report(0);
+    TeamState& team = dispatcher_.teams_.find(cursor.run.team);
+    if (in.team != &team || kind_ != cursor.run.kind) report(0);
     kind_ = cursor.run.kind;
-    in.group = &group;
+    in.team = &team;
     in.at = batch_.bytes.data() + cursor.at;
     in.end = batch_.bytes.data() + cursor.run_end;
 
@@ -134,7 +134,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
       holding_ = false;
       batch_.holders.fetch_add(1, std::memory_order_relaxed);
       const std::lock_guard lock(channel);
-      return channel.deferred().push_front({batch_.lane, runs}, {&batch_});
+      return channel.inboxes().deferred().push_front({batch_.lane, runs}, {&batch_});
     }
     DeferredRuns::Entry entry{.source = batch_.source, .bytes = copy_out(runs)};
     for (const Pin& pin : batch_.pins) {
@@ -143,12 +143,12 @@ class BatchRun final : public Delivery, private SuspendObserver {
     }
     {
       const std::lock_guard lock(channel);
-      channel.deferred().push_back({batch_.lane, runs}, std::move(entry));
-      channel.review_brake();
+      channel.inboxes().deferred().push_back({batch_.lane, runs}, std::move(entry));
+      channel.inboxes().review_brake();
     }
     if (batch_.unread == 0) stop_holding();
     if (!state_.runs_users_handlers) worker_.executor().wake_main();
-    worker_.executor().rouse_standby();
+    worker_.executor().rouse_progress_thread();
   }
 
   /// The rest of the current run and the later runs that match, as a batch. They count as read.
@@ -216,11 +216,11 @@ class BatchRun final : public Delivery, private SuspendObserver {
     bump(state_.messages_received, count);
     if (kind_ == RunKind::reply) {
       bump(state_.answered[source], count);
-      dispatcher_.activity_.finish(*in.group, count);
+      dispatcher_.activity_.finish(*in.team, count);
     } else if (kind_ == RunKind::one_way) {
       const std::uint64_t withheld = std::min(count, withheld_);
       withheld_ -= withheld;
-      if (count != withheld) dispatcher_.acknowledge(*in.group, source, count - withheld);
+      if (count != withheld) dispatcher_.acknowledge(*in.team, source, count - withheld);
     }
   }
 
@@ -231,7 +231,8 @@ class BatchRun final : public Delivery, private SuspendObserver {
 
   void on_suspend() noexcept override {
     let_go();
-    report(static_cast<std::int64_t>(slice_) - 1);
+    // All of the slice but the handler that waits. Between slices there is none.
+    report(slice_ == 0 ? 0 : static_cast<std::int64_t>(slice_) - 1);
     contends_ = worker_.fiber()->contends != Contends::no;
     if (contends_) ++state_.contenders[handler_];
     leave_thread();
@@ -273,8 +274,8 @@ void ThreadState::wait_for_postponed() {
   for (const auto& [queue, wait] : std::exchange(postponed, {})) wait();
 }
 
-void Dispatcher::acknowledge(const Group& group, Pe source, std::uint64_t count) noexcept {
-  const RunHeader header{{}, group.id, RunKind::acknowledgement, false, Extent::of(count, 0)};
+void Dispatcher::acknowledge(const TeamState& team, Pe source, std::uint64_t count) noexcept {
+  const RunHeader header{{}, team.id, RunKind::acknowledgement, false, Extent::of(count, 0)};
   const std::lock_guard lock(channel_);
   channel_.send(source, Lane::control, std::as_bytes(std::span(&header, 1)));
 }
@@ -319,14 +320,14 @@ void Dispatcher::run_control(ThreadState& state, Batch& batch) {
     open(batch);
     bump(state.runs.started);
   }
-  const std::shared_ptr<Group> group = groups_.share(run.group);
+  const std::shared_ptr<TeamState> team = teams_.share(run.team);
   if (run.kind == RunKind::acknowledgement) {
     bump(state.answered[batch.source], run.extent.messages());
-    activity_.finish(group ? *group : groups_.world(), run.extent.messages());
-  } else if (group) {
+    activity_.finish(team ? *team : teams_.world(), run.extent.messages());
+  } else if (team) {
     Reader in(batch.bytes.subspan(sizeof run, run.extent.bytes()));
     in.pins = batch.pins;
-    in.group = group.get();
+    in.team = team.get();
     services_[static_cast<std::size_t>(run.handler)]->on_message(batch.source, in);
   }
   if (has_pins) {
@@ -354,12 +355,12 @@ bool Dispatcher::run_lone_reply(const Worker& worker, ThreadState& state, Batch&
     void on_last() override {}
   } reply(worker.executor().float_mode());
   reply.in = Reader(batch.bytes.subspan(sizeof run, run.extent.bytes()));
-  reply.in.group = &groups_.find(run.group);
+  reply.in.team = &teams_.find(run.team);
   reply.source = batch.source;
   reply_handler.run(reply);
   bump(state.messages_received);
   bump(state.answered[batch.source]);
-  activity_.finish(*reply.in.group);
+  activity_.finish(*reply.in.team);
   state.spent.push_front(batch);
   return true;
 }

@@ -10,6 +10,7 @@
 #include "lib/messaging/activity.hpp"
 #include "lib/messaging/batcher.hpp"
 #include "lib/messaging/control_batch.hpp"
+#include "lib/messaging/team_table.hpp"
 
 namespace lamellar::detail {
 
@@ -44,7 +45,8 @@ struct alignas(64) ThreadState {
     bool quick = false;  ///< Its messages are not worth handing to other workers.
   };
 
-  ThreadState(Channel& channel, Activity& activity, const Group& world, Batcher::Options options)
+  ThreadState(Channel& channel, Activity& activity, const TeamState& world,
+              Batcher::Options options)
       : requests(channel, activity, Lane::request, world, options),
         follow_ups(channel, activity, Lane::follow_up, world, options),
         answered(world.size) {}
@@ -71,7 +73,7 @@ struct alignas(64) ThreadState {
   Admission::Contenders contenders;
 
   /// Fibers that run handlers. One may still release handles after its messages have finished.
-  Tally runs;
+  WorkCounter runs;
   std::atomic<std::uint64_t> messages_received{0};
   std::vector<std::atomic<std::uint64_t>> answered;  ///< Replies and acknowledgements, by source.
   std::array<KnownHandler, 128> known{};
@@ -80,8 +82,8 @@ struct alignas(64) ThreadState {
 /// Runs the batches that arrive, and reports their completion.
 class Dispatcher {
  public:
-  Dispatcher(Channel& channel, Activity& activity, GroupTable& groups, bool only_on_main)
-      : channel_(channel), activity_(activity), groups_(groups), only_on_main_(only_on_main) {}
+  Dispatcher(Channel& channel, Activity& activity, TeamTable& teams, bool only_on_main)
+      : channel_(channel), activity_(activity), teams_(teams), only_on_main_(only_on_main) {}
 
   // Before the first poll.
   void add_service(ServiceId id, Service& service) {
@@ -105,7 +107,7 @@ class Dispatcher {
   friend class BatchRun;
   friend class DeferredMessage;
 
-  void acknowledge(const Group& group, Pe source, std::uint64_t count) noexcept;
+  void acknowledge(const TeamState& team, Pe source, std::uint64_t count) noexcept;
 
   void run_control(ThreadState& state, Batch& batch);
   bool run_lone_reply(const Worker& worker, ThreadState& state, Batch& batch);
@@ -115,7 +117,7 @@ class Dispatcher {
 
   Channel& channel_;
   Activity& activity_;
-  GroupTable& groups_;
+  TeamTable& teams_;
   const bool only_on_main_;
   std::array<Service*, 2> services_{};
   PinHost* pin_host_ = nullptr;

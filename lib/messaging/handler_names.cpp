@@ -5,7 +5,7 @@
 #include <boost/algorithm/string/erase.hpp>
 #include <boost/core/demangle.hpp>
 
-#include <lamellar/detail/reply.hpp>
+#include <lamellar/detail/messaging/reply.hpp>
 
 namespace lamellar::detail {
 namespace {

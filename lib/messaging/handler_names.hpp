@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include <lamellar/detail/delivery.hpp>
+#include <lamellar/detail/messaging/delivery.hpp>
 
 namespace lamellar::detail {
 

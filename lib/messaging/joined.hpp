@@ -3,7 +3,7 @@
 #include <concepts>
 #include <exception>
 
-#include <lamellar/detail/reply.hpp>
+#include <lamellar/detail/messaging/reply.hpp>
 #include <lamellar/future.hpp>
 
 namespace lamellar::detail {

@@ -1,17 +1,17 @@
 #include "lib/messaging/messenger.hpp"
 
-#include <lamellar/detail/critical.hpp>
+#include <lamellar/detail/support/no_suspend_scope.hpp>
 
 namespace lamellar::detail {
 
 constinit thread_local Outbox* current_outboxes = nullptr;
 
-void send_payload(Group& group, Pe pe, const Handler& handler, Payload payload) {
-  group.messenger->send(pe, {group, handler, payload});
+void send_payload(TeamState& team, Pe pe, const Handler& handler, Payload payload) {
+  team.attribute<Messenger>().send(pe, {team, handler, payload});
 }
 
-void check_receivers(const Group& group, std::span<const Pe> pes, Payload payload) {
-  if (!group.messenger->groups().has_teams()) return;
+void check_receivers(const TeamState& team, std::span<const Pe> pes, Payload payload) {
+  if (!team.attribute<Messenger>().teams().has_teams()) return;
   std::vector<Pinnable*> named;
   Writer measure(named);
   payload(measure);
@@ -20,24 +20,23 @@ void check_receivers(const Group& group, std::span<const Pe> pes, Payload payloa
   }
 }
 
-bool handlers_share_callers_data(const Group& group) noexcept {
-  return group.messenger->handlers_share_callers_data();
+bool handlers_share_callers_data(const TeamState& team) noexcept {
+  return team.attribute<Messenger>().handlers_share_callers_data();
 }
 
-Messenger::Messenger(const Config& config, GroupTable& groups, Executor& executor, Channel& channel)
-    : groups_(groups),
+Messenger::Messenger(const Config& config, TeamTable& teams, Executor& executor, Channel& channel)
+    : config_(config),
+      teams_(teams),
       executor_(executor),
       channel_(channel),
       batching_(Batcher::Options::from(config, channel.budget().open / (2 * executor.num_threads()),
-                                       groups.world().size)),
+                                       teams.world().size)),
       activity_(executor.num_threads()),
-      dispatcher_(channel, activity_, groups, config.handler_thread == "main"),
-      user_requests_(channel, activity_, Lane::request, groups.world(), batching_) {
-  groups.world().messenger = this;
-  groups.world().config = &config;
+      dispatcher_(channel, activity_, teams, config.handler_thread == "main"),
+      user_requests_(channel, activity_, Lane::request, teams.world(), batching_) {
+  teams.world().set_attribute(*this);
   for (std::size_t index = 0; index < executor.num_threads(); ++index) {
-    threads_.push_back(
-        std::make_unique<ThreadState>(channel, activity_, groups.world(), batching_));
+    threads_.push_back(std::make_unique<ThreadState>(channel, activity_, teams.world(), batching_));
     threads_.back()->runs_users_handlers = index == 0 || !dispatcher_.only_on_main();
   }
 }
@@ -45,11 +44,11 @@ Messenger::Messenger(const Config& config, GroupTable& groups, Executor& executo
 bool Messenger::handlers_share_callers_data() const noexcept {
   if (!dispatcher_.only_on_main()) return false;
   const Worker* const worker = Worker::current();
-  return worker != nullptr && worker->index() == 0 && Critical::may_wait();
+  return worker != nullptr && worker->index() == 0 && NoSuspendScope::may_wait();
 }
 
 void Messenger::send(Pe pe, const Message& message) {
-  Critical::check_send();
+  NoSuspendScope::check_send();
   Worker* const worker = Worker::current();
   if (worker == nullptr) {
     send_from_user_thread(pe, message);
@@ -58,7 +57,7 @@ void Messenger::send(Pe pe, const Message& message) {
   } else if (message.handler.kind == RunKind::reply) {
     // It never waits, as a queued bucket is answered under its array's lock.
     if (thread.follow_ups.append(pe, message)) poll_transport();
-  } else if (current_critical != nullptr) {
+  } else if (current_no_suspend_scope != nullptr) {
     if (thread.requests.append(pe, message)) thread.shipped_to.push_back(pe);
   } else {
     const bool waits_first = !handlers_share_callers_data();
@@ -67,7 +66,7 @@ void Messenger::send(Pe pe, const Message& message) {
     if (thread.requests.append(pe, message)) worker->serve();
     if (!waits_first) wait_for_credit(thread.requests, pe);
   }
-  executor_.rouse_standby();
+  executor_.rouse_progress_thread();
 }
 
 void Messenger::catch_up() {
@@ -82,14 +81,14 @@ void Messenger::catch_up() {
 
 void Messenger::wait_for_room(const void* queue, std::function<void()> wait) {
   const Worker* const worker = Worker::current();
-  if (current_critical == nullptr || (worker == nullptr && Critical::may_wait())) {
+  if (current_no_suspend_scope == nullptr || (worker == nullptr && NoSuspendScope::may_wait())) {
     const Contention contention(Contends::for_budget);
     return wait();
   }
-  if (worker == nullptr || !Critical::may_send()) return;
+  if (worker == nullptr || !NoSuspendScope::may_send()) return;
   ThreadState& thread = *threads_[worker->index()];
   // That leaves a visitor, whose run ends here, and a `for_each`, which calls `catch_up`.
-  if (thread.running == nullptr && !Critical::may_wait()) return;
+  if (thread.running == nullptr && !NoSuspendScope::may_wait()) return;
   thread.postponed.try_emplace(queue, std::move(wait));
   if (thread.running != nullptr) Dispatcher::let_go(*thread.running);
 }
@@ -105,8 +104,8 @@ void Messenger::send_from_handler(ThreadState& thread, Pe pe, const Message& mes
   BatchRun& run = *thread.running;
   const bool serves_request = Dispatcher::lane_of(run) == Lane::request;
   // A reply may be written from its request's bytes, which a wait would give back.
-  const bool waits =
-      serves_request && message.handler.kind != RunKind::reply && current_critical == nullptr;
+  const bool waits = serves_request && message.handler.kind != RunKind::reply &&
+                     current_no_suspend_scope == nullptr;
   const bool waits_first = waits && !handlers_share_callers_data();
   if (waits_first) wait_for_credit(thread.follow_ups, pe);
   if (thread.follow_ups.append(pe, message)) {
@@ -128,12 +127,12 @@ void Messenger::send_from_user_thread(Pe pe, const Message& message) {
   if (message.handler.kind != RunKind::one_way) user_requests_.flush();
 }
 
-void Messenger::send_control(const Group& group, Pe pe, ServiceId service, Payload payload) {
+void Messenger::send_control(const TeamState& team, Pe pe, ServiceId service, Payload payload) {
   std::vector<Pinnable*> pins;
   Writer measure(pins);
   payload(measure);
   for (const Pinnable* object : pins) object->check_receiver(pe);
-  channel_.send_alone(pe, Lane::control, service_header(service, group.id, measure.size()), pins,
+  channel_.send_alone(pe, Lane::control, service_header(service, team.id, measure.size()), pins,
                       payload);
 }
 
@@ -165,7 +164,7 @@ bool Messenger::poll(Worker& worker) {
   while (Batch* spent = thread.spent.pop_front()) channel_.recycle(*spent);
   bool progress = channel_.poll();
   // Control batches come first and are short, so they do not use up the turn.
-  while (Batch* batch = channel_.take(admission)) {
+  while (Batch* batch = channel_.inboxes().take(admission)) {
     lock.unlock();
     const bool is_control = batch->lane == Lane::control;
     if (!is_control && channel_.has_backlog()) executor_.wake_one();
@@ -213,7 +212,7 @@ bool Messenger::tick() {
     in_use = true;
     dispatcher_.only_on_main() ? executor_.wake_main() : static_cast<void>(executor_.wake_one());
     const std::lock_guard lock(channel_);
-    channel_.review_brake();
+    channel_.inboxes().review_brake();
   }
   if (!channel_.has_backlog()) return in_use;
   poll_transport();
@@ -224,19 +223,19 @@ void Messenger::listen(Worker& worker, Deadline deadline) {
   channel_.listen(threads_[worker.index()]->admission(worker), deadline);
 }
 
-std::uint64_t Messenger::count_runs(std::atomic<std::uint64_t> Tally::* side) const noexcept {
+std::uint64_t Messenger::count_runs(std::atomic<std::uint64_t> WorkCounter::* side) const noexcept {
   std::uint64_t count = 0;
   for (const auto& thread : threads_) count += thread->runs.*side;
   return count;
 }
 
 std::vector<Pe> Messenger::pes_that_owe_answers() const {
-  const Ledger ledger = channel_.ledger();
+  const TrafficStats traffic = channel_.traffic();
   std::vector<Pe> pes;
-  for (Pe pe = 0; pe < ledger.peers.size(); ++pe) {
+  for (Pe pe = 0; pe < traffic.peers.size(); ++pe) {
     std::uint64_t answered = 0;
     for (const auto& thread : threads_) answered += thread->answered[pe];
-    if (answered < ledger.peers[pe].asked) pes.push_back(pe);
+    if (answered < traffic.peers[pe].asked) pes.push_back(pe);
   }
   return pes;
 }

@@ -14,12 +14,14 @@ namespace lamellar::detail {
 /// One PE's messaging: joins each thread's batchers and the dispatcher to the executor.
 class Messenger final : public Poller {
  public:
-  Messenger(const Config& config, GroupTable& groups, Executor& executor, Channel& channel);
+  static constexpr std::size_t team_attribute = 0;
+
+  Messenger(const Config& config, TeamTable& teams, Executor& executor, Channel& channel);
 
   /// From any thread. `pe` is a world PE. May wait for credit, and run other handlers meanwhile.
   void send(Pe pe, const Message& message);
 
-  /// Serves messages and waits for credit, as the sends in a Critical scope would have.
+  /// Serves messages and waits for credit, as the sends in a NoSuspendScope scope would have.
   void catch_up();
 
   /// For a caller that has found a queue over its budget: calls `wait`. Under a lock that is
@@ -30,19 +32,21 @@ class Messenger final : public Poller {
   [[nodiscard]] bool handlers_share_callers_data() const noexcept;
 
   /// From any thread, at once and without waiting.
-  void send_control(const Group& group, Pe pe, ServiceId service, Payload payload);
+  void send_control(const TeamState& team, Pe pe, ServiceId service, Payload payload);
 
   /// Ships every message that any thread has buffered.
   void flush_all();
 
+  [[nodiscard]] const Config& config() const noexcept { return config_; }
   [[nodiscard]] Activity& activity() noexcept { return activity_; }
   [[nodiscard]] Channel& channel() const noexcept { return channel_; }
   [[nodiscard]] Dispatcher& dispatcher() noexcept { return dispatcher_; }
   [[nodiscard]] Executor& executor() const noexcept { return executor_; }
-  [[nodiscard]] GroupTable& groups() const noexcept { return groups_; }
+  [[nodiscard]] TeamTable& teams() const noexcept { return teams_; }
 
-  /// The sum of one side of the threads' tallies of runs.
-  [[nodiscard]] std::uint64_t count_runs(std::atomic<std::uint64_t> Tally::* side) const noexcept;
+  /// The sum of one side of the threads' counters of runs.
+  [[nodiscard]] std::uint64_t count_runs(
+      std::atomic<std::uint64_t> WorkCounter::* side) const noexcept;
   void add_counters(Stats& stats);
 
   /// The PEs that have yet to finish messages from this one.
@@ -63,7 +67,8 @@ class Messenger final : public Poller {
   void send_from_user_thread(Pe pe, const Message& message);
   void poll_transport();
 
-  GroupTable& groups_;
+  const Config& config_;
+  TeamTable& teams_;
   Executor& executor_;
   Channel& channel_;
   const Batcher::Options batching_;

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <lamellar/detail/packed.hpp>
+#include <lamellar/detail/messaging/packed.hpp>
 
 namespace lamellar::detail {
 
@@ -29,12 +29,12 @@ void Packed::write_values(Writer& out) const {
   out.write(bytes.data(), bytes.size());
 }
 
-void Packed::open(Group& group, FunctionRef<void(Reader&)> read) const {
+void Packed::open(TeamState& team, FunctionRef<void(Reader&)> read) const {
   std::vector<Pin> pins;
   for (const Handle& handle : objects) pins.push_back({id_of(handle), object_of(handle)});
   Reader in(bytes);
   in.pins = pins;
-  in.group = &group;
+  in.team = &team;
   read(in);
 }
 

@@ -2,9 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <lamellar/detail/reply.hpp>
+#include <lamellar/detail/messaging/reply.hpp>
 #include <lamellar/error.hpp>
 
+#include "lib/link/pending_ops.hpp"
 #include "lib/messaging/messenger.hpp"
 #include "lib/support/failure.hpp"
 #include "lib/support/log.hpp"
@@ -12,20 +13,21 @@
 namespace lamellar::detail {
 namespace {
 
-// Bits of a token, which a sink's address leaves free.
-constexpr std::uintptr_t error_bit = 1;   ///< The reply holds an exception's text.
-constexpr std::uintptr_t callee_bit = 2;  ///< It begins with the rank that it answers for.
+// Bits of a token, which the table of pending operations leaves free.
+constexpr std::uint64_t error_bit = 1;   ///< The reply holds an exception's text.
+constexpr std::uint64_t callee_bit = 2;  ///< It begins with the rank that it answers for.
 
 void run_replies(Delivery& delivery) {
-  const Pe rank = delivery.in.group->rank_of(delivery.source);
+  const Pe rank = delivery.in.team->rank_of(delivery.source);
   while (delivery.more()) {
-    const auto token = decode<std::uintptr_t>(delivery.in);
-    // NOLINTNEXTLINE(*-no-int-to-ptr)
-    auto* sink = reinterpret_cast<ReplySink*>(token & ~(error_bit | callee_bit));
+    const auto token = decode<std::uint64_t>(delivery.in);
+    const AnsweredOp answered(OpToken{token & ~(error_bit | callee_bit)});
+    auto* const sink = &answered.as<ReplySink>();
     const Pe callee = (token & callee_bit) != 0 ? decode<Pe>(delivery.in) : rank;
     if (callee != rank) {
-      const Group& group = *delivery.in.group;
-      group.messenger->channel().redirect_answer(group.world_pes[callee], delivery.source);
+      const TeamState& team = *delivery.in.team;
+      team.attribute<Messenger>().channel().redirect_answer(team.world_pes[callee],
+                                                            delivery.source);
     }
     delivery.count_in_place();
     if ((token & error_bit) == 0) {
@@ -41,19 +43,19 @@ void run_replies(Delivery& delivery) {
 constinit Handler reply_handler{
     .run = run_replies, .kind = RunKind::reply, .is_users = false, .name = &typeid(ReplySink)};
 
-void answer(Group& group, const Caller& caller, Payload result) {
+void answer(TeamState& team, const Caller& caller, Payload result) {
   if (caller.awaited == Awaited::nothing) return;
-  send_payload(group, caller.world_pe, reply_handler, [&](Writer& out) {
-    encode(out, static_cast<std::uintptr_t>(caller.token) | callee_bit);
+  send_payload(team, caller.world_pe, reply_handler, [&](Writer& out) {
+    encode(out, static_cast<std::uint64_t>(caller.token) | callee_bit);
     encode(out, caller.callee);
     if (caller.awaited == Awaited::result) result(out);
   });
 }
 
-void answer_with_exception(Group& group, Pe source, const Caller& caller) {
+void answer_with_exception(TeamState& team, Pe source, const Caller& caller) {
   if (caller.awaited == Awaited::nothing) fail_one_way(source, std::current_exception());
-  send(group, caller.world_pe, reply_handler,
-       static_cast<std::uintptr_t>(caller.token) | error_bit | callee_bit, caller.callee,
+  send(team, caller.world_pe, reply_handler,
+       static_cast<std::uint64_t>(caller.token) | error_bit | callee_bit, caller.callee,
        describe(std::current_exception()));
 }
 

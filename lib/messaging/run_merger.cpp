@@ -11,7 +11,7 @@ Bytes RunMerger::merge(Bytes batch) {
                [this](const RunHeader& header, Bytes body) { runs_.push_back({header, body}); });
   if (runs_.size() == 1) return batch;
   const auto key = [](const Run& run) {
-    return std::tuple(run.header.group, run.header.kind, run.header.handler);
+    return std::tuple(run.header.team, run.header.kind, run.header.handler);
   };
   std::ranges::sort(runs_, {},
                     [&](const Run& run) { return std::pair(key(run), run.body.data()); });

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "lib/messaging/batch.hpp"
+#include "lib/link/batch.hpp"
 
 namespace lamellar::detail {
 

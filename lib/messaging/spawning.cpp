@@ -1,7 +1,7 @@
 // The program's tasks, as `wait_all` and the budget see them.
 #include <algorithm>
 
-#include <lamellar/detail/spawned_task.hpp>
+#include <lamellar/detail/executor/spawned_task.hpp>
 #include <lamellar/task.hpp>
 
 #include "lib/messaging/messenger.hpp"
@@ -22,12 +22,12 @@ std::size_t own_queue_length(Executor& executor) {
 void wait_for_half(Messenger& messenger, std::size_t usual_length) {
   const Worker* const worker = Worker::current();
   std::uint32_t& extra = current_scopes.extra_queues;
-  std::uint64_t finished = sum_of(messenger.activity().tasks, &Tally::finished);
+  std::uint64_t finished = sum_of(messenger.activity().tasks, &WorkCounter::finished);
   for (Deadline progress = Clock::now();
        own_queue_length(messenger.executor()) > usual_length * extra + usual_length / 2;) {
     sleep_for(100us);
     const std::uint64_t before =
-        std::exchange(finished, sum_of(messenger.activity().tasks, &Tally::finished));
+        std::exchange(finished, sum_of(messenger.activity().tasks, &WorkCounter::finished));
     if (finished != before) progress = Clock::now();
     // Those that wait for a lock take no more stacks meanwhile, so there is less hurry.
     const bool behind_lock = worker != nullptr && worker->has_many_contending_tasks();
@@ -39,20 +39,20 @@ void wait_for_half(Messenger& messenger, std::size_t usual_length) {
 
 }  // namespace
 
-void begin_task(Group& world, Task& task) {
-  world.messenger->activity().start_task();
-  world.messenger->executor().spawn(task);
+void begin_task(TeamState& world, Task& task) {
+  world.attribute<Messenger>().activity().start_task();
+  world.attribute<Messenger>().executor().spawn(task);
 }
 
-void begin_urgent_task(Group& world, Task& task) {
-  world.messenger->activity().start_task();
-  world.messenger->executor().spawn_urgent(task);
+void begin_urgent_task(TeamState& world, Task& task) {
+  world.attribute<Messenger>().activity().start_task();
+  world.attribute<Messenger>().executor().spawn_urgent(task);
 }
 
-void end_task(Group& world) noexcept { world.messenger->activity().finish_task(); }
+void end_task(TeamState& world) noexcept { world.attribute<Messenger>().activity().finish_task(); }
 
-void wait_for_queued_tasks(Group& world, std::size_t task_size) {
-  Messenger& messenger = *world.messenger;
+void wait_for_queued_tasks(TeamState& world, std::size_t task_size) {
+  Messenger& messenger = world.attribute<Messenger>();
   Executor& executor = messenger.executor();
   constexpr std::size_t overhead = 64;  // in the allocator and the queue
   const std::size_t usual_length = std::max<std::size_t>(

@@ -3,8 +3,8 @@
 
 #include <fmt/format.h>
 
-#include <lamellar/detail/creation.hpp>
-#include <lamellar/detail/elementwise.hpp>
+#include <lamellar/detail/collectives/elementwise.hpp>
+#include <lamellar/detail/objects/creation.hpp>
 #include <lamellar/error.hpp>
 #include <lamellar/task.hpp>
 
@@ -16,31 +16,31 @@ namespace lamellar::detail {
 
 Handle convert_object(Handle& handle, Call call, FunctionRef<void()> change) {
   const Object& object = part_of<Object>(handle);
-  Group& group = object.group();
-  quiesce(group, call);
+  TeamState& team = object.team_state();
+  quiesce(team, call);
 
   // Each member but the root keeps one pin elsewhere. More than that are messages on other teams,
-  // or notices, which are waited for; but a handler may hold one for ever.
+  // or control messages, which are waited for; but a handler may hold one for ever.
   using namespace std::chrono_literals;
   constexpr int most_waves = 2000;
   std::optional<std::uint64_t> arrivals_when_still;
   for (int wave = 0; wave < most_waves; ++wave) {
-    group.messenger->flush_all();
+    team.attribute<Messenger>().flush_all();
     const Object::Holders own = object.holders();
     const std::array sums{own.pins, own.arrivals, own.handles - 1};
-    const auto [pins, arrivals, others] = all_reduce_now(group, sums, op::sum, call);
-    if (pins != group.size - 1) {
+    const auto [pins, arrivals, others] = all_reduce_now(team, sums, op::sum, call);
+    if (pins != team.size - 1) {
       arrivals_when_still.reset();
       sleep_for(wave * 5us);
     } else if (std::exchange(arrivals_when_still, arrivals) != arrivals) {
       continue;
     } else if (others == 0) {
       change();
-      barrier(group, {.call = call});
+      barrier(team, {.call = call});
       return std::move(handle);
     } else {
       const Pe holder =
-          all_reduce_now(group, own.handles > 1 ? group.my_rank : group.size, op::min, call);
+          all_reduce_now(team, own.handles > 1 ? team.my_rank : team.size, op::min, call);
       throw Error(
           fmt::format("{} needs the only handle on each PE, but PE {} holds another handle, part "
                       "or guard of the object",

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include <lamellar/detail/outbox.hpp>
-#include <lamellar/detail/window.hpp>
+#include <lamellar/detail/messaging/outbox.hpp>
+#include <lamellar/detail/objects/window.hpp>
 
 #include "lib/support/bytes.hpp"
 
@@ -16,7 +16,7 @@ class InputSnapshot {
   /// `target` is the object that the operation is on.
   InputSnapshot(const WindowPart& target, const void* data, std::size_t size)
       : bytes_(static_cast<const std::byte*>(data), size) {
-    if (size == 0 || !(target.overlaps(bytes_) || handlers_share_callers_data(target.group())))
+    if (size == 0 || !(target.overlaps(bytes_) || handlers_share_callers_data(target.team_state())))
       return;
     copy_.assign(bytes_.begin(), bytes_.end());
     bytes_ = copy_;

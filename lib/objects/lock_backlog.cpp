@@ -52,7 +52,7 @@ void LockBacklog::tell(Pe source, Priority priority, int pauses) {
   });
 }
 
-void LockBacklog::on_notice(Pe source, Reader& in) {
+void LockBacklog::on_control_message(Pe source, Reader& in) {
   const auto [priority, pauses] = decode<std::pair<Priority, int>>(in);
   add_pauses(source, priority, pauses);
 }

@@ -16,7 +16,7 @@ enum class Priority : std::uint8_t { in_turn, urgent };
 /// Bounds the memory of the operations that wait for an object's lock. Once there are too many,
 /// their owner asks each PE that adds one to pause, until few are left. Only operations on that
 /// object pause, so the holder of the lock can still reach those PEs.
-class LockBacklog final : public Facet {
+class LockBacklog final : public ObjectService {
  public:
   /// An operation that waits on this PE, for as long as this lives. Whoever makes it holds the
   /// object meanwhile.
@@ -37,13 +37,13 @@ class LockBacklog final : public Facet {
   explicit LockBacklog(Object& object) : object_(object) {}
 
   static LockBacklog& of(Object& object) {
-    return static_cast<LockBacklog&>(*object.facet(Id::backlog));
+    return static_cast<LockBacklog&>(*object.service(Id::backlog));
   }
 
   /// Before an operation is sent to that world PE: waits while it has asked for a pause.
   void wait_for_room(Pe owner, Priority priority);
 
-  void on_notice(Pe source, Reader& in) override;
+  void on_control_message(Pe source, Reader& in) override;
 
  private:
   struct Queue {

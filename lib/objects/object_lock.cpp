@@ -8,7 +8,8 @@
 #include <lamellar/sync.hpp>
 
 #include "lib/collectives/barrier.hpp"
-#include "lib/objects/errand.hpp"
+#include "lib/link/pending_ops.hpp"
+#include "lib/objects/in_flight_op.hpp"
 
 namespace lamellar::detail {
 /// A task, a handler, or a thread outside both.
@@ -26,52 +27,53 @@ struct TaskId {
 };
 
 /// One taking of a lock, which a task's nested reads share.
-struct Holding {
+struct HeldLock {
   TaskId task;  ///< None once a guard has been moved, perhaps to another task.
   LockScope scope;
   Access access;
   std::size_t guards = 1;
-  std::list<Holding>::iterator place{};
+  std::list<HeldLock>::iterator place{};
 };
 
 namespace {
 
-class Grantee {
+/// Waits for the lock's keeper to grant it.
+class LockRequest : public PendingOp {
  public:
   /// It must not wait.
   virtual void on_grant() noexcept = 0;
 
  protected:
-  ~Grantee() = default;
+  LockRequest() : PendingOp(Kind::lock) {}
 };
 
 /// An operation that waits for the lock with no task.
-class QueuedGrantee : public Grantee {
+class QueuedLockRequest : public LockRequest {
  public:
-  QueuedGrantee* next = nullptr;
+  QueuedLockRequest* next = nullptr;
   const QueuedOperation operation;
 
  protected:
-  explicit QueuedGrantee(const QueuedOperation& operation) : operation(operation) {}
-  ~QueuedGrantee() = default;
+  explicit QueuedLockRequest(const QueuedOperation& operation) : operation(operation) {}
 };
 
 /// A PE's guards first take a mutex among themselves, which is all there is to `LockScope::pe`.
 /// The other scopes then join a first-in first-out queue, with operations and other PEs, so no
-/// writer starves. The team's is at its root, and is served by notices, which need no task there.
-/// The mutex keeps the PE's tasks from handing the lock from thread to thread in that strict order.
-class ObjectLock final : public Facet {
+/// writer starves. The team's is at its root, and is served by control messages, which need no task
+/// there. The mutex keeps the PE's tasks from handing the lock from thread to thread in that strict
+/// order.
+class ObjectLock final : public ObjectService {
  public:
   explicit ObjectLock(Object& object) : object_(object) {}
 
   static ObjectLock& of(Object& object) {
-    return static_cast<ObjectLock&>(*object.facet(Id::lock));
+    return static_cast<ObjectLock&>(*object.service(Id::lock));
   }
 
-  Holding& take(LockScope scope, Access access) {
+  HeldLock& take(LockScope scope, Access access) {
     const TaskId task = TaskId::current();
     std::unique_lock lock(guard_);
-    for (Holding& held : holdings_) {
+    for (HeldLock& held : held_) {
       if (held.task != task) continue;
       if (access != Access::read || held.access != Access::read) {
         throw Error("this task holds a guard of the object already, and would wait for itself");
@@ -80,43 +82,42 @@ class ObjectLock final : public Facet {
       return held;
     }
     lock.unlock();
-    if (scope != LockScope::pe) Critical::check_wait();
+    if (scope != LockScope::pe) NoSuspendScope::check_wait();
     if (access == Access::read) own_.lock_shared();
     if (access == Access::write) own_.lock();
     if (scope != LockScope::pe) take_in_turn(scope, access);
     lock.lock();
     ++object_.lock_conditions;
-    Holding& held = holdings_.emplace_front(Holding{task, scope, access});
-    held.place = holdings_.begin();
+    HeldLock& held = held_.emplace_front(HeldLock{task, scope, access});
+    held.place = held_.begin();
     return held;
   }
 
-  void disown(Holding& held) {
+  void disown(HeldLock& held) {
     const std::lock_guard lock(guard_);
     held.task = {};
   }
 
-  void give_up(Holding& held) {
+  void give_up(HeldLock& held) {
     const LockScope scope = held.scope;
     const Access access = held.access;
     {
       const std::lock_guard lock(guard_);
       if (--held.guards != 0) return;
-      holdings_.erase(held.place);
+      held_.erase(held.place);
       --object_.lock_conditions;
     }
     if (scope != LockScope::pe) release(scope);
     if (access != Access::collective_write) own_.unlock();
   }
 
-  void lend(const Holding& held, FunctionRef<void()> work) {
+  void lend(const HeldLock& held, FunctionRef<void()> work) {
     std::unique_lock lock(guard_);
-    const auto place =
-        holdings_.insert(holdings_.end(), {TaskId::current(), held.scope, held.access});
+    const auto place = held_.insert(held_.end(), {TaskId::current(), held.scope, held.access});
     lock.unlock();
     const std::shared_ptr<void> until_done(nullptr, [&](void* /*none*/) {
       const std::lock_guard again(guard_);
-      holdings_.erase(place);
+      held_.erase(place);
     });
     work();
   }
@@ -124,8 +125,8 @@ class ObjectLock final : public Facet {
   std::optional<Access> own_access() {
     if (object_.lock_conditions.load(std::memory_order_relaxed) == 0) return std::nullopt;
     const std::lock_guard lock(guard_);
-    const auto held = std::ranges::find(holdings_, TaskId::current(), &Holding::task);
-    return held != holdings_.end() ? std::optional(held->access) : std::nullopt;
+    const auto held = std::ranges::find(held_, TaskId::current(), &HeldLock::task);
+    return held != held_.end() ? std::optional(held->access) : std::nullopt;
   }
 
   bool admits_operation(Access access) {
@@ -135,7 +136,7 @@ class ObjectLock final : public Facet {
   }
 
   /// Only a few of a PE's operations ask the team's root at once, so that its queue stays short.
-  void begin_operation(QueuedGrantee& work) {
+  void begin_operation(QueuedLockRequest& work) {
     if (is_rationed(work.operation)) {
       const std::lock_guard lock(guard_);
       if (requests_out_ == most_requests_out) return not_requested_.push_back(work);
@@ -148,21 +149,23 @@ class ObjectLock final : public Facet {
     release(operation.scope);
     if (!is_rationed(operation)) return;
     std::unique_lock lock(guard_);
-    QueuedGrantee* const next = not_requested_.pop_front();
+    QueuedLockRequest* const next = not_requested_.pop_front();
     if (next == nullptr) --requests_out_;
     lock.unlock();
     if (next != nullptr) request(*next);
   }
 
-  void on_notice(Pe source, Reader& in) override { receive(source, decode<Notice>(in)); }
+  void on_control_message(Pe source, Reader& in) override {
+    receive(source, decode<ControlMessage>(in));
+  }
 
  private:
   enum class Verb : std::uint8_t { request, urge, grant, release };
 
-  struct Notice {
+  struct ControlMessage {
     Verb verb;
     Access access;
-    std::uintptr_t grantee;
+    OpToken requester;
   };
 
   static constexpr std::size_t most_requests_out = 64;
@@ -171,99 +174,102 @@ class ObjectLock final : public Facet {
     return operation.scope == LockScope::team && operation.priority == Priority::in_turn;
   }
 
-  void request(LockScope scope, Access access, Priority priority, Grantee& grantee) {
-    send(keeper(scope), {priority == Priority::urgent ? Verb::urge : Verb::request, access,
-                         reinterpret_cast<std::uintptr_t>(&grantee)});
+  void request(LockScope scope, Access access, Priority priority, LockRequest& requester) {
+    send(keeper(scope),
+         {priority == Priority::urgent ? Verb::urge : Verb::request, access, requester.token()});
   }
 
-  void request(QueuedGrantee& work) {
+  void request(QueuedLockRequest& work) {
     request(work.operation.scope, work.operation.access, work.operation.priority, work);
   }
 
   void release(LockScope scope) {
-    if (!object_.registry().closed()) send(keeper(scope), {Verb::release, {}, 0});
+    if (!object_.registry().closed()) send(keeper(scope), {Verb::release, {}, {}});
   }
 
   [[nodiscard]] Pe keeper(LockScope scope) const {
-    const Group& group = object_.group();
-    return group.world_pes[scope == LockScope::team ? 0 : group.my_rank];
+    const TeamState& team = object_.team_state();
+    return team.world_pes[scope == LockScope::team ? 0 : team.my_rank];
   }
 
-  void send(Pe pe, Notice notice) {
-    if (pe == keeper(LockScope::pe_in_turn)) return receive(pe, notice);
-    const auto sent = notice.verb == Verb::release ? Registry::Sent::told : Registry::Sent::asked;
+  void send(Pe pe, ControlMessage message) {
+    if (pe == keeper(LockScope::pe_in_turn)) return receive(pe, message);
+    const auto sent = message.verb == Verb::release ? Registry::Sent::told : Registry::Sent::asked;
     object_.registry().notify(pe, sent, object_, Id::lock,
-                              [&](Writer& out) { encode(out, notice); });
+                              [&](Writer& out) { encode(out, message); });
   }
 
-  void receive(Pe source, Notice notice) {
-    // NOLINTNEXTLINE(*-no-int-to-ptr)
-    if (notice.verb == Verb::grant) return reinterpret_cast<Grantee*>(notice.grantee)->on_grant();
+  void receive(Pe source, ControlMessage message) {
+    if (message.verb == Verb::grant)
+      return AnsweredOp(message.requester).as<LockRequest>().on_grant();
     std::unique_lock lock(guard_);
-    if (notice.verb == Verb::release) {
+    if (message.verb == Verb::release) {
       --holders_;
     } else {
-      queue_.emplace(notice.verb == Verb::urge ? queue_.begin() : queue_.end(), source, notice);
+      queue_.emplace(message.verb == Verb::urge ? queue_.begin() : queue_.end(), source, message);
     }
-    std::vector<std::pair<Pe, Notice>> granted;
+    std::vector<std::pair<Pe, ControlMessage>> granted;
     for (; !queue_.empty(); queue_.pop_front()) {
       const Access access = queue_.front().second.access;
       const bool shares =
           access == held_as_ && (access == Access::read || access == Access::operate);
       if (holders_ != 0 && !shares) break;
       held_as_ = access;
-      holders_ += access == Access::collective_write ? object_.group().size : 1;
+      holders_ += access == Access::collective_write ? object_.team_state().size : 1;
       granted.push_back(queue_.front());
     }
     lock.unlock();
-    for (const auto& [pe, request] : granted) send(pe, {Verb::grant, {}, request.grantee});
+    for (const auto& [pe, request] : granted) send(pe, {Verb::grant, {}, request.requester});
   }
 
   void take_in_turn(LockScope scope, Access access) {
-    struct Turn final : Grantee {
+    struct Turn final : LockRequest {
       void on_grant() noexcept override { waiter.wake(); }
 
       Waiter waiter;
     } turn;
-    Group& group = object_.group();
+    TeamState& team = object_.team_state();
     const bool together = access == Access::collective_write;
     // Until all have come, a member may still need the lock for what it does first.
-    if (together) barrier(group, {.call = Call::collective_write});
-    if (!together || group.my_rank == 0) {
+    if (together) barrier(team, {.call = Call::collective_write});
+    if (!together || team.my_rank == 0) {
       const Contention contention(Contends::for_lock);
       request(scope, access, Priority::in_turn, turn);
       turn.waiter.wait();
     }
-    if (together) barrier(group, {.call = Call::collective_write});
+    if (together) barrier(team, {.call = Call::collective_write});
   }
 
   Object& object_;
   SharedMutex own_;
 
   SpinLock guard_;
-  std::list<Holding> holdings_;
+  std::list<HeldLock> held_;
   std::size_t requests_out_ = 0;
-  IntrusiveQueue<QueuedGrantee> not_requested_;
+  IntrusiveQueue<QueuedLockRequest> not_requested_;
   // Where the queue is kept.
-  std::deque<std::pair<Pe, Notice>> queue_;
+  std::deque<std::pair<Pe, ControlMessage>> queue_;
   std::size_t holders_ = 0;
   Access held_as_ = Access::read;
 };
 
-class LockedWork final : public ValueState<void>, public QueuedGrantee, Task, Continuation {
+class LockedWork final : public ValueState<void>, public QueuedLockRequest, Task, Continuation {
  public:
   LockedWork(Object& object, const QueuedOperation& operation, std::function<Future<void>()> start)
-      : QueuedGrantee(operation),
-        errand_(object, 0),
+      : QueuedLockRequest(operation),
+        in_flight_(object, 0),
         object_(object),
         backlog_(std::in_place, object, operation.priority, operation.bytes, operation.source),
         start_(std::move(start)) {}
 
  private:
-  void on_grant() noexcept override { begin_urgent_task(object_.registry().world(), *this); }
+  void on_grant() noexcept override {
+    retire();
+    begin_urgent_task(object_.registry().world(), *this);
+  }
 
   void run() noexcept override {
-    Group& whole = object_.registry().world();
+    TeamState& whole = object_.registry().world();
     try {
       work_ = start_();
     } catch (...) {
@@ -283,10 +289,10 @@ class LockedWork final : public ValueState<void>, public QueuedGrantee, Task, Co
     }
     backlog_.reset();
     ObjectLock::of(object_).end_operation(operation);
-    errand_.end([this] { complete(); });
+    in_flight_.end([this] { complete(); });
   }
 
-  Errand errand_;
+  InFlightOp in_flight_;
   Object& object_;
   std::optional<LockBacklog::Entry> backlog_;
   std::function<Future<void>()> start_;
@@ -296,18 +302,18 @@ class LockedWork final : public ValueState<void>, public QueuedGrantee, Task, Co
 }  // namespace
 
 void add_lock(Object& object) {
-  std::unique_ptr<Facet>& lock = object.facet(Facet::Id::lock);
+  std::unique_ptr<ObjectService>& lock = object.service(ObjectService::Id::lock);
   if (lock) return;
   lock = std::make_unique<ObjectLock>(object);
-  object.facet(Facet::Id::backlog) = std::make_unique<LockBacklog>(object);
+  object.service(ObjectService::Id::backlog) = std::make_unique<LockBacklog>(object);
 }
 
-Hold::Hold(const Handle& handle, LockScope scope, Access access)
-    : handle_(handle), holding_(&ObjectLock::of(part_of<Object>(handle)).take(scope, access)) {}
+ObjectLockGuard::ObjectLockGuard(const Handle& handle, LockScope scope, Access access)
+    : handle_(handle), held_(&ObjectLock::of(part_of<Object>(handle)).take(scope, access)) {}
 
-Hold::Hold(Hold&& other) noexcept
-    : handle_(std::move(other.handle_)), holding_(std::exchange(other.holding_, nullptr)) {
-  if (holding_ != nullptr) ObjectLock::of(*object_of(handle_)).disown(*holding_);
+ObjectLockGuard::ObjectLockGuard(ObjectLockGuard&& other) noexcept
+    : handle_(std::move(other.handle_)), held_(std::exchange(other.held_, nullptr)) {
+  if (held_ != nullptr) ObjectLock::of(part_of<Object>(handle_)).disown(*held_);
 }
 
 std::optional<Access> own_access(Object& object) { return ObjectLock::of(object).own_access(); }
@@ -323,13 +329,13 @@ Future<void> under_lock(Object& object, const QueuedOperation& operation,
   return Future<void>(work);
 }
 
-void Hold::lend(FunctionRef<void()> work) const {
-  ObjectLock::of(*object_of(handle_)).lend(*holding_, work);
+void ObjectLockGuard::lend(FunctionRef<void()> work) const {
+  ObjectLock::of(part_of<Object>(handle_)).lend(*held_, work);
 }
 
-void Hold::release() noexcept {
-  if (Holding* held = std::exchange(holding_, nullptr))
-    ObjectLock::of(*object_of(handle_)).give_up(*held);
+void ObjectLockGuard::release() noexcept {
+  if (HeldLock* held = std::exchange(held_, nullptr))
+    ObjectLock::of(part_of<Object>(handle_)).give_up(*held);
   handle_ = {};
 }
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include <lamellar/detail/hold.hpp>
+#include <lamellar/detail/objects/object_lock_guard.hpp>
 #include <lamellar/future.hpp>
 
 #include "lib/objects/lock_backlog.hpp"

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include <lamellar/detail/creation.hpp>
-#include <lamellar/detail/region_base.hpp>
+#include <lamellar/detail/objects/creation.hpp>
+#include <lamellar/detail/objects/region_base.hpp>
 #include <lamellar/error.hpp>
 
 #include "lib/objects/registry.hpp"
@@ -9,18 +9,18 @@
 
 namespace lamellar::detail {
 
-Handle create_region(Group& group, Reach reach, std::size_t size, std::size_t element_size,
+Handle create_region(TeamState& team, ObjectScope scope, std::size_t size, std::size_t element_size,
                      std::uint16_t type) {
-  Registry& registry = *group.registry;
+  Registry& registry = team.attribute<Registry>();
   const auto make = [&]() -> std::unique_ptr<Object> {
     auto part = std::make_unique<WindowPart>();
     add_window(*part, registry.heap(), size, element_size);
     return part;
   };
-  if (reach == Reach::members)
-    return create_with_storage(group, {size, 0, type, Call::make_region}, make);
+  if (scope == ObjectScope::members)
+    return create_with_storage(team, {size, 0, type, Call::make_region}, make);
   run_destructions();
-  return registry.add(make(), registry.new_id(reach), group);
+  return registry.add(make(), registry.new_id(scope), team);
 }
 
 Pe owner_of(const Object& region) noexcept { return region.registry().root_of(region.id()); }

@@ -15,9 +15,11 @@
 namespace lamellar::detail {
 namespace {
 
-constexpr std::uint64_t reaches = 3;
+constexpr std::uint64_t scope_count = 3;
 
-Reach reach_of(ObjectId id) { return static_cast<Reach>(static_cast<std::uint64_t>(id) % reaches); }
+ObjectScope scope_of_id(ObjectId id) {
+  return static_cast<ObjectScope>(static_cast<std::uint64_t>(id) % scope_count);
+}
 
 /// Runs an object's destructor, which is the user's code and may wait.
 class Destruction final : public Task {
@@ -26,13 +28,13 @@ class Destruction final : public Task {
       : Task(object.registry().messenger().executor().float_mode()),
         object_(&object),
         activity_(activity) {
-    Activity::start(activity.upkeep);
+    Activity::start(activity.background);
   }
 
   void run() noexcept override {
     Activity& activity = activity_;
     delete this;
-    activity.finish(activity.upkeep);
+    activity.finish(activity.background);
   }
 
  private:
@@ -43,23 +45,19 @@ class Destruction final : public Task {
 }  // namespace
 
 Object::~Object() {
-  for (std::unique_ptr<Facet>& each : facets_) each.reset();
+  for (std::unique_ptr<ObjectService>& each : services_) each.reset();
   if (team_ != nullptr) team_->release();
 }
 
-void Object::drop(std::uint64_t amount) noexcept {
-  std::uint64_t count = count_.load(std::memory_order_relaxed);
-  while (count != amount) {
-    if (count_.compare_exchange_weak(count, count - amount, std::memory_order_acq_rel)) return;
-  }
+void Object::drop_last(std::uint64_t amount) noexcept {
   if (is_forked_child()) return;  // the object, and its memory, are still the parent's
   const std::shared_ptr<Registry> registry = registry_;
   registry->drop_last(*this, amount);
 }
 
 void Object::check_receiver(Pe pe) const {
-  if (group_->whole == nullptr || reach_of(id_) != Reach::members ||
-      group_->rank_of(pe) != group_->size)
+  if (team_state_->whole == nullptr || scope_of_id(id_) != ObjectScope::members ||
+      team_state_->rank_of(pe) != team_state_->size)
     return;
   throw Error(
       fmt::format("a message to world PE {} holds an object of a team that it is not in", pe));
@@ -71,47 +69,43 @@ Object::Holders Object::holders() const noexcept {
 }
 
 void Object::retire() noexcept {
-  for (const std::unique_ptr<Facet>& each : facets_) {
+  for (const std::unique_ptr<ObjectService>& each : services_) {
     if (each) each->retire();
   }
-}
-
-void throw_empty_handle() {
-  throw Error("this handle is empty: it was default-constructed or moved from");
 }
 
 Registry::Registry(Messenger& messenger, std::shared_ptr<Heap> heap)
     : messenger_(messenger),
       heap_(std::move(heap)),
-      my_pe_(messenger.groups().world().my_rank),
-      num_pes_(messenger.groups().world().size),
-      under_way_(messenger.channel().budget().transfers) {
-  messenger.groups().world().registry = this;
+      my_pe_(messenger.teams().world().my_rank),
+      num_pes_(messenger.teams().world().size) {
+  messenger.teams().world().set_attribute(*this);
   messenger.dispatcher().set_pin_host(*this);
   messenger.dispatcher().add_service(ServiceId::objects, *this);
 }
 
-ObjectId Registry::new_id(Reach reach) noexcept {
+ObjectId Registry::new_id(ObjectScope scope) noexcept {
   const std::lock_guard lock(lock_);
-  return ObjectId{(++ids_given_ * num_pes_ + my_pe_) * reaches + static_cast<std::uint64_t>(reach)};
+  return ObjectId{(++ids_given_ * num_pes_ + my_pe_) * scope_count +
+                  static_cast<std::uint64_t>(scope)};
 }
 
 Pe Registry::root_of(ObjectId id) const noexcept {
-  return static_cast<std::uint64_t>(id) / reaches % num_pes_;
+  return static_cast<std::uint64_t>(id) / scope_count % num_pes_;
 }
 
-Handle Registry::add(std::unique_ptr<Object> object, ObjectId id, Group& group) {
+Handle Registry::add(std::unique_ptr<Object> object, ObjectId id, TeamState& team) {
   object->id_ = id;
   object->registry_ = shared_from_this();
-  object->group_ = &group;
-  if (reach_of(id) == Reach::members && group.owner != nullptr) {
-    object->team_ = static_cast<Object*>(group.owner);
+  object->team_state_ = &team;
+  if (scope_of_id(id) == ObjectScope::members && team.owner != nullptr) {
+    object->team_ = static_cast<Object*>(team.owner);
     object->team_->retain();
   }
   if (root_of(id) != my_pe_) {
-    object->creditor_ = root_of(id);
-  } else if (reach_of(id) != Reach::one_sided) {
-    object->count_ += (group.size - 1) * Object::one_pin;
+    object->parent_ = root_of(id);
+  } else if (scope_of_id(id) != ObjectScope::one_sided) {
+    object->count_ += (team.size - 1) * Object::one_pin;
   }
   const std::lock_guard lock(lock_);
   return Handle(Handle::Owned{objects_[id] = object.release()});
@@ -134,19 +128,19 @@ Handle Registry::hold_if_held(ObjectId id) {
 
 Pin Registry::adopt(ObjectId id, Pe source) {
   const std::lock_guard lock(lock_);
-  if (reach_of(id) != Reach::members && !objects_.contains(id)) {
+  if (scope_of_id(id) != ObjectScope::members && !objects_.contains(id)) {
     Object& made =
-        *(objects_[id] = make_stand_in_[static_cast<std::size_t>(reach_of(id))]().release());
+        *(objects_[id] = make_proxy_[static_cast<std::size_t>(scope_of_id(id))]().release());
     made.id_ = id;
     made.registry_ = shared_from_this();
-    made.group_ = &messenger_.groups().world();
+    made.team_state_ = &messenger_.teams().world();
     made.count_ = 0;
-    made.stands_in_ = true;
+    made.is_proxy_ = true;
   }
   Object& object = find(id);
   bump(object.arrivals_);
   const bool was_held = object.count_.fetch_add(Object::one_pin) != 0;
-  if (!was_held) object.creditor_ = source;
+  if (!was_held) object.parent_ = source;
   return {id, &object, was_held};
 }
 
@@ -154,7 +148,7 @@ void Registry::release(const Pin& pin, Pe source) noexcept {
   if (pin.returnable && source == my_pe_) {
     pin.object->unpin();
   } else if (pin.returnable) {
-    notify(source, Notice::unpin, pin.id);
+    notify(source, ControlMessage::unpin, pin.id);
   }
   pin.object->unpin();
 }
@@ -168,54 +162,56 @@ void Registry::drop_last(Object& object, std::uint64_t amount) noexcept {
     delete &object;
     return;
   }
-  // The object may be gone once anyone has been told, and its group once this PE has.
+  // The object may be gone once anyone has been told, and its team once this PE has.
   const ObjectId id = object.id();
-  const Group& group = object.group();
-  const std::optional<Pe> creditor = std::exchange(object.creditor_, std::nullopt);
-  const std::unique_ptr<Object> stand_in(object.stands_in_ ? &object : nullptr);
-  if (stand_in) objects_.erase(id);
+  const TeamState& team = object.team_state();
+  const std::optional<Pe> parent = std::exchange(object.parent_, std::nullopt);
+  const std::unique_ptr<Object> proxy(object.is_proxy_ ? &object : nullptr);
+  if (proxy) objects_.erase(id);
   lock.unlock();
-  if (creditor) return notify(*creditor, Notice::unpin, id);
-  for (Pe rank = 1; reach_of(id) != Reach::one_sided && rank < group.size; ++rank) {
-    notify(group.world_pes[rank], Notice::destroy, id);
+  if (parent) return notify(*parent, ControlMessage::unpin, id);
+  for (Pe rank = 1; scope_of_id(id) != ObjectScope::one_sided && rank < team.size; ++rank) {
+    notify(team.world_pes[rank], ControlMessage::destroy, id);
   }
-  notify(my_pe_, Notice::destroy, id);
+  notify(my_pe_, ControlMessage::destroy, id);
 }
 
-void Registry::notify(Pe pe, Sent sent, const Object& object, Facet::Id facet,
+void Registry::notify(Pe pe, Sent sent, const Object& object, ObjectService::Id service,
                       Payload payload) noexcept {
   if (!closed_)
-    notify(pe, {object.id(), sent == Sent::asked ? Notice::ask : Notice::tell, facet}, payload);
+    notify(pe,
+           {object.id(), sent == Sent::asked ? ControlMessage::ask : ControlMessage::tell, service},
+           payload);
 }
 
-void Registry::notify(Pe pe, Notice notice, ObjectId id) noexcept {
-  notify(pe, {id, notice, {}}, [](Writer& /*out*/) {});
+void Registry::notify(Pe pe, ControlMessage message, ObjectId id) noexcept {
+  notify(pe, {id, message, {}}, [](Writer& /*out*/) {});
 }
 
 void Registry::notify(Pe pe, Head head, Payload payload) noexcept {
   if (is_forked_child()) return;
-  Activity::start(messenger_.activity().notices);
+  Activity::start(messenger_.activity().control_messages);
   or_fail([&] {
-    messenger_.send_control(messenger_.groups().world(), pe, ServiceId::objects, [&](Writer& out) {
+    messenger_.send_control(messenger_.teams().world(), pe, ServiceId::objects, [&](Writer& out) {
       encode(out, head);
       payload(out);
     });
   });
 }
 
-Registry::LoopedNotice Registry::prepare_notice(const Object& object, Facet::Id facet,
-                                                Payload payload) {
-  std::array<std::byte, looped_size> body{};
+Registry::OwnMessage Registry::prepare_own_message(const Object& object, ObjectService::Id service,
+                                                   Payload payload) {
+  std::array<std::byte, own_message_size> body{};
   Writer out(body);
-  encode(out, Head{object.id(), Notice::ask, facet});
+  encode(out, Head{object.id(), ControlMessage::ask, service});
   payload(out);
-  Activity::start(messenger_.activity().notices);
-  return {ServiceId::objects, GroupId::world, body};
+  Activity::start(messenger_.activity().control_messages);
+  return {ServiceId::objects, TeamId::world, body};
 }
 
 void Registry::on_message(Pe source, Reader& in) {
-  const auto [id, notice, facet] = decode<Head>(in);
-  if (notice == Notice::tell) {
+  const auto [id, message, service] = decode<Head>(in);
+  if (message == ControlMessage::tell) {
     // Held by a pin, which a conversion does not take for a handle of the program's.
     std::unique_lock lock(lock_);
     if (const auto found = objects_.find(id);
@@ -223,24 +219,24 @@ void Registry::on_message(Pe source, Reader& in) {
       Object& object = *found->second;
       object.pin();
       lock.unlock();
-      object.facet(facet)->on_notice(source, in);
+      object.service(service)->on_control_message(source, in);
       object.unpin();
     }
   } else {
     std::unique_lock lock(lock_);
     Object& object = find(id);
-    if (notice == Notice::destroy) objects_.erase(id);
+    if (message == ControlMessage::destroy) objects_.erase(id);
     lock.unlock();
-    if (notice == Notice::destroy) {
+    if (message == ControlMessage::destroy) {
       object.retire();
       messenger_.executor().spawn(*new Destruction(object, messenger_.activity()));
-    } else if (notice == Notice::unpin) {
+    } else if (message == ControlMessage::unpin) {
       object.unpin();
     } else {
-      object.facet(facet)->on_notice(source, in);
+      object.service(service)->on_control_message(source, in);
     }
   }
-  messenger_.activity().finish(messenger_.activity().notices);
+  messenger_.activity().finish(messenger_.activity().control_messages);
 }
 
 void Registry::close() {

@@ -1,4 +1,4 @@
-#include <lamellar/detail/darc_part.hpp>
+#include <lamellar/detail/objects/darc_part.hpp>
 
 #include "lib/objects/registry.hpp"
 
@@ -9,10 +9,10 @@ namespace {
 /// Only the root's count tells whether the object lives, as it never comes back from zero.
 struct AskRoot : RuntimeHandler {
   Handle operator()(Context& here, ObjectId wanted) const {
-    const Handle held = current_world().registry->hold_if_held(wanted);
-    const Object* object = object_of(held);
-    const bool is_member =
-        object != nullptr && object->group().rank_of(here.source_pe()) != object->group().size;
+    const Handle held = current_world().attribute<Registry>().hold_if_held(wanted);
+    const auto* object = static_cast<const Object*>(object_of(held));
+    const bool is_member = object != nullptr && object->team_state().rank_of(here.source_pe()) !=
+                                                    object->team_state().size;
     return is_member ? held : Handle();
   }
 };
@@ -21,11 +21,11 @@ struct AskRoot : RuntimeHandler {
 
 Handle upgrade(ObjectId id) {
   if (id == ObjectId{}) return {};
-  Group& world = current_world();
-  Registry& registry = *world.registry;
+  TeamState& world = current_world();
+  Registry& registry = world.attribute<Registry>();
   Handle handle = registry.hold_if_held(id);
   if (object_of(handle) != nullptr || registry.root_of(id) == world.my_rank) return handle;
-  Critical::check_wait();
+  NoSuspendScope::check_wait();
   return Team(world).exec_am_pe(registry.root_of(id), AskRoot{}, id).get();
 }
 

@@ -10,9 +10,11 @@
 
 #include <lamellar/error.hpp>
 
+#include "lib/link/pending_ops.hpp"
 #include "lib/messaging/joined.hpp"
-#include "lib/objects/errand.hpp"
+#include "lib/objects/in_flight_op.hpp"
 #include "lib/objects/input_snapshot.hpp"
+#include "lib/rma/atomics.hpp"
 #include "lib/support/failure.hpp"
 
 namespace lamellar::detail {
@@ -27,36 +29,16 @@ constexpr std::size_t piece_size = (std::size_t{256} << 10) - 256;
 /// What an atomic operation that is under way counts as, among the bytes of transfers.
 constexpr std::size_t word_weight = 1024;
 
-template <class Word>
-std::uint64_t perform_as(std::byte* at, const WordOp& op) {
-  const std::atomic_ref word(*reinterpret_cast<Word*>(at));
-  const auto operand = static_cast<Word>(op.operand);
-  if (op.kind == WordOp::Kind::add) return word.fetch_add(operand);
-  if (op.kind == WordOp::Kind::swap) return word.exchange(operand);
-  auto seen = static_cast<Word>(op.expected);
-  word.compare_exchange_strong(seen, operand);
-  return seen;
-}
-
-std::uint64_t perform(std::byte* at, const WordOp& op) {
-  return op.width == sizeof(std::uint32_t) ? perform_as<std::uint32_t>(at, op)
-                                           : perform_as<std::uint64_t>(at, op);
-}
-
-/// Waits for a notice that names it by its address.
-class Answer {
+/// Waits for a control message that has its token.
+class Answer : public PendingOp {
  public:
   virtual void on_answer(Reader& in) = 0;
 
-  [[nodiscard]] std::uintptr_t address() const noexcept {
-    return reinterpret_cast<std::uintptr_t>(this);
-  }
-
  protected:
-  ~Answer() = default;
+  using PendingOp::PendingOp;
 };
 
-class Window final : public Facet {
+class Window final : public ObjectService {
  public:
   /// How to reach the part on another PE.
   struct Peer {
@@ -71,13 +53,13 @@ class Window final : public Facet {
     part.size = block_.size();
   }
 
-  static Window& of(WindowPart& part) { return static_cast<Window&>(*part.facet(Id::window)); }
+  static Window& of(WindowPart& part) { return static_cast<Window&>(*part.service(Id::window)); }
 
   /// Null until the peer's key has come.
   const Peer* known_peer(Pe pe) {
     const std::lock_guard lock(guard_);
     if (const auto known = peers_.find(pe); known != peers_.end()) return &known->second;
-    if (pe != messenger().groups().world().my_rank) return nullptr;
+    if (pe != part_.registry().world().my_rank) return nullptr;
     return &(peers_[pe] = {{}, block_.data()});
   }
 
@@ -104,10 +86,10 @@ class Window final : public Facet {
 
   void ask_word(Pe pe, const Answer& answer, std::size_t offset, const WordOp& op) {
     send(pe, Verb::word,
-         [&](Writer& out) { encode(out, WordRequest{answer.address(), offset, op}); });
+         [&](Writer& out) { encode(out, WordRequest{answer.token(), offset, op}); });
   }
 
-  void on_notice(Pe source, Reader& in) override {
+  void on_control_message(Pe source, Reader& in) override {
     switch (decode<Verb>(in)) {
       case Verb::ask_key:
         return give_key(source);
@@ -118,11 +100,10 @@ class Window final : public Facet {
         const std::uint64_t previous = perform(block_.data() + request.offset, request.op);
         wake();
         return send(source, Verb::answer,
-                    [&](Writer& out) { encode(out, std::array{request.answer, previous}); });
+                    [&](Writer& out) { encode(out, std::pair(request.answer, previous)); });
       }
       case Verb::answer:
-        // NOLINTNEXTLINE(*-no-int-to-ptr)
-        return reinterpret_cast<Answer*>(decode<std::uintptr_t>(in))->on_answer(in);
+        return AnsweredOp(decode<OpToken>(in)).as<Answer>().on_answer(in);
       case Verb::wake:
         return wake();
     }
@@ -145,32 +126,32 @@ class Window final : public Facet {
   }
 
   void retire() noexcept override {
-    const std::lock_guard lock(messenger().channel());
-    segment_.reset();
+    const std::lock_guard lock(guard_);
+    rma().deregister(std::move(segment_));
   }
 
  private:
   struct KeyWaiter final : ValueState<const Peer*> {
-    KeyWaiter(WindowPart& part, std::size_t weight) : errand(part, weight) {}
+    KeyWaiter(WindowPart& part, std::size_t weight) : in_flight(part, weight) {}
 
-    Errand errand;
+    InFlightOp in_flight;
   };
 
   struct WordRequest {
-    std::uintptr_t answer;
+    OpToken answer;
     std::size_t offset;
     WordOp op;
   };
 
-  [[nodiscard]] Messenger& messenger() const { return part_.registry().messenger(); }
+  [[nodiscard]] Rma& rma() const { return part_.registry().rma(); }
 
   void wake() { wake_all(waiters_, std::unique_lock(guard_)); }
 
   void give_key(Pe pe) {
     std::pair<std::string, std::string> key_and_error;
     try {
-      const std::lock_guard lock(messenger().channel());
-      if (!segment_) segment_ = messenger().channel().port().lamella().expose(block_);
+      const std::lock_guard lock(guard_);
+      if (!segment_) segment_ = rma().register_block(block_);
       key_and_error.first = segment_->key();
     } catch (const OutOfMemory& error) {
       key_and_error.second = error.what();
@@ -184,9 +165,7 @@ class Window final : public Facet {
     std::exception_ptr error;
     try {
       if (!refusal.empty()) throw OutOfMemory(fmt::format("world PE {}: {}", pe, refusal));
-      std::unique_lock channel(messenger().channel());
-      std::byte* const mapped = messenger().channel().port().lamella().map(pe, key);
-      channel.unlock();
+      std::byte* const mapped = rma().map(pe, key);
       const std::lock_guard lock(guard_);
       peer = &peers_.try_emplace(pe, Peer{key, mapped}).first->second;
     } catch (const Error&) {
@@ -198,76 +177,72 @@ class Window final : public Facet {
     for (KeyWaiter* const waiter : waiters) {
       waiter->value = peer;
       waiter->set_error(error);
-      waiter->errand.end([waiter] { waiter->complete(); });
+      waiter->in_flight.end([waiter] { waiter->complete(); });
     }
   }
 
   WindowPart& part_;
   const HeapBlock block_;
-  std::unique_ptr<Segment> segment_;  // under the channel's lock
-
   SpinLock guard_;
+  std::unique_ptr<Segment> segment_;
   std::unordered_map<Pe, Peer> peers_;
   std::unordered_map<Pe, std::vector<KeyWaiter*>> key_waiters_;
   WaitQueue waiters_;
 };
 
-/// One transfer of a copy to or from a PE whose memory is not mapped. It frees itself.
+/// One transfer of a copy to or from a PE whose memory is not mapped.
 class Piece final : public Completion, public Answer {
  public:
   /// `destination` is null for a put.
   Piece(WindowPart& part, Joined& copy, BufferPtr buffer, std::byte* destination, std::size_t size)
-      : errand_(part, buffer->capacity()),
-        channel_(part.registry().messenger().channel()),
+      : Answer(Kind::transfer),
+        in_flight_(part, buffer->capacity()),
+        rma_(part.registry().rma()),
         copy_(copy),
         buffer_(std::move(buffer)),
         destination_(destination),
         size_(size),
-        notice_(part.registry().prepare_notice(part, Facet::Id::window, [this](Writer& out) {
-          encode(out, Window::Verb::answer);
-          encode(out, address());
-        })) {
+        message_(part.registry().prepare_own_message(part, ObjectService::Id::window,
+                                                     [this](Writer& out) {
+                                                       encode(out, Window::Verb::answer);
+                                                       encode(out, token());
+                                                     })) {
     copy.add_part();
   }
 
-  // Under the channel's lock, so the rest is left to a notice.
-  void on_complete() noexcept override {
-    or_fail([this] { channel_.loop_back(notice_.bytes()); });
-  }
+  // Under the channel's lock, so the rest is left to a control message.
+  void on_complete() noexcept override { rma_.complete_later(message_.bytes()); }
 
   void on_answer(Reader& /*in*/) override {
     if (destination_ != nullptr) std::memcpy(destination_, buffer_->data(), size_);
-    {
-      const std::lock_guard lock(channel_);
-      channel_.pool().give_back(std::move(buffer_));
-    }
-    errand_.end([this] { copy_.finish_part(); });
-    delete this;
+    rma_.give_back(std::move(buffer_));
+    in_flight_.end([this] { copy_.finish_part(); });
   }
 
  private:
-  Errand errand_;
-  Channel& channel_;
+  InFlightOp in_flight_;
+  Rma& rma_;
   Joined& copy_;
   BufferPtr buffer_;
   std::byte* destination_;
   std::size_t size_;
-  Registry::LoopedNotice notice_;
+  Registry::OwnMessage message_;
 };
 
 void wait_for_room(Registry& registry) {
-  Gauge& under_way = registry.under_way();
+  Throttle& under_way = registry.rma().under_way();
   if (!under_way.is_over_limit()) return;
-  if (current_critical != nullptr && Critical::may_wait()) return under_way.wait();
+  if (current_no_suspend_scope != nullptr && NoSuspendScope::may_wait()) return under_way.wait();
   registry.messenger().wait_for_room(&under_way, [&under_way] { under_way.wait(); });
 }
 
 /// The peer of a place, after a wait for its key if need be. Null where that may not be waited for.
 const Window::Peer* await_peer(Place place) {
-  Critical::check_send();
+  NoSuspendScope::check_send();
   Window& window = Window::of(place.part);
   const Window::Peer* const known = window.known_peer(place.pe);
-  return known != nullptr || !Critical::may_wait() ? known : window.ask_key(place.pe, 0).get();
+  return known != nullptr || !NoSuspendScope::may_wait() ? known
+                                                         : window.ask_key(place.pe, 0).get();
 }
 
 /// The future of the operation that `start(peer)` begins once the key has come. It keeps `bytes`.
@@ -276,7 +251,7 @@ auto once_key_has_come(Place place, std::size_t bytes, Start start) {
   wait_for_room(place.part.registry());
   return transform(Window::of(place.part).ask_key(place.pe, bytes + word_weight),
                    [start = std::move(start)](const Window::Peer* peer) mutable {
-                     const Critical in_poller;
+                     const NoSuspendScope in_poller;
                      return start(*peer);
                    });
 }
@@ -291,14 +266,12 @@ Future<void> copy_bytes(const Window::Peer& peer, Place place, const std::byte* 
   }
 
   Registry& registry = place.part.registry();
-  Channel& channel = registry.messenger().channel();
+  Rma& rma = registry.rma();
   Future<void> copied = join_parts([&](Joined& copy) {
     for (std::size_t at = 0; at < size; at += piece_size) {
       const std::size_t length = std::min(piece_size, size - at);
       wait_for_room(registry);
-      std::unique_lock lock(channel);
-      BufferPtr buffer = channel.pool().take(length);
-      lock.unlock();
+      BufferPtr buffer = rma.take_buffer(length);
       if (source != nullptr) std::memcpy(buffer->data(), source + at, length);
       const Transfer transfer{
           .direction = source != nullptr ? Transfer::Direction::put : Transfer::Direction::get,
@@ -307,21 +280,23 @@ Future<void> copy_bytes(const Window::Peer& peer, Place place, const std::byte* 
           .remote_offset = place.offset + at,
           .local = buffer->segment.get(),
           .size = length};
-      auto* piece = new Piece(place.part, copy, std::move(buffer),
-                              source != nullptr ? nullptr : destination + at, length);
-      lock.lock();
-      or_fail_in_network([&] { channel.port().transfer(transfer, *piece); });
+      auto piece = std::make_unique<Piece>(place.part, copy, std::move(buffer),
+                                           source != nullptr ? nullptr : destination + at, length);
+      Completion& completion = *piece;
+      give_to_table(std::move(piece));
+      rma.transfer(transfer, completion);
     }
   });
-  registry.messenger().executor().rouse_standby();
+  registry.messenger().executor().rouse_progress_thread();
   return copied;
 }
 
 /// An atomic operation that the word's owner does. For a signal, it first waits for a put.
 template <class R>
-class RemoteWord final : public ValueState<R>, Answer, Continuation {
+class RemoteWord final : public ValueState<R>, public Answer, Continuation {
  public:
-  RemoteWord(Place word, WordOp op) : errand_(word.part, word_weight), word_(word), op_(op) {}
+  RemoteWord(Place word, WordOp op)
+      : Answer(Kind::atomic), in_flight_(word.part, word_weight), word_(word), op_(op) {}
 
   void ask() { Window::of(word_.part).ask_word(word_.pe, *this, word_.offset, op_); }
 
@@ -338,15 +313,16 @@ class RemoteWord final : public ValueState<R>, Answer, Continuation {
     } catch (...) {
       this->set_error(std::current_exception());
     }
-    errand_.end([this] { this->complete(); });
+    in_flight_.end([this] { this->complete(); });
   }
 
   void on_answer(Reader& in) override {
     this->value.emplace(decode<Stored<R>>(in));
-    errand_.end([this] { this->complete(); });
+    retire();
+    in_flight_.end([this] { this->complete(); });
   }
 
-  Errand errand_;
+  InFlightOp in_flight_;
   Place word_;
   WordOp op_;
   Future<void> put_;
@@ -386,13 +362,13 @@ void check_storable(std::size_t count, std::size_t element_size) {
 
 void add_window(WindowPart& part, Heap& heap, std::size_t count, std::size_t element_size) {
   check_storable(count, element_size);
-  part.facet(Facet::Id::window) =
+  part.service(ObjectService::Id::window) =
       std::make_unique<Window>(part, heap.allocate(count * element_size));
 }
 
-std::unique_ptr<Object> make_window_stand_in() {
+std::unique_ptr<Object> make_window_proxy() {
   auto part = std::make_unique<WindowPart>();
-  part->facet(Facet::Id::window) = std::make_unique<Window>(*part, HeapBlock());
+  part->service(ObjectService::Id::window) = std::make_unique<Window>(*part, HeapBlock());
   return part;
 }
 
@@ -412,7 +388,7 @@ Future<void> put_bytes(Place to, std::span<const std::byte> bytes) {
   if (const Window::Peer* peer = Window::of(to.part).known_peer(to.pe);
       peer != nullptr && peer->mapped != nullptr && !bytes.empty())
     return copy_bytes(*peer, to, bytes.data(), nullptr, bytes.size());
-  if (!handlers_share_callers_data(to.part.group())) return put_snapshot(to, bytes);
+  if (!handlers_share_callers_data(to.part.team_state())) return put_snapshot(to, bytes);
   return put_snapshot(to, InputSnapshot(to.part, bytes.data(), bytes.size()).bytes());
 }
 
@@ -420,8 +396,8 @@ Future<void> put_bytes_to_all(WindowPart& part, std::size_t offset,
                               std::span<const std::byte> bytes) {
   const InputSnapshot input(part, bytes.data(), bytes.size());
   std::vector<Future<void>> puts;
-  for (std::size_t turn = 0; turn < part.group().size; ++turn)
-    puts.push_back(put_snapshot({part, part.group().staggered(turn), offset}, input.bytes()));
+  for (std::size_t turn = 0; turn < part.team_state().size; ++turn)
+    puts.push_back(put_snapshot({part, part.team_state().staggered(turn), offset}, input.bytes()));
   return when_all(std::move(puts));
 }
 

@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <memory>
 
-#include <lamellar/detail/window.hpp>
+#include <lamellar/detail/objects/window.hpp>
 
-#include "lib/support/heap.hpp"
+#include "lib/memory/heap.hpp"
 
 namespace lamellar::detail {
 
@@ -15,7 +15,7 @@ void check_storable(std::size_t count, std::size_t element_size);
 /// Gives the part zeroed memory for `count` elements. Throws OutOfMemory.
 void add_window(WindowPart& part, Heap& heap, std::size_t count, std::size_t element_size);
 
-std::unique_ptr<Object> make_window_stand_in();
+std::unique_ptr<Object> make_window_proxy();
 
 /// `put_bytes` for bytes that stay as they are until it returns; see InputSnapshot.
 Future<void> put_snapshot(Place to, std::span<const std::byte> bytes);

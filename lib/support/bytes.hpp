@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include <lamellar/detail/codec.hpp>
+#include <lamellar/detail/support/codec.hpp>
 
 // Values as strings, for what PEs tell each other before they can send messages.
 namespace lamellar::detail {

@@ -65,9 +65,9 @@ void replace_failure_observer(FailureObserver* leaving, FailureObserver* next) n
   failure_observer.compare_exchange_strong(leaving, next);
 }
 
-void say_last_words(Demise how, int number) noexcept {
+void announce_exit(ExitCause how, int number) noexcept {
   FailureObserver* const observer = failure_observer;
-  if (observer != nullptr && getpid() == observed_process) observer->on_last_words(how, number);
+  if (observer != nullptr && getpid() == observed_process) observer->on_exit_notice(how, number);
 }
 
 void exit_now(int status) noexcept {

@@ -15,7 +15,7 @@ namespace lamellar::detail {
 inline constexpr int peer_failure_status = 113;
 
 /// How a process ends by no decision of the runtime's.
-enum class Demise : std::uint8_t { exit, signal };
+enum class ExitCause : std::uint8_t { exit, signal };
 
 /// Lets a PE's peers know why it ends. It may be called from a signal handler.
 class FailureObserver {
@@ -26,7 +26,7 @@ class FailureObserver {
   /// The reason has been printed, so the peers can end without repeating it.
   virtual void on_failure(int status, int peers_status) noexcept = 0;
   /// The process may be about to end with this status or signal.
-  virtual void on_last_words(Demise /*how*/, int /*number*/) noexcept {}
+  virtual void on_exit_notice(ExitCause /*how*/, int /*number*/) noexcept {}
 
  protected:
   ~FailureObserver() = default;
@@ -38,7 +38,7 @@ FailureObserver* set_failure_observer(FailureObserver* observer) noexcept;
 void replace_failure_observer(FailureObserver* leaving, FailureObserver* next) noexcept;
 
 /// Safe in a signal handler. A forked child says nothing.
-void say_last_words(Demise how, int number) noexcept;
+void announce_exit(ExitCause how, int number) noexcept;
 
 /// Ends the job: prints `reason` as one line and exits without running destructors, which could
 /// wait for PEs that will never answer. Of PEs that fail together only one prints, and the others

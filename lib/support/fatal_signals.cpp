@@ -38,7 +38,7 @@ void on_fatal_signal(int number, siginfo_t* info, void* context) {
   if (action.sa_handler == SIG_IGN && !from_kernel) return;
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
     if (InNetwork::is_inside()) sleep(1);
-    say_last_words(Demise::signal, number);
+    announce_exit(ExitCause::signal, number);
     std::signal(number, SIG_DFL);
     std::raise(number);  // as this returns, so a core file shows the fault
     return;
@@ -51,7 +51,7 @@ void on_fatal_signal(int number, siginfo_t* info, void* context) {
 
 }  // namespace
 
-void watch_for_demise(void (*explain)(const Fault&) noexcept) {
+void watch_for_exit(void (*explain)(const Fault&) noexcept) {
   static std::once_flag once;
   std::call_once(once, [explain] {
     explain_fault = explain;
@@ -65,7 +65,7 @@ void watch_for_demise(void (*explain)(const Fault&) noexcept) {
       ours.sa_flags = SA_SIGINFO | SA_ONSTACK | (programs.sa_flags & SA_NODEFER);
       sigaction(number, &ours, nullptr);
     }
-    on_exit([](int status, void* /*unused*/) { say_last_words(Demise::exit, status); }, nullptr);
+    on_exit([](int status, void* /*unused*/) { announce_exit(ExitCause::exit, status); }, nullptr);
   });
 }
 

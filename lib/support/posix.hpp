@@ -10,7 +10,7 @@
 #include <string_view>
 #include <utility>
 
-#include <lamellar/detail/deadline.hpp>
+#include <lamellar/detail/support/deadline.hpp>
 
 namespace lamellar::detail {
 

@@ -11,7 +11,7 @@
 
 #include <boost/circular_buffer.hpp>
 
-#include <lamellar/detail/scopes.hpp>
+#include <lamellar/detail/support/scopes.hpp>
 
 namespace lamellar::detail {
 

@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include <lamellar/detail/spin_lock.hpp>
+#include <lamellar/detail/support/spin_lock.hpp>
 
 #include "lib/support/log.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamellar/detail/deadline.hpp>
+#include <lamellar/detail/support/deadline.hpp>
 
 namespace lamellar::detail {
 

@@ -4,8 +4,8 @@
 
 #include <fmt/format.h>
 
-#include <lamellar/detail/convert.hpp>
-#include <lamellar/detail/wire.hpp>
+#include <lamellar/detail/support/convert.hpp>
+#include <lamellar/detail/support/wire.hpp>
 #include <lamellar/error.hpp>
 
 namespace lamellar::detail {

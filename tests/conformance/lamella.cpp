@@ -8,8 +8,8 @@
 #include <doctest/doctest.h>
 
 #include "lib/bootstrap/launcher.hpp"
+#include "lib/runtime/transport.hpp"
 #include "lib/support/settings.hpp"
-#include "lib/world/transport.hpp"
 
 using namespace lamellar;
 using namespace lamellar::detail;
@@ -37,7 +37,7 @@ class Node final : CommandSink {
         pes(bootstrap_->num_pes()),
         next((me + 1) % pes),
         previous((me + pes - 1) % pes),
-        transport(config_, *bootstrap_, exchange_cards(*bootstrap_, config_, random_token()),
+        transport(config_, *bootstrap_, exchange_peer_info(*bootstrap_, config_, random_token()),
                   PLUGIN_DIR, options()),
         lamella(transport.lamella()) {}
 
@@ -276,7 +276,8 @@ int main(int argc, char** argv) {
   return status;
 }
 
-TEST_CASE("a route reaches private memory, and a deposit's command follows its bytes") {
+TEST_CASE(
+    "a direct copy reaches private memory, and the command of a put_notify follows its bytes") {
   for (const std::size_t size : {1, 5000, 3'000'001}) {
     std::string own = pattern(size, node->me);
     std::string room(size, '\0');
@@ -284,25 +285,26 @@ TEST_CASE("a route reaches private memory, and a deposit's command follows its b
         node->previous, node->next, std::to_string(reinterpret_cast<std::uintptr_t>(room.data()))));
     const PrivateBytes bytes{node->next, there, std::as_writable_bytes(std::span(own))};
     const std::uint64_t header = 0xde9051700000000 + size;
-    const Route route = node->lamella.route(node->next);
-    const Route back = node->lamella.route(node->previous);
-    CHECK(node->exchange(node->next, node->previous, std::to_string(static_cast<int>(route))) ==
+    const Capabilities next = node->lamella.capabilities(node->next);
+    const DirectCopyMode copy_mode = next.direct_copy_mode();
+    const DirectCopyMode back = node->lamella.capabilities(node->previous).direct_copy_mode();
+    CHECK(node->exchange(node->next, node->previous, std::to_string(static_cast<int>(copy_mode))) ==
           std::to_string(static_cast<int>(back)));
-    if (route == Route::deposit) {
+    if (copy_mode == DirectCopyMode::put_notify) {
       struct Read final : Completion {
         void on_complete() noexcept override { done = true; }
         bool done = false;
       } read;
-      node->lamella.deposit(bytes, read, header, {});
+      next.putter->put_notify(bytes, read, header, {});
       node->poll_until([&] { return read.done; });
-    } else if (route == Route::copy) {
-      node->lamella.copy(Transfer::Direction::put, bytes);
+    } else if (copy_mode == DirectCopyMode::copy) {
+      next.copier->copy(Transfer::Direction::put, bytes);
       std::ranges::fill(own, '\0');
-      node->lamella.copy(Transfer::Direction::get, bytes);
+      next.copier->copy(Transfer::Direction::get, bytes);
       CHECK((own == pattern(size, node->me)));
       node->send(node->next, header, {});
     }
-    if (back != Route::none) {
+    if (back != DirectCopyMode::none) {
       node->receive(node->previous, header);
       CHECK((room == pattern(size, node->previous)));
     }

@@ -1,4 +1,4 @@
-#include "lib/containers/npy_header.hpp"
+#include "lib/io/npy_header.hpp"
 
 #include <lamellar/error.hpp>
 

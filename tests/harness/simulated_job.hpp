@@ -10,6 +10,7 @@
 #include "backends/command_buffer.hpp"
 #include "backends/mapped_lamella.hpp"
 #include "lib/collectives/collectives.hpp"
+#include "lib/rma/rma.hpp"
 #include "lib/support/settings.hpp"
 
 namespace lamellar::detail {
@@ -48,11 +49,12 @@ class SimulatedJob {
   struct Member {
     Member(SimulatedJob& job, Pe pe, std::size_t size)
         : network(job, pe),
-          groups(pe, size),
-          channel(job.config, groups, *heap, network, job.doorbell),
+          teams(pe, size),
+          channel(job.config, pe, size, teams, *heap, network, job.doorbell),
           executor({.stack_size = job.config.stack_size}),
-          messenger(job.config, groups, executor, channel),
-          collectives(messenger, groups.world(), job.config.barrier_dissemination_factor),
+          messenger(job.config, teams, executor, channel),
+          rma(channel, teams.world()),
+          collectives(messenger, teams.world(), job.config.barrier_dissemination_factor),
           worker(executor.start_without_threads(messenger)) {
       messenger.dispatcher().add_service(ServiceId::collectives, service);
     }
@@ -63,10 +65,11 @@ class SimulatedJob {
     std::shared_ptr<Heap> heap =
         std::make_shared<Heap>(std::size_t{256} << 20, Heap::Growth::fixed);
     Network network;
-    GroupTable groups;
+    TeamTable teams;
     Channel channel;
     Executor executor;
     Messenger messenger;
+    Rma rma;
     Collectives collectives;
     CollectiveService service;
     Worker& worker;
@@ -83,7 +86,7 @@ class SimulatedJob {
   std::size_t run(const std::function<void(const Team&)>& begin) {
     for (Member& member : pes) {
       member.network.destinations.clear();
-      take_turn(member, [&] { begin(Team(member.groups.world())); });
+      take_turn(member, [&] { begin(Team(member.teams.world())); });
     }
     for (std::size_t steps = 0;; ++steps) {
       for (Member& member : pes) std::swap(member.network.in_flight, member.network.arrived);

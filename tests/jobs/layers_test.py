@@ -4,23 +4,51 @@ import re
 
 from harness.launch import SOURCE, JobTest
 
-LAYERS = ["lib/support", "lib/bootstrap", "backends", "executor", "lib/messaging", "lib/collectives", "lib/objects", "lib/containers", "lib/world"]
+# From the bottom up, each with its public headers.
+LAYERS = {
+    "support": "arch config distribution error exchanged hash op partition pe schedule stats trace version",
+    "memory": "",
+    "bootstrap": "kvs",
+    "backends": "",
+    "executor": "future sync task",
+    "link": "",
+    "messaging": "context reply",
+    "rma": "",
+    "collectives": "collectives",
+    "objects": "am_group darc rw_darc team",
+    "io": "npy",
+    "containers": "array array_elements array_local hash_map iterators matrix onesided_range",
+    "membership": "",
+    "diagnostics": "",
+    "runtime": "lamellar memory_region parameter_server per_worker roles task_group world",
+}
+OWN = ("lib/", "backends/", "executor/", "lamellar/")
 
 
-def includes(directory):
-    for path in sorted((SOURCE / directory).rglob("*.[ch]pp")):
-        for name in re.findall(r'^#include ["<](.*)[">]', path.read_text(), re.MULTILINE):
-            yield str(path.relative_to(SOURCE)), name
+def rank_of(name):
+    """Of a header or source, named as an include names it. Raises for one that is in no layer."""
+    public = re.fullmatch(r"lamellar/(\w+)\.hpp", name)
+    if public:
+        (layer,) = (layer for layer, headers in LAYERS.items() if public[1] in headers.split())
+    else:
+        layer = re.sub(r"^(lib|lamellar/detail)/", "", name).split("/")[0]
+    return list(LAYERS).index(layer)
+
+
+def includes():
+    for directory in ("include", "lib", "backends", "executor"):
+        for path in sorted((SOURCE / directory).rglob("*.[ch]pp")):
+            name = str(path.relative_to(SOURCE)).removeprefix("include/")
+            for included in re.findall(r'^#include ["<](.*)[">]', path.read_text(), re.MULTILINE):
+                if included.startswith(OWN):
+                    yield name, included
 
 
 class Layers(JobTest):
-    def test_every_directory_has_its_place(self):
-        self.assertLessEqual({f"lib/{each.name}" for each in (SOURCE / "lib").iterdir() if each.is_dir()}, set(LAYERS))
+    def test_no_file_includes_a_layer_above_its_own(self):
+        pairs = list(includes())
+        self.assertGreater(len(pairs), 100)
+        self.assertEqual([pair for pair in pairs if rank_of(pair[0]) < rank_of(pair[1])], [])
 
-    def test_no_layer_includes_one_above_it(self):
-        for rank, layer in enumerate(LAYERS[:-1]):
-            above = (*(f"{higher}/" for higher in LAYERS[rank + 1 :]), "lamellar/world.hpp", "lamellar/lamellar.hpp")
-            self.assertEqual([each for each in includes(layer) if each[1].startswith(above)], [])
-
-    def test_no_public_header_includes_a_layer(self):
-        self.assertEqual([each for each in includes("include") if each[1].startswith(tuple(f"{layer}/" for layer in LAYERS))], [])
+    def test_no_installed_header_includes_one_that_is_not_installed(self):
+        self.assertEqual([pair for pair in includes() if pair[0].startswith("lamellar/") > pair[1].startswith("lamellar/")], [])

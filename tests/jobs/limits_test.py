@@ -72,6 +72,12 @@ class Stacks(JobTest):
     def waiters_on_a_lock_leave_some(self, kind, threads):
         self.succeeds(launched(2, scenario("many_wait_for_one_lock", kind), "-t", threads))
 
+    def test_a_holder_gets_the_message_behind_all_that_wait(self):
+        self.succeeds(launched(2, scenario("holder_needs_the_last_of_many"), "-t", 1))
+
+    def test_one_large_operation_does_not_wait_for_a_guard(self):
+        self.succeeds(launched(2, scenario("large_operation_behind_a_guard")), BUFFER_BUDGET="8M")
+
     def a_long_chain_needs_none_for_each_step(self, kind, pes, steps):
         self.succeeds(launched(pes, scenario("chains_futures", kind, steps), "-t", 1), STACK_SIZE="128K")
 

@@ -76,7 +76,7 @@ class Library(JobTest):
     def test_has_a_soname_and_exports_only_what_the_headers_name(self):
         library = built("liblamellar.so")
         self.assertIn("[liblamellar.so.0]", self.succeeds(["readelf", "-d", library]).out)
-        headers = "".join(path.read_text() for path in [*(SOURCE / "include").rglob("*.hpp"), SOURCE / "lib/world/report.hpp"])
+        headers = "".join(path.read_text() for path in [*(SOURCE / "include").rglob("*.hpp"), SOURCE / "lib/runtime/system_report.hpp"])
         words = set(re.findall(r"\w+", headers))
         for symbol in self.succeeds(["nm", "-DCj", "--defined-only", library]).out.splitlines():
             name = re.match(r"(?:[\w -]+ (?:for|to) )?(lamellar::[\w:]+)", symbol)

@@ -11,7 +11,7 @@ STALLS = {
     "barrier": "main has waited .* in barrier at {}; PEs 0, 2 have not arrived at barrier ",
     "team": "main has waited .* in all_gather at {}; PEs 0, 2 have not arrived at all_gather on a team ",
     "array": "main has waited .* at {}; PEs 0, 2 have not arrived at an array's constructor ",
-    "future": r"main has waited .* in Future::get at {}; PE 2 has not answered \(",
+    "future": r"main has waited .* in Future::get at {}; PE 2 has not answered \(.*; pending here: 1 x request",
     "tasks": "3 tasks or handlers have waited .* in Event::wait at {} ",
     "thread": "a thread has waited .* in Event::wait at {} ",
     "signal": "main has waited .* in a region's wait_until at {} ",

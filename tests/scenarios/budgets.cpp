@@ -191,11 +191,55 @@ SCENARIO(many_wait_for_one_lock) {
       world.exec_am_pe(1, [] { return reply_with([] {}); }).get();
       world.spawn([] {}).get();
       world.parallel_for(0, 4, [](int) {});
+      if (round >= 70) world.exec_am_pe(1, [] {}).then([] {}).then([] {}).get();
     }
     mutex.unlock();
   }
   world.quiesce();
   require(passed == (world.my_pe() == 0 ? count : 0), "all got the lock");
+}
+
+// The message that ends a lock's holding has the same handler as the many before it that wait.
+SCENARIO(holder_needs_the_last_of_many) {
+  const World world;
+  static Mutex mutex;
+  static Event may_unlock;
+  constexpr int count = 15'000;
+  if (world.my_pe() == 0) mutex.lock();
+  world.barrier();
+  if (world.my_pe() == 0) {
+    may_unlock.wait();
+    mutex.unlock();
+  }
+  for (int left = count; world.my_pe() == 1 && left >= 0; --left) {
+    world.post(
+        0,
+        [](bool is_last) {
+          if (is_last) return may_unlock.set();
+          const std::lock_guard lock(mutex);
+        },
+        left == 0);
+  }
+  world.quiesce();
+}
+
+// An operation that is larger than the whole budget still returns at once.
+SCENARIO(large_operation_behind_a_guard) {
+  const World world;
+  const GlobalLockArray<long> array(world, 2);
+  const std::vector<std::size_t> indices(1'000'000, 1);
+  {
+    std::optional<ArrayGuard<long>> guard;
+    if (world.my_pe() == 0) guard.emplace(array.write_local_data());
+    world.barrier();
+    Future<void> added;
+    if (world.my_pe() == 1) added = array.batch_add(indices, 1L);
+    world.barrier();
+    guard.reset();
+    if (added.valid()) added.get();
+  }
+  world.barrier();
+  require(array.load(1).get() == 1'000'000, "the operation ran once the guard had gone");
 }
 
 // The call, and the bytes that each member gives.

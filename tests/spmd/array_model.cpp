@@ -181,7 +181,7 @@ TEST_CASE_TEMPLATE("random operations agree with a vector", Array, UnsafeArray<T
     const Team& team = size % 2 == 0 ? world() : reversed;
     for (const Distribution distribution : distributions_of(size, team)) {
       CAPTURE(size);
-      CAPTURE(dealing_of(distribution).kind);
+      CAPTURE(spec_of(distribution).kind);
       Values model(size);
       for (T& value : model) value = static_cast<T>(random() % 10);
       const std::size_t own = team.my_pe() == 0 ? size : 0;

@@ -115,6 +115,19 @@ TEST_CASE("no update to one element is lost, whichever way it comes") {
   CHECK(hammered(Point{1, 2, -1}, 60) == Point{static_cast<double>(total), 2 * total, -total});
 }
 
+TEST_CASE("a reduction outlives its array") {
+  for (int round = 0; round < 50; ++round) {
+    Future<long> sum;
+    {
+      const AtomicArray<long> array(world(), 100);
+      if (world().my_pe() == 0) array.store(99, 7).get();
+      world().barrier();
+      sum = array.sum();
+    }
+    CHECK(sum.get() == 7);
+  }
+}
+
 TEST_CASE("reductions keep the order, skip empty parts and pass errors on") {
   for (const Distribution distribution : distributions_of(pes() + 4)) {
     const auto array =

@@ -64,6 +64,18 @@ TEST_CASE("quiesce covers what handlers and tasks start in turn") {
   }
 }
 
+TEST_CASE("wait_all covers the future that a task returns") {
+  std::vector<long> values(100'000, 1);
+  std::atomic<bool> continued{false};
+  world()
+      .spawn([&] { return world().async_all_reduce_in_place(std::span(values), op::sum); })
+      .then([&] { continued = true; })
+      .detach();
+  world().wait_all();
+  CHECK(continued);
+  CHECK(values.back() == static_cast<long>(world().num_pes()));
+}
+
 TEST_CASE("wait_all and quiesce throw in a task or handler") {
   CHECK_FAILS(Error, "wait_all was called from a task",
               world().spawn([] { world().wait_all(); }).get());

@@ -1,4 +1,4 @@
-#include "lib/messaging/buffer_pool.hpp"
+#include "lib/link/buffer_pool.hpp"
 
 #include <doctest/doctest.h>
 

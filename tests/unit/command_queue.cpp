@@ -1,4 +1,4 @@
-#include "lib/messaging/command_queue.hpp"
+#include "lib/link/command_queue.hpp"
 
 #include <deque>
 #include <set>

@@ -2,7 +2,7 @@
 
 #include <doctest/doctest.h>
 
-#include "lib/world/census.hpp"
+#include "lib/membership/address_exchange.hpp"
 
 using namespace lamellar::detail;
 
@@ -15,15 +15,15 @@ struct Wish {
 
 /// Each PE's workers, negative where it is oversubscribed.
 std::vector<int> workers(const std::vector<Wish>& wishes) {
-  std::vector<Card> cards(wishes.size());
-  for (std::size_t pe = 0; pe < cards.size(); ++pe) {
-    cards[pe].cpus = wishes[pe].cpus;
-    cards[pe].threads = wishes[pe].threads;
+  std::vector<PeerInfo> peers(wishes.size());
+  for (std::size_t pe = 0; pe < peers.size(); ++pe) {
+    peers[pe].cpus = wishes[pe].cpus;
+    peers[pe].threads = wishes[pe].threads;
   }
-  const CpuShares shares(cards, pes_alike(cards, 0, &Card::kernel));
-  std::vector<int> counts(cards.size());
-  std::ranges::transform(cards, counts.begin(), [&](const Card& card) {
-    return static_cast<int>(shares.threads(card)) * (shares.oversubscribed(card) ? -1 : 1);
+  const CpuShares shares(peers, pes_alike(peers, 0, &PeerInfo::kernel));
+  std::vector<int> counts(peers.size());
+  std::ranges::transform(peers, counts.begin(), [&](const PeerInfo& info) {
+    return static_cast<int>(shares.threads(info)) * (shares.oversubscribed(info) ? -1 : 1);
   });
   return counts;
 }

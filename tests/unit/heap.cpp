@@ -1,11 +1,11 @@
-#include "lib/support/heap.hpp"
+#include "lib/memory/heap.hpp"
 
 #include <algorithm>
 #include <list>
 
 #include <lamellar/error.hpp>
 
-#include "lib/support/memory_limits.hpp"
+#include "lib/memory/memory_limits.hpp"
 #include "tests/harness/property.hpp"
 #include "tests/harness/temporary_directory.hpp"
 

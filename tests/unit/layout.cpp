@@ -1,4 +1,4 @@
-#include <lamellar/detail/layout.hpp>
+#include <lamellar/detail/containers/layout.hpp>
 
 #include "tests/harness/property.hpp"
 

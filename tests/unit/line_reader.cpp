@@ -1,4 +1,4 @@
-#include "lib/support/line_reader.hpp"
+#include "lib/io/line_reader.hpp"
 
 #include <algorithm>
 

@@ -36,7 +36,7 @@ class Simulation {
     bool has_returned = false;
   };
 
-  Simulation(std::size_t size, std::uint64_t count, const std::function<Plan(Seat)>& plan_of) {
+  Simulation(std::size_t size, std::uint64_t count, const std::function<Plan(RankInfo)>& plan_of) {
     std::vector<Plan> plans;
     for (Pe rank = 0; rank < size; ++rank) {
       plans.push_back(plan_of({rank, size}));
@@ -63,37 +63,38 @@ class Simulation {
     Member& self = members[rank];
     Round& round = plan.front();
     const bool sends = !round.sends.empty();
-    for (const Move& move : std::exchange(round.sends, {})) {
+    for (const SendRecv& move : std::exchange(round.sends, {})) {
       in_flight_[{rank, move.peer, move.tag}] = {self, move};
       self.moved += move.slice.size();
-      if (move.way == Way::put) put(rank, move);
+      if (move.way == SendKind::put) put(rank, move);
     }
-    const auto has_come = [&](const Move& move) {
+    const auto has_come = [&](const SendRecv& move) {
       return in_flight_.contains({move.peer, rank, move.tag});
     };
     if (!std::ranges::all_of(round.receives, has_come)) return sends;
-    for (const Move& move : round.receives) receive(rank, move);
+    for (const SendRecv& move : round.receives) receive(rank, move);
     plan.erase(plan.begin());
     self.has_returned = plan.empty();
     return true;
   }
 
-  void receive(Pe rank, const Move& move) {
+  void receive(Pe rank, const SendRecv& move) {
     Member& self = members[rank];
     auto [sender, sent] = std::move(in_flight_.extract({move.peer, rank, move.tag}).mapped());
     const Slice slice = sent.slice;
     REQUIRE(sent.way == move.way);
     REQUIRE(slice.size() == move.slice.size());
-    if (move.way == Way::lends) self.addresses.insert(move.peer);
-    if (move.way == Way::get)
+    if (move.way == SendKind::lends) self.addresses.insert(move.peer);
+    if (move.way == SendKind::get)
       REQUIRE((self.addresses.contains(move.peer) && !members[move.peer].has_returned));
-    if (move.way == Way::put && move.merge != Merge::replace) self.landing_is_full = false;
+    if (move.way == SendKind::put && move.merge != Merge::replace) self.landing_is_full = false;
     for (std::size_t i = 0; i < slice.size(); ++i) {
       Heard& own = self.elements[move.slice.begin + i];
       const Heard& other = sender.elements[slice.begin + i];
       // What is not in a message may be read as late as this.
-      if (move.way != Way::carries) REQUIRE(other == members[move.peer].elements[slice.begin + i]);
-      if (move.way == Way::put && move.merge == Merge::replace) continue;
+      if (move.way != SendKind::carries)
+        REQUIRE(other == members[move.peer].elements[slice.begin + i]);
+      if (move.way == SendKind::put && move.merge == Merge::replace) continue;
       if (move.merge == Merge::replace) own.clear();
       own.insert(move.merge == Merge::before ? own.begin() : own.end(), other.begin(), other.end());
     }
@@ -103,7 +104,7 @@ class Simulation {
   }
 
   /// It lands as early as it can.
-  void put(Pe rank, const Move& move) {
+  void put(Pe rank, const SendRecv& move) {
     Member& target = members[move.peer];
     REQUIRE(members[rank].addresses.contains(move.peer));
     if (move.merge != Merge::replace) {
@@ -114,7 +115,7 @@ class Simulation {
       target.elements[i] = members[rank].elements[i];
   }
 
-  std::map<std::tuple<Pe, Pe, std::uint32_t>, std::pair<Member, Move>> in_flight_;
+  std::map<std::tuple<Pe, Pe, std::uint32_t>, std::pair<Member, SendRecv>> in_flight_;
 };
 
 using Member = Simulation::Member;
@@ -122,14 +123,14 @@ using Member = Simulation::Member;
 constexpr std::uint64_t bulk_count = 64;
 
 /// Hosts of `per_host` members, with one route inside each and another between them.
-struct Routes {
-  Route near;
-  Route far;
+struct CopyModes {
+  DirectCopyMode near;
+  DirectCopyMode far;
   std::size_t per_host;
 
-  [[nodiscard]] Bulk bulk(Seat seat) const {
-    return {bulk_count, near == Route::none ? 3U : 1U, [*this, seat](Pe rank) {
-              return rank / per_host == seat.rank / per_host ? near : far;
+  [[nodiscard]] Bulk bulk(RankInfo member) const {
+    return {bulk_count, near == DirectCopyMode::none ? 3U : 1U, [*this, member](Pe rank) {
+              return rank / per_host == member.rank / per_host ? near : far;
             }};
   }
 };
@@ -139,7 +140,8 @@ struct Routes {
 TEST_CASE("in a dissemination every member hears from every member") {
   for (std::size_t size = 1; size <= 24; ++size) {
     for (std::size_t partners = 1; partners <= size + 1; ++partners) {
-      const Simulation run(size, 0, [=](Seat seat) { return plan_dissemination(seat, partners); });
+      const Simulation run(size, 0,
+                           [=](RankInfo member) { return plan_dissemination(member, partners); });
       for (const Member& member : run.members) REQUIRE(member.heard_from.size() == size);
     }
   }
@@ -149,22 +151,23 @@ TEST_CASE("in a dissemination every member hears from every member") {
 
 TEST_CASE("doubling gives every member each value once, in rank order") {
   for (std::size_t size = 1; size <= 70; ++size) {
-    for (const Member& member :
-         Simulation(size, 1, [](Seat seat) { return plan_doubling(seat, {0, 1}); }).members) {
+    for (const Member& member : Simulation(size, 1, [](RankInfo member) {
+                                  return plan_doubling(member, {0, 1});
+                                }).members) {
       REQUIRE(member.elements.front() == ranks_below(size));
     }
   }
 }
 
 TEST_CASE("small data takes a number of steps that grows as log P") {
-  const std::vector<std::function<Plan(Seat)>> plans{
-      [](Seat seat) { return plan_doubling(seat, {0, 1}); },
+  const std::vector<std::function<Plan(RankInfo)>> plans{
+      [](RankInfo member) { return plan_doubling(member, {0, 1}); },
       plan_all_gather,
       plan_all_to_all,
-      [](Seat seat) { return plan_broadcast(seat, {1, 9, {}}, 0); },
-      [](Seat seat) { return plan_scan(seat, {1, 9, {}}, true); },
-      [](Seat seat) { return plan_gather(seat, 1); },
-      [](Seat seat) { return plan_scatter(seat, 1); }};
+      [](RankInfo member) { return plan_broadcast(member, {1, 9, {}}, 0); },
+      [](RankInfo member) { return plan_scan(member, {1, 9, {}}, true); },
+      [](RankInfo member) { return plan_gather(member, 1); },
+      [](RankInfo member) { return plan_scatter(member, 1); }};
   for (const std::size_t size : {2, 7, 32, 45}) {
     for (const auto& plan : plans)
       CHECK(Simulation(size, size, plan).most(&Member::steps) <= std::bit_width(size) + 1);
@@ -172,15 +175,17 @@ TEST_CASE("small data takes a number of steps that grows as log P") {
 }
 
 TEST_CASE("with large data no member moves more than a few times its size") {
-  Routes routes{Route::none, Route::none, 1};
+  CopyModes routes{DirectCopyMode::none, DirectCopyMode::none, 1};
   SUBCASE("in messages") {}
-  SUBCASE("by copies") { routes = {Route::copy, Route::copy, 1}; }
-  SUBCASE("by copies and deposits") { routes = {Route::copy, Route::deposit, 3}; }
-  SUBCASE("by copies and messages") { routes = {Route::copy, Route::none, 2}; }
+  SUBCASE("by copies") { routes = {DirectCopyMode::copy, DirectCopyMode::copy, 1}; }
+  SUBCASE("by copies and deposits") {
+    routes = {DirectCopyMode::copy, DirectCopyMode::put_notify, 3};
+  }
+  SUBCASE("by copies and messages") { routes = {DirectCopyMode::copy, DirectCopyMode::none, 2}; }
   for (std::size_t size = 1; size <= 21; ++size) {
     CAPTURE(size);
     const Pe root = size / 2;
-    const auto check = [&](std::uint64_t times, const std::function<Plan(Seat)>& plan,
+    const auto check = [&](std::uint64_t times, const std::function<Plan(RankInfo)>& plan,
                            auto expected) {
       const Simulation run(size, bulk_count, plan);
       CHECK(run.most(&Member::moved) <= times * bulk_count);
@@ -195,23 +200,28 @@ TEST_CASE("with large data no member moves more than a few times its size") {
       return wanted ? std::optional(ranks_below(size)) : std::nullopt;
     };
     check(
-        6, [=](Seat seat) { return plan_halving(seat, routes.bulk(seat), {}); },
+        6, [=](RankInfo member) { return plan_halving(member, routes.bulk(member), {}); },
         [&](Pe, std::size_t) { return all_if(true); });
     check(
         4,
-        [=](Seat seat) { return plan_halving(seat, routes.bulk(seat), {Wanted::By::root, root}); },
+        [=](RankInfo member) {
+          return plan_halving(member, routes.bulk(member), {Wanted::By::root, root});
+        },
         [&](Pe rank, std::size_t) { return all_if(rank == root); });
     check(
-        4, [=](Seat seat) { return plan_halving(seat, routes.bulk(seat), {Wanted::By::shares}); },
+        4,
+        [=](RankInfo member) {
+          return plan_halving(member, routes.bulk(member), {Wanted::By::shares});
+        },
         [&](Pe rank, std::size_t i) {
           const Slice share = Slice::share(bulk_count, size, rank);
           return all_if(share.begin <= i && i < share.end);
         });
     check(
-        3, [=](Seat seat) { return plan_broadcast(seat, routes.bulk(seat), root); },
+        3, [=](RankInfo member) { return plan_broadcast(member, routes.bulk(member), root); },
         [=](Pe, std::size_t) { return Heard{root}; });
     check(
-        2, [=](Seat seat) { return plan_scan(seat, routes.bulk(seat), false); },
+        2, [=](RankInfo member) { return plan_scan(member, routes.bulk(member), false); },
         [](Pe rank, std::size_t) { return ranks_below(rank + 1); });
   }
 }

@@ -1,0 +1,193 @@
+#pragma once
+
+#include <concepts>
+#include <cstring>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+#include <lamellar/detail/containers/array_operation.hpp>
+#include <lamellar/detail/messaging/outbox.hpp>
+#include <lamellar/exchanged.hpp>
+#include <lamellar/op.hpp>
+
+// What happens to an element on its owner. A change has an Operand, and an `apply` that gives its
+// result.
+namespace lamellar::detail {
+
+template <class T>
+struct Load {
+  using Operand = Unit;
+  static T apply(const T& element, Unit /*none*/) { return element; }
+};
+
+template <class T, class Op>
+struct Update : RuntimeHandler {
+  using Operand = T;
+  static T apply(T& element, const T& operand) {
+    return std::exchange(element, Op{}(element, operand));
+  }
+};
+
+template <class T>
+struct ExchangeIfEqual {
+  struct Operand {
+    T expected;
+    T desired;
+  };
+  static Exchanged<T> apply(T& element, const Operand& given) {
+    const bool matches = element == given.expected;
+    return {matches, matches ? std::exchange(element, given.desired) : element};
+  }
+};
+
+template <class T>
+concept HasDistance = std::totally_ordered<T> && std::invocable<op::Sub, T, T>;
+
+template <HasDistance T>
+struct ExchangeIfNear {
+  struct Operand {
+    T expected;
+    T desired;
+    T epsilon;
+  };
+  static Exchanged<T> apply(T& element, const Operand& given) {
+    const T distance = element < given.expected ? op::sub(given.expected, element)
+                                                : op::sub(element, given.expected);
+    // An integer's distance that wrapped round is negative, and was too large for the type.
+    const bool matches = element == given.expected ||
+                         (distance <= given.epsilon && !(distance < op::sub(distance, distance)));
+    return {matches, matches ? std::exchange(element, given.desired) : element};
+  }
+};
+
+/// Throws Error for an operand that the operation is not defined for.
+template <class Op, class T>
+void check_operand([[maybe_unused]] const T& operand) {
+  if constexpr (WrappingInteger<T> && (std::same_as<Op, op::Div> || std::same_as<Op, op::Rem>)) {
+    if (operand == T{}) throw_zero_divisor();
+  }
+}
+
+template <class T, class Change>
+using ResultOfChange =
+    decltype(Change::apply(std::declval<T&>(), std::declval<typename Change::Operand>()));
+
+template <class T, class Change, bool Each, bool Fetch>
+class BatchKernel : public RuntimeHandler {
+  using Operand = typename Change::Operand;
+  using Result = ResultOfChange<T, Change>;
+
+ public:
+  static Future<void> start(ArrayRef array, Indices indices, const Operand* operands,
+                            Result* results) {
+    return start_batch(array, operation, handler_for<&serve, RunKind::request, BatchKernel>,
+                       indices, operands, results);
+  }
+
+ private:
+  static void serve(Delivery& delivery) { serve_batches(delivery, operation); }
+
+  static void apply(const Work& work) {
+    if constexpr (Each || Fetch) {
+      if (work.origins != nullptr)
+        return apply_at(work, [origins = work.origins](std::size_t i) { return origins[i]; });
+    }
+    apply_at(work, [](std::size_t i) { return i; });
+  }
+
+  template <class Origin>
+  [[gnu::always_inline]] static void apply_at(const Work& work, Origin origin) {
+    const auto operand = [&] {
+      if constexpr (std::is_empty_v<Operand>) {
+        return [](std::size_t) { return Operand{}; };
+      } else if constexpr (Each) {
+        return [all = work.operands](std::size_t at) {
+          return load_bytes<Operand>(all + at * sizeof(Operand));
+        };
+      } else {
+        return [one = load_bytes<Operand>(work.operands)](std::size_t) { return one; };
+      }
+    }();
+    work.offsets.for_each([=, elements = reinterpret_cast<T*>(work.elements),
+                           results = work.results](std::size_t i, std::size_t offset) {
+      const std::size_t at = origin(i);
+      const Result result = Change::apply(elements[offset], operand(at));
+      if (Fetch) std::memcpy(results + at * sizeof result, &result, sizeof result);
+    });
+  }
+
+  static constexpr Operation operation{apply, std::same_as<Operand, Unit> ? 0 : sizeof(Operand),
+                                       Fetch ? sizeof(Result) : 0, Each};
+};
+
+/// What `post` sends, and what its owner does with it.
+template <class T, class Op>
+class PostKernel {
+ public:
+  static void serve(Delivery& delivery) { serve_posts(delivery, {apply, size}); }
+
+ private:
+  static constexpr std::size_t size = sizeof(ObjectId) + sizeof(std::size_t) + sizeof(T);
+
+  static const std::byte* apply(std::byte* data, const std::byte* at, const std::byte* end) {
+    const auto id = load_bytes<ObjectId>(at);
+    auto* const elements = reinterpret_cast<T*>(data);
+    for (; at != end && load_bytes<ObjectId>(at) == id; at += size) {
+      __builtin_prefetch(at + prefetch_distance);
+      // A later message's offset may be of another array, which costs only the prefetch.
+      if (constexpr std::size_t ahead = 16 * size; static_cast<std::size_t>(end - at) > ahead) {
+        const std::uintptr_t later = reinterpret_cast<std::uintptr_t>(elements) +
+                                     load_bytes<std::size_t>(at + ahead + sizeof id) * sizeof(T);
+        __builtin_prefetch(reinterpret_cast<const void*>(later), 1);  // NOLINT(*-no-int-to-ptr)
+      }
+      Update<T, Op>::apply(elements[load_bytes<std::size_t>(at + sizeof id)],
+                           load_bytes<T>(at + size - sizeof(T)));
+    }
+    return at;
+  }
+};
+
+/// Reduces `T`s, as `Sum`s, with a function object that is trivially copyable.
+template <class T, class Sum, class F>
+class FoldKernel : public RuntimeHandler {
+ public:
+  static Future<std::optional<Sum>> start(ArrayRef array, const F& f) {
+    return transform(start_fold(array, fold, handler(), std::as_bytes(std::span(&f, 1))),
+                     [](const Partial& all) {
+                       return all.empty() ? std::nullopt
+                                          : std::optional(load_bytes<Sum>(all.data()));
+                     });
+  }
+
+ private:
+  static const Handler& handler() { return handler_for<&serve, RunKind::request, FoldKernel>; }
+  static void serve(Delivery& delivery) { serve_folds(delivery, fold, handler()); }
+
+  static Partial partial(const Sum& sum) {
+    const auto bytes = std::as_bytes(std::span(&sum, 1));
+    return {bytes.begin(), bytes.end()};
+  }
+
+  static Partial of_elements(const std::byte* function, const std::byte* elements,
+                             std::size_t count) {
+    F f = load_bytes<F>(function);
+    const auto at = [=](std::size_t i) {
+      return static_cast<Sum>(load_bytes<T>(elements + i * sizeof(T)));
+    };
+    Sum sum = at(0);
+    for (std::size_t i = 1; i < count; ++i) sum = static_cast<Sum>(f(sum, at(i)));
+    return partial(sum);
+  }
+
+  static void join(const std::byte* function, Partial& lower, const Partial& higher) {
+    lower = partial(static_cast<Sum>(
+        load_bytes<F>(function)(load_bytes<Sum>(lower.data()), load_bytes<Sum>(higher.data()))));
+  }
+
+  static constexpr Fold fold{of_elements, join};
+};
+
+}  // namespace lamellar::detail

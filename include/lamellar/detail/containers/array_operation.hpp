@@ -1,0 +1,163 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <initializer_list>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include <lamellar/detail/collectives/ranges.hpp>
+#include <lamellar/detail/containers/array_part.hpp>
+#include <lamellar/detail/messaging/delivery.hpp>
+
+// The one path of every operation on arrays. The library buckets, locks, sends and answers; only
+// the loop that applies an operation on the owner knows the element type.
+namespace lamellar::detail {
+
+template <class T>
+concept Index = std::integral<T> && !std::same_as<T, bool> && sizeof(T) <= sizeof(std::uint64_t);
+
+/// A borrowed list of indices of any integer type, or one index that stands for `count` of itself.
+/// Either lives until the end of the call that it is written in.
+struct Indices {
+  // NOLINTBEGIN(*-explicit-*)
+  template <Range R>
+    requires Index<ValueOf<R>>
+  Indices(const R& range) noexcept
+      : Indices(std::ranges::data(range), std::ranges::size(range), 1) {}
+  template <Index I>
+  Indices(std::initializer_list<I> list) noexcept : Indices(std::data(list), list.size(), 1) {}
+  Indices(std::initializer_list<std::size_t> list) noexcept
+      : Indices(std::data(list), list.size(), 1) {}
+  template <Index I>
+  Indices(const I& index) noexcept : Indices(&index, 1, 0) {}
+  // NOLINTEND(*-explicit-*)
+
+  /// `count` indices in a row.
+  static Indices from(const std::size_t& first, std::size_t count) noexcept {
+    Indices range(&first, count, 0);
+    range.in_a_row = true;
+    return range;
+  }
+
+  /// Throws Error unless there is an index for each of that many values.
+  void match(std::size_t values) {
+    if (step == 0 && !in_a_row) count = values;
+    if (values != count) throw_unequal_lengths(count, values);
+  }
+
+  /// The memory that it refers to.
+  [[nodiscard]] std::span<const std::byte> bytes() const noexcept {
+    return {static_cast<const std::byte*>(data), width * (step != 0 ? count : 1)};
+  }
+
+  const void* data;
+  std::size_t count;
+  std::uint8_t width;
+  std::uint8_t step;
+  bool is_signed;
+  bool in_a_row = false;
+
+ private:
+  template <Index I>
+  Indices(const I* first, std::size_t count, std::uint8_t step) noexcept
+      : data(first), count(count), width(sizeof(I)), step(step), is_signed(std::is_signed_v<I>) {}
+};
+
+/// Offsets into one member's part: a list, of `width` bytes each and not aligned, or with no width
+/// a row from `first`.
+struct Offsets {
+  const std::byte* data = nullptr;
+  std::size_t count = 0;
+  std::size_t width = 0;
+  std::size_t first = 0;
+
+  /// Calls `visit(position, offset)` for each.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each(Visit visit) const {
+    switch (width) {
+      case 1:
+        return for_each_as<std::uint8_t>(visit);
+      case 2:
+        return for_each_as<std::uint16_t>(visit);
+      case 4:
+        return for_each_as<std::uint32_t>(visit);
+      case 8:
+        return for_each_as<std::uint64_t>(visit);
+      default:
+        for (std::size_t i = 0, start = first, end = count; i < end; ++i) visit(i, start + i);
+    }
+  }
+
+ private:
+  template <class Offset, class Visit>
+  void for_each_as(Visit visit) const {
+    const std::byte* const list = data;
+    const std::size_t end = count;
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < end; ++i)
+      visit(i, std::size_t{load_bytes<Offset>(list + i * sizeof(Offset))});
+  }
+};
+
+/// Some of a part's elements, and what goes with them. Neither operands nor results are aligned.
+struct Work {
+  std::byte* elements;
+  Offsets offsets;
+  const std::byte* operands;
+  std::byte* results;
+  const std::uint32_t* origins;  ///< Where each one's operand and result is; null for in order.
+};
+
+struct Operation {
+  void (*apply)(const Work& work);
+  std::size_t operand_size;  ///< 0 for a load.
+  std::size_t result_size;   ///< 0 if there are no results.
+  bool has_operand_each;     ///< Or one for all.
+
+  [[nodiscard]] Access access() const { return operand_size == 0 ? Access::read : Access::write; }
+};
+
+/// Has read `indices` and `operands` when it returns, and writes `results` until the future is
+/// ready. Throws Error for a bad index, and then does nothing. `handler` calls `serve_batches`.
+LAMELLAR_EXPORT Future<void> start_batch(ArrayRef array, const Operation& operation,
+                                         const Handler& handler, Indices indices,
+                                         const void* operands, void* results);
+LAMELLAR_EXPORT void serve_batches(Delivery& delivery, const Operation& operation);
+
+/// The messages of `post`, each of which begins with its array's id.
+struct Posts {
+  /// Applies those from `at` that are for the same array as the first, and gives their end.
+  const std::byte* (*apply)(std::byte* elements, const std::byte* at, const std::byte* end);
+  std::size_t message_size;
+};
+
+/// A run of messages to one array takes its lock once.
+LAMELLAR_EXPORT void serve_posts(Delivery& delivery, Posts posts);
+
+/// Before a post to a LocalLockArray whose `lock_conditions` are not 0. Throws Error if the caller
+/// holds a guard, and waits while that member has too many operations queued.
+LAMELLAR_EXPORT void prepare_guarded_post(ArrayPart& part, Pe rank);
+
+// Copies that take no lock and run no handler, for indices of the whole array.
+LAMELLAR_EXPORT Future<void> put_elements(ArrayPart& part, View indices, const void* values);
+LAMELLAR_EXPORT Future<void> get_elements(ArrayPart& part, View indices, void* values);
+
+/// A reduction's result so far, as bytes; empty while it has met no element.
+using Partial = std::vector<std::byte>;
+
+/// `function` is the bytes of the user's function object.
+struct Fold {
+  Partial (*of_elements)(const std::byte* function, const std::byte* elements, std::size_t count);
+  void (*join)(const std::byte* function, Partial& lower, const Partial& higher);
+};
+
+/// `handler` calls `serve_folds`.
+LAMELLAR_EXPORT Future<Partial> start_fold(ArrayRef array, const Fold& fold, const Handler& handler,
+                                           std::span<const std::byte> function);
+LAMELLAR_EXPORT void serve_folds(Delivery& delivery, const Fold& fold, const Handler& handler);
+
+}  // namespace lamellar::detail

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include <lamellar/detail/messaging/delivery.hpp>
+#include <lamellar/detail/messaging/packed.hpp>
+#include <lamellar/detail/messaging/team_state.hpp>
+#include <lamellar/detail/support/codec.hpp>
+#include <lamellar/detail/support/no_suspend_scope.hpp>
+
+namespace lamellar::detail {
+
+/// The open end of one thread's buffer for one PE. Only that thread writes it; others may ship
+/// the bytes that `written` has published, which never change.
+struct alignas(64) Outbox {
+  const Handler* handler = nullptr;  ///< Of the open run; null when there is none.
+  const TeamState* team = nullptr;
+  std::byte* data = nullptr;
+  std::atomic<Extent> written{};
+  std::uint64_t limit = 0;
+  std::array<const Pinnable*, 2> pinned{};  ///< Some of what the buffer has pinned.
+
+  [[nodiscard]] bool has_pinned(const auto& value) const noexcept {
+    if constexpr (IsHandle<std::remove_cvref_t<decltype(value)>>) {
+      const Pinnable* object = object_of(value);
+      return object == pinned[0] || object == pinned[1];
+    } else {
+      return true;
+    }
+  }
+};
+
+/// Sends any message from any thread, and may wait for credit. `pe` is a world PE.
+LAMELLAR_EXPORT void send_payload(TeamState& team, Pe pe, const Handler& handler, Payload payload);
+
+/// Throws Error, as sending would, if a message holds a handle that one of the world PEs cannot
+/// get.
+LAMELLAR_EXPORT void check_receivers(const TeamState& team, std::span<const Pe> pes,
+                                     Payload payload);
+
+/// The hot path: a message of fixed size that continues the open run is a copy and a store.
+template <class... Values>
+[[gnu::always_inline]] inline void send(TeamState& team, Pe pe, const Handler& handler,
+                                        const Values&... values) {
+  if constexpr ((Fixed<Values> && ...)) {
+    constexpr std::size_t size = message_size((fixed_size<Values> + ... + 0));
+    if (Outbox* const boxes = current_outboxes) [[likely]] {
+      Outbox& box = boxes[pe];
+      const Extent written = box.written.load(std::memory_order_relaxed);
+      if (box.handler == &handler && box.team == &team && written.bytes() + size <= box.limit &&
+          (box.has_pinned(values) && ...)) [[likely]] {
+        [[maybe_unused]] std::byte* at = box.data + written.bytes();
+        prefetch_to_write(at + prefetch_distance);
+        (write_fixed(at, values), ...);
+        box.written.store(written + Extent::of(1, size), std::memory_order_release);
+        return;
+      }
+    }
+  }
+  send_payload(team, pe, handler,
+               [&]([[maybe_unused]] Writer& out) { (encode(out, values), ...); });
+}
+
+/// Whether the program's handlers may change the caller's arguments, with no lock, whenever the
+/// call waits. An operation that reads them after a wait must then copy them first.
+LAMELLAR_EXPORT bool handlers_share_callers_data(const TeamState& team) noexcept;
+
+/// Sends a message to every member, or throws Error and sends none. It calls `around(send_one)`
+/// for each.
+template <class Around, class... Values>
+void send_to_all(TeamState& team, const Handler& handler, Around around, const Values&... values) {
+  if constexpr (!(Flat<Values> && ...)) {
+    check_receivers(team, team.world_pes, [&](Writer& out) { (encode(out, values), ...); });
+  }
+  const bool is_copied = team.size > 1 && handlers_share_callers_data(team);
+  const Packed copy = is_copied ? Packed::of(values...) : Packed();
+  for (std::size_t turn = 0; turn < team.size; ++turn) {
+    around([&] {
+      const Pe pe = team.staggered(turn);
+      if (!is_copied) return send(team, pe, handler, values...);
+      send_payload(team, pe, handler, [&](Writer& out) { copy.write_values(out); });
+    });
+  }
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include <lamellar/detail/support/export.hpp>
+#include <lamellar/detail/support/spin_lock.hpp>
+
+namespace lamellar::detail {
+
+class NoSuspendScope;
+struct Outbox;
+
+LAMELLAR_EXPORT extern constinit thread_local NoSuspendScope* current_no_suspend_scope
+    [[gnu::tls_model("initial-exec")]];
+
+/// This thread's outboxes, by world PE, on the lane that the running code sends on. Null on a
+/// thread that the user made, and where nothing may be sent.
+LAMELLAR_EXPORT extern constinit thread_local Outbox* current_outboxes
+    [[gnu::tls_model("initial-exec")]];
+
+/// A scope in which the user's code runs under a spin lock. What it sends is buffered without a
+/// wait for credit, and no other handler runs on the thread.
+class NoSuspendScope {
+ public:
+  /// What that code may do.
+  enum class Allows : std::uint8_t {
+    nothing,  ///< See NoRuntimeCalls.
+    sends,
+    waits,  ///< The lock is released for the time of each wait.
+  };
+
+  explicit NoSuspendScope(
+      Allows allows = Allows::sends,
+      const char* what = "a HashMap's visitor or a ParameterServer's update") noexcept
+      : outer_(std::exchange(current_no_suspend_scope, this)), what_(what), allows_(allows) {}
+  NoSuspendScope(const NoSuspendScope&) = delete;
+  NoSuspendScope& operator=(const NoSuspendScope&) = delete;
+  ~NoSuspendScope() {
+    if (held_ != nullptr) held_->unlock();
+    current_no_suspend_scope = outer_;
+  }
+
+  /// Takes a lock in place of the one before, unless it is the same.
+  void hold(SpinLock& lock) noexcept {
+    if (held_ == &lock) return;
+    if (held_ != nullptr) held_->unlock();
+    lock.lock();
+    held_ = &lock;
+  }
+
+  [[nodiscard]] static bool may_wait() noexcept {
+    return current_no_suspend_scope == nullptr ||
+           current_no_suspend_scope->allows_ == Allows::waits;
+  }
+  [[nodiscard]] static bool may_send() noexcept {
+    return current_no_suspend_scope == nullptr ||
+           current_no_suspend_scope->allows_ != Allows::nothing;
+  }
+
+  /// Throws Error where the caller may not wait.
+  static void check_wait() {
+    if (!may_wait()) [[unlikely]] {
+      throw_refusal();
+    }
+  }
+  /// Throws Error where the caller may not send.
+  static void check_send() {
+    if (!may_send()) [[unlikely]] {
+      throw_refusal();
+    }
+  }
+
+  /// Leaves the caller's scope, if it is in one, for the time of a wait.
+  class Pause {
+   public:
+    Pause() noexcept : paused_(std::exchange(current_no_suspend_scope, nullptr)) {
+      if (paused_ != nullptr && paused_->held_ != nullptr) paused_->held_->unlock();
+    }
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause() {
+      if (paused_ != nullptr && paused_->held_ != nullptr) paused_->held_->lock();
+      current_no_suspend_scope = paused_;
+    }
+
+   private:
+    NoSuspendScope* paused_;
+  };
+
+ private:
+  [[noreturn]] LAMELLAR_EXPORT static void throw_refusal();
+
+  NoSuspendScope* const outer_;
+  const char* const what_;
+  SpinLock* held_ = nullptr;
+  const Allows allows_;
+};
+
+/// A scope for user code that the runtime calls while its own state is half changed, such as
+/// `serialize`. A send or a wait there throws Error.
+class NoRuntimeCalls {
+ public:
+  /// `what` is a literal that names the code in the error.
+  explicit NoRuntimeCalls(const char* what) noexcept
+      : scope_(NoSuspendScope::Allows::nothing, what),
+        outboxes_(std::exchange(current_outboxes, nullptr)) {}
+  NoRuntimeCalls(const NoRuntimeCalls&) = delete;
+  NoRuntimeCalls& operator=(const NoRuntimeCalls&) = delete;
+  ~NoRuntimeCalls() { current_outboxes = outboxes_; }
+
+ private:
+  NoSuspendScope scope_;
+  Outbox* const outboxes_;
+};
+
+}  // namespace lamellar::detail

@@ -1,0 +1,62 @@
+#include "lib/collectives/direct_copies.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "lib/collectives/step_batch.hpp"
+#include "lib/support/failure.hpp"
+
+namespace lamellar::detail {
+
+DirectCopies::DirectCopies(TeamState& team, std::span<std::byte> elements, const Bulk& bulk)
+    : team_state_(team),
+      rma_(team.attribute<Rma>()),
+      elements_(elements),
+      element_size_(elements.size() / bulk.count),
+      landing_size_(std::min(bulk.count, bulk.segment * Bulk::direct_segments) * element_size_) {}
+
+void DirectCopies::send(const SendRecv& move, const Step& step) {
+  const Pe pe = team_state_.world_pes[move.peer];
+  if (!std::exchange(has_begun_, true)) own_step_ = step_completion_data(team_state_, step);
+  if (move.merge != Merge::replace && !landing_)
+    landing_ = std::make_unique_for_overwrite<std::byte[]>(landing_size_);
+  if (move.way == SendKind::lends) {
+    const Addresses own{reinterpret_cast<std::uintptr_t>(elements_.data()),
+                        reinterpret_cast<std::uintptr_t>(landing_.get())};
+    return send_plain_step(team_state_, pe, step, std::as_bytes(std::span(&own, 1)));
+  }
+  if (move.slice.size() != 0) rma_.count_direct(pe, move.slice.size() * element_size_);
+  if (move.way == SendKind::put && move.slice.size() != 0) {
+    if (rma_.direct_copy_mode(pe) == DirectCopyMode::put_notify) {
+      ++unread_;
+      rma_.put_notify(bytes_of(move), *this, step_completion_data(team_state_, step));
+      return team_state_.attribute<Messenger>().executor().rouse_progress_thread();
+    }
+    rma_.copy(Transfer::Direction::put, bytes_of(move));
+  }
+  send_plain_step(team_state_, pe, step);
+}
+
+void DirectCopies::receive(const SendRecv& move, Reader& value, Collective& collective) {
+  if (move.way == SendKind::lends) {
+    value.read(&peers_[move.peer], sizeof(Addresses));
+  } else if (move.way == SendKind::get) {
+    rma_.copy(Transfer::Direction::get, bytes_of(move));
+  } else if (move.merge != Merge::replace) {
+    Reader landed({landing_.get(), landing_size_});
+    collective.merge(landed, move.slice, move.merge);
+  }
+}
+
+PrivateBytes DirectCopies::bytes_of(const SendRecv& move) const {
+  const Addresses& peer = peers_.at(move.peer);
+  const std::size_t offset = move.slice.begin * element_size_;
+  return {team_state_.world_pes[move.peer],
+          move.merge != Merge::replace ? peer.landing : peer.elements + offset,
+          elements_.subspan(offset, move.slice.size() * element_size_)};
+}
+
+// Under the channel's lock, so the rest is left to a message.
+void DirectCopies::on_complete() noexcept { rma_.complete_later(own_step_); }
+
+}  // namespace lamellar::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+
+#include "lib/collectives/plan.hpp"
+#include "lib/collectives/signature.hpp"
+#include "lib/messaging/messenger.hpp"
+#include "lib/rma/rma.hpp"
+
+namespace lamellar::detail {
+
+/// The moves of a collective that copy straight between the members' own memory.
+class DirectCopies final : private Completion {
+ public:
+  /// `elements` are the collective's lendable bytes.
+  DirectCopies(TeamState& team, std::span<std::byte> elements, const Bulk& bulk);
+
+  /// Makes the move, and sends its step.
+  void send(const SendRecv& move, const Step& step);
+  void receive(const SendRecv& move, Reader& value, Collective& collective);
+
+  /// A step that this member sent itself says that a put has been read.
+  void on_own_step() noexcept { --unread_; }
+  [[nodiscard]] bool is_being_read() const noexcept { return unread_ != 0; }
+
+  /// Whether a peer may be using this member's memory.
+  [[nodiscard]] bool has_begun() const noexcept { return has_begun_; }
+
+ private:
+  struct Addresses {
+    std::uintptr_t elements;
+    std::uintptr_t landing;
+  };
+
+  [[nodiscard]] PrivateBytes bytes_of(const SendRecv& move) const;
+  void on_complete() noexcept override;
+
+  TeamState& team_state_;
+  Rma& rma_;
+  const std::span<std::byte> elements_;
+  const std::size_t element_size_;
+  const std::size_t landing_size_;
+  std::unique_ptr<std::byte[]> landing_;
+  std::map<Pe, Addresses> peers_;  // by rank
+  CompletionData own_step_{};
+  std::size_t unread_ = 0;
+  bool has_begun_ = false;
+};
+
+}  // namespace lamellar::detail

@@ -1,0 +1,235 @@
+// Takes a batch operation to the owners of its elements, and its results back.
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "backends/lamella.hpp"
+#include "lib/containers/array/array_lock.hpp"
+#include "lib/containers/array/bucketing.hpp"
+#include "lib/link/pending_ops.hpp"
+#include "lib/messaging/joined.hpp"
+#include "lib/objects/input_snapshot.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+/// Followed by the offsets and the operands.
+struct BucketHead {
+  OpToken token;
+  ObjectId array;
+  std::uint64_t first;
+  std::uint32_t count;
+  std::uint32_t width;
+};
+
+std::size_t operand_bytes(const Operation& operation, std::size_t count) {
+  return operation.operand_size * (operation.has_operand_each ? count : 1);
+}
+
+/// Calls `copy(in_bucket, in_list, bytes)` with byte offsets, for a bucket's values of that size.
+template <class Copy>
+void copy_values(std::span<const std::uint32_t> origins, std::size_t count, std::size_t size,
+                 Copy copy) {
+  if (origins.empty()) return copy(0, 0, count * size);
+  const auto each = [&](auto bytes) {
+    for (std::size_t i = 0; i < origins.size(); ++i) copy(i * bytes, origins[i] * bytes, bytes);
+  };
+  // A copy of a size that the compiler knows is one move.
+  if (size == 8) return each(std::integral_constant<std::size_t, 8>());
+  if (size == 4) return each(std::integral_constant<std::size_t, 4>());
+  each(size);
+}
+
+/// Ends one bucket of a batch on the caller, and gives it the bucket's results.
+class BucketReply final : public ReplySink {
+ public:
+  BucketReply(Joined& batch, const Bucket& bucket, std::byte* results, std::size_t result_size)
+      : batch_(batch), results_(results), result_size_(result_size), count_(bucket.offsets.count) {
+    if (result_size != 0) origins_.assign(bucket.origins.begin(), bucket.origins.end());
+  }
+
+  void on_reply(Reader& in, Pe /*rank*/) override {
+    if (result_size_ != 0) {
+      copy_values(origins_, count_, result_size_,
+                  [from = in.take(count_ * result_size_), to = results_](
+                      std::size_t in_bucket, std::size_t in_list, std::size_t bytes) {
+                    std::memcpy(to + in_list, from + in_bucket, bytes);
+                  });
+    }
+    batch_.finish_part();
+  }
+  void on_error(std::exception_ptr error) noexcept override { batch_.fail_part(std::move(error)); }
+
+ private:
+  Joined& batch_;
+  std::byte* results_;
+  std::size_t result_size_;
+  std::size_t count_;
+  std::vector<std::uint32_t> origins_;
+};
+
+bool try_apply(ArrayPart& part, const Operation& operation, const Work& work,
+               std::optional<std::size_t> stripe = {}) {
+  return try_apply(part, operation.access(), [&] { operation.apply(work); }, stripe);
+}
+
+class BatchCall {
+ public:
+  BatchCall(ArrayRef array, const Operation& operation, const Handler& handler, void* results)
+      : array_(array),
+        operation_(operation),
+        handler_(handler),
+        results_(static_cast<std::byte*>(results)) {}
+
+  Future<void> start(const Indices& indices, const std::byte* operands) const {
+    const std::size_t value_size =
+        std::max(operation_.has_operand_each ? operation_.operand_size : 0, operation_.result_size);
+    // This PE's share is rounded as the other owners' handlers round theirs.
+    std::optional<FloatModeScope> as_handlers;
+    if (operation_.access() == Access::write)
+      as_handlers.emplace(array_.part.team_state().attribute<Messenger>().executor().float_mode());
+    return join_parts([&](Joined& state) {
+      for_each_bucket(array_, indices, value_size != 0 ? Origins::kept : Origins::dropped,
+                      value_size, [&](const Bucket& bucket) {
+                        const Work work{
+                            array_.part.data, bucket.offsets,
+                            operands + (operation_.has_operand_each
+                                            ? bucket.first_origin * operation_.operand_size
+                                            : 0),
+                            results_ + bucket.first_origin * operation_.result_size,
+                            bucket.origins.empty() ? nullptr : bucket.origins.data()};
+                        if (bucket.owner != array_.part.team_state().my_rank ||
+                            !try_apply(array_.part, operation_, work, bucket.stripe))
+                          send(bucket, work, state);
+                      });
+    });
+  }
+
+ private:
+  void send(const Bucket& bucket, const Work& work, Joined& state) const {
+    ArrayPart& part = array_.part;
+    const Offsets& offsets = bucket.offsets;
+    const Pe owner = part.team_state().world_pes[bucket.owner];
+    if (part.kind == ArrayKind::local_lock)
+      LockBacklog::of(part).wait_for_room(owner, priority_on_owner(operation_.access()));
+    auto reply = std::make_unique<BucketReply>(state, bucket, work.results, operation_.result_size);
+    const BucketHead head{reply->token(), part.id(), offsets.first,
+                          static_cast<std::uint32_t>(offsets.count),
+                          static_cast<std::uint32_t>(offsets.width)};
+    const auto write = [&](Writer& out) {
+      out.pin(part);
+      encode(out, head);
+      out.write(offsets.data, offsets.count * offsets.width);
+      if (!operation_.has_operand_each) return out.write(work.operands, operation_.operand_size);
+      if (std::byte* to = out.claim(operand_bytes(operation_, offsets.count))) {
+        copy_values(bucket.origins, offsets.count, operation_.operand_size,
+                    [to, from = work.operands](std::size_t in_bucket, std::size_t in_list,
+                                               std::size_t bytes) {
+                      std::memcpy(to + in_bucket, from + in_list, bytes);
+                    });
+      }
+    };
+    give_to_table(std::move(reply));
+    state.add_part();
+    try {
+      send_payload(part.team_state(), owner, handler_, write);
+    } catch (...) {
+      const AnsweredOp never_sent(head.token);
+      state.finish_part();
+      throw;
+    }
+  }
+
+  ArrayRef array_;
+  const Operation& operation_;
+  const Handler& handler_;
+  std::byte* results_;
+};
+
+/// Applies a bucket that has arrived, and answers. `apply` is called exactly once, and cannot fail.
+void answer_bucket(ArrayPart& part, Pe source, const Operation& operation, const BucketHead& head,
+                   const std::byte* body, FunctionRef<void(const Work&)> apply) {
+  Work work{part.data,
+            {body, head.count, head.width, head.first},
+            body + std::size_t{head.count} * head.width,
+            nullptr,
+            nullptr};
+  if (operation.result_size == 0) {
+    apply(work);
+    return send(part.team_state(), source, reply_handler, head.token);
+  }
+  // The results are gathered straight into the reply.
+  send_payload(part.team_state(), source, reply_handler, [&](Writer& out) {
+    encode(out, head.token);
+    work.results = out.claim(head.count * operation.result_size);
+    if (work.results != nullptr) apply(work);
+  });
+}
+
+/// The same on a LocalLockArray, where a guard may be in the way, and the bucket must then be kept.
+void answer_or_queue(ArrayPart& part, Pe source, const Operation& operation, const BucketHead& head,
+                     Bytes body) {
+  std::vector<std::byte> results(head.count * operation.result_size);
+  const Work work{part.data,
+                  {body.data(), head.count, head.width, head.first},
+                  body.data() + std::size_t{head.count} * head.width,
+                  results.data(),
+                  nullptr};
+  if (try_apply(part, operation, work)) {
+    return answer_bucket(part, source, operation, head, body.data(),
+                         [&](const Work& reply) { std::ranges::copy(results, reply.results); });
+  }
+  under_lock(part, queued_on_owner(operation.access(), source, body.size() + results.size()),
+             [&part, source, &operation, head, kept = std::vector(body.begin(), body.end())] {
+               answer_bucket(part, source, operation, head, kept.data(),
+                             [&](const Work& admitted) { try_apply(part, operation, admitted); });
+               return ready_future<void>();
+             })
+      .detach();
+}
+
+std::vector<std::byte> copy_of(Bytes bytes) { return {bytes.begin(), bytes.end()}; }
+
+}  // namespace
+
+Future<void> start_batch(ArrayRef array, const Operation& operation, const Handler& handler,
+                         Indices indices, const void* operands, void* results) {
+  NoSuspendScope::check_send();
+  const InputSnapshot own_indices(array.part, indices.data, indices.bytes().size());
+  indices.data = own_indices.data();
+  const InputSnapshot own_operands(array.part, operands, operand_bytes(operation, indices.count));
+  check_range(array, indices);
+  const bool holds_guard = check_own_guard(array.part, operation.access());
+  if (indices.count == 0) return ready_future<void>();
+  const BatchCall batch(array, operation, handler, results);
+  if (array.part.kind != ArrayKind::global_lock) return batch.start(indices, own_operands.data());
+  return under_team_lock(array.part, operation.access(), holds_guard,
+                         own_indices.bytes().size() + own_operands.bytes().size() +
+                             indices.count * operation.result_size,
+                         [batch, indices, kept_indices = copy_of(own_indices.bytes()),
+                          kept_operands = copy_of(own_operands.bytes())]() mutable {
+                           indices.data = kept_indices.data();
+                           return batch.start(indices, kept_operands.data());
+                         });
+}
+
+void serve_batches(Delivery& delivery, const Operation& operation) {
+  Reader& in = delivery.in;
+  while (delivery.more()) {
+    const auto head = decode<BucketHead>(in);
+    auto& part = static_cast<ArrayPart&>(*in.pinned(head.array));
+    const std::size_t size =
+        std::size_t{head.count} * head.width + operand_bytes(operation, head.count);
+    const Bytes body(in.take(size), size);
+    delivery.count_in_place();
+    if (part.kind == ArrayKind::local_lock) {
+      answer_or_queue(part, delivery.source, operation, head, body);
+    } else {
+      answer_bucket(part, delivery.source, operation, head, body.data(),
+                    [&](const Work& work) { try_apply(part, operation, work); });
+    }
+  }
+}
+
+}  // namespace lamellar::detail

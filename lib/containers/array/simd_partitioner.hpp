@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include <lamellar/detail/containers/layout.hpp>
+
+#include "lib/containers/array/stripes.hpp"
+
+namespace lamellar::detail {
+
+/// Sorts a few hundred indices by owner with vector instructions, in one pass for each member. With
+/// few members that beats dealing them one by one, where each waits for the cursor that the one
+/// before it moved.
+class SimdPartitioner {
+ public:
+  static constexpr std::size_t capacity = 512;
+
+  /// Whether this CPU has the instructions, and they pay for this layout.
+  static bool suits(const Layout& layout) noexcept;
+
+  /// Finds where each of up to `capacity` indices is, once `first_index` has been added.
+  void load(const Layout& layout, std::span<const std::uint64_t> indices,
+            std::size_t first_index) noexcept;
+
+  /// Gives each of a member's offsets the owner `first` plus its stripe.
+  void split(std::uint32_t owner, Stripes::Finder stripe_of, std::uint32_t first) noexcept;
+
+  /// Appends the offsets that a member owns, and if `origins` is not null their positions, counted
+  /// from `origin`. Gives their number. Both lists need room for `capacity` more.
+  template <class Offset>
+  std::size_t take(std::uint32_t owner, Offset* offsets, std::uint32_t* origins,
+                   std::uint32_t origin) const noexcept;
+
+ private:
+  alignas(32) std::array<std::uint32_t, capacity> owners_{};
+  alignas(32) std::array<std::uint32_t, capacity> offsets_{};
+  std::size_t size_ = 0;
+};
+
+/// Whether any index is `bound` or more, for a bound of at most 2^63.
+bool any_reaches(std::span<const std::uint64_t> indices, std::uint64_t bound) noexcept;
+
+}  // namespace lamellar::detail

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <vector>
+
+#include <lamellar/detail/link/run.hpp>
+
+#include "lib/link/buffer_pool.hpp"
+
+// A batch is a sequence of runs, each a header and then its messages, starting on a multiple of
+// 8 bytes. Two batches laid end to end are one, but a control batch is a single run and its pins.
+namespace lamellar::detail {
+
+/// Each pair of PEs has three lanes with slots of their own. A follow-up's handler never waits for
+/// credit, so no cycle of PEs can block itself.
+enum class Lane : std::uint8_t {
+  request,    ///< Sent from `main`, a spawned task or a user's thread.
+  follow_up,  ///< Sent from a handler, replies included.
+  control,    ///< The runtime's own protocols.
+};
+inline constexpr std::size_t lane_count = 3;
+
+template <class T>
+struct PerLane : std::array<T, lane_count> {
+  T& operator[](Lane lane) { return this->data()[static_cast<std::size_t>(lane)]; }
+  const T& operator[](Lane lane) const { return this->data()[static_cast<std::size_t>(lane)]; }
+};
+
+struct RunHeader {
+  CodeId handler{};  ///< For a service, its number.
+  TeamId team : 56;
+  RunKind kind : 7;
+  bool is_users : 1;  ///< As in the Handler.
+  Extent extent;      ///< Of the messages; zero while the run is open.
+};
+
+static_assert(sizeof(RunHeader) == 24);
+
+constexpr std::size_t run_aligned(std::size_t offset) noexcept {
+  return (offset + 7) & ~std::size_t{7};
+}
+
+/// The bytes that a run takes.
+constexpr std::size_t run_size(std::size_t body) noexcept {
+  return sizeof(RunHeader) + run_aligned(body);
+}
+
+/// Calls `visit(header, body)` for each run of a batch.
+template <class Visit>
+void for_each_run(Bytes batch, Visit visit) {
+  for (std::size_t at = 0; at < batch.size();) {
+    RunHeader header;
+    std::memcpy(&header, &batch[at], sizeof header);
+    visit(header, batch.subspan(at + sizeof header, header.extent.bytes()));
+    at += run_size(header.extent.bytes());
+  }
+}
+
+constexpr std::size_t pin_run_size(std::size_t pins) noexcept {
+  return pins == 0 ? 0 : run_size(pins * sizeof(ObjectId));
+}
+
+inline void write_pin_run(std::byte* at, std::span<Pinnable* const> pins) noexcept {
+  if (pins.empty()) return;
+  const RunHeader header{.team = TeamId::world,
+                         .kind = RunKind::pins,
+                         .is_users = false,
+                         .extent = Extent::of(0, pins.size() * sizeof(ObjectId))};
+  write_fixed(at, header);
+  for (const Pinnable* object : pins) write_fixed(at, object->id());
+}
+
+/// Names runs that a thread cannot start yet: those of one handler or, with `all_users`, those of
+/// all the program's handlers.
+struct RunFilter {
+  static constexpr CodeId all_users{};
+
+  [[nodiscard]] bool matches(const RunHeader& run) const noexcept {
+    return run.is_users && (handler == all_users || handler == run.handler);
+  }
+  auto operator<=>(const RunFilter&) const = default;
+
+  CodeId handler = all_users;
+};
+
+/// A batch that has arrived.
+struct Batch {
+  // Set by the command queue.
+  Pe source = 0;
+  Lane lane = Lane::request;
+  Bytes bytes;
+  std::uint64_t ticket = 0;  ///< The sender's name for its buffer; 0 for an eager batch.
+  BufferPtr fetched;
+
+  // Where its runs were copied out of another batch, to be run later.
+  std::vector<std::byte> copy;
+  RunFilter copied_by;
+
+  // Kept by whoever runs it. One fiber reads it at a time, and leaves here how far it got.
+  struct Cursor {
+    RunHeader run{};
+    std::size_t at = 0;
+    std::size_t run_end = 0;
+    std::uint64_t left_in_run = 0;
+  };
+  Cursor cursor;
+  std::uint64_t unread = 0;  ///< Messages.
+  bool opened = false;
+  std::atomic<std::uint32_t> holders{0};  ///< Fibers with a handler from it, and the inbox.
+  std::vector<Pin> pins;
+  std::vector<RunFilter> copied_out;  ///< The runs that match are skipped.
+  Batch* next = nullptr;
+  alignas(8) std::array<std::byte, max_command_payload> eager;
+};
+
+}  // namespace lamellar::detail

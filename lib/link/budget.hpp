@@ -1,0 +1,35 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+namespace lamellar::detail {
+
+/// How LAMELLAR_BUFFER_BUDGET is divided.
+struct Budget {
+  // A longer queue for one peer would add no throughput, and would leave the cache.
+  explicit Budget(std::size_t total)
+      : requests(total / 4),
+        per_peer(std::min(total / 16, std::size_t{512} << 10)),
+        follow_ups(total / 8),
+        brake(total / 4),
+        open(total / 4),
+        spare(total / 8),
+        transfers(total / 16),
+        deferred(total / 8),
+        locked(total / 2),
+        tasks(total / 4) {}
+
+  std::size_t requests;    ///< Shipped and not yet released, before senders wait.
+  std::size_t per_peer;    ///< Requests queued for one PE, before its senders wait.
+  std::size_t follow_ups;  ///< Shipped and not yet released, before requests are held back.
+  std::size_t brake;       ///< The same, before every PE holds its requests back.
+  std::size_t open;        ///< Buffers that are being filled.
+  std::size_t spare;       ///< Buffers kept for reuse.
+  std::size_t transfers;   ///< Puts, gets and atomic operations under way.
+  std::size_t deferred;    ///< Copies of messages that wait for `main` or for a lock.
+  std::size_t locked;      ///< Operations that wait for an array's lock.
+  std::size_t tasks;       ///< Tasks that have not started.
+};
+
+}  // namespace lamellar::detail

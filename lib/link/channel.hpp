@@ -1,0 +1,127 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include <lamellar/config.hpp>
+#include <lamellar/stats.hpp>
+
+#include "executor/waiter.hpp"
+#include "lib/link/command_queue.hpp"
+#include "lib/link/inboxes.hpp"
+#include "lib/link/traffic_stats.hpp"
+#include "lib/support/doorbell.hpp"
+
+namespace lamellar::detail {
+
+/// Is told of the messages that leave, for each of which a reply or an acknowledgement will come.
+class MessageCounter {
+ public:
+  /// It is called under the channel's lock.
+  virtual void count_sent(TeamId team, std::uint64_t messages) = 0;
+
+ protected:
+  ~MessageCounter() = default;
+};
+
+/// One hop to each other PE, as this PE's threads share it: the command queue, its credit and its
+/// inboxes, behind one lock. A failure of the network ends the job.
+class Channel {
+ public:
+  Channel(const Config& config, Pe my_pe, std::size_t num_pes, MessageCounter& counter, Heap& heap,
+          Lamella& lamella, const Doorbell& doorbell);
+
+  void lock() noexcept { lock_.lock(); }
+  bool try_lock() noexcept { return lock_.try_lock(); }
+  void unlock() noexcept;
+
+  // With the lock held.
+
+  BufferPool& pool() noexcept { return pool_; }
+  Port& port() noexcept { return queue_->port(); }
+  Inboxes& inboxes() noexcept { return inboxes_; }
+  [[nodiscard]] const Credit& credit() const noexcept { return credit_; }
+
+  /// Puts a small control batch in this PE's own inbox. A Completion may call it.
+  void loop_back(Bytes batch) { queue_->receive_copy(my_pe_, Lane::control, batch); }
+
+  /// Whether a batch is better copied out than sent in the buffer that holds it.
+  [[nodiscard]] bool prefers_copy(Lane lane, std::size_t size,
+                                  const Buffer& buffer) const noexcept {
+    return queue_->is_eager(lane, size) || size <= buffer.capacity() / 4;
+  }
+  void send(Pe pe, Lane lane, Bytes batch) noexcept;
+  void send(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) noexcept;
+
+  /// False when nothing happened.
+  bool poll() noexcept;
+
+  /// The batch's bytes are no longer needed, so its sender may reuse their buffer.
+  void consumed(Batch& batch) noexcept;
+
+  void recycle(Batch& batch) noexcept { queue_->recycle(batch); }
+
+  // Without the lock.
+
+  /// Sends one run as a batch of its own, with a new pin on each of `pins`.
+  void send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pinnable* const> pins,
+                  Payload payload);
+
+  [[nodiscard]] Capabilities capabilities(Pe pe) const noexcept {
+    return lamella_.capabilities(pe);
+  }
+  void put_notify(const PrivateBytes& bytes, Completion& completion,
+                  const CompletionData& batch) noexcept;
+  /// Adds bytes that are copied directly from this PE to that one to the traffic matrix.
+  void count_direct(Pe pe, std::size_t bytes) noexcept;
+
+  /// Waits until the lane is not congested, or has just been so.
+  void wait_for_credit(Pe pe, Lane lane);
+
+  /// Batches wait to be run, or commands to be sent.
+  [[nodiscard]] bool has_backlog() const noexcept {
+    return backlog_.load(std::memory_order_relaxed);
+  }
+  [[nodiscard]] bool has_deferred_runs() const noexcept { return inboxes_.has_deferred_runs(); }
+  [[nodiscard]] bool may_have_work() const noexcept {
+    return has_backlog() || has_deferred_runs() || lamella_.may_have_work();
+  }
+
+  /// Sleeps until `take` or `poll` may have something, `interrupt` is called or the deadline.
+  void listen(const Admission& admission, Deadline deadline);
+  void interrupt() const noexcept { doorbell_.ring(); }
+
+  /// True once every command has left this PE. Someone must poll meanwhile.
+  bool drain();
+
+  void add_counters(Stats& stats);
+  [[nodiscard]] TrafficStats traffic();
+
+  /// The answer to a message for `callee` has come from another PE.
+  void redirect_answer(Pe callee, Pe source) noexcept;
+
+  [[nodiscard]] const Budget& budget() const noexcept { return budget_; }
+
+ private:
+  void count_batch(Pe pe, Lane lane, Bytes batch);
+  const Budget budget_;
+  const Pe my_pe_;
+  MessageCounter& counter_;
+  Lamella& lamella_;
+  const Doorbell& doorbell_;
+
+  alignas(64) std::atomic<bool> backlog_{false};
+  alignas(64) SpinLock lock_;
+  BufferPool pool_;
+  const std::unique_ptr<CommandQueue> queue_;
+  TrafficStats traffic_;
+  Credit credit_;
+  Inboxes inboxes_;
+};
+
+/// Writes a payload that was measured at `size` bytes. Throws Error if it now takes more or fewer.
+void write_payload(std::byte* at, std::size_t size, Payload payload);
+
+}  // namespace lamellar::detail

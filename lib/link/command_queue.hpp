@@ -1,0 +1,198 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include <lamellar/config.hpp>
+#include <lamellar/detail/link/pending_op.hpp>
+#include <lamellar/detail/support/intrusive_queue.hpp>
+#include <lamellar/stats.hpp>
+
+#include "lib/link/batch.hpp"
+#include "lib/link/port.hpp"
+
+namespace lamellar::detail {
+
+/// What tells the seven command queues apart.
+struct QueueParameters {
+  Transfer::Direction protocol = Transfer::Direction::get;
+  std::size_t slots = 1;                ///< Commands in flight for each peer and lane.
+  std::size_t buffers_per_command = 1;  ///< The most that one announcement lists.
+  bool eager = false;                   ///< Small batches ride in the command.
+  std::size_t fetch_budget = 0;         ///< Bytes copied from peers and unread, for each lane.
+
+  static QueueParameters from(const Config& config);
+};
+
+/// Carries batches between PEs. The sender announces a filled buffer, a subclass's protocol moves
+/// its bytes, and the receiver releases it once its handlers have all started. A slot stays taken
+/// until then, which is the credit that keeps a sender from outrunning its receiver. Not
+/// thread-safe.
+class CommandQueue : private CommandSink {
+ public:
+  CommandQueue(Lamella& lamella, BufferPool& pool, std::size_t num_pes, QueueParameters parameters);
+  CommandQueue(const CommandQueue&) = delete;
+  CommandQueue& operator=(const CommandQueue&) = delete;
+  virtual ~CommandQueue() = default;
+
+  [[nodiscard]] Port& port() noexcept { return port_; }
+
+  // Sending never waits: what has no slot is queued.
+
+  /// Whether `send_copy` would spare the batch a buffer.
+  [[nodiscard]] bool is_eager(Lane lane, std::size_t size) const noexcept {
+    return size <= max_command_payload && (parameters_.eager || lane == Lane::control);
+  }
+  void send_copy(Pe pe, Lane lane, Bytes batch);
+  void send_buffer(Pe pe, Lane lane, BufferPtr buffer, std::size_t size);
+
+  /// Has the lamella deposit the bytes, with a control batch to follow them.
+  void put_notify(const PrivateBytes& bytes, Completion& completion, const CompletionData& batch);
+
+  /// The memory held by batches that wait for a slot to `pe`.
+  [[nodiscard]] std::size_t queued_bytes(Pe pe, Lane lane) const noexcept {
+    return peers_[pe] ? peers_[pe]->lanes[lane].queued_bytes : 0;
+  }
+  /// The memory held by batches that wait for a slot or for their release.
+  [[nodiscard]] std::size_t held_bytes(Lane lane) const noexcept { return held_bytes_[lane]; }
+
+  /// Asks every PE to hold its requests back, or takes that back.
+  void send_brake(bool on);
+  [[nodiscard]] bool is_braked() const noexcept { return brakes_ > 0; }
+
+  /// False when nothing happened.
+  bool poll();
+  [[nodiscard]] bool must_retry() const noexcept { return port_.must_retry(); }
+
+  /// Puts a batch that would fit a command in the inbox.
+  void receive_copy(Pe source, Lane lane, Bytes bytes);
+
+  /// Batches that have arrived. For each one that it takes out, the caller calls `started`,
+  /// `consumed` once it needs the bytes no more, and `recycle`.
+  IntrusiveQueue<Batch>& inbox(Lane lane) noexcept { return inboxes_[lane]; }
+  void started(const Batch& batch);
+  void consumed(Batch& batch);
+  void recycle(Batch& batch) noexcept {
+    if (!batch.copy.empty()) batch.copy = std::vector<std::byte>();
+    spare_batches_.push_front(batch);
+  }
+
+  /// A batch with no bytes yet, to be recycled like the others.
+  Batch& new_batch(Pe source, Lane lane, std::uint64_t ticket);
+
+  void add_counters(Stats& stats) const noexcept;
+
+ protected:
+  /// An announced buffer on its way to the inbox.
+  struct Fetch final : Completion, PendingOp {
+    Fetch(Batch& batch, std::string_view key, std::uint64_t size)
+        : PendingOp(Kind::batch), batch(&batch), key(key), size(size) {}
+    void on_complete() noexcept override { done = true; }
+
+    Batch* batch;
+    std::string key;
+    std::uint64_t size;
+    bool done = false;
+  };
+
+  /// Gives the batch a buffer of its own. False while its lane has too much that is unread.
+  bool make_room(Fetch& fetch);
+
+  /// A buffer that this PE has announced and that has not been released.
+  [[nodiscard]] const Buffer& announced(std::uint64_t ticket) const {
+    return *announced_.at(ticket).buffer;
+  }
+
+  /// Sends a command to the peer's `on_step`.
+  void send_step(Pe pe, Bytes payload) { send_command(pe, Kind::step, Lane::control, payload); }
+
+  Stats counters_;
+
+ private:
+  /// What the receiver must be told of a buffer besides its size.
+  [[nodiscard]] virtual std::string_view key_to_announce(const Buffer& buffer) const = 0;
+  /// Starts to bring the bytes. False if it must be tried again when a batch has been consumed.
+  virtual bool start_fetch(Fetch& fetch) = 0;
+  /// Called inside the lamella's poll, and so must leave any calls of it to `advance`.
+  virtual void on_step(Pe /*source*/, Reader& /*in*/) {}
+  /// After each poll while buffers are announced. False when nothing happened.
+  virtual bool advance() { return false; }
+
+  enum class Kind : std::uint8_t { eager, announce, release, credit, step, brake, unbrake };
+
+  /// Every command gives back the slots of the eager batches that have started since the last.
+  struct Header {
+    Kind kind;
+    Lane lane;
+    std::uint16_t unused;
+    std::array<std::uint16_t, 2> credits;
+  };
+
+  struct Outgoing {
+    BufferPtr buffer;
+    std::size_t size = 0;
+    std::vector<std::byte> eager;
+  };
+
+  struct Announced {
+    BufferPtr buffer;
+    std::shared_ptr<std::size_t> unreleased;  // in its command, where that listed several
+  };
+
+  struct LaneState {
+    std::list<Outgoing> queued;
+    std::size_t queued_bytes = 0;
+    std::size_t slots_taken = 0;
+    std::uint16_t credits_owed = 0;
+  };
+
+  struct Peer {
+    PerLane<LaneState> lanes;
+    bool has_credit = false;  // is listed in `credited_`
+  };
+
+  Peer& peer(Pe pe);
+  void send_command(Pe pe, Kind kind, Lane lane, Bytes payload);
+  void fill_slots(Pe pe, Lane lane);
+  void announce(Pe pe, Lane lane);
+
+  void on_command(Pe source, std::uint64_t header, Bytes payload) override;
+  void on_announce(Pe source, Lane lane, Bytes payload);
+  void on_release(Pe source, Lane lane, Bytes payload);
+  void free_slots(Pe pe, Lane lane, std::size_t slots);
+  bool advance_fetches();
+
+  BufferPool& pool_;
+  const QueueParameters parameters_;
+  Port port_;
+  std::vector<std::unique_ptr<Peer>> peers_;  // made on first use
+
+  std::unordered_map<std::uint64_t, Announced> announced_;  // by ticket
+  std::uint64_t last_ticket_ = 0;
+  PerLane<std::size_t> held_bytes_{};
+  std::int64_t brakes_ = 0;  // signed, as commands may overtake each other
+
+  // What a poll has learnt and acts on once the lamella has returned.
+  std::vector<Pe> credited_;
+  std::vector<BufferPtr> released_;
+  PerLane<std::list<Fetch>> offered_;
+
+  std::list<Fetch> fetching_;
+  std::size_t unfetched_ = 0;  // offered or fetching
+  PerLane<std::size_t> fetched_bytes_{};
+
+  PerLane<IntrusiveQueue<Batch>> inboxes_;
+  std::vector<std::unique_ptr<Batch>> batches_;
+  IntrusiveQueue<Batch> spare_batches_;
+};
+
+/// The queue whose protocol the parameters name.
+std::unique_ptr<CommandQueue> make_command_queue(Lamella& lamella, BufferPool& pool,
+                                                 std::size_t num_pes, QueueParameters parameters);
+
+}  // namespace lamellar::detail

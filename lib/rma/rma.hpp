@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include <lamellar/detail/executor/throttle.hpp>
+#include <lamellar/detail/messaging/team_state.hpp>
+
+#include "lib/link/channel.hpp"
+
+namespace lamellar::detail {
+
+/// One-sided access to other PEs' memory: registration, remote keys, puts, gets and direct copies.
+/// Any thread may call it. A failure of the network ends the job.
+class Rma {
+ public:
+  static constexpr std::size_t team_attribute = 1;
+
+  Rma(Channel& channel, TeamState& world);
+
+  /// Lets peers reach a heap block by the segment's key. Throws OutOfMemory.
+  std::unique_ptr<Segment> register_block(const HeapBlock& block);
+  void deregister(std::unique_ptr<Segment> segment) noexcept;
+
+  /// This process's address of a peer's segment, or null if only transfers can reach it.
+  std::byte* map(Pe pe, std::string_view key);
+
+  /// Registered memory for a transfer to pass through. Throws OutOfMemory.
+  BufferPtr take_buffer(std::size_t size);
+  void give_back(BufferPtr buffer);
+
+  /// Starts a put or a get. The completion runs under the channel's lock, so all that it may call
+  /// is `complete_later`.
+  void transfer(const Transfer& transfer, Completion& completion) noexcept;
+
+  /// From a Completion: has a small control batch handled on this PE, once the lock is free.
+  void complete_later(Bytes batch) noexcept;
+
+  /// The bytes of the one-sided operations that are under way.
+  [[nodiscard]] Throttle& under_way() noexcept { return under_way_; }
+
+  // Direct copies between private memory, which needs no registration.
+
+  /// Says which of the next two calls serves a peer, if any does.
+  [[nodiscard]] DirectCopyMode direct_copy_mode(Pe pe) const noexcept {
+    return channel_.capabilities(pe).direct_copy_mode();
+  }
+  void copy(Transfer::Direction direction, const PrivateBytes& bytes) noexcept;
+  /// `batch` is a control batch that the peer handles once the bytes are in place.
+  void put_notify(const PrivateBytes& bytes, Completion& completion,
+                  const CompletionData& batch) noexcept {
+    channel_.put_notify(bytes, completion, batch);
+  }
+
+  /// Adds bytes that are copied directly from this PE to that one to the traffic matrix.
+  void count_direct(Pe pe, std::size_t bytes) noexcept { channel_.count_direct(pe, bytes); }
+
+ private:
+  Channel& channel_;
+  Throttle under_way_;
+};
+
+}  // namespace lamellar::detail
