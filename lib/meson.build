@@ -56,6 +56,7 @@ core_sources = waiting_sources + files(
   '../executor/asio_queue.cpp',
   '../executor/borrowing.cpp',
   '../executor/stack_overflow.cpp',
+  '../executor/mismatch_site.cpp',
   '../executor/stall_watch.cpp',
   'link/buffer_pool.cpp',
   'link/channel.cpp',

@@ -24,6 +24,7 @@ executable(
     'unit/plan.cpp',
     'unit/pmi_bootstrap.cpp',
     'unit/ring.cpp',
+    'unit/collective_numbers.cpp',
     'unit/scale.cpp',
     'unit/settings.cpp',
     'unit/simd_partitioner.cpp',

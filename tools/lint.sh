@@ -1,11 +1,15 @@
 #!/usr/bin/env bash
-# Checks the format of all C++ files, and runs clang-tidy on all that `tools/test.sh` builds.
+# Lints the scripts, checks the format of all C++ files, and runs clang-tidy on all that `tools/test.sh` builds.
 # usage: tools/lint.sh [FILE...]     only these sources, for clang-tidy
 set -euo pipefail
 cd "$(dirname "$(readlink -f "$0")")/.."
 source tools/packages.sh
-install_packages clang-19 clang-format-19 clang-tidy-19 "${build_packages[@]}" \
+install_packages clang-19 clang-format-19 clang-tidy-19 flake8 mypy shellcheck "${build_packages[@]}" \
   "${network_packages[@]}" "${test_packages[@]}"
+
+flake8 benchmarks/compare benchmarks tests tools
+mypy benchmarks/compare benchmarks/*.py tools/*.py
+shellcheck -x .ci/run examples/*.sbatch tests/cluster/*.sh tools/*.sh
 
 find backends benchmarks examples executor include lib tests tools -name '*.[ch]pp' -print0 |
   xargs -0 clang-format-19 --dry-run --Werror

@@ -1,4 +1,5 @@
 # Sourced by the scripts that build: finds what is missing, and installs it with apt.
+# shellcheck shell=bash disable=SC2034  # those scripts use the lists
 
 # Without dpkg-dev, Meson installs into lib64, where neither pkg-config nor CMake looks.
 build_packages=(g++ dpkg-dev meson ninja-build pkg-config libboost-context-dev libcereal-dev libcli11-dev

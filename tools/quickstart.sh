@@ -14,8 +14,12 @@ root=$(dirname "$(dirname "$(readlink -f "$0")")")
 source "$root/tools/packages.sh"
 
 install_packages "${build_packages[@]}"
-(cd "$root" && configure build)
-compile "$root/build" tools/lamellar-run examples/histogram examples/triangle_count
+(cd "$root" && configure build -Dunity=on -Dunity_size=27)
+echo "Building the library and two examples"
+# On a terminal Ninja counts its steps in one line, but elsewhere it would print a line for each.
+quiet=()
+[ -t 1 ] || quiet=(--quiet)
+compile "$root/build" "${quiet[@]}" tools/lamellar-run examples/histogram examples/triangle_count
 
 run=("$root/build/tools/lamellar-run" -n 2)
 "${run[@]}" "$root/build/examples/histogram"

@@ -32,8 +32,22 @@ namespace lamellar {
 /// braced list. Repeated indices all apply, in no set order, and results come in the order of the
 /// input. A bad index, unequal lengths, a value that an integer `T` cannot hold or an integer
 /// division by zero throw Error at the call, and nothing is applied.
-template <detail::ArrayElement T, detail::ArrayKind Kind>
+template <class T, detail::ArrayKind Kind>
 class Array;
+
+/// @cond
+template <class T, detail::ArrayKind Kind>
+  requires(!detail::ArrayElement<T>)
+class Array<T, Kind> {
+  static_assert(detail::ArrayElement<T>,
+                "lamellar: an array's elements must be trivially copyable and assignable, and "
+                "aligned to at most 64 bytes; keep strings and containers in a HashMap or a Darc");
+
+ public:
+  // This keeps the sentence above the only error.
+  explicit Array(const auto&... /*arguments*/) {}
+};
+/// @endcond
 
 /// Nothing is atomic, and range transfers are plain puts and gets.
 template <class T>
@@ -56,7 +70,7 @@ using LocalLockArray = Array<T, detail::ArrayKind::local_lock>;
 template <class T>
 using GlobalLockArray = Array<T, detail::ArrayKind::global_lock>;
 
-template <detail::ArrayElement T, detail::ArrayKind Kind>
+template <class T, detail::ArrayKind Kind>
 class Array final : public detail::ArrayElements<T, Kind> {
   using Base = detail::ArrayElements<T, Kind>;
   using enum detail::ArrayKind;

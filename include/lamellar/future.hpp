@@ -48,7 +48,7 @@ class [[nodiscard]] Future {
   T get(detail::Where where = detail::Where::current()) {
     wait_in("Future::get", where);
     const std::unique_ptr<detail::ValueState<T>> state(std::exchange(state_, nullptr));
-    state->rethrow_error();
+    state->rethrow_error(where);
     if constexpr (!std::is_void_v<T>) {
       return std::move(*state->value);  // NOLINT(bugprone-unchecked-optional-access): no error
     }

@@ -34,7 +34,7 @@ class TaskGroup {
     detail::with_message<detail::Sent::tracked_post>(
         [&](const detail::Handler& handler, const auto&... values) {
           detail::send_to_all(
-              team_state_of(team_), handler, [this](auto send_one) { count(send_one); },
+              team_state_of(team_), handler, [this](auto send_one) { this->count(send_one); },
               unfinished_.token(), values...);
         },
         std::forward<F>(f), std::forward<Args>(args)...);

@@ -116,9 +116,10 @@ std::vector<Packet> HostStar::all_gather(std::string_view bytes, std::span<const
 }
 
 UniqueFd HostStar::broadcast(UniqueFd fd) {
-  if (!is_hub())
+  if (!is_hub()) {
     return std::move(
         receive(links_.front(), deadline_after(timeout_ + members_patience)).fds.at(0));
+  }
   for (const Link& link : links_) link.socket.send(data, {}, std::array{fd.get()});
   return fd;
 }

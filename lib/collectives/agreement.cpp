@@ -84,9 +84,9 @@ void require_same(TeamState& team, Call call,
   const auto* named = numbers.begin();
   for (const auto& [least, most] : all_reduce_now(team, std::move(own), widen, call)) {
     if (least[0] != most[0]) {
-      throw CollectiveMismatch(fmt::format("PE {} called {} with {} {} but PE {} with {}", least[1],
-                                           name_of(call), least[0], named->first, most[1],
-                                           most[0]));
+      rethrow_at(std::make_exception_ptr(CollectiveMismatch(
+          fmt::format("PE {} called {} with {} {} but PE {} with {}", least[1], name_of(call),
+                      least[0], named->first, most[1], most[0]))));
     }
     ++named;
   }

@@ -108,8 +108,8 @@ class Gathering final : public Exchange {
   }
 };
 
-/// The roll call spreads the value's size and handles, and its bytes too if they are few. Many flow
-/// down a tree after it.
+/// The opening handshake spreads the value's size and handles, and also the bytes of a small value.
+/// The bytes of a large one then flow down a tree.
 class Broadcast final : public Exchange {
  public:
   using Exchange::Exchange;
@@ -221,7 +221,7 @@ Future<std::vector<Packed>> start_as(TeamState& team, const Signature& signature
 
 void start_elementwise(TeamState& team, Collective& collective, const Signature& signature,
                        std::size_t element_size, Waiting waiting) noexcept {
-  Collectives& collectives = team.attribute<Collectives>();
+  auto& collectives = team.attribute<Collectives>();
   const Call call = signature.call;
   const bool reduces = call != Call::broadcast_in_place && call != Call::inclusive_scan &&
                        call != Call::exclusive_scan;

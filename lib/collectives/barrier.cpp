@@ -51,7 +51,7 @@ void barrier(TeamState& team, const Signature& signature) {
   BlockingBarrier barrier;
   barrier.start(team, signature, Waiting::at_once);
   barrier.waiter.wait();
-  if (barrier.error) std::rethrow_exception(barrier.error);
+  if (barrier.error) rethrow_at(barrier.error);
 }
 
 Future<void> async_barrier(TeamState& team) {

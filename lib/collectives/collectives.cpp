@@ -98,8 +98,16 @@ void Collectives::on_message(Pe source, Reader& in) {
   Lock lock(lock_);
   const auto ahead =
       static_cast<std::uint32_t>((step.number - oldest_) & Step::ones(Step::number_bits));
-  // Only a collective that has failed can end with messages still on their way.
-  if (ahead > Step::ones(Step::number_bits - 1)) return;
+  // Numbers wrap round, and the last quarter of them lies in the past. Only a collective that has
+  // failed can end with messages still on their way.
+  constexpr std::uint32_t quarter = 1U << (Step::number_bits - 2);
+  if (ahead >= 3 * quarter) return;
+  if (ahead >= 2 * quarter) {
+    throw Error(
+        fmt::format("PE {} has started over {} collectives of one team that this PE has not "
+                    "finished; wait for some before starting more",
+                    source, 2 * quarter));
+  }
   Slot& target = slot(oldest_ + ahead);
   if (target.ended || target.error) return;
 

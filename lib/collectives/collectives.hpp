@@ -17,7 +17,7 @@ namespace lamellar::detail {
 
 /// The plans of a collective that needs more than one of the usual ones.
 struct CollectiveSchedule {
-  Plan first{};  ///< Where it is none of those.
+  Plan first{};  ///< The opening plan, unless one that Collectives keeps is used.
   /// Called when the first has ended, and so all members agree. It may prepare the direct copies.
   std::function<Plan(std::unique_ptr<DirectCopies>&)> second{};
   std::unique_ptr<DirectCopies> direct{};

@@ -27,9 +27,9 @@ enum class SendKind : std::uint8_t {
 struct SendRecv {
   Pe peer = 0;
   Slice slice;
-  Merge merge = Merge::replace;  ///< Where it is received.
+  Merge merge = Merge::replace;  ///< How the receiver combines it with its own data.
   SendKind way = SendKind::carries;
-  std::uint32_t tag = 0;  ///< How many the plan has before it, from the one member to the other.
+  std::uint32_t tag = 0;  ///< Counts the earlier transfers between the same two members.
 };
 
 /// A member sends, and then waits for what it is to receive, in any order.
@@ -53,7 +53,7 @@ struct Bulk {
   /// How a member is reached without messages, by rank; empty where none may be.
   std::function<DirectCopyMode(Pe)> copy_mode;
 
-  /// So many segments make one put or get.
+  /// How many segments one direct put or get covers.
   static constexpr std::uint64_t direct_segments = 8;
 
   [[nodiscard]] DirectCopyMode copy_mode_to(Pe rank) const {

@@ -19,7 +19,7 @@ namespace {
 
 WorkCounters one(const WorkCounter& counter) { return {&counter, 1}; }
 
-/// Waits for a moment at which the counters are even and nothing is buffered, and gives their sum.
+/// Waits for a moment at which the counters are idle and nothing is buffered, and gives their sum.
 /// Whatever had finished by then had published its messages, so the flush counts them.
 std::uint64_t settle(Messenger& messenger, std::initializer_list<WorkCounters> counters) {
   for (;;) {
@@ -37,7 +37,7 @@ std::uint64_t settle(Messenger& messenger, std::initializer_list<WorkCounters> c
 // started by one wave had finished by the wave before, the job was idle between the two.
 void run_waves(TeamState& team, Call call, std::initializer_list<WorkCounters> local_work,
                std::uint64_t most_waves) {
-  Messenger& messenger = team.attribute<Messenger>();
+  auto& messenger = team.attribute<Messenger>();
   const WorkCounter& control_messages = messenger.activity().control_messages;
   std::optional<std::uint64_t> finished_before;
   for (std::uint64_t wave = 0; wave < most_waves; ++wave) {
@@ -69,7 +69,7 @@ void require_outside_tasks(std::string_view call) {
 
 void wait_all(TeamState& team) {
   require_outside_tasks("wait_all");
-  Messenger& messenger = team.attribute<Messenger>();
+  auto& messenger = team.attribute<Messenger>();
   if (messenger.activity().unsent_groups.use_count() > 1) {
     warn_once(Warning::unsent_group,
               "wait_all does not wait for a message group that has been filled but not sent; call "

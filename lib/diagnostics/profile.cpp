@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 
 #include <lamellar/darc.hpp>
+#include <lamellar/error.hpp>
 
 #include "lib/messaging/handler_names.hpp"
 #include "lib/messaging/messenger.hpp"

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::chrono::milliseconds time_to_answer{500};
 
-/// Of two calls that cross, every PE keeps the same one.
+/// Orders probes, so that when two cross every PE keeps the same one.
 auto precedence(const LivenessMessage& message) {
   return std::tuple(message.round, message.number, message.is_stuck);
 }

@@ -35,8 +35,8 @@ struct RunHeader {
   CodeId handler{};  ///< For a service, its number.
   TeamId team : 56;
   RunKind kind : 7;
-  bool is_users : 1;  ///< As in the Handler.
-  Extent extent;      ///< Of the messages; zero while the run is open.
+  bool is_users : 1;  ///< The handler is the program's, not the runtime's.
+  Extent extent;      ///< The messages' number and size; zero while the run is open.
 };
 
 static_assert(sizeof(RunHeader) == 24);

@@ -51,7 +51,7 @@ class CommandQueue : private CommandSink {
   void send_copy(Pe pe, Lane lane, Bytes batch);
   void send_buffer(Pe pe, Lane lane, BufferPtr buffer, std::size_t size);
 
-  /// Has the lamella deposit the bytes, with a control batch to follow them.
+  /// Writes to a peer's private memory, and delivers a control batch once the bytes have landed.
   void put_notify(const PrivateBytes& bytes, Completion& completion, const CompletionData& batch);
 
   /// The memory held by batches that wait for a slot to `pe`.

@@ -17,7 +17,7 @@ namespace {
 struct TableSlot {
   PendingOp* op = nullptr;
   TableSlot* next_free = nullptr;
-  /// That of its operation, or while it is free of its next one.
+  /// The token of the slot's operation. A free slot holds the token that its next one will get.
   std::atomic<std::uint64_t> token{0};
   std::atomic<PendingOp::Kind> kind{PendingOp::Kind::unlisted};
   bool is_owned = false;

@@ -17,10 +17,10 @@ struct PeerInfo {
   std::string host;
   std::string kernel;               ///< The same for PEs that share CPUs.
   std::string place;                ///< The same for PEs that can share memory.
-  std::vector<std::uint16_t> cpus;  ///< Those that it may run on.
+  std::vector<std::uint16_t> cpus;  ///< The CPUs that the PE may run on.
   std::uint64_t threads = 0;        ///< 0 where it wants its share of them.
   std::uint64_t program = 0;
-  std::vector<std::string> settings;  ///< Those that all PEs must share.
+  std::vector<std::string> settings;  ///< The settings that all PEs must share.
   std::string token;                  ///< Random; a host's first PE names its sockets by it.
 
   template <class Archive>

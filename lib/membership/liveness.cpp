@@ -88,7 +88,7 @@ void Liveness::watch() {
     for (std::size_t i = 0; i < neighbours_.size(); ++i) {
       if (fds[i].revents != 0) read(neighbours_[i]);
     }
-    // News that the job is over may have come from one neighbour as another closed.
+    // Word that the job is over may have come from one neighbour as another closed.
     for (const Neighbour& neighbour : neighbours_) {
       if (neighbour.is_closed() && !free_to_go_) return lose(neighbour);
     }

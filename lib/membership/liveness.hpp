@@ -75,7 +75,7 @@ class Liveness final : private FailureObserver {
   void lose(const Neighbour& neighbour);
   [[noreturn]] void give_up(const Neighbour& neighbour);
   [[nodiscard]] bool is_remote(const Neighbour& neighbour) const;
-  /// Its silence, as a share of that which ends the job.
+  /// How long a neighbour has been silent, as a fraction of the silence that ends the job.
   [[nodiscard]] double patience_spent(const Neighbour& neighbour) const noexcept;
   void end_frozen_neighbours() const noexcept;
   void count_leaver();

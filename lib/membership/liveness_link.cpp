@@ -51,7 +51,7 @@ std::optional<LivenessMessage> LivenessLink::receive() {
   while (received_ < sizeof(LivenessMessage)) {
     const auto size = recv(socket_.get(), &partial_[received_], sizeof(LivenessMessage) - received_,
                            MSG_DONTWAIT);
-    // A neighbour that closed with news unread is reported once, ahead of what it had sent.
+    // A neighbour that closed with messages unread is reported once, ahead of what it had sent.
     if (size < 0 && errno == ECONNRESET) continue;
     closed_ = size == 0 || (size < 0 && errno != EAGAIN);
     if (size <= 0) return std::nullopt;

@@ -18,19 +18,19 @@ struct LivenessMessage {
   enum class Kind : std::uint32_t {
     // Between neighbours.
     beat,
-    leaving,         ///< Up the tree, once a whole branch is.
+    leaving,         ///< Goes up the tree once a whole branch is leaving.
     go,              ///< Down the tree, once all are leaving, and back as the answer.
-    exiting,         ///< With the status `number`.
-    crashing,        ///< By the signal `number`.
+    exiting,         ///< The sender exits with the status `number`.
+    crashing,        ///< The sender dies of the signal `number`.
     throwing,        ///< Its World has failed to start.
     asks_to_report,  ///< Up the tree: `pe` is about to fail.
     // Passed on to all.
     failed,       ///< The reason has been printed. All exit with the status `number`.
     followed,     ///< The same from a PE that left the printing to another, and heard no more.
     may_report,   ///< `pe` was the first to ask.
-    silent,       ///< `pe` has been, for `number` milliseconds.
+    silent,       ///< `pe` has been silent for `number` milliseconds.
     host_silent,  ///< The same for all PEs on the host of `pe`.
-    heard,        ///< Those two no longer hold.
+    heard,        ///< `pe`, which was reported silent, has been heard again.
     host_heard,
     probe,   ///< `pe` waits in the collective `number` of `team`.
     absent,  ///< `pe` has not called it.
@@ -55,7 +55,7 @@ class LivenessLink {
   void tell(const LivenessMessage& message);
   void flush();
 
-  /// Safe in a signal handler. The news is lost if there is no room.
+  /// Safe in a signal handler. The message is lost if there is no room.
   void tell_at_once(const LivenessMessage& message) const noexcept;
 
   // For one thread.

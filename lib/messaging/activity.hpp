@@ -13,7 +13,8 @@
 
 namespace lamellar::detail {
 
-/// WorkCounters that count one kind of work between them. Only their sum need ever be even.
+/// WorkCounters that count one kind of work between them. Work may finish on another than it
+/// started on, so only their sum is ever idle.
 using WorkCounters = std::span<const WorkCounter>;
 
 inline std::uint64_t sum_of(WorkCounters counters,
@@ -76,7 +77,7 @@ class Activity {
   WorkCounter pinning;
 
   /// Objects' control messages. One PE starts each and another finishes it, so only the job's sum
-  /// is even.
+  /// is ever idle.
   WorkCounter control_messages;
 
   /// Each message group that has been filled and not sent holds a copy.

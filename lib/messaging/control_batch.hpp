@@ -12,7 +12,7 @@ namespace lamellar::detail {
 /// The runtime's own protocols, which use the control lane.
 enum class ServiceId : std::uint8_t { collectives, objects };
 
-/// Of one message of that size.
+/// The header of a run that holds one message of `size` bytes for a service.
 inline RunHeader service_header(ServiceId service, TeamId team, std::size_t size) noexcept {
   return RunHeader{static_cast<CodeId>(service), team, RunKind::service, false,
                    Extent::of(1, size)};

@@ -52,16 +52,17 @@ void begin_urgent_task(TeamState& world, Task& task) {
 void end_task(TeamState& world) noexcept { world.attribute<Messenger>().activity().finish_task(); }
 
 void wait_for_queued_tasks(TeamState& world, std::size_t task_size) {
-  Messenger& messenger = world.attribute<Messenger>();
+  auto& messenger = world.attribute<Messenger>();
   Executor& executor = messenger.executor();
   constexpr std::size_t overhead = 64;  // in the allocator and the queue
   const std::size_t usual_length = std::max<std::size_t>(
       messenger.channel().budget().tasks / executor.options().workers / (task_size + overhead), 2);
   const std::size_t length = own_queue_length(executor);
   if (length < usual_length) current_scopes.extra_queues = 0;
-  if (length > usual_length * (current_scopes.extra_queues + std::size_t{1}))
+  if (length > usual_length * (current_scopes.extra_queues + std::size_t{1})) {
     messenger.wait_for_room(&executor,
                             [&messenger, usual_length] { wait_for_half(messenger, usual_length); });
+  }
 }
 
 }  // namespace lamellar::detail

@@ -14,7 +14,7 @@ Handle create_object(TeamState& team, Signature signature,
                      FunctionRef<std::unique_ptr<Object>()> make) {
   team.require_member();
   NoSuspendScope::check_wait();
-  Registry& registry = team.attribute<Registry>();
+  auto& registry = team.attribute<Registry>();
   run_destructions();
   std::unique_ptr<Object> part;
   Outcome own;

@@ -61,7 +61,8 @@ void LockBacklog::add_pauses(Pe owner, Priority priority, int pauses) {
   std::unique_lock lock(guard_);
   auto& by_owner = queue(priority).pauses;
   if (!by_owner.contains(owner)) ++object_.lock_conditions;
-  if ((by_owner[owner] += pauses) == 0) {
+  by_owner[owner] += pauses;
+  if (by_owner[owner] == 0) {
     by_owner.erase(owner);
     --object_.lock_conditions;
   }

@@ -23,7 +23,7 @@ struct QueuedOperation {
   Access access;
   Priority priority;
   Pe source;          ///< The world PE that sent it here, which may be this one.
-  std::size_t bytes;  ///< Of the data that it keeps.
+  std::size_t bytes;  ///< The size of the data that it keeps while it waits.
 };
 
 /// Calls `start` in a task once it has the lock, and lets go when the future that it gives is

@@ -11,7 +11,7 @@ namespace lamellar::detail {
 
 Handle create_region(TeamState& team, ObjectScope scope, std::size_t size, std::size_t element_size,
                      std::uint16_t type) {
-  Registry& registry = team.attribute<Registry>();
+  auto& registry = team.attribute<Registry>();
   const auto make = [&]() -> std::unique_ptr<Object> {
     auto part = std::make_unique<WindowPart>();
     add_window(*part, registry.heap(), size, element_size);

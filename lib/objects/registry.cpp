@@ -178,10 +178,11 @@ void Registry::drop_last(Object& object, std::uint64_t amount) noexcept {
 
 void Registry::notify(Pe pe, Sent sent, const Object& object, ObjectService::Id service,
                       Payload payload) noexcept {
-  if (!closed_)
+  if (!closed_) {
     notify(pe,
            {object.id(), sent == Sent::asked ? ControlMessage::ask : ControlMessage::tell, service},
            payload);
+  }
 }
 
 void Registry::notify(Pe pe, ControlMessage message, ObjectId id) noexcept {

@@ -22,7 +22,7 @@ struct AskRoot : RuntimeHandler {
 Handle upgrade(ObjectId id) {
   if (id == ObjectId{}) return {};
   TeamState& world = current_world();
-  Registry& registry = world.attribute<Registry>();
+  auto& registry = world.attribute<Registry>();
   Handle handle = registry.hold_if_held(id);
   if (object_of(handle) != nullptr || registry.root_of(id) == world.my_rank) return handle;
   NoSuspendScope::check_wait();

@@ -15,6 +15,11 @@ CHOICES = (
 )
 
 
+def spmd_suite(name):
+    """The command of one suite, and the settings that it needs unless a configuration has its own."""
+    return [built("tests/spmd"), f"--test-suite={name}"], {"BUFFER_BUDGET": "4M"} if name == "flow_control" else {}
+
+
 class ParallelCases(JobTest):
     def passes_everywhere(self, command, backend, pes, pes_per_host=None, **settings):
         self.need(backend)

@@ -82,7 +82,8 @@ values = np.load("{name}.npy").astype("f8")
 expected = [np.arange(values.shape[1]), values.mean(0), values.std(0, ddof=1), values.min(0), values.max(0)]
 np.testing.assert_allclose(np.loadtxt(sys.stdin, skiprows=1).T, expected, 1e-10)
 """, table)
-        for name, cause in (("ints", "elements are int64"), ("flat", "has 1 dimension,"), ("none", "no rows"), ("short", "claims 1000 by 4 elements, and it holds 3999")):
+        causes = {"ints": "elements are int64", "flat": "has 1 dimension,", "none": "no rows", "short": "claims 1000 by 4 elements, and it holds 3999"}
+        for name, cause in causes.items():
             result = self.fails(launched(3, [built("examples/column_stats"), f"{name}.npy"]), f"{name}.npy", cause, cwd=self.scratch)
             self.assertEqual(len(result.err.splitlines()), 1, result)
 
@@ -96,7 +97,9 @@ class WordCount(JobTest):
         chance = random.Random(3)
         words = ["naïve", "Naïve", "日本語", "🙂", "a\u00a0b", "x" * 70_000, "end.", *map(str, range(500))]
         path = self.directory() / "a text.txt"
-        path.write_bytes(("".join(chance.choice(words[: chance.choice([5, 5, 507])]) + chance.choice([" ", "\t", "\r\n", "\n\n", "  \f"]) for _ in range(20_000)) + "last").encode())
+        spaces = [" ", "\t", "\r\n", "\n\n", "  \f"]
+        text = "".join(chance.choice(words[: chance.choice([5, 5, 507])]) + chance.choice(spaces) for _ in range(20_000))
+        path.write_bytes((text + "last").encode())
         script = """export LC_ALL=C; tr -s '[:space:]' '\\n' <"$0" | sort | uniq -c | sort -k1,1nr -k2 | sed 's/^ *//'"""
         counts = self.succeeds(["sh", "-c", script, path]).out
         expected = f"words: 20001\ndistinct: {counts.count(chr(10))}\n{counts}"

@@ -3,7 +3,7 @@
 import itertools
 
 from harness.launch import SOURCE, JobTest, add_test, built
-from harness.suites import CHOICES, NETWORK_ONLY, ParallelCases
+from harness.suites import CHOICES, NETWORK_ONLY, ParallelCases, spmd_suite
 
 # Back end, PEs, threads, and other settings.
 CONFIGURATIONS = [
@@ -47,8 +47,8 @@ class Unit(JobTest):
 
 class Spmd(ParallelCases):
     def check(self, suite, backend, pes, threads, settings):
-        command = [built("tests/spmd"), f"--test-suite={suite}"]
-        self.passes_everywhere(command, backend, pes, THREADS=threads, **settings)
+        command, needed = spmd_suite(suite)
+        self.passes_everywhere(command, backend, pes, THREADS=threads, **needed | settings)
 
 
 class Pairwise(ParallelCases):

@@ -1,5 +1,5 @@
 // Preloaded, it kills one PE at a chosen step of its start-up. Steps are the sockets, doorbells and
-// shared files that it makes once it has written its card, which is when it reads its CPU mask.
+// shared files that it makes once it has made its PeerInfo, which is when it reads its CPU mask.
 #include <dlfcn.h>
 #include <sched.h>
 #include <sys/eventfd.h>

@@ -4,7 +4,7 @@ import json
 
 from chaos import campaign
 from harness.launch import JobTest, add_test, built, launched, scenario
-from harness.suites import ParallelCases
+from harness.suites import ParallelCases, spmd_suite
 
 # Back end, PEs, threads, and other settings.
 CONFIGURATIONS = [
@@ -17,8 +17,8 @@ SUITES = "arrays collective_errors collectives completion darcs flow_control gro
 
 class Core(ParallelCases):
     def check(self, suite, backend, pes, threads, settings):
-        command = [built("tests/spmd"), f"--test-suite={suite}"]
-        result = self.passes_everywhere(command, backend, pes, THREADS=threads, deadline=600, **settings)
+        command, needed = spmd_suite(suite)
+        result = self.passes_everywhere(command, backend, pes, THREADS=threads, deadline=600, **needed | settings)
         self.assertNotIn("Sanitizer", result.err)
 
     def test_a_mix_of_all_features_with_every_report_on(self):

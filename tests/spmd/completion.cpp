@@ -88,7 +88,7 @@ TEST_CASE("posts leave and are served while both sides stay in their own code") 
   const Counter counter = make_counter();
   const auto count = [](const Counter& there) { ++*there; };
   const auto count_twice = [](const Counter& there, int /*other*/) { *there += 2; };
-  // Each round adds to buffers of which the standby thread has already shipped a part.
+  // Each round adds to buffers of which the progress thread has already shipped a part.
   for (std::uint64_t round = 1; round <= 5; ++round) {
     world().post(next_pe(), count, counter);
     if (round % 2 == 0) world().post(next_pe(), count_twice, counter, 0);

@@ -205,6 +205,17 @@ TEST_CASE("any two different collectives are named to every member") {
   }
 }
 
+TEST_CASE("a mismatch gives each member its own file and line") {
+  if (pes() == 1) return;
+  const auto at = [](int line) { return "every_collective.cpp:" + std::to_string(line); };
+  const auto sum = [] { static_cast<void>(world().all_reduce(1, op::sum)); };
+  const auto barrier = [] { world().barrier(); };
+  const auto later = [] { static_cast<void>(world().async_broadcast(1, me()).get()); };
+  const int first = __LINE__ - 3;
+  CHECK_FAILS(CollectiveMismatch, at(me() == 0 ? first : first + 1), me() == 0 ? sum() : barrier());
+  CHECK_FAILS(CollectiveMismatch, at(first + 2), later());
+}
+
 TEST_CASE("different roots, lengths and types are named to every member") {
   CHECK_FAILS(Error, "no PE " + std::to_string(pes()) + " to be the root",
               world().broadcast(1, pes()));

@@ -25,6 +25,8 @@ void consume_slowly(const Counter& counter, const Block& /*block*/) {
 /// Runs a flood of 20 MB from each PE, and checks that it never took much message memory.
 template <class Flood>
 void check_bounded(Flood flood) {
+  // A flood that fits in the budget would prove nothing.
+  REQUIRE(4 * world().config().buffer_budget < flood_size * sizeof(Block));
   const Stats before = world().stats();
   flood();
   world().quiesce();

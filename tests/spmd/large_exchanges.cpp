@@ -16,7 +16,7 @@ using Words = std::vector<std::uint32_t>;
 
 /// What one member has for another in a trial. Any member can work it out.
 Words block_for(unsigned trial, Pe from, Pe to) {
-  std::mt19937 random(static_cast<unsigned>(10'000 * trial + 100 * from + to));
+  std::mt19937 random(static_cast<unsigned>(std::size_t{10'000} * trial + 100 * from + to));
   constexpr std::array<std::size_t, 7> sizes{0, 3, 128, 5000, 32'736, 140'000, 300'000};
   Words block(sizes.at(random() % (trial % 2 == 0 ? sizes.size() : 4)));
   std::iota(block.begin(), block.end(), random());

@@ -1,6 +1,10 @@
+#include <unistd.h>
+
 #include <atomic>
+#include <fstream>
 #include <mutex>
 #include <shared_mutex>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -8,6 +12,17 @@
 
 using namespace lamellar;
 using namespace std::chrono_literals;
+
+namespace {
+
+/// Whether a thread of this process waits in the kernel.
+bool is_asleep(pid_t thread) {
+  std::string status;
+  std::getline(std::ifstream("/proc/self/task/" + std::to_string(thread) + "/stat"), status);
+  return status.find(") S ") != std::string::npos;
+}
+
+}  // namespace
 
 TEST_SUITE_BEGIN("locks");
 
@@ -105,16 +120,18 @@ TEST_CASE("an Event that is set just as waits time out loses no waiter") {
 TEST_CASE("a free lock reaches a waiter even if the first one's thread is away") {
   Mutex mutex;
   mutex.lock();
-  std::atomic<int> asking{0};
+  std::atomic<pid_t> asker{0};
   const auto pass_through = [&] {
-    ++asking;
+    asker = gettid();
     const std::lock_guard lock(mutex);
   };
   Future<void> task = world().spawn(pass_through);
-  while (asking < 1) yield();
+  // Where the task has this thread, which is the case of interest, it is queued once this runs
+  // again.
+  while (asker == 0) yield();
+  asker = 0;
   std::thread thread(pass_through);
-  while (asking < 2) yield();
-  sleep_for(2ms);  // both are now most likely queued, which is the case of interest
+  while (asker == 0 || !is_asleep(asker)) yield();
   mutex.unlock();
   thread.join();
   task.get();

@@ -178,7 +178,7 @@ TEST_CASE("with large data no member moves more than a few times its size") {
   CopyModes routes{DirectCopyMode::none, DirectCopyMode::none, 1};
   SUBCASE("in messages") {}
   SUBCASE("by copies") { routes = {DirectCopyMode::copy, DirectCopyMode::copy, 1}; }
-  SUBCASE("by copies and deposits") {
+  SUBCASE("by copies and notifying puts") {
     routes = {DirectCopyMode::copy, DirectCopyMode::put_notify, 3};
   }
   SUBCASE("by copies and messages") { routes = {DirectCopyMode::copy, DirectCopyMode::none, 2}; }

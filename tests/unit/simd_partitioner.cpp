@@ -7,7 +7,7 @@
 using namespace lamellar;
 using namespace lamellar::detail;
 
-TEST_CASE_TEMPLATE("the sieve agrees with the layout, up to the largest array that it takes",
+TEST_CASE_TEMPLATE("the partitioner agrees with the layout, up to the largest array that it takes",
                    Offset, std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t) {
   std::mt19937_64 random(sizeof(Offset));
   const std::uint64_t most =

@@ -17,7 +17,7 @@ struct Bucket {
   /// If asked for, where each was in the list, less `first_origin`. Empty where they were in a row.
   std::span<const std::uint32_t> origins;
   std::size_t first_origin = 0;
-  std::optional<std::size_t> stripe{};  ///< Of this PE's part, if all the offsets lie in one.
+  std::optional<std::size_t> stripe{};  ///< Set if all offsets lie in one stripe of this PE's.
 };
 
 using IndexBlock = std::span<const std::uint64_t>;

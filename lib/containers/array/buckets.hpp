@@ -15,7 +15,7 @@ namespace lamellar::detail {
 /// A task's part in routing a batch.
 struct Turn {
   Slice positions;
-  std::size_t capacity = 0;  ///< Of a bucket.
+  std::size_t capacity = 0;  ///< The most indices in one bucket.
   bool uses_simd = false;    ///< With a SimdPartitioner.
   Stripes* stripes =
       nullptr;  ///< Null unless this PE's part is divided. Only the SIMD partitioner does so.

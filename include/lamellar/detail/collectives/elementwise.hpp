@@ -134,8 +134,8 @@ class Elementwise final : public ValueState<std::invoke_result_t<Result&, Data&,
       const FloatModeScope mode(float_mode_);
       for (Operand& sum : operands_of(data_)) sum /= static_cast<Operand>(members_);
     }
-    [[maybe_unused]] std::conditional_t<std::same_as<Result, TheData>, typename InStep::Unused,
-                                        InStep> step(*this);
+    [[maybe_unused]] const std::conditional_t<std::same_as<Result, TheData>,
+                                              typename InStep::Unused, InStep> step(*this);
     this->value.emplace(call_stored([this] { return result_(data_, op_); }));
   }
 

@@ -116,7 +116,7 @@ struct Operation {
   void (*apply)(const Work& work);
   std::size_t operand_size;  ///< 0 for a load.
   std::size_t result_size;   ///< 0 if there are no results.
-  bool has_operand_each;     ///< Or one for all.
+  bool has_operand_each;     ///< False where all the indices share one operand.
 
   [[nodiscard]] Access access() const { return operand_size == 0 ? Access::read : Access::write; }
 };

@@ -147,7 +147,7 @@ class LAMELLAR_EXPORT Layout {
   [[nodiscard]] std::size_t index_of(Location location) const noexcept;
 
  private:
-  /// Of a member's one run of indices.
+  /// A member's first index, in a layout that gives each member one contiguous run.
   [[nodiscard]] std::size_t start(Pe rank) const noexcept {
     return starts_.empty() ? rank * share_ + std::min(rank, longer_) : starts_[rank];
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <optional>
 #include <tuple>
@@ -15,7 +16,15 @@ namespace lamellar::detail {
 /// What a visit does where its key is absent.
 enum class Absent : std::uint8_t { add, skip };
 
-template <class Part, Absent IfAbsent, class F, class R, bool TakesContext, class... Params>
+/// What a visitor takes before its arguments.
+enum class VisitorForm : std::uint8_t { value_only, with_context, wrong_type };
+
+template <class Part, class Entry>
+constexpr VisitorForm checked_form(VisitorForm form) {
+  return std::is_convertible_v<typename Part::Value&, Entry> ? form : VisitorForm::wrong_type;
+}
+
+template <class Part, Absent IfAbsent, class F, class R, VisitorForm Form, class... Params>
 struct Visit {
   using Key = typename Part::Key;
   using Result =
@@ -58,7 +67,12 @@ struct Visit {
                                              [[maybe_unused]] Context& context, const Handle& map,
                                              Key&& key, F& f, Params&&... arguments) {
     const auto call = [&](typename Part::Value& value) -> R {
-      if constexpr (TakesContext) {
+      static_assert(Form != VisitorForm::wrong_type,
+                    "lamellar: this visitor takes another type than the map's values; for a "
+                    "HashMap<K, V> take `V&`, `const V&` or `auto&` first");
+      if constexpr (Form == VisitorForm::wrong_type) {
+        std::terminate();
+      } else if constexpr (Form == VisitorForm::with_context) {
         return f(context, value, std::move(arguments)...);
       } else {
         return f(value, std::move(arguments)...);
@@ -83,13 +97,17 @@ auto visit_with(const std::function<R(First, Params...)>* /*signature*/) {
   static_assert(std::is_lvalue_reference_v<First>,
                 "lamellar: a visitor that takes the entry by value would change a copy, so take it "
                 "as `V&` or `const V&`");
-  return Visit<Part, IfAbsent, F, std::remove_cvref_t<R>, false, std::remove_cvref_t<Params>...>{};
+  return Visit<Part, IfAbsent, F, std::remove_cvref_t<R>,
+               checked_form<Part, First>(VisitorForm::value_only),
+               std::remove_cvref_t<Params>...>{};
 }
 template <class Part, Absent IfAbsent, class F, class R, class First, class Entry, class... Params>
   requires std::same_as<std::remove_cvref_t<First>, Context>
 auto visit_with(const std::function<R(First, Entry, Params...)>* /*signature*/) {
   visit_with<Part, IfAbsent, F>(static_cast<const std::function<R(Entry)>*>(nullptr));
-  return Visit<Part, IfAbsent, F, std::remove_cvref_t<R>, true, std::remove_cvref_t<Params>...>{};
+  return Visit<Part, IfAbsent, F, std::remove_cvref_t<R>,
+               checked_form<Part, Entry>(VisitorForm::with_context),
+               std::remove_cvref_t<Params>...>{};
 }
 
 /// A function with `auto` parameters takes the arguments as they are.
@@ -99,7 +117,8 @@ auto visit_for() {
     return visit_with<Part, IfAbsent, TravellingOf<F>>(static_cast<const SignatureOf<F>*>(nullptr));
   } else {
     using R = std::invoke_result_t<F&, typename Part::Value&, std::decay_t<Args>...>;
-    return Visit<Part, IfAbsent, F, std::remove_cvref_t<R>, false, std::decay_t<Args>...>{};
+    return Visit<Part, IfAbsent, F, std::remove_cvref_t<R>, VisitorForm::value_only,
+                 std::decay_t<Args>...>{};
   }
 }
 

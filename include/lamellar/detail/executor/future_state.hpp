@@ -11,8 +11,13 @@
 #include <lamellar/detail/executor/task.hpp>
 #include <lamellar/detail/support/deadline.hpp>
 #include <lamellar/detail/support/export.hpp>
+#include <lamellar/detail/support/scopes.hpp>
 
 namespace lamellar::detail {
+
+/// Throws the error. To a CollectiveMismatch it adds the program's file and line: `where`, or that
+/// of a WaitSite around the caller.
+[[noreturn]] LAMELLAR_EXPORT void rethrow_at(const std::exception_ptr& error, Where where = {});
 
 /// Stands for the value of a `Future<void>`.
 struct Unit {};
@@ -66,8 +71,8 @@ class LAMELLAR_EXPORT FutureState {
   bool wait_until(Deadline deadline);
   /// In place of a wait. It is called before this returns if the work has ended.
   void when_ready(Continuation& continuation) noexcept;
-  void rethrow_error() const {
-    if (error_) std::rethrow_exception(error_);
+  void rethrow_error(Where where) const {
+    if (error_) rethrow_at(error_, where);
   }
 
   /// The consumer lets go without taking the result. An error, now or later, ends the job.

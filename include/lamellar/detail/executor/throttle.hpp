@@ -16,7 +16,7 @@ class LAMELLAR_EXPORT Throttle {
   explicit Throttle(std::size_t limit = 0) : limit_(limit) {}
 
   void add(std::size_t amount = 1) noexcept;
-  /// The gauge may be gone before this returns.
+  /// The throttle may be gone before this returns.
   void remove(std::size_t amount = 1) noexcept;
   [[nodiscard]] bool is_over_limit() noexcept;
 

@@ -18,7 +18,7 @@ namespace lamellar::detail {
 /// The open end of one thread's buffer for one PE. Only that thread writes it; others may ship
 /// the bytes that `written` has published, which never change.
 struct alignas(64) Outbox {
-  const Handler* handler = nullptr;  ///< Of the open run; null when there is none.
+  const Handler* handler = nullptr;  ///< The open run's handler, or null if none is open.
   const TeamState* team = nullptr;
   std::byte* data = nullptr;
   std::atomic<Extent> written{};

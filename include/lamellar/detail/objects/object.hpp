@@ -74,7 +74,7 @@ class LAMELLAR_EXPORT Object : public RefCounted {
   std::atomic<std::uint32_t> lock_conditions{0};
 
  protected:
-  /// As for a ObjectService.
+  /// Retires its services: no control message will come again.
   virtual void retire() noexcept;
 
  private:

@@ -22,7 +22,7 @@ class FloatMode {
 
   /// Makes it the calling thread's, whose exception flags may be lost.
   void load() const noexcept {
-    std::uint16_t x87 = 0;
+    std::uint16_t x87 = 0;  // NOLINT(misc-const-correctness): the assembly writes it
     asm volatile("ldmxcsr %1; fnstcw %0" : "=m"(x87) : "m"(sse_));
     if (x87 != x87_) [[unlikely]] {
       asm volatile("fnclex; fldcw %0" : : "m"(x87_));

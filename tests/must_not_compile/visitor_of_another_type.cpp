@@ -1,0 +1,6 @@
+// this visitor takes another type than the map's values
+#include <lamellar/lamellar.hpp>
+
+void count(const lamellar::HashMap<int, long>& map) {
+  map.post_visit(1, [](int& count) { ++count; });
+}
