@@ -15,6 +15,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <lamellar/error.hpp>
 #include <lamellar/npy.hpp>
 
 #include "lib/collectives/agreement.hpp"

@@ -5,7 +5,7 @@
 #include <lamellar/detail/messaging/outbox.hpp>
 #include <lamellar/detail/objects/window.hpp>
 
-#include "lib/support/bytes.hpp"
+#include "backends/lamella.hpp"
 
 namespace lamellar::detail {
 

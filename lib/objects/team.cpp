@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <lamellar/error.hpp>
 #include <lamellar/team.hpp>
 
 #include "lib/collectives/barrier.hpp"

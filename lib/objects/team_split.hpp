@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include <lamellar/detail/objects/object.hpp>
 #include <lamellar/team.hpp>
 
 // A team is a distributed object whose parts are teams.

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <lamellar/error.hpp>
 #include <lamellar/roles.hpp>
 
 #include "lib/collectives/agreement.hpp"

@@ -13,6 +13,7 @@
 #include "lib/containers/array/simd_partitioner.hpp"
 #include "lib/containers/array/stripes.hpp"
 #include "lib/containers/fan_out.hpp"
+#include "lib/messaging/messenger.hpp"
 
 namespace lamellar::detail {
 namespace {

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include <lamellar/detail/containers/loop.hpp>
+#include <lamellar/error.hpp>
 
 #include "executor/parallel_for.hpp"
 #include "lib/collectives/agreement.hpp"

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <lamellar/detail/containers/map_part.hpp>
+#include <lamellar/error.hpp>
 
 #include "lib/collectives/agreement.hpp"
 #include "lib/collectives/quiescence.hpp"

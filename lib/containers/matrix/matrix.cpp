@@ -7,6 +7,7 @@
 
 #include <lamellar/detail/containers/matrix_part.hpp>
 #include <lamellar/detail/objects/creation.hpp>
+#include <lamellar/error.hpp>
 #include <lamellar/team.hpp>
 
 #include "lib/collectives/agreement.hpp"

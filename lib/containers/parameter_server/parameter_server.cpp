@@ -7,6 +7,7 @@
 
 #include <lamellar/detail/containers/map_part.hpp>
 #include <lamellar/detail/containers/parameter_store.hpp>
+#include <lamellar/error.hpp>
 #include <lamellar/team.hpp>
 
 #include "lib/collectives/agreement.hpp"
