@@ -180,7 +180,8 @@ class ArrayElements : public Handle {
     return exchange<ExchangeIfNear<T>>(indices, expected, desired, epsilon.value);
   }
 
-  /// Not public.
+  /// @cond
+  // Not public.
   friend View view_of(const ArrayElements& array) noexcept { return array.view_; }
 
  protected:
@@ -273,6 +274,7 @@ class ArrayElements : public Handle {
       operands.push_back({expected_at(i), desired_at(i), more...});
     return fetch<Change, each>(indices, operands.data());
   }
+  /// @endcond
 };
 
 }  // namespace lamellar::detail

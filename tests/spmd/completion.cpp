@@ -101,16 +101,20 @@ TEST_CASE("posts leave and are served while both sides stay in their own code") 
 TEST_CASE("threads that the user made can send and wait") {
   const Counter counter = make_counter();
   {
+    std::atomic<int> running{3};
     std::vector<std::jthread> threads;
     for (int t = 0; t < 3; ++t) {
-      threads.emplace_back([&counter, t] {
+      threads.emplace_back([&counter, &running, t] {
         for (int i = 0; i < 5000; ++i)
           world().post(next_pe(), [](const Counter& there) { ++*there; }, counter);
         CHECK(world().exec_am_pe(next_pe(), [](int x) { return -x; }, t).get() == -t);
         CHECK(world().spawn([t] { return t; }).get() == t);
         world().wait_all();
+        --running;
       });
     }
+    // A main thread that only joins them runs no handler.
+    while (only_main_runs_handlers() && running != 0) yield();
   }
   CHECK(read_on(next_pe(), counter) == 15'000);
 }
