@@ -137,15 +137,16 @@ void visitors(Stage& stage) {
   using Region = SharedMemoryRegion<std::uint64_t>;
   using Locked = LocalLockArray<std::uint64_t>;
   const Map map(stage.team);
-  const Region region(stage.team, 2);
-  const Locked locked(stage.team, 10);
   const std::uint64_t keys = stage.size(10);
+  // A counter, and then a word for each visit, since puts are not atomic.
+  const Region region(stage.team, 1 + keys * stage.pes);
+  const Locked locked(stage.team, 10);
   const auto visit = [](Context& here, std::size_t& entries, const Map& own, const Region& words,
                         const Locked& array, std::uint64_t key) {
     entries = own.local_size();
     const Pe pe = key % here.num_pes();
-    words.put(pe, 0, {7}).detach();
-    words.fetch_add(pe, 1, 1).detach();
+    words.put(pe, 1 + key * here.num_pes() + here.source_pe(), {7}).detach();
+    words.fetch_add(pe, 0, 1).detach();
     array.post(op::add, key % 10, 1);
   };
   for (std::uint64_t key = 0; key < keys; ++key)
@@ -153,8 +154,9 @@ void visitors(Stage& stage) {
   map.for_each([&](std::uint64_t /*key*/, std::size_t entries) {
     check(entries >= 1 && entries <= map.local_size());
   });
-  check(region.local()[0] == (stage.me < keys ? 7 : 0));
-  check(stage.team.all_reduce(region.local()[1], op::sum) == stage.pes * keys);
+  for (std::uint64_t word = 0; word < keys * stage.pes; ++word)
+    check(region.local()[1 + word] == (word / stage.pes % stage.pes == stage.me ? 7 : 0));
+  check(stage.team.all_reduce(region.local()[0], op::sum) == stage.pes * keys);
   check(locked.sum().get() == stage.pes * keys);
 }
 
