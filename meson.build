@@ -11,6 +11,12 @@ if get_option('unity') != 'off' and cpp.get_id() == 'gcc'
   # It takes the included sources for headers.
   add_project_arguments('-Wno-subobject-linkage', language: 'cpp')
 endif
+if cpp.get_id() == 'clang'
+  add_project_arguments('-Wthread-safety', language: 'cpp')
+endif
+if get_option('checks')
+  add_project_arguments('-DLAMELLAR_CHECKS', language: 'cpp')
+endif
 threads = dependency('threads')
 fmt = dependency('fmt')
 cpp.has_header('cereal/cereal.hpp', required: true)

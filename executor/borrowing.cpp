@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include <lamellar/detail/executor/borrowing.hpp>
@@ -12,11 +11,11 @@ namespace {
 /// Fills a buffer of its own, and then the target, unless that has been taken back.
 class StagedFill final : public ValueState<void>, Continuation {
  public:
+  explicit StagedFill(std::span<std::byte> target) : target_(target), staging_(target.size()) {}
+
   static Future<void> start(std::span<std::byte> target,
                             FunctionRef<Future<void>(std::byte*)> fill) {
-    auto own = std::make_unique<StagedFill>();
-    own->target_ = target;
-    own->staging_.resize(target.size());
+    auto own = std::make_unique<StagedFill>(target);
     own->filled_ = fill(own->staging_.data());
     state_of(own->filled_).when_ready(*own);
     return Future<void>(own.release());
@@ -26,7 +25,7 @@ class StagedFill final : public ValueState<void>, Continuation {
   void on_ready() noexcept override {
     try {
       filled_.get();
-      const std::lock_guard lock(guard_);
+      const ScopedLock lock(guard_);
       std::copy_n(staging_.begin(), target_.size(), target_.begin());
     } catch (...) {
       set_error(std::current_exception());
@@ -36,13 +35,13 @@ class StagedFill final : public ValueState<void>, Continuation {
   }
 
   bool revoke() noexcept override {
-    const std::lock_guard lock(guard_);
+    const ScopedLock lock(guard_);
     target_ = {};
     return true;
   }
 
   SpinLock guard_;
-  std::span<std::byte> target_;
+  std::span<std::byte> target_ LAMELLAR_GUARDED_BY(guard_);
   std::vector<std::byte> staging_;
   Future<void> filled_;
 };

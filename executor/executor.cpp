@@ -51,7 +51,7 @@ void Executor::start(Poller& poller, Recorder* recorder) {
 void Executor::stop() {
   if (poller_ == nullptr) return;
   {
-    const std::lock_guard lock(stop_guard_);
+    const ScopedLock lock(stop_guard_);
     stopping_ = true;
     wake_all(std::exchange(stop_waiters_, {}));
   }
@@ -92,7 +92,7 @@ void Executor::run_thread(Worker& worker) {
   worker.attach();
   Waiter stop;
   {
-    const std::lock_guard lock(stop_guard_);
+    const ScopedLock lock(stop_guard_);
     if (stopping_) {
       stop.wake();
     } else {

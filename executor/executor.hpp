@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include <lamellar/detail/executor/task_host.hpp>
 #include <lamellar/sync.hpp>
 
 #include "executor/poller.hpp"
@@ -78,6 +79,8 @@ class Executor {
   [[nodiscard]] FloatMode float_mode() const noexcept { return float_mode_; }
 
   [[nodiscard]] TaskQueue& tasks() noexcept { return tasks_; }
+  [[nodiscard]] TaskHost* task_host() const noexcept { return task_host_; }
+  void set_task_host(TaskHost& host) noexcept { task_host_ = &host; }
   [[nodiscard]] Poller& poller() const noexcept { return *poller_; }
   [[nodiscard]] Recorder* recorder() const noexcept { return recorder_; }
 
@@ -105,14 +108,15 @@ class Executor {
   const Options options_;
   const FloatMode float_mode_ = FloatMode::current();
   Poller* poller_ = nullptr;
+  TaskHost* task_host_ = nullptr;
   Recorder* recorder_ = nullptr;
   TaskQueue tasks_;
   std::deque<Worker> workers_;
   std::vector<std::thread> threads_;
 
   SpinLock stop_guard_;
-  WaitQueue stop_waiters_;
-  bool stopping_ = false;
+  WaitQueue stop_waiters_ LAMELLAR_GUARDED_BY(stop_guard_);
+  bool stopping_ LAMELLAR_GUARDED_BY(stop_guard_) = false;
 
   alignas(64) std::atomic<int> sleepers_{0};
   std::atomic<bool> listening_{false};

@@ -57,7 +57,7 @@ bool SharedMutex::admit(bool exclusive, std::uint64_t ticket) {
 }
 
 bool SharedMutex::try_acquire(bool exclusive) {
-  const std::lock_guard lock(guard_);
+  const detail::ScopedLock lock(guard_);
   return admit(exclusive, newcomer);
 }
 
@@ -66,7 +66,7 @@ void SharedMutex::acquire(bool exclusive, detail::Where where) {
   constexpr int attempts = 32;
   for (int attempt = 0; attempt < attempts; ++attempt) {
     {
-      const std::lock_guard lock(guard_);
+      const detail::ScopedLock lock(guard_);
       if (admit(exclusive, newcomer)) return;
       if (!waiters_.empty() && detail::NoSuspendScope::may_wait()) break;
     }
@@ -80,7 +80,7 @@ void SharedMutex::wait_in_queue(bool exclusive) {
   using namespace std::chrono_literals;
   detail::NoSuspendScope::check_wait();
   const detail::Contention contention(detail::Contends::for_lock);
-  std::unique_lock lock(guard_);
+  detail::ScopedLock lock(guard_);
   if (admit(exclusive, newcomer)) return;
   LockWaiter self{exclusive, ++tickets_};
   LockWaiter* first = self.thread != nullptr ? waiters_.front() : nullptr;
@@ -136,7 +136,7 @@ bool SharedMutex::hand_off(detail::WaitQueue& woken) {
 void SharedMutex::release() {
   detail::WaitQueue woken;
   {
-    const std::lock_guard lock(guard_);
+    const detail::ScopedLock lock(guard_);
     if (holders_ == 0) throw Error("unlock() of a mutex that is not locked");
     if (--holders_ != 0 || waiters_.empty()) return;
     if (!hand_off(woken)) {

@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <atomic>
 #include <filesystem>
-#include <mutex>
 #include <vector>
+
+#include <lamellar/detail/support/locks.hpp>
 
 namespace lamellar::detail {
 namespace {
 
-std::mutex stall_mutex;
-StallObserver* stall_observer = nullptr;
+constinit ThreadMutex stall_mutex{LockRank::stall_observer};
+StallObserver* stall_observer LAMELLAR_GUARDED_BY(stall_mutex) = nullptr;
 std::atomic<Seconds> stall_timeout{};
 
 bool is_library_source(std::string_view file) {
@@ -43,7 +44,7 @@ void add_stall(std::vector<Stall>& stalls, const Stall& stall) {
 }  // namespace
 
 void set_stall_observer(StallObserver* observer, Seconds timeout) {
-  const std::lock_guard lock(stall_mutex);
+  const ScopedLock lock(stall_mutex);
   stall_observer = observer;
   stall_timeout = observer != nullptr ? timeout : Seconds{};
 }
@@ -78,7 +79,7 @@ Deadline StallWatch::check() {
     add_stall(stalls, stall);
   }
   if (!stalls.empty()) {
-    const std::lock_guard lock(stall_mutex);
+    const ScopedLock lock(stall_mutex);
     if (stall_observer != nullptr) stall_observer->on_stalls(stalls);
   }
   constexpr int looks_per_timeout = 8;

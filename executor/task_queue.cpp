@@ -17,19 +17,19 @@ void TaskQueue::push(std::size_t thread, Task& task) {
 }
 
 void TaskQueue::push_from_outside(Task& task) {
-  const std::lock_guard lock(outside_mutex_);
+  const ScopedLock lock(outside_mutex_);
   push(slots_.size() - 1, task);
 }
 
 void TaskQueue::push_urgent(Task& task) {
-  const std::lock_guard lock(urgent_lock_);
+  const ScopedLock lock(urgent_lock_);
   urgent_.push_back(&task);
   bump(urgent_pushes_);
   has_urgent_ = true;
 }
 
 Task* TaskQueue::take_urgent() noexcept {
-  const std::lock_guard lock(urgent_lock_);
+  const ScopedLock lock(urgent_lock_);
   if (urgent_.empty()) return nullptr;
   Task* const task = urgent_.front();
   urgent_.pop_front();

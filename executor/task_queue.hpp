@@ -5,10 +5,9 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <vector>
 
-#include <lamellar/detail/support/spin_lock.hpp>
+#include <lamellar/detail/support/locks.hpp>
 
 #include "executor/asio_queue.hpp"
 #include "executor/task_deque.hpp"
@@ -71,11 +70,11 @@ class TaskQueue {
 
   std::vector<Slot> slots_;
   const std::unique_ptr<AsioQueue> asio_;
-  std::mutex outside_mutex_;
+  ThreadMutex outside_mutex_;  // makes a thread the owner of the last slot
 
   alignas(64) std::atomic<bool> has_urgent_{false};
   SpinLock urgent_lock_;
-  std::deque<Task*> urgent_;
+  std::deque<Task*> urgent_ LAMELLAR_GUARDED_BY(urgent_lock_);
   std::atomic<std::uint64_t> urgent_pushes_{0};
 };
 

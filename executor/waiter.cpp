@@ -89,23 +89,14 @@ bool Waiter::expire() noexcept {
   return state_.compare_exchange_strong(expected, State::running);
 }
 
-bool wait_queued(Waiter& waiter, WaitQueue& queue, SpinLock& guard, Deadline deadline) {
+bool wait_queued(Waiter& waiter, Deadline deadline, FunctionRef<bool()> withdraw) {
   if (waiter.wait(deadline)) return true;
-  {
-    const std::lock_guard lock(guard);
-    if (queue.remove(waiter)) return false;
-  }
+  if (withdraw()) return false;
   return waiter.wait();  // a waker has taken it out and is about to wake it
 }
 
 void wake_all(WaitQueue waiters) noexcept {
   while (Waiter* waiter = waiters.pop_front()) waiter->wake();
-}
-
-void wake_all(WaitQueue& queue, std::unique_lock<SpinLock> guard) noexcept {
-  const WaitQueue waiters = std::exchange(queue, {});
-  guard.unlock();
-  wake_all(waiters);
 }
 
 void sleep_until(Deadline deadline) {

@@ -2,11 +2,11 @@
 
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 
 #include <lamellar/detail/support/deadline.hpp>
+#include <lamellar/detail/support/function_ref.hpp>
 #include <lamellar/detail/support/intrusive_queue.hpp>
-#include <lamellar/detail/support/spin_lock.hpp>
+#include <lamellar/detail/support/locks.hpp>
 
 #include "executor/stall_watch.hpp"
 
@@ -66,14 +66,12 @@ class LongWait {
 
 using WaitQueue = IntrusiveQueue<Waiter>;
 
-/// Waits as a member of `queue`, which `guard` protects and which the caller must not hold.
-/// False when the deadline came first; the waiter is then out of the queue.
-bool wait_queued(Waiter& waiter, WaitQueue& queue, SpinLock& guard, Deadline deadline);
+/// Waits as a member of a queue. False when the deadline came first; the waiter is then out of the
+/// queue. `withdraw` takes it out, under the queue's lock, and gives false if it was not there.
+bool wait_queued(Waiter& waiter, Deadline deadline, FunctionRef<bool()> withdraw);
 
-/// Wakes waiters that have been taken out of their shared queue.
+/// Wakes waiters that have been taken out of their shared queue. Call it with that queue's lock
+/// released, since a woken task may destroy the lock at once.
 void wake_all(WaitQueue waiters) noexcept;
-
-/// Takes them all out, lets go of the queue's guard, and then wakes them.
-void wake_all(WaitQueue& queue, std::unique_lock<SpinLock> guard) noexcept;
 
 }  // namespace lamellar::detail

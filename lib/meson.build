@@ -8,16 +8,17 @@ waiting_sources = files(
   '../executor/parallel_for.cpp',
   '../executor/shared_mutex.cpp',
   '../executor/sync.cpp',
+  '../executor/task_host.cpp',
   '../executor/task_queue.cpp',
   '../executor/waiter.cpp',
   '../executor/worker.cpp',
-  'messaging/current_world.cpp',
   'messaging/dispatcher.cpp',
   'messaging/messenger.cpp',
 )
 
 # From the lowest layer to the highest.
 core_sources = waiting_sources + files(
+  'support/checks.cpp',
   'support/cpu_mask.cpp',
   'support/failure.cpp',
   'support/fatal_signals.cpp',
@@ -75,7 +76,7 @@ core_sources = waiting_sources + files(
   'messaging/packed.cpp',
   'messaging/reply.cpp',
   'messaging/run_merger.cpp',
-  'messaging/spawning.cpp',
+  'messaging/spawner.cpp',
   'messaging/team_table.cpp',
   'rma/rma.cpp',
   'collectives/agreement.cpp',

@@ -3,6 +3,12 @@ rapidcheck = cpp.find_library('rapidcheck', has_headers: 'rapidcheck.h')
 
 doctest_runner = static_library('doctest-runner', 'harness/doctest.cpp')
 
+simulator = static_library(
+  'simulator',
+  files('simulator/job.cpp', 'simulator/network.cpp'),
+  dependencies: core_dep,
+)
+
 executable(
   'unit',
   files(
@@ -32,7 +38,7 @@ executable(
     'unit/task_queue.cpp',
   ),
   cpp_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
-  link_with: doctest_runner,
+  link_with: [doctest_runner, simulator],
   dependencies: [core_dep, rapidcheck],
   override_options: ['optimization=1'],
 )
@@ -89,6 +95,7 @@ executable(
     'harness/scenario_main.cpp',
     'scenarios/barriers.cpp',
     'scenarios/budgets.cpp',
+    'scenarios/checks.cpp',
     'scenarios/containers.cpp',
     'scenarios/deaths.cpp',
     'scenarios/direct_copies.cpp',
@@ -113,6 +120,16 @@ executable(
 
 chaos = executable('chaos-mix', 'chaos/mix.cpp', include_directories: private_include, dependencies: lamellar_dep, override_options: ['optimization=1'])
 
+simulated_clock = ['-Wl,--wrap=_ZNSt6chrono3_V212steady_clock3nowEv']
+simulate = executable(
+  'simulate',
+  files('simulator/main.cpp', 'simulator/protocols.cpp'),
+  link_with: simulator,
+  link_args: simulated_clock,
+  dependencies: core_dep,
+  override_options: ['optimization=1'],
+)
+
 if get_option('b_sanitize') != 'none'
   planted = executable(
     'planted',
@@ -120,7 +137,7 @@ if get_option('b_sanitize') != 'none'
     include_directories: private_include,
     dependencies: lamellar_dep,
   )
-  alias_target('sanitized', spmd, chaos, planted, launcher, info)
+  alias_target('sanitized', spmd, chaos, simulate, planted, launcher, info)
 endif
 
 executable(
@@ -132,8 +149,26 @@ executable(
   override_options: ['optimization=1'],
 )
 
-# The next two replace some of the library's objects, which a unity build has joined to others.
+# The next three replace some of the library's objects, which a unity build has joined to others.
 replacing = get_option('unity') != 'off' ? ['-Wl,--allow-multiple-definition'] : []
+
+with_bugs = []
+foreach source : ['collectives/collectives', 'collectives/quiescence', 'objects/object_lock', 'objects/registry']
+  with_bugs += custom_target(
+    input: f'../lib/@source@.cpp',
+    output: 'planted-@PLAINNAME@',
+    command: [find_program('python3'), files('simulator/plant.py'), '@INPUT@', '@OUTPUT@'],
+  )
+endforeach
+executable(
+  'simulate-planted',
+  with_bugs,
+  objects: simulate.extract_all_objects(recursive: false),
+  link_with: simulator,
+  link_args: simulated_clock + replacing,
+  dependencies: core_dep,
+  override_options: ['optimization=0', 'unity=on'],
+)
 
 # The optimiser sees all that lies between a wait and the switch together with the code that waits.
 fiber_scenarios = files('harness/scenario_main.cpp', 'scenarios/fibers.cpp')

@@ -14,7 +14,7 @@ from harness import launch, pool  # noqa: E402
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=launch.SOURCE / "build")
+    parser.add_argument("--build", type=Path, default=launch.SOURCE / "build-test")
     parser.add_argument("--no-skips", action="store_true", help="fail if any test is skipped")
     parser.add_argument("--suite", choices=["jobs", "slow", "sanitized"], default="jobs")
     parser.add_argument("--omit", action="append", default=[], help="leave out the tests whose names hold this")

@@ -17,7 +17,7 @@ find backends benchmarks examples executor include lib tests tools -name '*.[ch]
 # Configured for clang, so this also holds the sources to its warnings. Most of clang-tidy's time
 # goes into the standard headers, so for the whole tree it reads many sources at once.
 unity=$([ $# = 0 ] && echo on || echo off)
-CXX=clang++-19 configure build-lint -Dtests=true -Dwerror=true "-Dunity=$unity" -Dunity_size=27
+CXX=clang++-19 configure build-lint -Dtests=true -Dchecks=true -Dwerror=true "-Dunity=$unity" -Dunity_size=27
 python3 - "$@" <<'PYTHON' | xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy-19 --quiet -p build-lint/once
 import json, os, sys
 def sources(entry):

@@ -12,7 +12,7 @@ source tools/packages.sh
 
 packages=("${build_packages[@]}" "${network_packages[@]}" "${test_packages[@]}")
 # Compiling several sources as one saves a third of the time; -Dunity=off is better for editing.
-build=build targets=() options=() for_runner=() unity=(-Dunity=on -Dunity_size=6)
+build=build-test targets=() options=() for_runner=() unity=(-Dunity=on -Dunity_size=6)
 for argument; do
   case $argument in
     --cluster) packages+=("${cluster_packages[@]}") ;;
@@ -29,6 +29,6 @@ for argument; do
 done
 
 install_packages "${packages[@]}"
-configure "$build" -Dtests=true -Dexamples=true "${unity[@]}" "${options[@]}"
+configure "$build" -Dtests=true -Dchecks=true -Dexamples=true "${unity[@]}" "${options[@]}"
 compile "$build" "${targets[@]}"
 exec python3 tests/run.py --build "$build" "${for_runner[@]}"

@@ -2,7 +2,6 @@
 
 #include <concepts>
 #include <cstddef>
-#include <mutex>
 #include <span>
 
 #include <lamellar/detail/containers/array_kernels.hpp>
@@ -78,7 +77,7 @@ class AtomicElement {
  private:
   template <class Change>
   auto change(const typename Change::Operand& operand) const {
-    const std::lock_guard lock(*lock_);
+    const detail::ScopedLock lock(*lock_);
     return Change::apply(*element_, operand);
   }
 
@@ -101,7 +100,7 @@ class [[nodiscard]] ArrayGuard {
       : guard_(array, scope_of(detail::part_of<detail::ArrayPart>(array).kind), access),
         elements_(elements) {
     // An operation that began before the guard was granted may still be running.
-    const std::lock_guard wait(detail::part_of<detail::ArrayPart>(array).lock);
+    const detail::ScopedLock wait(detail::part_of<detail::ArrayPart>(array).lock);
   }
 
   [[nodiscard]] Element* data() const noexcept { return elements_.data(); }

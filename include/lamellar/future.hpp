@@ -85,10 +85,9 @@ class [[nodiscard]] Future {
   /// the work threw, `f` is not called and the new future throws instead.
   template <detail::Consumes<T> F>
   auto then(F f) {
-    detail::TeamState& world = detail::current_world();
-    detail::pace_spawning(world,
-                          sizeof(detail::SpawnedTask<detail::AsTask, detail::Consumer<T, F>>));
-    return detail::chain(std::move(*this), detail::AsTask{&world}, std::move(f));
+    detail::TaskHost& host = detail::TaskHost::current();
+    host.pace_spawning(sizeof(detail::SpawnedTask<detail::AsTask, detail::Consumer<T, F>>));
+    return detail::chain(std::move(*this), detail::AsTask{&host}, std::move(f));
   }
 
   /// Not public.

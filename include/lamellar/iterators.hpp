@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <functional>
 #include <limits>
-#include <mutex>
 #include <optional>
 #include <ranges>
 #include <tuple>
@@ -15,6 +14,7 @@
 
 #include <lamellar/array_local.hpp>
 #include <lamellar/detail/containers/loop.hpp>
+#include <lamellar/detail/support/locks.hpp>
 #include <lamellar/detail/support/pairwise.hpp>
 #include <lamellar/distribution.hpp>
 #include <lamellar/team.hpp>
@@ -325,7 +325,7 @@ class [[nodiscard]] Iter {
   /// `block` elements in a row, and `join` combines those in order and pairwise.
   template <class Partial, class Join, class Add>
   Partial accumulate(const Partial& none, Join join, Add add, std::size_t block) const {
-    std::mutex mutex;
+    detail::ThreadMutex mutex;
     std::vector<std::pair<std::size_t, Partial>> pieces;
     loop_.run([&](const detail::LoopPiece& piece) {
       detail::Pairwise<Partial, Join> blocks(join);
@@ -347,7 +347,7 @@ class [[nodiscard]] Iter {
         }
       });
       partial = blocks.finish(std::move(partial));
-      const std::lock_guard lock(mutex);
+      const detail::ScopedLock lock(mutex);
       pieces.emplace_back(piece.first, std::move(partial));
     });
     std::ranges::sort(pieces, {}, [](const auto& piece) { return piece.first; });

@@ -12,8 +12,8 @@
 #include <lamellar/detail/support/export.hpp>
 #include <lamellar/detail/support/function_ref.hpp>
 #include <lamellar/detail/support/intrusive_queue.hpp>
+#include <lamellar/detail/support/locks.hpp>
 #include <lamellar/detail/support/scopes.hpp>
-#include <lamellar/detail/support/spin_lock.hpp>
 
 namespace lamellar {
 
@@ -44,17 +44,18 @@ class LAMELLAR_EXPORT SharedMutex {
   void acquire(bool exclusive, detail::Where where);
   bool try_acquire(bool exclusive);
   void release();
-  [[nodiscard]] bool is_open_to(bool exclusive, std::uint64_t ticket) const;
-  bool admit(bool exclusive, std::uint64_t ticket);
+  [[nodiscard]] bool is_open_to(bool exclusive, std::uint64_t ticket) const
+      LAMELLAR_REQUIRES(guard_);
+  bool admit(bool exclusive, std::uint64_t ticket) LAMELLAR_REQUIRES(guard_);
   void wait_in_queue(bool exclusive);
-  bool hand_off(detail::IntrusiveQueue<detail::Waiter>& woken);
+  bool hand_off(detail::IntrusiveQueue<detail::Waiter>& woken) LAMELLAR_REQUIRES(guard_);
 
   detail::SpinLock guard_;
-  bool exclusive_ = false;
-  std::size_t holders_ = 0;
-  std::uint64_t tickets_ = 0;
-  detail::Deadline next_hand_off_;
-  detail::IntrusiveQueue<detail::LockWaiter> waiters_;
+  bool exclusive_ LAMELLAR_GUARDED_BY(guard_) = false;
+  std::size_t holders_ LAMELLAR_GUARDED_BY(guard_) = 0;
+  std::uint64_t tickets_ LAMELLAR_GUARDED_BY(guard_) = 0;
+  detail::Deadline next_hand_off_ LAMELLAR_GUARDED_BY(guard_);
+  detail::IntrusiveQueue<detail::LockWaiter> waiters_ LAMELLAR_GUARDED_BY(guard_);
 };
 
 /// A lock that suspends the task, not the thread. Hold this one, never a `std::mutex`, across a
@@ -111,8 +112,8 @@ class LAMELLAR_EXPORT ConditionVariable {
   }
   bool suspend(detail::FunctionRef<void()> unlock, detail::Deadline deadline);
 
-  detail::SpinLock guard_;
-  detail::IntrusiveQueue<detail::Waiter> waiters_;
+  detail::SpinLock guard_{detail::LockRank::condition_variable};
+  detail::IntrusiveQueue<detail::Waiter> waiters_ LAMELLAR_GUARDED_BY(guard_);
 };
 
 /// A flag that is set once and that any number of tasks and threads can wait for.
@@ -137,8 +138,8 @@ class LAMELLAR_EXPORT Event {
   bool wait_until(detail::Deadline deadline);
 
   mutable detail::SpinLock guard_;
-  bool set_ = false;
-  detail::IntrusiveQueue<detail::Waiter> waiters_;
+  bool set_ LAMELLAR_GUARDED_BY(guard_) = false;
+  detail::IntrusiveQueue<detail::Waiter> waiters_ LAMELLAR_GUARDED_BY(guard_);
 };
 
 }  // namespace lamellar

@@ -89,10 +89,10 @@ class LAMELLAR_EXPORT World final : public Team {
   template <detail::Spawnable F>
   auto spawn(F&& f) const {
     using Spawned = detail::SpawnedTask<detail::AsTask, std::decay_t<F>>;
-    detail::TeamState& world = team_state_of(*this);
-    auto task = std::make_unique<Spawned>(detail::AsTask{&world}, std::forward<F>(f));
-    detail::pace_spawning(world, sizeof(Spawned));
-    detail::begin_task(world, *task);
+    detail::TaskHost& host = detail::TaskHost::current();
+    auto task = std::make_unique<Spawned>(detail::AsTask{&host}, std::forward<F>(f));
+    host.pace_spawning(sizeof(Spawned));
+    host.begin_task(*task);
     return Future<typename Spawned::Result>(task.release());
   }
 

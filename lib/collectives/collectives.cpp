@@ -65,10 +65,12 @@ void Collectives::fail_next(const Signature& signature) {
     void merge(Reader& /*in*/, Slice /*slice*/, Merge /*merge*/) override {}
     void finish(std::exception_ptr /*error*/) noexcept override {}
   } absent;
-  Lock lock(lock_);
+  ScopedLock lock(lock_);
   Slot& failed = next_slot(absent, signature, Waiting::at_once, handshake);
   abort(failed);
-  end(failed, lock);
+  Outcome outcome = end(failed);
+  lock.unlock();
+  report(outcome);
 }
 
 void Collectives::start(Collective& collective, const Signature& signature, Waiting waiting,
@@ -80,7 +82,7 @@ void Collectives::start(Collective& collective, const Signature& signature, Wait
     if (team_state_.owner != nullptr) team_state_.owner->pin();
   }
   or_fail([&] {
-    Lock lock(lock_);
+    ScopedLock lock(lock_);
     Slot& started = next_slot(collective, signature, waiting, first);
     started.schedule = std::move(schedule);
     try {
@@ -88,14 +90,17 @@ void Collectives::start(Collective& collective, const Signature& signature, Wait
     } catch (...) {
       abort(started);
     }
-    advance(started, lock);
+    if (!advance(started)) return;
+    Outcome outcome = end(started);
+    lock.unlock();
+    report(outcome);
   });
 }
 
 void Collectives::on_message(Pe source, Reader& in) {
   const auto step = decode<Step>(in);
   const Pe rank = team_state_.rank_of(source);
-  Lock lock(lock_);
+  ScopedLock lock(lock_);
   const auto ahead =
       static_cast<std::uint32_t>((step.number - oldest_) & Step::ones(Step::number_bits));
   // Numbers wrap round, and the last quarter of them lies in the past. Only a collective that has
@@ -131,12 +136,16 @@ void Collectives::on_message(Pe source, Reader& in) {
     if (target.collective == nullptr) throw;
     abort(target);
   }
-  if (target.collective != nullptr) advance(target, lock);
+  if (target.collective == nullptr || !advance(target)) return;
+  Outcome outcome = end(target);
+  lock.unlock();
+  report(outcome);
 }
 
 std::optional<Collectives::Open> Collectives::oldest_open() {
-  const Lock lock(lock_, std::try_to_lock);
-  if (!lock || !has_called(oldest_)) return std::nullopt;
+  if (!lock_.try_lock()) return std::nullopt;
+  const ScopedLock lock(lock_, std::adopt_lock);
+  if (!has_called(oldest_)) return std::nullopt;
   return Open{oldest_, slot(oldest_).step.call};
 }
 
@@ -201,13 +210,14 @@ bool Collectives::accept(Slot& slot, const Step& step, Pe rank, Reader& value) c
     } else if (move->slice.size() != 0) {
       slot.collective->merge(value, move->slice, move->merge);
     }
+    LAMELLAR_ASSERT(slot.awaited != 0);
     --slot.awaited;
     return true;
   }
   return false;
 }
 
-void Collectives::advance(Slot& slot, Lock& lock) {
+bool Collectives::advance(Slot& slot) {
   try {
     while (!slot.error && slot.round < slot.plan->size() && slot.awaited == 0) {
       ++slot.round;
@@ -219,9 +229,9 @@ void Collectives::advance(Slot& slot, Lock& lock) {
   if (slot.schedule && slot.schedule->direct) {
     // No peer could be stopped in time from writing to memory that the caller then frees.
     if (slot.error && slot.schedule->direct->has_begun()) fail(describe(slot.error));
-    if (slot.schedule->direct->is_being_read()) return;
+    if (slot.schedule->direct->is_being_read()) return false;
   }
-  if (slot.error || slot.round == slot.plan->size()) end(slot, lock);
+  return slot.error || slot.round == slot.plan->size();
 }
 
 /// Ends the collective here with the exception that is being handled, and tells the other members.
@@ -247,18 +257,20 @@ void Collectives::abort(Slot& slot) {
   }
 }
 
-void Collectives::end(Slot& slot, Lock& lock) {
-  Collective* const collective = std::exchange(slot.collective, nullptr);
-  std::exception_ptr error = std::exchange(slot.error, nullptr);
-  const Waiting waiting = slot.waiting;
+inline Collectives::Outcome Collectives::end(Slot& slot) {
+  Outcome outcome{std::exchange(slot.collective, nullptr), std::move(slot.error), slot.waiting};
+  slot.error = nullptr;
   for (const Early& early : slot.early) unpin_all(early.pins);
   slot.early.clear();
   slot.schedule.reset();
   slot.ended = true;
   while (std::exchange(this->slot(oldest_).ended, false)) ++oldest_;
-  lock.unlock();
-  collective->finish(std::move(error));
-  if (waiting == Waiting::at_once) return;
+  return outcome;
+}
+
+inline void Collectives::report(Outcome& outcome) {
+  outcome.collective->finish(std::move(outcome.error));
+  if (outcome.waiting == Waiting::at_once) return;
   Activity& activity = messenger_.activity();
   if (team_state_.owner != nullptr) team_state_.owner->unpin();
   activity.finish(activity.background);

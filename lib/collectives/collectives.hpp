@@ -77,27 +77,34 @@ class Collectives {
     std::vector<Early> early;
   };
 
-  using Lock = std::unique_lock<SpinLock>;
+  /// How a collective has ended, to be reported once the lock is free.
+  struct Outcome {
+    Collective* collective;
+    std::exception_ptr error;
+    Waiting waiting;
+  };
 
-  Slot& slot(std::uint32_t number);
+  Slot& slot(std::uint32_t number) LAMELLAR_REQUIRES(lock_);
   Slot& next_slot(Collective& collective, const Signature& signature, Waiting waiting,
-                  const Plan& first);
-  void double_slots();
-  void begin_round(Slot& slot);
-  void send(const Slot& slot, const SendRecv& move);
-  bool accept(Slot& slot, const Step& step, Pe rank, Reader& value) const;
-  void advance(Slot& slot, Lock& lock);
-  void abort(Slot& slot);
-  void end(Slot& slot, Lock& lock);
+                  const Plan& first) LAMELLAR_REQUIRES(lock_);
+  void double_slots() LAMELLAR_REQUIRES(lock_);
+  void begin_round(Slot& slot) LAMELLAR_REQUIRES(lock_);
+  void send(const Slot& slot, const SendRecv& move) LAMELLAR_REQUIRES(lock_);
+  bool accept(Slot& slot, const Step& step, Pe rank, Reader& value) const LAMELLAR_REQUIRES(lock_);
+  /// True once the collective can end.
+  bool advance(Slot& slot) LAMELLAR_REQUIRES(lock_);
+  void abort(Slot& slot) LAMELLAR_REQUIRES(lock_);
+  Outcome end(Slot& slot) LAMELLAR_REQUIRES(lock_);
+  void report(Outcome& outcome) LAMELLAR_EXCLUDES(lock_);
 
   Messenger& messenger_;
   TeamState& team_state_;
 
-  SpinLock lock_;
+  SpinLock lock_{LockRank::collectives};
   std::atomic<std::uint32_t> next_{0};
-  std::uint32_t oldest_ = 0;  // all before it have ended
-  std::uint32_t slot_mask_ = 3;
-  std::vector<Slot> slots_;  // a ring, by number
+  std::uint32_t oldest_ LAMELLAR_GUARDED_BY(lock_) = 0;  // all before it have ended
+  std::uint32_t slot_mask_ LAMELLAR_GUARDED_BY(lock_) = 3;
+  std::vector<Slot> slots_ LAMELLAR_GUARDED_BY(lock_);  // a ring, by number
 };
 
 /// Hands each collective message to the team that it was sent on.

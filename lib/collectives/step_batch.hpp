@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cstddef>
-#include <mutex>
 
 #include "lib/collectives/signature.hpp"
 #include "lib/messaging/messenger.hpp"
@@ -25,7 +24,7 @@ inline CompletionData step_completion_data(const TeamState& team, const Step& st
 inline void send_plain_step(const TeamState& team, Pe pe, const Step& step, Bytes value = {}) {
   const auto batch = step_batch<most_plain_value>(team, step, value);
   Channel& channel = team.attribute<Messenger>().channel();
-  const std::lock_guard lock(channel);
+  const ScopedLock lock(channel);
   channel.send(pe, Lane::control, batch.bytes());
 }
 

@@ -50,7 +50,7 @@ Deadline StragglerProbe::ask(TeamId team, std::uint32_t number, bool is_stuck) {
 
 std::vector<StragglerProbe::Absence> StragglerProbe::call() {
   const Open open = open_collectives();
-  std::unique_lock lock(mutex_);
+  ScopedLock lock(mutex_);
   Deadline answered;
   for (const auto& [team, collective] : open)
     answered = std::max(answered, ask(team, collective.number, false));
@@ -73,7 +73,7 @@ bool StragglerProbe::misses(const LivenessMessage& question) {
 }
 
 void StragglerProbe::on_message(const LivenessMessage& message, FunctionRef<void()> pass_on) {
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   Probe& probe = probes_[static_cast<TeamId>(message.team)];
   if (message.kind == LivenessMessage::Kind::absent) {
     if (precedence(message) != precedence(probe.question) || probe.absent.size() > most_pes_named)
@@ -99,7 +99,7 @@ void StragglerProbe::on_beat() {
   const Doing doing = doing_();
   Open open = doing == Doing::work ? Open() : open_collectives();
   open.erase(TeamId::world);
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   for (const auto& [team, collective] : open) {
     const auto before = open_before_.find(team);
     if (before == open_before_.end() || before->second.number != collective.number) continue;

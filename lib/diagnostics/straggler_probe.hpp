@@ -2,9 +2,10 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
 #include <set>
 #include <vector>
+
+#include <lamellar/detail/support/locks.hpp>
 
 #include "lib/collectives/collectives.hpp"
 #include "lib/membership/liveness.hpp"
@@ -49,7 +50,7 @@ class StragglerProbe final : private Liveness::Listener {
   };
 
   Open open_collectives();
-  Deadline ask(TeamId team, std::uint32_t number, bool is_stuck);
+  Deadline ask(TeamId team, std::uint32_t number, bool is_stuck) LAMELLAR_REQUIRES(mutex_);
   bool misses(const LivenessMessage& question);
   void on_message(const LivenessMessage& message, FunctionRef<void()> pass_on) override;
   void on_beat() override;
@@ -58,8 +59,8 @@ class StragglerProbe final : private Liveness::Listener {
   TeamTable& teams_;
   const std::function<Doing()> doing_;
 
-  std::mutex mutex_;
-  std::map<TeamId, Probe> probes_;
+  ThreadMutex mutex_{LockRank::straggler_probe};
+  std::map<TeamId, Probe> probes_ LAMELLAR_GUARDED_BY(mutex_);
 
   // The watching thread's.
   Open open_before_;

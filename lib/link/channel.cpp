@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <mutex>
 #include <utility>
 
 #include "lib/support/failure.hpp"
@@ -40,6 +39,7 @@ void Channel::unlock() noexcept {
 }
 
 void Channel::count_batch(Pe pe, Lane lane, Bytes batch) {
+  LAMELLAR_ASSERT(!batch.empty() && batch.size() == run_aligned(batch.size()));
   TrafficStats::Peer& peer = traffic_.peers[pe];
   peer.bytes += batch.size();
   if (lane == Lane::control) return;
@@ -55,6 +55,7 @@ void Channel::count_batch(Pe pe, Lane lane, Bytes batch) {
 
 void Channel::send(Pe pe, Lane lane, Bytes batch) noexcept {
   or_fail_in_network([&] {
+    assert_held();
     count_batch(pe, lane, batch);
     queue_->send_copy(pe, lane, batch);
   });
@@ -62,6 +63,7 @@ void Channel::send(Pe pe, Lane lane, Bytes batch) noexcept {
 
 void Channel::send(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) noexcept {
   or_fail_in_network([&] {
+    assert_held();
     count_batch(pe, lane, {buffer->data(), size});
     queue_->send_buffer(pe, lane, std::move(buffer), size);
   });
@@ -81,11 +83,11 @@ void Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pi
   if (size <= max_command_payload) {
     std::array<std::byte, max_command_payload> batch;  // NOLINT(*-member-init): filled as used
     write(batch.data());
-    const std::lock_guard guard(*this);
+    const ScopedLock guard(*this);
     send(pe, lane, std::span(batch).first(size));
     return;
   }
-  std::unique_lock guard(*this);
+  ScopedLock guard(*this);
   BufferPtr buffer = pool_.take(size);
   guard.unlock();
   try {
@@ -100,20 +102,23 @@ void Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pi
 }
 
 void Channel::count_direct(Pe pe, std::size_t bytes) noexcept {
-  const std::lock_guard guard(*this);
+  const ScopedLock guard(*this);
   traffic_.peers[pe].bytes += bytes;
 }
 
 void Channel::put_notify(const PrivateBytes& bytes, Completion& completion,
                          const CompletionData& batch) noexcept {
-  const std::lock_guard guard(*this);
-  or_fail_in_network([&] { queue_->put_notify(bytes, completion, batch); });
+  const ScopedLock guard(*this);
+  or_fail_in_network([&] {
+    assert_held();
+    queue_->put_notify(bytes, completion, batch);
+  });
 }
 
 void Channel::wait_for_credit(Pe pe, Lane lane) {
   Credit::WaitingSender self{{}, pe, lane};
   {
-    const std::lock_guard guard(*this);
+    const ScopedLock guard(*this);
     if (!credit_.congested(pe, lane)) return;
     credit_.add(self);
   }
@@ -122,17 +127,24 @@ void Channel::wait_for_credit(Pe pe, Lane lane) {
 }
 
 bool Channel::poll() noexcept {
-  if (!or_fail_in_network([this] { return queue_->poll(); })) return false;
+  if (!or_fail_in_network([this] {
+        assert_held();
+        return queue_->poll();
+      }))
+    return false;
   credit_.wake_senders();
   return true;
 }
 
 void Channel::consumed(Batch& batch) noexcept {
-  or_fail_in_network([&] { queue_->consumed(batch); });
+  or_fail_in_network([&] {
+    assert_held();
+    queue_->consumed(batch);
+  });
 }
 
 void Channel::listen(const Admission& admission, Deadline deadline) {
-  std::unique_lock guard(*this);
+  ScopedLock guard(*this);
   if (inboxes_.has(admission)) return;
   const Lamella::Rest rest = or_fail_in_network([this] { return lamella_.arm(); });
   // Nothing rings when a full ring drains, or when requests that were held back may start.
@@ -151,12 +163,12 @@ void Channel::listen(const Admission& admission, Deadline deadline) {
 }
 
 bool Channel::drain() {
-  const std::lock_guard guard(*this);
+  const ScopedLock guard(*this);
   return !credit_.is_braking() && !queue_->must_retry() && lamella_.drain();
 }
 
 void Channel::add_counters(Stats& stats) {
-  const std::lock_guard guard(*this);
+  const ScopedLock guard(*this);
   lamella_.add_counters(stats);
   queue_->add_counters(stats);
   for (const TrafficStats::Peer& peer : traffic_.peers) stats.messages_sent += peer.messages;
@@ -164,12 +176,12 @@ void Channel::add_counters(Stats& stats) {
 }
 
 TrafficStats Channel::traffic() {
-  const std::lock_guard guard(*this);
+  const ScopedLock guard(*this);
   return traffic_;
 }
 
 void Channel::redirect_answer(Pe callee, Pe source) noexcept {
-  const std::lock_guard guard(*this);
+  const ScopedLock guard(*this);
   --traffic_.peers[callee].asked;
   ++traffic_.peers[source].asked;
 }

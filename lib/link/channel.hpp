@@ -28,84 +28,85 @@ class MessageCounter {
 
 /// One hop to each other PE, as this PE's threads share it: the command queue, its credit and its
 /// inboxes, behind one lock. A failure of the network ends the job.
-class Channel {
+class LAMELLAR_CAPABILITY Channel {
  public:
   Channel(const Config& config, Pe my_pe, std::size_t num_pes, MessageCounter& counter, Heap& heap,
           Lamella& lamella, const Doorbell& doorbell);
 
-  void lock() noexcept { lock_.lock(); }
-  bool try_lock() noexcept { return lock_.try_lock(); }
-  void unlock() noexcept;
+  void lock() noexcept LAMELLAR_ACQUIRE() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS { lock_.lock(); }
+  [[nodiscard]] bool try_lock() noexcept LAMELLAR_TRY_ACQUIRE(true) { return lock_.try_lock(); }
+  void unlock() noexcept LAMELLAR_RELEASE() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS;
+  void assert_held() const noexcept LAMELLAR_ASSERT_CAPABILITY() { lock_.assert_held(); }
 
-  // With the lock held.
-
-  BufferPool& pool() noexcept { return pool_; }
-  Port& port() noexcept { return queue_->port(); }
-  Inboxes& inboxes() noexcept { return inboxes_; }
-  [[nodiscard]] const Credit& credit() const noexcept { return credit_; }
+  BufferPool& pool() noexcept LAMELLAR_REQUIRES(this) { return pool_; }
+  Port& port() noexcept LAMELLAR_REQUIRES(this) { return queue_->port(); }
+  Inboxes& inboxes() noexcept LAMELLAR_REQUIRES(this) { return inboxes_; }
+  [[nodiscard]] const Credit& credit() const noexcept LAMELLAR_REQUIRES(this) { return credit_; }
 
   /// Puts a small control batch in this PE's own inbox. A Completion may call it.
-  void loop_back(Bytes batch) { queue_->receive_copy(my_pe_, Lane::control, batch); }
+  void loop_back(Bytes batch) LAMELLAR_REQUIRES(this) {
+    queue_->receive_copy(my_pe_, Lane::control, batch);
+  }
 
   /// Whether a batch is better copied out than sent in the buffer that holds it.
-  [[nodiscard]] bool prefers_copy(Lane lane, std::size_t size,
-                                  const Buffer& buffer) const noexcept {
+  [[nodiscard]] bool prefers_copy(Lane lane, std::size_t size, const Buffer& buffer) const noexcept
+      LAMELLAR_REQUIRES(this) {
     return queue_->is_eager(lane, size) || size <= buffer.capacity() / 4;
   }
-  void send(Pe pe, Lane lane, Bytes batch) noexcept;
-  void send(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) noexcept;
+  void send(Pe pe, Lane lane, Bytes batch) noexcept LAMELLAR_REQUIRES(this);
+  void send(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) noexcept LAMELLAR_REQUIRES(this);
 
   /// False when nothing happened.
-  bool poll() noexcept;
+  bool poll() noexcept LAMELLAR_REQUIRES(this);
 
   /// The batch's bytes are no longer needed, so its sender may reuse their buffer.
-  void consumed(Batch& batch) noexcept;
+  void consumed(Batch& batch) noexcept LAMELLAR_REQUIRES(this);
 
-  void recycle(Batch& batch) noexcept { queue_->recycle(batch); }
-
-  // Without the lock.
+  void recycle(Batch& batch) noexcept LAMELLAR_REQUIRES(this) { queue_->recycle(batch); }
 
   /// Sends one run as a batch of its own, with a new pin on each of `pins`.
   void send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pinnable* const> pins,
-                  Payload payload);
+                  Payload payload) LAMELLAR_EXCLUDES(this);
 
   [[nodiscard]] Capabilities capabilities(Pe pe) const noexcept {
     return lamella_.capabilities(pe);
   }
   void put_notify(const PrivateBytes& bytes, Completion& completion,
-                  const CompletionData& batch) noexcept;
+                  const CompletionData& batch) noexcept LAMELLAR_EXCLUDES(this);
   /// Adds bytes that are copied directly from this PE to that one to the traffic matrix.
-  void count_direct(Pe pe, std::size_t bytes) noexcept;
+  void count_direct(Pe pe, std::size_t bytes) noexcept LAMELLAR_EXCLUDES(this);
 
   /// Waits until the lane is not congested, or has just been so.
-  void wait_for_credit(Pe pe, Lane lane);
+  void wait_for_credit(Pe pe, Lane lane) LAMELLAR_EXCLUDES(this);
 
   /// Batches wait to be run, or commands to be sent.
   [[nodiscard]] bool has_backlog() const noexcept {
     return backlog_.load(std::memory_order_relaxed);
   }
-  [[nodiscard]] bool has_deferred_runs() const noexcept { return inboxes_.has_deferred_runs(); }
+  [[nodiscard]] bool has_deferred_runs() const noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
+    return inboxes_.has_deferred_runs();
+  }
   [[nodiscard]] bool may_have_work() const noexcept {
     return has_backlog() || has_deferred_runs() || lamella_.may_have_work();
   }
 
   /// Sleeps until `take` or `poll` may have something, `interrupt` is called or the deadline.
-  void listen(const Admission& admission, Deadline deadline);
+  void listen(const Admission& admission, Deadline deadline) LAMELLAR_EXCLUDES(this);
   void interrupt() const noexcept { doorbell_.ring(); }
 
   /// True once every command has left this PE. Someone must poll meanwhile.
-  bool drain();
+  bool drain() LAMELLAR_EXCLUDES(this);
 
-  void add_counters(Stats& stats);
-  [[nodiscard]] TrafficStats traffic();
+  void add_counters(Stats& stats) LAMELLAR_EXCLUDES(this);
+  [[nodiscard]] TrafficStats traffic() LAMELLAR_EXCLUDES(this);
 
   /// The answer to a message for `callee` has come from another PE.
-  void redirect_answer(Pe callee, Pe source) noexcept;
+  void redirect_answer(Pe callee, Pe source) noexcept LAMELLAR_EXCLUDES(this);
 
   [[nodiscard]] const Budget& budget() const noexcept { return budget_; }
 
  private:
-  void count_batch(Pe pe, Lane lane, Bytes batch);
+  void count_batch(Pe pe, Lane lane, Bytes batch) LAMELLAR_REQUIRES(this);
   const Budget budget_;
   const Pe my_pe_;
   MessageCounter& counter_;
@@ -113,12 +114,12 @@ class Channel {
   const Doorbell& doorbell_;
 
   alignas(64) std::atomic<bool> backlog_{false};
-  alignas(64) SpinLock lock_;
-  BufferPool pool_;
-  const std::unique_ptr<CommandQueue> queue_;
-  TrafficStats traffic_;
-  Credit credit_;
-  Inboxes inboxes_;
+  alignas(64) SpinLock lock_{LockRank::channel};
+  BufferPool pool_ LAMELLAR_GUARDED_BY(this);
+  const std::unique_ptr<CommandQueue> queue_ LAMELLAR_PT_GUARDED_BY(this);
+  TrafficStats traffic_ LAMELLAR_GUARDED_BY(this);
+  Credit credit_ LAMELLAR_GUARDED_BY(this);
+  Inboxes inboxes_ LAMELLAR_GUARDED_BY(this);
 };
 
 /// Writes a payload that was measured at `size` bytes. Throws Error if it now takes more or fewer.

@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include <lamellar/detail/support/checks.hpp>
+
 namespace lamellar::detail {
 namespace {
 
@@ -188,6 +190,7 @@ void CommandQueue::on_command(Pe source, std::uint64_t header, Bytes payload) {
 }
 
 void CommandQueue::receive_copy(Pe source, Lane lane, Bytes bytes) {
+  LAMELLAR_ASSERT(bytes.size() <= max_command_payload);
   Batch& batch = new_batch(source, lane, 0);
   std::memcpy(batch.eager.data(), bytes.data(), bytes.size());
   batch.bytes = std::span(batch.eager).first(bytes.size());
@@ -206,7 +209,9 @@ void CommandQueue::on_announce(Pe source, Lane lane, Bytes payload) {
 
 void CommandQueue::on_release(Pe source, Lane lane, Bytes payload) {
   Reader in(payload);
-  Announced announced = std::move(announced_.extract(decode<std::uint64_t>(in)).mapped());
+  auto entry = announced_.extract(decode<std::uint64_t>(in));
+  LAMELLAR_ASSERT(!entry.empty());
+  Announced& announced = entry.mapped();
   held_bytes_[lane] -= announced.buffer->capacity();
   released_.push_back(std::move(announced.buffer));
   if (!announced.unreleased || --*announced.unreleased == 0) free_slots(source, lane, 1);
@@ -214,6 +219,7 @@ void CommandQueue::on_release(Pe source, Lane lane, Bytes payload) {
 
 void CommandQueue::free_slots(Pe pe, Lane lane, std::size_t slots) {
   Peer& state = peer(pe);
+  LAMELLAR_ASSERT(slots <= state.lanes[lane].slots_taken);
   state.lanes[lane].slots_taken -= slots;
   if (!state.lanes[lane].queued.empty() && !std::exchange(state.has_credit, true)) {
     credited_.push_back(pe);

@@ -1,13 +1,12 @@
 #include "lib/link/pending_ops.hpp"
 
 #include <atomic>
-#include <mutex>
 #include <utility>
 #include <vector>
 
 #include <fmt/format.h>
 
-#include <lamellar/detail/support/spin_lock.hpp>
+#include <lamellar/detail/support/locks.hpp>
 #include <lamellar/error.hpp>
 
 namespace lamellar::detail {
@@ -49,7 +48,7 @@ class SharedSlots {
   }
 
   FreeSlots take() {
-    const std::lock_guard lock(lock_);
+    const ScopedLock lock(lock_);
     if (lists_.empty()) add_chunk();
     const FreeSlots list = lists_.back();
     lists_.pop_back();
@@ -57,12 +56,12 @@ class SharedSlots {
   }
 
   void give(FreeSlots list) {
-    const std::lock_guard lock(lock_);
+    const ScopedLock lock(lock_);
     if (list.first != nullptr) lists_.push_back(list);
   }
 
  private:
-  void add_chunk() {
+  void add_chunk() LAMELLAR_REQUIRES(lock_) {
     if (chunk_count_ == most_chunks)
       throw OutOfMemory("over 2^30 operations are waiting for answers");
     auto* const slots = new TableSlot[slots_per_chunk];
@@ -75,8 +74,8 @@ class SharedSlots {
   }
 
   SpinLock lock_;
-  std::vector<FreeSlots> lists_;
-  std::size_t chunk_count_ = 0;
+  std::vector<FreeSlots> lists_ LAMELLAR_GUARDED_BY(lock_);
+  std::size_t chunk_count_ LAMELLAR_GUARDED_BY(lock_) = 0;
 };
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local FreeSlots own_slots;

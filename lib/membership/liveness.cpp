@@ -62,7 +62,7 @@ Liveness::~Liveness() {
 }
 
 void Liveness::set_listener(Listener* listener) {
-  const std::lock_guard lock(listener_mutex_);
+  const ScopedLock lock(listener_mutex_);
   listener_ = listener;
 }
 
@@ -163,7 +163,7 @@ void Liveness::handle(Neighbour& from, const LivenessMessage& message) {
       return pass_on(message, &from);
     case probe:
     case absent:
-      const std::lock_guard lock(listener_mutex_);
+      const ScopedLock lock(listener_mutex_);
       const auto relay = [&] { pass_on(message, &from); };
       listener_ != nullptr ? listener_->on_message(message, relay) : relay();
   }
@@ -185,7 +185,7 @@ void Liveness::beat() {
     // Now and then one still goes, or two that had both stopped would never hear each other.
     if (missed < most_unanswered_beats || std::has_single_bit(missed)) neighbour.tell({});
   }
-  const std::lock_guard lock(listener_mutex_);
+  const ScopedLock lock(listener_mutex_);
   if (listener_ != nullptr) listener_->on_beat();
 }
 
@@ -214,7 +214,7 @@ void Liveness::announce_silence(const Neighbour& neighbour, bool silent) {
 void Liveness::note_silence(const LivenessMessage& message) {
   using enum LivenessMessage::Kind;
   const bool of_host = message.kind == host_silent || message.kind == host_heard;
-  const std::lock_guard lock(silence_mutex_);
+  const ScopedLock lock(silence_mutex_);
   for (Pe pe = 0; pe < first_on_host_.size(); ++pe) {
     if ((of_host ? first_on_host_[pe] : pe) != message.pe) continue;
     if (message.kind == heard || message.kind == host_heard) {
@@ -227,7 +227,7 @@ void Liveness::note_silence(const LivenessMessage& message) {
 
 std::vector<Pe> Liveness::silent_for(Seconds span) const {
   std::vector<Pe> pes;
-  const std::lock_guard lock(silence_mutex_);
+  const ScopedLock lock(silence_mutex_);
   for (const auto& [pe, since] : silent_since_) {
     if (Clock::now() - since > span) pes.push_back(pe);
   }

@@ -3,10 +3,10 @@
 #include <atomic>
 #include <deque>
 #include <map>
-#include <mutex>
 #include <thread>
 #include <vector>
 
+#include <lamellar/detail/support/locks.hpp>
 #include <lamellar/sync.hpp>
 
 #include "lib/membership/liveness_link.hpp"
@@ -104,11 +104,11 @@ class Liveness final : private FailureObserver {
   std::atomic<bool> starting_{true};
   std::atomic<bool> needs_launcher_{false};  // the tree alone would not end every PE
 
-  std::mutex listener_mutex_;
-  Listener* listener_ = nullptr;
+  ThreadMutex listener_mutex_{LockRank::liveness_listener};
+  Listener* listener_ LAMELLAR_GUARDED_BY(listener_mutex_) = nullptr;
 
-  mutable std::mutex silence_mutex_;
-  std::map<Pe, Deadline> silent_since_;
+  mutable ThreadMutex silence_mutex_;
+  std::map<Pe, Deadline> silent_since_ LAMELLAR_GUARDED_BY(silence_mutex_);
 
   std::atomic<std::size_t> leavers_{0};  // among this PE and its children's branches
   std::atomic<bool> free_to_go_{false};

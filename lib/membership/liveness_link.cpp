@@ -20,14 +20,14 @@ LivenessLink::LivenessLink(Pe pe, UniqueFd socket) : pe_(pe), socket_(std::move(
 
 void LivenessLink::tell(const LivenessMessage& message) {
   {
-    const std::lock_guard lock(mutex_);
+    const ScopedLock lock(mutex_);
     unsent_.append(reinterpret_cast<const char*>(&message), sizeof message);
   }
   flush();
 }
 
 void LivenessLink::flush() {
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   while (!unsent_.empty()) {
     // One at a time, as a Unix socket keeps the boundaries.
     const std::size_t size = (unsent_.size() - 1) % sizeof(LivenessMessage) + 1;
@@ -43,7 +43,7 @@ void LivenessLink::tell_at_once(const LivenessMessage& message) const noexcept {
 }
 
 pollfd LivenessLink::events() {
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   return {socket_.get(), static_cast<short>(unsent_.empty() ? POLLIN : POLLIN | POLLOUT), 0};
 }
 

@@ -2,10 +2,10 @@
 
 #include <array>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <string>
 
+#include <lamellar/detail/support/locks.hpp>
 #include <lamellar/pe.hpp>
 
 #include "lib/support/forks.hpp"
@@ -73,8 +73,8 @@ class LivenessLink {
   const UniqueFd socket_;
   const CloseOnFork close_on_fork_{socket_.get()};
 
-  std::mutex mutex_;
-  std::string unsent_;
+  ThreadMutex mutex_;
+  std::string unsent_ LAMELLAR_GUARDED_BY(mutex_);
 
   std::array<char, sizeof(LivenessMessage)> partial_{};
   std::size_t received_ = 0;

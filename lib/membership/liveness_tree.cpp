@@ -2,10 +2,11 @@
 
 #include <condition_variable>
 #include <map>
-#include <mutex>
 #include <utility>
 
 #include <fmt/format.h>
+
+#include <lamellar/detail/support/locks.hpp>
 
 #include "lib/bootstrap/host_star.hpp"
 #include "lib/bootstrap/interfaces.hpp"
@@ -21,7 +22,7 @@ class HostListener {
  public:
   explicit HostListener(const std::string& own_address)
       : server_({own_address, 0, random_token()}, [this](const std::string& name, UniqueFd socket) {
-          const std::lock_guard lock(mutex_);
+          const ScopedLock lock(mutex_);
           arrived_[name] = std::move(socket);
           changed_.notify_one();
         }) {}
@@ -31,15 +32,18 @@ class HostListener {
   /// An empty socket if the PE has not called by the deadline.
   UniqueFd await(Pe pe, Deadline deadline) {
     const std::string name = std::to_string(pe);
-    std::unique_lock lock(mutex_);
-    changed_.wait_until(lock, deadline, [&] { return arrived_.contains(name); });
+    const ScopedLock lock(mutex_);
+    changed_.wait_until(mutex_, deadline, [&] {
+      mutex_.assert_held();
+      return arrived_.contains(name);
+    });
     return std::move(arrived_[name]);
   }
 
  private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::map<std::string, UniqueFd> arrived_;
+  ThreadMutex mutex_;
+  std::condition_variable_any changed_;
+  std::map<std::string, UniqueFd> arrived_ LAMELLAR_GUARDED_BY(mutex_);
   kvs::Server server_;
 };
 

@@ -45,7 +45,7 @@ Heap::Heap(std::size_t pool_size, Growth growth)
 }
 
 HeapBlock Heap::allocate(std::size_t size) {
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   check_backing(size);
   size = round_up(std::max<std::size_t>(size, 1), block_alignment);
 
@@ -110,7 +110,8 @@ void Heap::free(const HeapBlock& block) noexcept {
   std::uint64_t size = block.size();
   clear({block.data(), size});
 
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
+  LAMELLAR_ASSERT(size <= usage_.used && !gaps_.contains(offset));
   usage_.used -= size;
   // Pools are mapped apart, so gaps never join across their edges.
   const auto after = gaps_.find(offset + size);
@@ -141,12 +142,12 @@ void Heap::remove_gap(std::uint64_t offset, std::uint64_t size) {
 }
 
 Heap::Usage Heap::usage() const {
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   return usage_;
 }
 
 std::byte* Heap::address(const HeapPlace& place) const {
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   return pools_.at(place.pool_offset).data() + place.offset_in_pool;
 }
 

@@ -4,10 +4,11 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <utility>
 #include <vector>
+
+#include <lamellar/detail/support/locks.hpp>
 
 #include "lib/support/posix.hpp"
 
@@ -70,22 +71,23 @@ class Heap : public std::enable_shared_from_this<Heap> {
  private:
   friend class HeapBlock;
 
-  void check_backing(std::size_t size);
-  void add_pool(std::size_t size);
+  void check_backing(std::size_t size) LAMELLAR_REQUIRES(mutex_);
+  void add_pool(std::size_t size) LAMELLAR_REQUIRES(mutex_);
   void free(const HeapBlock& block) noexcept;
-  void add_gap(std::uint64_t offset, std::uint64_t size);
-  void remove_gap(std::uint64_t offset, std::uint64_t size);
+  void add_gap(std::uint64_t offset, std::uint64_t size) LAMELLAR_REQUIRES(mutex_);
+  void remove_gap(std::uint64_t offset, std::uint64_t size) LAMELLAR_REQUIRES(mutex_);
 
   const std::size_t pool_size_;
   const Growth growth_;
   UniqueFd file_;
 
-  mutable std::mutex mutex_;
-  std::map<std::uint64_t, Mapping> pools_;       // by offset in the file
-  std::map<std::uint64_t, std::uint64_t> gaps_;  // offset in the file, size
-  std::set<std::pair<std::uint64_t, std::uint64_t>> gaps_by_size_;
-  std::size_t unchecked_bytes_ = 0;
-  Usage usage_;
+  mutable ThreadMutex mutex_;
+  std::map<std::uint64_t, Mapping> pools_ LAMELLAR_GUARDED_BY(mutex_);  // by offset in the file
+  std::map<std::uint64_t, std::uint64_t> gaps_
+      LAMELLAR_GUARDED_BY(mutex_);  // offset in the file, size
+  std::set<std::pair<std::uint64_t, std::uint64_t>> gaps_by_size_ LAMELLAR_GUARDED_BY(mutex_);
+  std::size_t unchecked_bytes_ LAMELLAR_GUARDED_BY(mutex_) = 0;
+  Usage usage_ LAMELLAR_GUARDED_BY(mutex_);
 };
 
 }  // namespace lamellar::detail

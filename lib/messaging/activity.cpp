@@ -1,6 +1,5 @@
 #include "lib/messaging/activity.hpp"
 
-#include <mutex>
 #include <utility>
 
 namespace lamellar::detail {
@@ -9,7 +8,7 @@ void Activity::wait_until_idle(WorkCounters counters) {
   while (!is_idle(counters)) {
     Waiter waiter;
     {
-      const std::lock_guard lock(guard_);
+      const ScopedLock lock(guard_);
       // Before the second look, as `finish` counts before it reads this.
       watched_ = true;
       if (is_idle(counters)) return;
@@ -20,9 +19,11 @@ void Activity::wait_until_idle(WorkCounters counters) {
 }
 
 void Activity::wake_watchers() noexcept {
-  std::unique_lock lock(guard_);
+  ScopedLock lock(guard_);
   watched_ = false;
-  wake_all(watchers_, std::move(lock));
+  const WaitQueue woken = std::exchange(watchers_, {});
+  lock.unlock();
+  wake_all(woken);
 }
 
 }  // namespace lamellar::detail

@@ -88,7 +88,7 @@ class Activity {
 
   alignas(64) std::atomic<bool> watched_{false};
   SpinLock guard_;
-  WaitQueue watchers_;
+  WaitQueue watchers_ LAMELLAR_GUARDED_BY(guard_);
 };
 
 }  // namespace lamellar::detail

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <mutex>
 #include <new>
 #include <ranges>
 #include <utility>
@@ -116,17 +115,18 @@ bool Batcher::append(Pe pe, const Message& message) {
 
 /// True if another buffer had to be shipped for it.
 bool Batcher::take_buffer(Pe pe) {
+  ScopedLock lock(channel_);
   const bool at_limit = buffered_.size() == options_.most_buffers;
-  Pe victim = 0;
   if (at_limit) {
     // An empty buffer wraps round to be the fullest, and costs nothing to give up.
-    victim = std::ranges::max(buffered_, {}, [this](Pe each) {
+    const Pe victim = std::ranges::max(buffered_, {}, [this](Pe each) {
       return boxes_[each].written.load(std::memory_order_relaxed).bytes() - 1;
     });
+    lock.unlock();
     ship(victim);
+    lock.lock();
+    if (boxes_[victim].data != nullptr) drop_buffer(victim);
   }
-  const std::lock_guard lock(channel_);
-  if (at_limit && boxes_[victim].data != nullptr) drop_buffer(victim);
   Log& log = logs_[pe];
   if (options_.style == Style::simple) {
     log.buffer = channel_.pool().take(options_.buffer_size);
@@ -159,7 +159,7 @@ void Batcher::add_pins(Pe pe) {
     if (std::ranges::find(newest, object) != newest.end()) continue;
     if (pins.empty()) Activity::start(activity_.pinning);
     object->pin();
-    const std::lock_guard lock(channel_);
+    const ScopedLock lock(channel_);
     pins.push_back(object);
   }
 }
@@ -189,7 +189,7 @@ void Batcher::ship(Pe pe) noexcept {
   const bool had_pins = !log.pins.empty();
   std::vector<Pinnable*> unused_pins;
   or_fail([&] {
-    const std::lock_guard lock(channel_);
+    const ScopedLock lock(channel_);
     if (log.copied.run.word != 0 || log.copied.taken.word != 0) {
       ship_copy(pe);
       unused_pins.swap(log.pins);
@@ -217,18 +217,21 @@ void Batcher::ship(Pe pe) noexcept {
 }
 
 bool Batcher::recheck(Pe pe) {
-  const std::lock_guard lock(channel_);
+  const ScopedLock lock(channel_);
   return logs_[pe].congested = channel_.credit().congested(pe, lane_);
 }
 
 void Batcher::ship_waiting(Age age) noexcept {
-  const std::lock_guard lock(channel_);
+  const ScopedLock lock(channel_);
   for (const Pe pe : buffered_) {
     Log& log = logs_[pe];
     const Extent written = boxes_[pe].written.load(std::memory_order_acquire);
     if (written.messages() <= (log.copied.run + log.copied.taken).messages()) continue;
     if (age == Age::stale && !std::exchange(log.found_waiting, true)) continue;
-    or_fail([&] { ship_copy(pe); });
+    or_fail([&] {
+      channel_.assert_held();
+      ship_copy(pe);
+    });
     log.found_waiting = false;
   }
 }

@@ -104,9 +104,9 @@ class Batcher {
   void flush_filled() noexcept;
   void ship(Pe pe) noexcept;
   void ship_waiting(Age age) noexcept;
-  void ship_copy(Pe pe);
-  void send_copy(Pe pe, Bytes batch);
-  void drop_buffer(Pe pe);
+  void ship_copy(Pe pe) LAMELLAR_REQUIRES(channel_);
+  void send_copy(Pe pe, Bytes batch) LAMELLAR_REQUIRES(channel_);
+  void drop_buffer(Pe pe) LAMELLAR_REQUIRES(channel_);
 
   /// Orders destinations from the next PE round, so that PEs do not all begin with the same one.
   [[nodiscard]] std::size_t distance(Pe pe) const noexcept { return pe - my_pe_ - 1; }
@@ -121,9 +121,9 @@ class Batcher {
   std::vector<Log> logs_;
   std::vector<Pe> filled_;        // the owner's: written to since the last flush
   std::vector<Pinnable*> named_;  // the owner's: what the message being written refers to
-  std::vector<Pe> buffered_;      // under the lock, by distance: those that have a buffer
-  std::vector<std::byte> copy_;   // under the lock
-  RunMerger merger_;              // under the lock
+  std::vector<Pe> buffered_ LAMELLAR_GUARDED_BY(channel_);  // by distance: those that have a buffer
+  std::vector<std::byte> copy_ LAMELLAR_GUARDED_BY(channel_);
+  RunMerger merger_ LAMELLAR_GUARDED_BY(channel_);
   std::atomic<bool> in_use_{false};
 };
 

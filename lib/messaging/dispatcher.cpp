@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <mutex>
 #include <utility>
 
 #include <lamellar/detail/messaging/reply.hpp>
@@ -75,7 +74,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
     holding_ = false;
     if (batch_.unread == 0 && batch_.ticket == 0) return;
     Channel& channel = dispatcher_.channel_;
-    std::unique_lock lock(channel);
+    ScopedLock lock(channel);
     if (batch_.unread == 0) return channel.consumed(batch_);
     batch_.holders.fetch_add(1, std::memory_order_relaxed);
     channel.inboxes().put_back(batch_);
@@ -133,7 +132,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
     if (!batch_.copy.empty() && batch_.copied_by == runs) {
       holding_ = false;
       batch_.holders.fetch_add(1, std::memory_order_relaxed);
-      const std::lock_guard lock(channel);
+      const ScopedLock lock(channel);
       return channel.inboxes().deferred().push_front({batch_.lane, runs}, {&batch_});
     }
     DeferredRuns::Entry entry{.source = batch_.source, .bytes = copy_out(runs)};
@@ -142,7 +141,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
       entry.pins.push_back({pin.id, pin.object});
     }
     {
-      const std::lock_guard lock(channel);
+      const ScopedLock lock(channel);
       channel.inboxes().deferred().push_back({batch_.lane, runs}, std::move(entry));
       channel.inboxes().review_brake();
     }
@@ -180,6 +179,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
   void next_run() {
     Batch::Cursor& cursor = batch_.cursor;
     const std::size_t start = run_aligned(cursor.run_end);
+    LAMELLAR_ASSERT(start + sizeof cursor.run <= batch_.bytes.size());
     std::memcpy(&cursor.run, &batch_.bytes[start], sizeof cursor.run);
     cursor.at = start + sizeof cursor.run;
     cursor.run_end = cursor.at + cursor.run.extent.bytes();
@@ -198,6 +198,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
 
   void save_cursor() noexcept {
     const std::uint64_t read = slice_ - left_ - std::exchange(saved_, slice_ - left_);
+    LAMELLAR_ASSERT(read <= batch_.cursor.left_in_run && read <= batch_.unread);
     batch_.cursor.left_in_run -= read;
     batch_.unread -= read;
     batch_.cursor.at = static_cast<std::size_t>(in.at - batch_.bytes.data());
@@ -276,7 +277,7 @@ void ThreadState::wait_for_postponed() {
 
 void Dispatcher::acknowledge(const TeamState& team, Pe source, std::uint64_t count) noexcept {
   const RunHeader header{{}, team.id, RunKind::acknowledgement, false, Extent::of(count, 0)};
-  const std::lock_guard lock(channel_);
+  const ScopedLock lock(channel_);
   channel_.send(source, Lane::control, std::as_bytes(std::span(&header, 1)));
 }
 
@@ -335,7 +336,7 @@ void Dispatcher::run_control(ThreadState& state, Batch& batch) {
     bump(state.runs.finished);
   }
   if (batch.ticket != 0) {
-    const std::lock_guard lock(channel_);
+    const ScopedLock lock(channel_);
     channel_.consumed(batch);
   }
   state.spent.push_front(batch);

@@ -1,19 +1,18 @@
 #include "lib/messaging/handler_names.hpp"
 
-#include <mutex>
-
 #include <boost/algorithm/string/erase.hpp>
 #include <boost/core/demangle.hpp>
 
 #include <lamellar/detail/messaging/reply.hpp>
+#include <lamellar/detail/support/locks.hpp>
 
 namespace lamellar::detail {
 namespace {
 
 struct Identified {
-  std::mutex mutex;
-  std::map<CodeId, const Handler*> handlers;
-  std::map<const std::type_info*, std::string> names;
+  ThreadMutex mutex;
+  std::map<CodeId, const Handler*> handlers LAMELLAR_GUARDED_BY(mutex);
+  std::map<const std::type_info*, std::string> names LAMELLAR_GUARDED_BY(mutex);
 };
 
 /// Never destroyed, as a static World sends while the process exits.
@@ -32,24 +31,27 @@ std::string demangled(const std::type_info& type) {
 }  // namespace
 
 const char* readable_name(const std::type_info& type) {
-  const std::lock_guard lock(identified().mutex);
-  std::string& name = identified().names[&type];
+  Identified& all = identified();
+  const ScopedLock lock(all.mutex);
+  std::string& name = all.names[&type];
   if (name.empty()) name = demangled(type);
   return name.c_str();
 }
 
 CodeId identify(const Handler& handler) {
   const CodeId id = code_id(reinterpret_cast<const void*>(handler.run));
-  const std::lock_guard lock(identified().mutex);
-  identified().handlers.emplace(id, &handler);
+  Identified& all = identified();
+  const ScopedLock lock(all.mutex);
+  all.handlers.emplace(id, &handler);
   handler.id.store(id, std::memory_order_relaxed);
   return id;
 }
 
 std::map<std::uint64_t, std::string> handler_names() {
   std::map<std::uint64_t, std::string> names;
-  const std::lock_guard lock(identified().mutex);
-  for (const auto& [id, handler] : identified().handlers) {
+  Identified& all = identified();
+  const ScopedLock lock(all.mutex);
+  for (const auto& [id, handler] : all.handlers) {
     names.emplace(static_cast<std::uint64_t>(id),
                   handler == &reply_handler ? "replies" : demangled(*handler->name));
   }

@@ -35,6 +35,7 @@ Messenger::Messenger(const Config& config, TeamTable& teams, Executor& executor,
       dispatcher_(channel, activity_, teams, config.handler_thread == "main"),
       user_requests_(channel, activity_, Lane::request, teams.world(), batching_) {
   teams.world().set_attribute(*this);
+  executor.set_task_host(spawner_);
   for (std::size_t index = 0; index < executor.num_threads(); ++index) {
     threads_.push_back(std::make_unique<ThreadState>(channel, activity_, teams.world(), batching_));
     threads_.back()->runs_users_handlers = index == 0 || !dispatcher_.only_on_main();
@@ -116,7 +117,7 @@ void Messenger::send_from_handler(ThreadState& thread, Pe pe, const Message& mes
 }
 
 void Messenger::send_from_user_thread(Pe pe, const Message& message) {
-  std::unique_lock lock(user_mutex_);
+  ScopedLock lock(user_mutex_);
   while (user_requests_.was_congested(pe) && user_requests_.recheck(pe)) {
     lock.unlock();
     channel_.wait_for_credit(pe, Lane::request);
@@ -143,7 +144,7 @@ void Messenger::flush_all() {
     thread->follow_ups.ship_copies(Batcher::Age::any);
   }
   if (!user_requests_.in_use()) return;
-  const std::lock_guard lock(user_mutex_);
+  const ScopedLock lock(user_mutex_);
   user_requests_.flush();
 }
 
@@ -158,9 +159,11 @@ bool Messenger::poll(Worker& worker) {
   ThreadState& thread = *threads_[worker.index()];
   const Admission admission = thread.admission(worker);
   // A network always may have work, and idle workers must not queue up in front of a sender.
-  std::unique_lock lock(channel_, std::try_to_lock);
-  if (!lock && !channel_.has_backlog()) return false;
-  if (!lock) lock.lock();
+  if (!channel_.try_lock()) {
+    if (!channel_.has_backlog()) return false;
+    channel_.lock();
+  }
+  ScopedLock lock(channel_, std::adopt_lock);
   while (Batch* spent = thread.spent.pop_front()) channel_.recycle(*spent);
   bool progress = channel_.poll();
   // Control batches come first and are short, so they do not use up the turn.
@@ -179,7 +182,7 @@ bool Messenger::poll(Worker& worker) {
 void Messenger::poll_transport() {
   if (!channel_.may_have_work()) return;
   {
-    const std::lock_guard lock(channel_);
+    const ScopedLock lock(channel_);
     channel_.poll();
   }
   if (channel_.has_backlog()) executor_.wake_one();
@@ -201,7 +204,8 @@ bool Messenger::tick() {
   }
   if (user_requests_.in_use()) {
     in_use = true;
-    if (const std::unique_lock lock(user_mutex_, std::try_to_lock); lock) {
+    if (user_mutex_.try_lock()) {
+      const ScopedLock lock(user_mutex_, std::adopt_lock);
       user_requests_.flush();
     } else {
       user_requests_.ship_copies(Batcher::Age::stale);
@@ -211,7 +215,7 @@ bool Messenger::tick() {
     // Nothing else tells a sleeping thread that it may now start them.
     in_use = true;
     dispatcher_.only_on_main() ? executor_.wake_main() : static_cast<void>(executor_.wake_one());
-    const std::lock_guard lock(channel_);
+    const ScopedLock lock(channel_);
     channel_.inboxes().review_brake();
   }
   if (!channel_.has_backlog()) return in_use;

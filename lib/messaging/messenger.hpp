@@ -2,12 +2,14 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <vector>
+
+#include <lamellar/detail/support/locks.hpp>
 
 #include "executor/executor.hpp"
 #include "lib/messaging/batcher.hpp"
 #include "lib/messaging/dispatcher.hpp"
+#include "lib/messaging/spawner.hpp"
 
 namespace lamellar::detail {
 
@@ -39,6 +41,7 @@ class Messenger final : public Poller {
 
   [[nodiscard]] const Config& config() const noexcept { return config_; }
   [[nodiscard]] Activity& activity() noexcept { return activity_; }
+  [[nodiscard]] Spawner& spawner() noexcept { return spawner_; }
   [[nodiscard]] Channel& channel() const noexcept { return channel_; }
   [[nodiscard]] Dispatcher& dispatcher() noexcept { return dispatcher_; }
   [[nodiscard]] Executor& executor() const noexcept { return executor_; }
@@ -73,10 +76,11 @@ class Messenger final : public Poller {
   Channel& channel_;
   const Batcher::Options batching_;
   Activity activity_;
+  Spawner spawner_{*this};
   Dispatcher dispatcher_;
   std::vector<std::unique_ptr<ThreadState>> threads_;
 
-  std::mutex user_mutex_;  // makes a thread the owner of `user_requests_`
+  ThreadMutex user_mutex_{LockRank::user_buffers};  // makes a thread the owner of `user_requests_`
   Batcher user_requests_;
 };
 

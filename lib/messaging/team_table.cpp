@@ -1,7 +1,6 @@
 #include "lib/messaging/team_table.hpp"
 
 #include <algorithm>
-#include <mutex>
 #include <numeric>
 #include <utility>
 
@@ -18,30 +17,30 @@ TeamTable::TeamTable(Pe my_pe, std::size_t num_pes) {
 }
 
 void TeamTable::add(const std::shared_ptr<TeamState>& team) {
-  const std::lock_guard lock(lock_);
+  const ScopedLock lock(lock_);
   teams_.emplace(team->id, team);
   ++count_;
 }
 
 void TeamTable::remove(TeamId id) noexcept {
-  const std::lock_guard lock(lock_);
+  const ScopedLock lock(lock_);
   count_ -= teams_.erase(id);
 }
 
 std::shared_ptr<TeamState> TeamTable::share_team(TeamId id) {
-  const std::lock_guard lock(lock_);
+  const ScopedLock lock(lock_);
   const auto found = teams_.find(id);
   return found != teams_.end() ? found->second : nullptr;
 }
 
 void TeamTable::for_each(FunctionRef<void(const TeamState&)> visit) {
-  const std::lock_guard lock(lock_);
+  const ScopedLock lock(lock_);
   visit(world_);
   for (const auto& team : teams_) visit(*team.second);
 }
 
 TeamState& TeamTable::find_team(TeamId id) {
-  const std::lock_guard lock(lock_);
+  const ScopedLock lock(lock_);
   if (const auto found = teams_.find(id); found != teams_.end()) return *found->second;
   throw Error(fmt::format("a message names team {}, which this PE is not in",
                           static_cast<std::uint64_t>(id)));

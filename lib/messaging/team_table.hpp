@@ -7,7 +7,7 @@
 
 #include <lamellar/detail/messaging/team_state.hpp>
 #include <lamellar/detail/support/function_ref.hpp>
-#include <lamellar/detail/support/spin_lock.hpp>
+#include <lamellar/detail/support/locks.hpp>
 
 #include "lib/link/channel.hpp"
 #include "lib/messaging/activity.hpp"
@@ -47,8 +47,8 @@ class TeamTable final : public MessageCounter {
   std::shared_ptr<TeamState> share_team(TeamId id);
 
   TeamState world_;
-  SpinLock lock_;
-  std::unordered_map<TeamId, std::shared_ptr<TeamState>> teams_;
+  SpinLock lock_{LockRank::team_table};
+  std::unordered_map<TeamId, std::shared_ptr<TeamState>> teams_ LAMELLAR_GUARDED_BY(lock_);
   std::atomic<std::size_t> count_{0};
 };
 

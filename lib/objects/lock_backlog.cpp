@@ -1,6 +1,5 @@
 #include "lib/objects/lock_backlog.hpp"
 
-#include <mutex>
 #include <utility>
 
 namespace lamellar::detail {
@@ -21,7 +20,7 @@ LockBacklog::Entry::Entry(Object& object, Priority priority, std::size_t bytes, 
   Registry& registry = object.registry();
   const bool is_over =
       (registry.queued_for_locks() += bytes_) > registry.messenger().channel().budget().locked;
-  std::unique_lock lock(backlog_.guard_);
+  ScopedLock lock(backlog_.guard_);
   Queue& queue = backlog_.queue(priority);
   queue.bytes += bytes_;
   if (!is_over || queue.bytes <= backlog_.bytes_always_allowed() ||
@@ -33,7 +32,7 @@ LockBacklog::Entry::Entry(Object& object, Priority priority, std::size_t bytes, 
 
 LockBacklog::Entry::~Entry() {
   backlog_.object_.registry().queued_for_locks() -= bytes_;
-  std::unique_lock lock(backlog_.guard_);
+  ScopedLock lock(backlog_.guard_);
   Queue& queue = backlog_.queue(priority_);
   queue.bytes -= bytes_;
   if (queue.paused_sources.empty() || queue.bytes > backlog_.bytes_always_allowed() / 2) return;
@@ -58,7 +57,7 @@ void LockBacklog::on_control_message(Pe source, Reader& in) {
 }
 
 void LockBacklog::add_pauses(Pe owner, Priority priority, int pauses) {
-  std::unique_lock lock(guard_);
+  ScopedLock lock(guard_);
   auto& by_owner = queue(priority).pauses;
   if (!by_owner.contains(owner)) ++object_.lock_conditions;
   by_owner[owner] += pauses;
@@ -66,10 +65,12 @@ void LockBacklog::add_pauses(Pe owner, Priority priority, int pauses) {
     by_owner.erase(owner);
     --object_.lock_conditions;
   }
-  if (pauses < 0) wake_all(waiters_, std::move(lock));
+  if (pauses >= 0) return;
+  const WaitQueue woken = std::exchange(waiters_, {});
+  lock.unlock();
+  wake_all(woken);
 }
 
-/// With the guard held.
 bool LockBacklog::is_paused(Pe owner, Priority priority) {
   const auto found = queue(priority).pauses.find(owner);
   return found != queue(priority).pauses.end() && found->second > 0;
@@ -77,10 +78,10 @@ bool LockBacklog::is_paused(Pe owner, Priority priority) {
 
 void LockBacklog::wait_for_room(Pe owner, Priority priority) {
   if (object_.lock_conditions.load(std::memory_order_relaxed) == 0) return;
-  if (const std::lock_guard lock(guard_); !is_paused(owner, priority)) return;
+  if (const ScopedLock lock(guard_); !is_paused(owner, priority)) return;
   object_.registry().messenger().wait_for_room(this, [=, this, keeps = hold(&object_)] {
     const WaitSite site("an operation on a locked array");
-    std::unique_lock lock(guard_);
+    ScopedLock lock(guard_);
     while (is_paused(owner, priority)) {
       Waiter waiter;
       waiters_.push_back(waiter);

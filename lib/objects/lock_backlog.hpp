@@ -54,16 +54,18 @@ class LockBacklog final : public ObjectService {
     std::unordered_map<Pe, int> pauses;
   };
 
-  Queue& queue(Priority priority) { return queues_[static_cast<std::size_t>(priority)]; }
+  Queue& queue(Priority priority) LAMELLAR_REQUIRES(guard_) {
+    return queues_[static_cast<std::size_t>(priority)];
+  }
   [[nodiscard]] std::size_t bytes_always_allowed() const noexcept;
-  [[nodiscard]] bool is_paused(Pe owner, Priority priority);
+  [[nodiscard]] bool is_paused(Pe owner, Priority priority) LAMELLAR_REQUIRES(guard_);
   void tell(Pe source, Priority priority, int pauses);
   void add_pauses(Pe owner, Priority priority, int pauses);
 
   Object& object_;
-  SpinLock guard_;
-  std::array<Queue, 2> queues_;
-  WaitQueue waiters_;
+  SpinLock guard_{LockRank::object_service};
+  std::array<Queue, 2> queues_ LAMELLAR_GUARDED_BY(guard_);
+  WaitQueue waiters_ LAMELLAR_GUARDED_BY(guard_);
 };
 
 }  // namespace lamellar::detail

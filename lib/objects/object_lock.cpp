@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <list>
-#include <mutex>
 
 #include <lamellar/error.hpp>
 #include <lamellar/sync.hpp>
@@ -72,7 +71,7 @@ class ObjectLock final : public ObjectService {
 
   HeldLock& take(LockScope scope, Access access) {
     const TaskId task = TaskId::current();
-    std::unique_lock lock(guard_);
+    ScopedLock lock(guard_);
     for (HeldLock& held : held_) {
       if (held.task != task) continue;
       if (access != Access::read || held.access != Access::read) {
@@ -94,7 +93,7 @@ class ObjectLock final : public ObjectService {
   }
 
   void disown(HeldLock& held) {
-    const std::lock_guard lock(guard_);
+    const ScopedLock lock(guard_);
     held.task = {};
   }
 
@@ -102,7 +101,7 @@ class ObjectLock final : public ObjectService {
     const LockScope scope = held.scope;
     const Access access = held.access;
     {
-      const std::lock_guard lock(guard_);
+      const ScopedLock lock(guard_);
       if (--held.guards != 0) return;
       held_.erase(held.place);
       --object_.lock_conditions;
@@ -112,11 +111,11 @@ class ObjectLock final : public ObjectService {
   }
 
   void lend(const HeldLock& held, FunctionRef<void()> work) {
-    std::unique_lock lock(guard_);
+    ScopedLock lock(guard_);
     const auto place = held_.insert(held_.end(), {TaskId::current(), held.scope, held.access});
     lock.unlock();
     const std::shared_ptr<void> until_done(nullptr, [&](void* /*none*/) {
-      const std::lock_guard again(guard_);
+      const ScopedLock again(guard_);
       held_.erase(place);
     });
     work();
@@ -124,13 +123,13 @@ class ObjectLock final : public ObjectService {
 
   std::optional<Access> own_access() {
     if (object_.lock_conditions.load(std::memory_order_relaxed) == 0) return std::nullopt;
-    const std::lock_guard lock(guard_);
+    const ScopedLock lock(guard_);
     const auto held = std::ranges::find(held_, TaskId::current(), &HeldLock::task);
     return held != held_.end() ? std::optional(held->access) : std::nullopt;
   }
 
   bool admits_operation(Access access) {
-    const std::lock_guard lock(guard_);
+    const ScopedLock lock(guard_);
     return holders_ == 0 || held_as_ == Access::operate ||
            (held_as_ == Access::read && access == Access::read);
   }
@@ -138,7 +137,7 @@ class ObjectLock final : public ObjectService {
   /// Only a few of a PE's operations ask the team's root at once, so that its queue stays short.
   void begin_operation(QueuedLockRequest& work) {
     if (is_rationed(work.operation)) {
-      const std::lock_guard lock(guard_);
+      const ScopedLock lock(guard_);
       if (requests_out_ == most_requests_out) return not_requested_.push_back(work);
       ++requests_out_;
     }
@@ -148,7 +147,7 @@ class ObjectLock final : public ObjectService {
   void end_operation(const QueuedOperation& operation) {
     release(operation.scope);
     if (!is_rationed(operation)) return;
-    std::unique_lock lock(guard_);
+    ScopedLock lock(guard_);
     QueuedLockRequest* const next = not_requested_.pop_front();
     if (next == nullptr) --requests_out_;
     lock.unlock();
@@ -202,8 +201,9 @@ class ObjectLock final : public ObjectService {
   void receive(Pe source, ControlMessage message) {
     if (message.verb == Verb::grant)
       return AnsweredOp(message.requester).as<LockRequest>().on_grant();
-    std::unique_lock lock(guard_);
+    ScopedLock lock(guard_);
     if (message.verb == Verb::release) {
+      LAMELLAR_ASSERT(holders_ != 0);
       --holders_;
     } else {
       queue_.emplace(message.verb == Verb::urge ? queue_.begin() : queue_.end(), source, message);
@@ -243,14 +243,14 @@ class ObjectLock final : public ObjectService {
   Object& object_;
   SharedMutex own_;
 
-  SpinLock guard_;
-  std::list<HeldLock> held_;
-  std::size_t requests_out_ = 0;
-  IntrusiveQueue<QueuedLockRequest> not_requested_;
+  SpinLock guard_{LockRank::object_service};
+  std::list<HeldLock> held_ LAMELLAR_GUARDED_BY(guard_);
+  std::size_t requests_out_ LAMELLAR_GUARDED_BY(guard_) = 0;
+  IntrusiveQueue<QueuedLockRequest> not_requested_ LAMELLAR_GUARDED_BY(guard_);
   // Where the queue is kept.
-  std::deque<std::pair<Pe, ControlMessage>> queue_;
-  std::size_t holders_ = 0;
-  Access held_as_ = Access::read;
+  std::deque<std::pair<Pe, ControlMessage>> queue_ LAMELLAR_GUARDED_BY(guard_);
+  std::size_t holders_ LAMELLAR_GUARDED_BY(guard_) = 0;
+  Access held_as_ LAMELLAR_GUARDED_BY(guard_) = Access::read;
 };
 
 class LockedWork final : public ValueState<void>, public QueuedLockRequest, Task, Continuation {
@@ -265,11 +265,11 @@ class LockedWork final : public ValueState<void>, public QueuedLockRequest, Task
  private:
   void on_grant() noexcept override {
     retire();
-    begin_urgent_task(object_.registry().world(), *this);
+    object_.registry().messenger().spawner().begin_urgent_task(*this);
   }
 
   void run() noexcept override {
-    TeamState& whole = object_.registry().world();
+    TaskHost& host = object_.registry().messenger().spawner();
     try {
       work_ = start_();
     } catch (...) {
@@ -278,7 +278,7 @@ class LockedWork final : public ValueState<void>, public QueuedLockRequest, Task
     }
     start_ = nullptr;
     state_of(work_).when_ready(*this);
-    end_task(whole);
+    host.end_task();
   }
 
   void on_ready() noexcept override {

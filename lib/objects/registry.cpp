@@ -1,6 +1,5 @@
 #include "lib/objects/registry.hpp"
 
-#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -85,7 +84,7 @@ Registry::Registry(Messenger& messenger, std::shared_ptr<Heap> heap)
 }
 
 ObjectId Registry::new_id(ObjectScope scope) noexcept {
-  const std::lock_guard lock(lock_);
+  const ScopedLock lock(lock_);
   return ObjectId{(++ids_given_ * num_pes_ + my_pe_) * scope_count +
                   static_cast<std::uint64_t>(scope)};
 }
@@ -107,7 +106,7 @@ Handle Registry::add(std::unique_ptr<Object> object, ObjectId id, TeamState& tea
   } else if (scope_of_id(id) != ObjectScope::one_sided) {
     object->count_ += (team.size - 1) * Object::one_pin;
   }
-  const std::lock_guard lock(lock_);
+  const ScopedLock lock(lock_);
   return Handle(Handle::Owned{objects_[id] = object.release()});
 }
 
@@ -121,13 +120,13 @@ Object& Registry::find(ObjectId id) {
 }
 
 Handle Registry::hold_if_held(ObjectId id) {
-  const std::lock_guard lock(lock_);
+  const ScopedLock lock(lock_);
   const auto found = objects_.find(id);
   return found != objects_.end() && found->second->count_ != 0 ? hold(found->second) : Handle();
 }
 
 Pin Registry::adopt(ObjectId id, Pe source) {
-  const std::lock_guard lock(lock_);
+  const ScopedLock lock(lock_);
   if (scope_of_id(id) != ObjectScope::members && !objects_.contains(id)) {
     Object& made =
         *(objects_[id] = make_proxy_[static_cast<std::size_t>(scope_of_id(id))]().release());
@@ -154,7 +153,8 @@ void Registry::release(const Pin& pin, Pe source) noexcept {
 }
 
 void Registry::drop_last(Object& object, std::uint64_t amount) noexcept {
-  std::unique_lock lock(lock_);
+  ScopedLock lock(lock_);
+  LAMELLAR_ASSERT(object.count_ >= amount);
   object.count_ -= amount;
   if (object.count_ != 0) return;
   if (closed_) {
@@ -214,7 +214,7 @@ void Registry::on_message(Pe source, Reader& in) {
   const auto [id, message, service] = decode<Head>(in);
   if (message == ControlMessage::tell) {
     // Held by a pin, which a conversion does not take for a handle of the program's.
-    std::unique_lock lock(lock_);
+    ScopedLock lock(lock_);
     if (const auto found = objects_.find(id);
         found != objects_.end() && found->second->count_ != 0) {
       Object& object = *found->second;
@@ -224,8 +224,9 @@ void Registry::on_message(Pe source, Reader& in) {
       object.unpin();
     }
   } else {
-    std::unique_lock lock(lock_);
+    ScopedLock lock(lock_);
     Object& object = find(id);
+    LAMELLAR_ASSERT(message != ControlMessage::destroy || object.count_ == 0);
     if (message == ControlMessage::destroy) objects_.erase(id);
     lock.unlock();
     if (message == ControlMessage::destroy) {
@@ -243,7 +244,7 @@ void Registry::on_message(Pe source, Reader& in) {
 void Registry::close() {
   std::vector<Object*> survivors;
   {
-    const std::lock_guard lock(lock_);
+    const ScopedLock lock(lock_);
     closed_ = true;
     // One object's destructor may drop the last handle to another, so all are held meanwhile.
     for (const auto& [id, object] : std::exchange(objects_, {})) {

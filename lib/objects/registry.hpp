@@ -90,7 +90,7 @@ class Registry final : public PinHost,
     ObjectService::Id service;
   };
 
-  Object& find(ObjectId id);
+  Object& find(ObjectId id) LAMELLAR_REQUIRES(lock_);
   void notify(Pe pe, Head head, Payload payload) noexcept;
   void notify(Pe pe, ControlMessage message, ObjectId id) noexcept;
 
@@ -101,9 +101,9 @@ class Registry final : public PinHost,
   std::array<std::unique_ptr<Object> (*)(), 3> make_proxy_{};
   std::atomic<std::size_t> queued_for_locks_{0};
 
-  SpinLock lock_;
-  std::unordered_map<ObjectId, Object*> objects_;
-  std::uint64_t ids_given_ = 0;
+  SpinLock lock_{LockRank::registry};
+  std::unordered_map<ObjectId, Object*> objects_ LAMELLAR_GUARDED_BY(lock_);
+  std::uint64_t ids_given_ LAMELLAR_GUARDED_BY(lock_) = 0;
   std::atomic<bool> closed_{false};
 };
 

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <chrono>
-#include <mutex>
 #include <unordered_map>
 #include <vector>
 
@@ -57,7 +56,7 @@ class Window final : public ObjectService {
 
   /// Null until the peer's key has come.
   const Peer* known_peer(Pe pe) {
-    const std::lock_guard lock(guard_);
+    const ScopedLock lock(guard_);
     if (const auto known = peers_.find(pe); known != peers_.end()) return &known->second;
     if (pe != part_.registry().world().my_rank) return nullptr;
     return &(peers_[pe] = {{}, block_.data()});
@@ -67,7 +66,7 @@ class Window final : public ObjectService {
   /// way until then.
   Future<const Peer*> ask_key(Pe pe, std::size_t weight) {
     auto* const waiter = new KeyWaiter(part_, weight);
-    std::unique_lock lock(guard_);
+    ScopedLock lock(guard_);
     std::vector<KeyWaiter*>& waiters = key_waiters_[pe];
     waiters.push_back(waiter);
     const bool is_first = waiters.size() == 1;
@@ -116,17 +115,20 @@ class Window final : public ObjectService {
          patience = std::min<std::chrono::microseconds>(2 * patience, 20ms)) {
       Waiter waiter;
       {
-        const std::lock_guard lock(guard_);
+        const ScopedLock lock(guard_);
         if (reached()) return;
         waiters_.push_back(waiter);
       }
-      wait_queued(waiter, waiters_, guard_, deadline_after(patience));
+      wait_queued(waiter, deadline_after(patience), [&] {
+        const ScopedLock lock(guard_);
+        return waiters_.remove(waiter);
+      });
       wait.check();
     }
   }
 
   void retire() noexcept override {
-    const std::lock_guard lock(guard_);
+    const ScopedLock lock(guard_);
     rma().deregister(std::move(segment_));
   }
 
@@ -145,12 +147,17 @@ class Window final : public ObjectService {
 
   [[nodiscard]] Rma& rma() const { return part_.registry().rma(); }
 
-  void wake() { wake_all(waiters_, std::unique_lock(guard_)); }
+  void wake() {
+    ScopedLock lock(guard_);
+    const WaitQueue woken = std::exchange(waiters_, {});
+    lock.unlock();
+    wake_all(woken);
+  }
 
   void give_key(Pe pe) {
     std::pair<std::string, std::string> key_and_error;
     try {
-      const std::lock_guard lock(guard_);
+      const ScopedLock lock(guard_);
       if (!segment_) segment_ = rma().register_block(block_);
       key_and_error.first = segment_->key();
     } catch (const OutOfMemory& error) {
@@ -166,12 +173,12 @@ class Window final : public ObjectService {
     try {
       if (!refusal.empty()) throw OutOfMemory(fmt::format("world PE {}: {}", pe, refusal));
       std::byte* const mapped = rma().map(pe, key);
-      const std::lock_guard lock(guard_);
+      const ScopedLock lock(guard_);
       peer = &peers_.try_emplace(pe, Peer{key, mapped}).first->second;
     } catch (const Error&) {
       error = std::current_exception();
     }
-    std::unique_lock lock(guard_);
+    ScopedLock lock(guard_);
     const std::vector<KeyWaiter*> waiters = std::move(key_waiters_.extract(pe).mapped());
     lock.unlock();
     for (KeyWaiter* const waiter : waiters) {
@@ -183,11 +190,11 @@ class Window final : public ObjectService {
 
   WindowPart& part_;
   const HeapBlock block_;
-  SpinLock guard_;
-  std::unique_ptr<Segment> segment_;
-  std::unordered_map<Pe, Peer> peers_;
-  std::unordered_map<Pe, std::vector<KeyWaiter*>> key_waiters_;
-  WaitQueue waiters_;
+  SpinLock guard_{LockRank::object_service};
+  std::unique_ptr<Segment> segment_ LAMELLAR_GUARDED_BY(guard_);
+  std::unordered_map<Pe, Peer> peers_ LAMELLAR_GUARDED_BY(guard_);
+  std::unordered_map<Pe, std::vector<KeyWaiter*>> key_waiters_ LAMELLAR_GUARDED_BY(guard_);
+  WaitQueue waiters_ LAMELLAR_GUARDED_BY(guard_);
 };
 
 /// One transfer of a copy to or from a PE whose memory is not mapped.

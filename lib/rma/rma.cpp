@@ -1,6 +1,5 @@
 #include "lib/rma/rma.hpp"
 
-#include <mutex>
 #include <utility>
 
 #include "lib/support/failure.hpp"
@@ -13,37 +12,43 @@ Rma::Rma(Channel& channel, TeamState& world)
 }
 
 std::unique_ptr<Segment> Rma::register_block(const HeapBlock& block) {
-  const std::lock_guard lock(channel_);
+  const ScopedLock lock(channel_);
   return channel_.port().lamella().expose(block);
 }
 
 void Rma::deregister(std::unique_ptr<Segment> segment) noexcept {
-  const std::lock_guard lock(channel_);
+  const ScopedLock lock(channel_);
   segment.reset();
 }
 
 std::byte* Rma::map(Pe pe, std::string_view key) {
-  const std::lock_guard lock(channel_);
+  const ScopedLock lock(channel_);
   return channel_.port().lamella().map(pe, key);
 }
 
 BufferPtr Rma::take_buffer(std::size_t size) {
-  const std::lock_guard lock(channel_);
+  const ScopedLock lock(channel_);
   return channel_.pool().take(size);
 }
 
 void Rma::give_back(BufferPtr buffer) {
-  const std::lock_guard lock(channel_);
+  const ScopedLock lock(channel_);
   channel_.pool().give_back(std::move(buffer));
 }
 
 void Rma::transfer(const Transfer& transfer, Completion& completion) noexcept {
-  const std::lock_guard lock(channel_);
-  or_fail_in_network([&] { channel_.port().transfer(transfer, completion); });
+  const ScopedLock lock(channel_);
+  or_fail_in_network([&] {
+    channel_.assert_held();
+    channel_.port().transfer(transfer, completion);
+  });
 }
 
 void Rma::complete_later(Bytes batch) noexcept {
-  or_fail([&] { channel_.loop_back(batch); });
+  or_fail([&] {
+    channel_.assert_held();
+    channel_.loop_back(batch);
+  });
 }
 
 void Rma::copy(Transfer::Direction direction, const PrivateBytes& bytes) noexcept {

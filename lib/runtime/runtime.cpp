@@ -138,7 +138,7 @@ void Runtime::start(World& world) {
 }
 
 void Runtime::on_exit(std::function<void()> callback) {
-  const std::lock_guard lock(exit_mutex_);
+  const ScopedLock lock(exit_mutex_);
   exit_callbacks_.push_back(std::move(callback));
 }
 
@@ -155,12 +155,14 @@ StragglerProbe::Doing Runtime::doing() {
 }
 
 bool Runtime::any_has_exit_callbacks() {
-  // The job is quiet, so no other thread adds one.
-  return all_reduce_now(team_state(), !exit_callbacks_.empty(), op::bit_or, Call::end_world);
+  ScopedLock lock(exit_mutex_);
+  const bool has_any = !exit_callbacks_.empty();
+  lock.unlock();
+  return all_reduce_now(team_state(), has_any, op::bit_or, Call::end_world);
 }
 
 std::function<void()> Runtime::take_exit_callback() {
-  const std::lock_guard lock(exit_mutex_);
+  const ScopedLock lock(exit_mutex_);
   if (exit_callbacks_.empty()) return {};
   std::function<void()> last = std::move(exit_callbacks_.back());
   exit_callbacks_.pop_back();

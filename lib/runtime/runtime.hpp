@@ -2,11 +2,11 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include <lamellar/config.hpp>
+#include <lamellar/detail/support/locks.hpp>
 #include <lamellar/world.hpp>
 
 #include "lib/collectives/collectives.hpp"
@@ -75,8 +75,8 @@ class Runtime {
   CollectiveService collective_service_;
   const std::shared_ptr<Registry> registry_;
 
-  std::mutex exit_mutex_;
-  std::vector<std::function<void()>> exit_callbacks_;
+  ThreadMutex exit_mutex_;
+  std::vector<std::function<void()>> exit_callbacks_ LAMELLAR_GUARDED_BY(exit_mutex_);
   std::atomic<bool> ending_{false};  // in the first quiescence of the end
 
   StragglerProbe straggler_probe_;

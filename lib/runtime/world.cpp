@@ -14,7 +14,6 @@
 #include "executor/parallel_for.hpp"
 #include "lib/bootstrap/kvs_bootstrap.hpp"
 #include "lib/bootstrap/launcher.hpp"
-#include "lib/messaging/current_world.hpp"
 #include "lib/runtime/runtime.hpp"
 #include "lib/support/failure.hpp"
 
@@ -78,7 +77,7 @@ World::World(std::unique_ptr<detail::Runtime> runtime)
       runtime_(std::move(runtime)),
       exceptions_at_start_(std::uncaught_exceptions()) {
   // Handlers can run from here on, and may ask for the World.
-  detail::set_current_world(&team_state_of(*this));
+  detail::TaskHost::set_for_process(&team_state_of(*this).attribute<detail::Messenger>().spawner());
   detail::or_fail([this] { runtime_->start(*this); });
 }
 
@@ -94,7 +93,7 @@ World::~World() {
         "catch it while the World is alive");
   }
   detail::or_fail([this] { runtime_->shut_down(); });
-  detail::set_current_world(nullptr);
+  detail::TaskHost::set_for_process(nullptr);
   runtime_.reset();
   world_exists = false;
 }

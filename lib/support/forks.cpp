@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <mutex>
 #include <set>
+
+#include <lamellar/detail/support/locks.hpp>
 
 namespace lamellar::detail {
 namespace {
@@ -13,24 +14,33 @@ namespace {
 std::atomic<bool> was_forked{false};
 
 struct AtFork {
-  std::mutex mutex;  // held across the fork
-  std::set<int> fds;
-  void (*in_child)() noexcept = nullptr;
+  using InChild = void (*)() noexcept;
+
+  ThreadMutex mutex;  // held across the fork
+  std::set<int> fds LAMELLAR_GUARDED_BY(mutex);
+  InChild in_child LAMELLAR_GUARDED_BY(mutex) = nullptr;
 };
+
+AtFork& at_fork();
+
+void lock_for_fork() noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS { at_fork().mutex.lock(); }
+void unlock_after_fork() noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS { at_fork().mutex.unlock(); }
+
+void begin_child() noexcept {
+  AtFork& own = at_fork();
+  own.mutex.assert_held();
+  // A child's child finds the numbers in use for something else.
+  if (own.in_child != nullptr && !was_forked.exchange(true)) {
+    for (const int fd : own.fds) close(fd);
+    own.in_child();
+  }
+  unlock_after_fork();
+}
 
 /// Never destroyed, as a static World outlives the other statics.
 AtFork& at_fork() {
   static AtFork* const state = [] {
-    pthread_atfork([] { at_fork().mutex.lock(); }, [] { at_fork().mutex.unlock(); },
-                   [] {
-                     AtFork& own = at_fork();
-                     // A child's child finds the numbers in use for something else.
-                     if (own.in_child != nullptr && !was_forked.exchange(true)) {
-                       for (const int fd : own.fds) close(fd);
-                       own.in_child();
-                     }
-                     own.mutex.unlock();
-                   });
+    pthread_atfork(lock_for_fork, unlock_after_fork, begin_child);
     return new AtFork;
   }();
   return *state;
@@ -41,22 +51,22 @@ AtFork& at_fork() {
 bool is_forked_child() noexcept { return was_forked.load(std::memory_order_relaxed); }
 
 ForkWatch::ForkWatch(void (*in_child)() noexcept) {
-  const std::lock_guard lock(at_fork().mutex);
+  const ScopedLock lock(at_fork().mutex);
   at_fork().in_child = in_child;
 }
 
 ForkWatch::~ForkWatch() {
-  const std::lock_guard lock(at_fork().mutex);
+  const ScopedLock lock(at_fork().mutex);
   at_fork().in_child = nullptr;
 }
 
 CloseOnFork::CloseOnFork(int fd) : fd_(fd) {
-  const std::lock_guard lock(at_fork().mutex);
+  const ScopedLock lock(at_fork().mutex);
   at_fork().fds.insert(fd);
 }
 
 CloseOnFork::~CloseOnFork() {
-  const std::lock_guard lock(at_fork().mutex);
+  const ScopedLock lock(at_fork().mutex);
   at_fork().fds.erase(fd_);
 }
 

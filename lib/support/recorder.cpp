@@ -5,19 +5,21 @@
 #include <atomic>
 #include <utility>
 
+#include <lamellar/detail/support/locks.hpp>
+
 namespace lamellar::detail {
 namespace {
 
 constinit thread_local Recorder::Track* own_track = nullptr;
 
 // A thread of the program's may end a span while the World ends.
-std::mutex shared_track_mutex;
-Recorder::Track* shared_track = nullptr;
+constinit ThreadMutex shared_track_mutex{LockRank::shared_track};
+Recorder::Track* shared_track LAMELLAR_GUARDED_BY(shared_track_mutex) = nullptr;
 std::atomic<bool> tracing{false};
 
 void add_span(Recorder::Track& track, const SpanLabel& label, Deadline begin, Deadline end) {
   static thread_local const pid_t thread = gettid();
-  const std::lock_guard lock(track.mutex);
+  const ScopedLock lock(track.mutex);
   Timeline& timeline = track.timeline;
   if (label.kind == SpanLabel::Kind::handler) timeline.in_handlers[label.handler] += end - begin;
   if (label.kind == SpanLabel::Kind::wait) {
@@ -32,7 +34,7 @@ void add_span(Recorder::Track& track, const SpanLabel& label, Deadline begin, De
 
 void record_span(const SpanLabel& label, Deadline begin, Deadline end) {
   if (own_track != nullptr) return add_span(*own_track, label, begin, end);
-  const std::lock_guard lock(shared_track_mutex);
+  const ScopedLock lock(shared_track_mutex);
   if (shared_track != nullptr) add_span(*shared_track, label, begin, end);
 }
 
@@ -70,16 +72,17 @@ void Span::resume_all() noexcept {
 
 Recorder::Recorder(std::size_t threads, bool traces) : tracks_(threads + 1) {
   for (Track& track : tracks_) {
+    const ScopedLock lock(track.mutex);
     track.timeline.users.set_capacity(traces ? most_events : 0);
     track.timeline.runtimes.set_capacity(traces ? most_events : 0);
   }
-  const std::lock_guard lock(shared_track_mutex);
+  const ScopedLock lock(shared_track_mutex);
   shared_track = &tracks_.back();
   tracing = traces;
 }
 
 Recorder::~Recorder() {
-  const std::lock_guard lock(shared_track_mutex);
+  const ScopedLock lock(shared_track_mutex);
   shared_track = nullptr;
   tracing = false;
 }
@@ -90,8 +93,9 @@ void Recorder::detach() noexcept { own_track = nullptr; }
 std::vector<Timeline> Recorder::take() {
   std::vector<Timeline> timelines(tracks_.size());
   for (std::size_t index = 0; index < tracks_.size(); ++index) {
-    const std::lock_guard lock(tracks_[index].mutex);
-    std::swap(timelines[index], tracks_[index].timeline);
+    Track& track = tracks_[index];
+    const ScopedLock lock(track.mutex);
+    std::swap(timelines[index], track.timeline);
   }
   return timelines;
 }

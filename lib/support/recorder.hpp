@@ -5,12 +5,12 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include <boost/circular_buffer.hpp>
 
+#include <lamellar/detail/support/locks.hpp>
 #include <lamellar/detail/support/scopes.hpp>
 
 namespace lamellar::detail {
@@ -46,8 +46,8 @@ class Recorder {
   static constexpr std::size_t most_events = 32768;
 
   struct Track {
-    std::mutex mutex;
-    Timeline timeline;
+    ThreadMutex mutex;
+    Timeline timeline LAMELLAR_GUARDED_BY(mutex);
   };
 
   /// After the executor's threads comes one track for all of the program's own.

@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include <lamellar/detail/support/spin_lock.hpp>
+#include <lamellar/detail/support/locks.hpp>
 
 #include "lib/support/log.hpp"
 
@@ -19,7 +19,7 @@ std::atomic<Seconds> spin_report_timeout{};
 
 void report_spin_waits_after(Seconds timeout) noexcept { spin_report_timeout = timeout; }
 
-void SpinLock::lock_contended() noexcept {
+void SpinFlag::lock_contended() noexcept {
   using namespace std::chrono_literals;
   constexpr unsigned spins = 128;
   constexpr unsigned yields = 16;

@@ -57,7 +57,7 @@ def run(seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=launch.SOURCE / "build")
+    parser.add_argument("--build", type=Path, default=launch.SOURCE / "build-test")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--at-once", type=int, default=2)

@@ -65,6 +65,11 @@ def features():
     return {*report["backends"], *report["bootstraps"]}
 
 
+def build_option(name):
+    options = json.loads(built("meson-info/intro-buildoptions.json").read_text())
+    return next(option["value"] for option in options if option["name"] == name)
+
+
 def on_hosts(pes_per_host, command):
     """Gives each run of PEs a host name of its own, which keeps them out of each other's memory."""
     name = f'hostname "host$((LAMELLAR_PE_ID / {pes_per_host}))" && exec "$@"'

@@ -1,9 +1,7 @@
 """The core suites in a build with a sanitizer, which must stay silent but for planted faults."""
 
-import json
-
 from chaos import campaign
-from harness.launch import JobTest, add_test, built, launched, scenario
+from harness.launch import JobTest, add_test, build_option, built, launched, scenario
 from harness.suites import ParallelCases, spmd_suite
 
 # Back end, PEs, threads, and other settings.
@@ -27,6 +25,9 @@ class Core(ParallelCases):
             result = self.succeeds(launched(3, campaign.mix(seed), "-t", 2), DEADLOCK_WARNING_TIMEOUT=0.2, **files)
             self.assertNotIn("Sanitizer", result.err)
 
+    def test_the_protocols_on_the_simulator(self):
+        self.assertEqual(self.succeeds([built("tests/simulate"), 0, 20], deadline=600).err, "")
+
 
 class Fibers(JobTest):
     def test_that_throw_are_clean(self):
@@ -34,8 +35,7 @@ class Fibers(JobTest):
         self.assertEqual(self.succeeds(launched(2, command, "-t", 1)).err, "")
 
     def test_a_planted_fault_is_reported(self):
-        options = json.loads(built("meson-info/intro-buildoptions.json").read_text())
-        if any(option["name"] == "b_sanitize" and "thread" in option["value"] for option in options):
+        if "thread" in build_option("b_sanitize"):
             self.fails(scenario("races", program="tests/planted"), "data race", THREADS=2)
         else:
             self.succeeds(scenario("overruns_an_array", 3, program="tests/planted"))

@@ -2,7 +2,7 @@
 
 #include <lamellar/error.hpp>
 
-#include "tests/harness/simulated_job.hpp"
+#include "tests/simulator/job.hpp"
 
 using namespace lamellar;
 using namespace lamellar::detail;

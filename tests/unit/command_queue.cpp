@@ -5,7 +5,7 @@
 
 #include "lib/support/settings.hpp"
 #include "tests/harness/property.hpp"
-#include "tests/harness/unruly_lamella.hpp"
+#include "tests/simulator/network.hpp"
 
 using namespace lamellar;
 using namespace lamellar::detail;
@@ -19,12 +19,17 @@ constexpr std::array lanes{Lane::control, Lane::follow_up, Lane::request};
 /// A message as its receiver saw it: source, destination, lane, number and length in words.
 using Sighting = std::tuple<Pe, Pe, Lane, std::uint64_t, std::size_t>;
 
-/// PEs that have only their command queues, on an unruly network.
+/// PEs that have only their command queues, on a network at its worst.
 class Job {
  public:
-  Job(std::size_t pes, const char* queue_name, std::uint32_t seed) : random(seed) {
+  Job(std::size_t pes, const char* queue_name, std::uint32_t seed)
+      : random(seed),
+        network_(pes, {.seed = seed,
+                       .most_extra_delay = 100 * SimulatedNetwork::step,
+                       .refusal_percent = 33,
+                       .maps = false}) {
     const Config config = parse_config({{"CMD_QUEUE", queue_name}, {"BUFFER_BUDGET", "256K"}});
-    for (Pe pe = 0; pe < pes; ++pe) nodes_.emplace_back(*this, pes, config);
+    for (Pe pe = 0; pe < pes; ++pe) nodes_.emplace_back(network_.endpoints[pe], pes, config);
   }
 
   CommandQueue& queue(Pe pe) { return *nodes_[pe].queue; }
@@ -39,6 +44,7 @@ class Job {
 
   /// Polls once, and runs one batch of the lane if one has arrived.
   void step(Pe pe, Lane lane) {
+    network_.now += SimulatedNetwork::step;
     queue(pe).poll();
     Batch* batch = queue(pe).inbox(lane).pop_front();
     if (batch == nullptr) return;
@@ -72,18 +78,16 @@ class Job {
 
  private:
   struct Node {
-    Node(Job& job, std::size_t pes, const Config& config)
-        : lamella(job.lamellae_.size(), job.lamellae_, job.random),
-          pool(*heap, lamella, 1 << 18),
+    Node(Lamella& lamella, std::size_t pes, const Config& config)
+        : pool(*heap, lamella, 1 << 18),
           queue(make_command_queue(lamella, pool, pes, QueueParameters::from(config))) {}
 
     std::shared_ptr<Heap> heap = std::make_shared<Heap>(1 << 20, Heap::Growth::dynamic);
-    UnrulyLamella lamella;
     BufferPool pool;
     std::unique_ptr<CommandQueue> queue;
   };
 
-  std::vector<UnrulyLamella*> lamellae_;
+  SimulatedNetwork network_;
   std::deque<Node> nodes_;
   std::uint64_t number_ = 0;
 };

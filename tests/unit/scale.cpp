@@ -8,7 +8,7 @@
 #include <doctest/doctest.h>
 #include <fmt/format.h>
 
-#include "tests/harness/simulated_job.hpp"
+#include "tests/simulator/job.hpp"
 
 using namespace lamellar;
 using namespace lamellar::detail;
@@ -25,10 +25,10 @@ struct Cost {
 template <class Start, class Check>
 Cost cost_of(SimulatedJob& job, Start start, Check is_right) {
   std::vector<std::invoke_result_t<Start, const Team&>> futures;
-  Cost cost{job.run([&](const Team& team) { futures.push_back(start(team)); }), 0};
+  Cost cost{job.run_in_steps([&](const Team& team) { futures.push_back(start(team)); }), 0};
   for (auto& future : futures) REQUIRE((state_of(future).ready() && is_right(future)));
-  for (const auto& pe : job.pes)
-    cost.commands = std::max(cost.commands, pe.network.destinations.size());
+  for (const auto& endpoint : job.network.endpoints)
+    cost.commands = std::max(cost.commands, endpoint.destinations.size());
   return cost;
 }
 
@@ -63,7 +63,7 @@ TEST_CASE("small collectives grow as log P, and buffers stay in the budget") {
     // PE 1 posts to all, and all post to PE 0.
     parcels_seen = 0;
     const std::size_t quiet = allocated_bytes();
-    job.run([=](const Team& team) {
+    job.run_in_steps([=](const Team& team) {
       for (Pe pe = 0; pe < size && team.my_pe() == 1; ++pe) post_parcel(team, pe);
       post_parcel(team, 0);
     });
@@ -83,17 +83,17 @@ TEST_CASE(
     "with 4096 peers, buffers stay in the budget and each PE flushes to its successor first") {
   constexpr std::size_t size = 4096;
   SimulatedJob job(size, 4, {{"BUFFER_BUDGET", "4M"}});
-  job.run([](const Team& team) {
+  job.run_in_steps([](const Team& team) {
     for (Pe pe = 0; pe < 16; ++pe) post_parcel(team, pe);
   });
   for (Pe pe = 0; pe < job.pes.size(); ++pe)
-    CHECK(job.pes[pe].network.destinations.front() == pe + 1);
+    CHECK(job.network.endpoints[pe].destinations.front() == pe + 1);
 
-  job.run([](const Team& team) {
+  job.run_in_steps([](const Team& team) {
     for (Pe pe = 16; pe < size; ++pe) post_parcel(team, pe);
   });
-  for (const auto& pe : job.pes) {
-    CHECK(pe.network.destinations.size() == size - 16);
-    CHECK(pe.heap->usage().peak <= job.config.buffer_budget);
+  for (Pe pe = 0; pe < job.pes.size(); ++pe) {
+    CHECK(job.network.endpoints[pe].destinations.size() == size - 16);
+    CHECK(job.pes[pe].heap->usage().peak <= job.config.buffer_budget);
   }
 }

@@ -127,7 +127,7 @@ std::unique_ptr<Client::Connection> Client::connect(Deadline deadline, Arrival a
 Client::~Client() = default;
 
 std::unique_ptr<Client::Connection> Client::borrow() {
-  std::unique_lock lock(mutex_);
+  ScopedLock lock(mutex_);
   if (idle_.empty()) {
     lock.unlock();
     return connect(deadline_after(patience), Arrival::known);
@@ -147,7 +147,7 @@ std::optional<std::string> Client::ask(Verb verb, std::string_view key, std::str
   std::unique_ptr<Connection> connection = borrow();
   std::optional<std::string> answer =
       connection->ask(head, key, value, deadline_after(wait + patience));
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   idle_.push_back(std::move(connection));
   return answer;
 }

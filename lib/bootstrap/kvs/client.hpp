@@ -1,12 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include <lamellar/detail/support/locks.hpp>
 #include <lamellar/error.hpp>
 
 #include "lib/bootstrap/kvs/address.hpp"
@@ -52,8 +52,8 @@ class Client {
                                  Deadline wait_until);
 
   const Address address_;
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Connection>> idle_;
+  ThreadMutex mutex_;
+  std::vector<std::unique_ptr<Connection>> idle_ LAMELLAR_GUARDED_BY(mutex_);
 };
 
 }  // namespace lamellar::detail::kvs

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <mutex>
-
 #include <lamellar/detail/containers/array_part.hpp>
 #include <lamellar/error.hpp>
 
@@ -52,11 +50,8 @@ bool try_apply(ArrayPart& part, Access access, Apply apply,
     apply();
     return true;
   };
-  if (stripe) {
-    const std::unique_lock lock = part.lock.lock_stripe(*stripe);
-    return if_admitted();
-  }
-  const std::lock_guard lock(part.lock);
+  if (stripe) return part.lock.with_stripe(*stripe, if_admitted);
+  const ScopedLock lock(part.lock);
   return if_admitted();
 }
 

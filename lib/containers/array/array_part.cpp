@@ -1,4 +1,3 @@
-#include <mutex>
 #include <numeric>
 #include <optional>
 
@@ -107,7 +106,7 @@ void fill_array(const Handle& handle, View view, FunctionRef<void(View)> fill) {
     const View own = ArrayRef{part, view}.own();
     constexpr std::size_t at_once = 8192;
     for (std::size_t done = 0; done < own.size; done += at_once) {
-      const std::lock_guard lock(part.lock);
+      const ScopedLock lock(part.lock);
       fill({own.begin + done, std::min(at_once, own.size - done)});
     }
   }

@@ -1,7 +1,6 @@
 // Takes a batch operation to the owners of its elements, and its results back.
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "backends/lamella.hpp"

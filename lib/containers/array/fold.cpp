@@ -1,7 +1,6 @@
 // One-sided reductions, as a tree over the members in rank order. A member answers from a task that
 // starts once its subtree has answered, so nothing waits on a thread that may go away.
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include <lamellar/detail/containers/array_operation.hpp>
@@ -58,7 +57,7 @@ struct Node {
       const std::byte* elements = part.data + (own.begin + done) * part.element_size;
       // The function is the user's, and so does not run under the lock.
       if (part.kind == ArrayKind::atomic) {
-        const std::lock_guard lock(part.lock);
+        const ScopedLock lock(part.lock);
         copy.assign(elements, elements + count * part.element_size);
         elements = copy.data();
       }
@@ -116,7 +115,9 @@ class LateAnswer final : Continuation, Task {
   }
 
  private:
-  void on_ready() noexcept override { begin_urgent_task(part_.registry().world(), *this); }
+  void on_ready() noexcept override {
+    part_.registry().messenger().spawner().begin_urgent_task(*this);
+  }
 
   void run() noexcept override {
     try {
@@ -124,10 +125,10 @@ class LateAnswer final : Continuation, Task {
     } catch (...) {
       answer_with_exception(part_.team_state(), caller_.world_pe, caller_);
     }
-    TeamState& whole = part_.registry().world();
+    TaskHost& host = part_.registry().messenger().spawner();
     part_.unpin();
     delete this;
-    end_task(whole);
+    host.end_task();
   }
 
   ArrayPart& part_;

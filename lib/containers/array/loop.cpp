@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <list>
-#include <mutex>
 #include <numeric>
 #include <ranges>
 
@@ -78,7 +77,7 @@ void run_own(const Loop& loop, FunctionRef<void(const LoopPiece&)> body) {
                         loop.distributed && part.kind == ArrayKind::global_lock
                             ? Access::collective_write
                             : Access::write);
-    const std::lock_guard wait(part.lock);  // for an operation that was admitted before
+    const ScopedLock wait(part.lock);  // for an operation that was admitted before
   }
 
   const ArrayPart& part = loop.part();

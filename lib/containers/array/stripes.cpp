@@ -1,7 +1,6 @@
 #include "lib/containers/array/stripes.hpp"
 
 #include <bit>
-#include <mutex>
 #include <utility>
 
 namespace lamellar::detail {
@@ -17,7 +16,7 @@ Stripes::Stripes(std::size_t count, std::size_t part_size, FunctionRef<void(cons
 void Stripes::leave(std::size_t stripe, const Bucket& bucket) {
   constexpr std::size_t most_parcels = 16;
   StripeQueue& queue = queues_[stripe];
-  std::unique_lock lock(queue.lock);
+  ScopedLock lock(queue.lock);
   if (queue.parcels.size() >= most_parcels) {
     lock.unlock();
     return deliver_(bucket);
@@ -41,7 +40,7 @@ void Stripes::leave(std::size_t stripe, const Bucket& bucket) {
 void Stripes::collect(std::size_t task, std::size_t tasks) {
   for (std::size_t stripe = task; stripe < count_; stripe += tasks) {
     StripeQueue& queue = queues_[stripe];
-    std::unique_lock lock(queue.lock);
+    ScopedLock lock(queue.lock);
     while (!queue.parcels.empty()) {
       ForeignBucket parcel = std::move(queue.parcels.back());
       queue.parcels.pop_back();

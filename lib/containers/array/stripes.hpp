@@ -44,8 +44,8 @@ class Stripes {
 
   struct alignas(64) StripeQueue {
     SpinLock lock;
-    std::vector<ForeignBucket> parcels;
-    std::vector<ForeignBucket> spare;
+    std::vector<ForeignBucket> parcels LAMELLAR_GUARDED_BY(lock);
+    std::vector<ForeignBucket> spare LAMELLAR_GUARDED_BY(lock);
   };
 
   const std::size_t count_;

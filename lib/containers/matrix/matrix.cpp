@@ -1,7 +1,6 @@
 // A matrix's storage, and its blocks on their way to and from their owners and files.
 #include <algorithm>
 #include <cstring>
-#include <mutex>
 
 #include <fmt/format.h>
 
@@ -61,7 +60,7 @@ void move_piece(Block piece, std::size_t element_size, const Grid& from, const G
 void apply_on_owner(MatrixPart& part, BlockOp op, Block piece, const Grid& values) {
   const std::size_t size = part.shape.element_size;
   const Grid band = Grid::row_major(part.data, part.band, size);
-  const std::lock_guard lock(part.lock);
+  const ScopedLock lock(part.lock);
   if (op == BlockOp::get) return move_piece(piece, size, band, values);
   move_piece(piece, size, values, band, op == BlockOp::add);
 }

@@ -47,6 +47,7 @@ class ServerPart final : public Object {
     Rows pulled(pulls ? keys.size() * row_size : 0);
     NoSuspendScope scope;
     scope.hold(lock_);
+    lock_.assert_held();
     for (std::size_t i = 0; i < pushed.size() / row_size; ++i)
       update_(row_for(keys[i]), &pushed[i * row_size], values_per_key);
     for (std::size_t i = 0; i < pulled.size() / row_size; ++i) {
@@ -65,7 +66,7 @@ class ServerPart final : public Object {
  private:
   using KeyHash = Hash<std::uint64_t>;
 
-  std::byte* row_for(std::uint64_t key) {
+  std::byte* row_for(std::uint64_t key) LAMELLAR_REQUIRES(lock_) {
     const std::uint64_t hash = KeyHash{}(key);
     if (std::byte* const* row = rows_.find(key, hash)) return *row;
     const std::size_t rows_per_page = std::max<std::size_t>((std::size_t{64} << 10) / row_size, 1);
@@ -75,9 +76,9 @@ class ServerPart final : public Object {
   }
 
   Update update_;
-  SpinLock lock_;
-  FlatTable<std::uint64_t, std::byte*, KeyHash> rows_{new_salt()};
-  std::vector<Rows> pages_;
+  SpinLock lock_{LockRank::user_values};
+  FlatTable<std::uint64_t, std::byte*, KeyHash> rows_ LAMELLAR_GUARDED_BY(lock_){new_salt()};
+  std::vector<Rows> pages_ LAMELLAR_GUARDED_BY(lock_);
 };
 
 Rows serve_keys(const Handle& store, const Keys& keys, const Rows& pushed, bool pulls) {

@@ -2,7 +2,6 @@
 
 #include <concepts>
 #include <cstring>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <type_traits>

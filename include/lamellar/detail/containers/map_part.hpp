@@ -4,7 +4,6 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
@@ -86,7 +85,7 @@ class MapPart final : public MapBase {
     std::vector<K> keys;
     keys.reserve(size());
     for (Shard& shard : shards_) {
-      const std::lock_guard lock(shard.lock);
+      const ScopedLock lock(shard.lock);
       shard.table.append_keys(keys);
     }
     return keys;
@@ -95,7 +94,7 @@ class MapPart final : public MapBase {
   void clear() {
     for (Shard& shard : shards_) {
       Table old(new_salt());
-      const std::lock_guard lock(shard.lock);
+      const ScopedLock lock(shard.lock);
       std::swap(shard.table, old);
       shard.publish_size();
     }
@@ -120,7 +119,8 @@ class MapPart final : public MapBase {
   struct alignas(64) Shard {
     void publish_size() noexcept { size.store(table.size(), std::memory_order_relaxed); }
 
-    SpinLock lock;
+    // Guards the next two. A NoSuspendScope holds it, so the compiler cannot check that.
+    SpinLock lock{LockRank::user_values};
     const Loan* loan = nullptr;
     Table table;
     std::atomic<std::size_t> size{0};

@@ -7,7 +7,7 @@
 
 #include <lamellar/detail/collectives/collective.hpp>
 #include <lamellar/detail/objects/window.hpp>
-#include <lamellar/detail/support/spin_lock.hpp>
+#include <lamellar/detail/support/locks.hpp>
 #include <lamellar/partition.hpp>
 
 // All that a Matrix does is in the library, for floats and for doubles.
@@ -44,7 +44,8 @@ class MatrixPart final : public WindowPart {
 
   const MatrixShape shape;
   const Block band;
-  SpinLock lock;  ///< Held by the owner for each piece of a block that it serves.
+  /// Held by the owner for each piece of a block that it serves.
+  SpinLock lock{LockRank::elements};
 };
 
 enum class BlockOp : std::uint8_t { get, put, add };

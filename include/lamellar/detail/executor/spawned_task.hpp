@@ -6,8 +6,7 @@
 #include <utility>
 
 #include <lamellar/detail/executor/future_state.hpp>
-#include <lamellar/detail/executor/task.hpp>
-#include <lamellar/detail/support/scopes.hpp>
+#include <lamellar/detail/executor/task_host.hpp>
 
 namespace lamellar {
 template <class T>
@@ -15,30 +14,6 @@ class Future;
 }  // namespace lamellar
 
 namespace lamellar::detail {
-
-struct TeamState;
-
-/// The process's World, for the calls that are given none. Throws Error if there is none.
-LAMELLAR_EXPORT TeamState& current_world();
-
-/// Queues a task, which `wait_all` and `quiesce` wait for until `end_task`.
-LAMELLAR_EXPORT void begin_task(TeamState& world, Task& task);
-/// The same for a task that starts however many others wait; see `Executor::spawn_urgent`.
-LAMELLAR_EXPORT void begin_urgent_task(TeamState& world, Task& task);
-LAMELLAR_EXPORT void end_task(TeamState& world) noexcept;
-
-/// Waits while the caller's queue holds more tasks of that size than the budget allows.
-LAMELLAR_EXPORT void wait_for_queued_tasks(TeamState& world, std::size_t task_size);
-
-/// Slows a caller that spawns faster than its tasks finish. One that spawns only a few never waits.
-inline void pace_spawning(TeamState& world, std::size_t task_size) {
-  constexpr std::size_t between_looks = std::size_t{32} << 10;
-  const std::size_t spawned = current_scopes.spawned_bytes + task_size;
-  current_scopes.spawned_bytes = spawned < between_looks ? static_cast<std::uint32_t>(spawned) : 0;
-  if (spawned >= between_looks) [[unlikely]] {
-    wait_for_queued_tasks(world, task_size);
-  }
-}
 
 // Where a step of work runs. Each starts it, and is told when it has returned.
 
@@ -49,10 +24,10 @@ struct InPlace {
 };
 
 struct AsTask {
-  void start(Task& step) const { begin_task(*world, step); }
-  void end() const noexcept { end_task(*world); }
+  void start(Task& step) const { host->begin_task(step); }
+  void end() const noexcept { host->end_task(); }
 
-  TeamState* world;
+  TaskHost* host;
 };
 
 /// The type of a result, or of the result of a future.

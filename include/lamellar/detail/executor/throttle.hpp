@@ -4,7 +4,7 @@
 
 #include <lamellar/detail/support/export.hpp>
 #include <lamellar/detail/support/intrusive_queue.hpp>
-#include <lamellar/detail/support/spin_lock.hpp>
+#include <lamellar/detail/support/locks.hpp>
 
 namespace lamellar::detail {
 
@@ -26,8 +26,8 @@ class LAMELLAR_EXPORT Throttle {
  private:
   const std::size_t limit_;
   SpinLock guard_;
-  std::size_t amount_ = 0;
-  IntrusiveQueue<Waiter> waiters_;
+  std::size_t amount_ LAMELLAR_GUARDED_BY(guard_) = 0;
+  IntrusiveQueue<Waiter> waiters_ LAMELLAR_GUARDED_BY(guard_);
 };
 
 }  // namespace lamellar::detail

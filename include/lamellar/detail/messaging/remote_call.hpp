@@ -280,11 +280,11 @@ struct RemoteCall {
           context_(team_state_, source_),
           message_(std::make_unique<Message>(read(delivery.in))) {}
 
-    void on_ready() noexcept override { begin_urgent_task(current_world(), *this); }
+    void on_ready() noexcept override { TaskHost::current().begin_urgent_task(*this); }
 
     void run() noexcept override {
       finish();
-      end_task(current_world());
+      TaskHost::current().end_task();
     }
 
     void finish() {

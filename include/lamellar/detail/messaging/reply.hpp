@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
@@ -13,7 +12,7 @@
 #include <lamellar/detail/executor/future_state.hpp>
 #include <lamellar/detail/link/pending_op.hpp>
 #include <lamellar/detail/messaging/outbox.hpp>
-#include <lamellar/detail/support/spin_lock.hpp>
+#include <lamellar/detail/support/locks.hpp>
 
 namespace lamellar::detail {
 

@@ -83,4 +83,7 @@ struct TeamState {
   [[noreturn]] LAMELLAR_EXPORT void throw_not_member() const;
 };
 
+/// The calling thread's World, for the calls that are given none. Throws Error if there is none.
+LAMELLAR_EXPORT TeamState& current_world();
+
 }  // namespace lamellar::detail

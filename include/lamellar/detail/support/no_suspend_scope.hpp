@@ -4,7 +4,7 @@
 #include <utility>
 
 #include <lamellar/detail/support/export.hpp>
-#include <lamellar/detail/support/spin_lock.hpp>
+#include <lamellar/detail/support/locks.hpp>
 
 namespace lamellar::detail {
 
@@ -36,13 +36,13 @@ class NoSuspendScope {
       : outer_(std::exchange(current_no_suspend_scope, this)), what_(what), allows_(allows) {}
   NoSuspendScope(const NoSuspendScope&) = delete;
   NoSuspendScope& operator=(const NoSuspendScope&) = delete;
-  ~NoSuspendScope() {
+  ~NoSuspendScope() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
     if (held_ != nullptr) held_->unlock();
     current_no_suspend_scope = outer_;
   }
 
   /// Takes a lock in place of the one before, unless it is the same.
-  void hold(SpinLock& lock) noexcept {
+  void hold(SpinLock& lock) noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
     if (held_ == &lock) return;
     if (held_ != nullptr) held_->unlock();
     lock.lock();
@@ -74,18 +74,25 @@ class NoSuspendScope {
   /// Leaves the caller's scope, if it is in one, for the time of a wait.
   class Pause {
    public:
-    Pause() noexcept : paused_(std::exchange(current_no_suspend_scope, nullptr)) {
-      if (paused_ != nullptr && paused_->held_ != nullptr) paused_->held_->unlock();
+    Pause() noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS
+        : paused_(std::exchange(current_no_suspend_scope, nullptr)) {
+      if (paused_ != nullptr && paused_->held_ != nullptr) {
+        is_unlisted_ = has_checks && !held_locks::contains(paused_->held_);
+        paused_->held_->unlock();
+      }
+      LAMELLAR_ASSERT(held_locks::empty());
     }
     Pause(const Pause&) = delete;
     Pause& operator=(const Pause&) = delete;
-    ~Pause() {
+    ~Pause() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
       if (paused_ != nullptr && paused_->held_ != nullptr) paused_->held_->lock();
+      if (has_checks && is_unlisted_) held_locks::remove(paused_->held_);
       current_no_suspend_scope = paused_;
     }
 
    private:
     NoSuspendScope* paused_;
+    bool is_unlisted_ = false;  // the program, compiled without checks, will release the lock
   };
 
  private:

@@ -2,38 +2,41 @@
 
 #include <array>
 #include <cstddef>
-#include <mutex>
 
-#include <lamellar/detail/support/spin_lock.hpp>
+#include <lamellar/detail/support/locks.hpp>
 
 namespace lamellar::detail {
 
 /// A spin lock on some data, of which threads can instead hold one stripe each.
-class StripedLock {
+class LAMELLAR_CAPABILITY StripedLock {
  public:
   static constexpr std::size_t most_stripes = 4;
 
-  void lock() noexcept {
+  void lock() noexcept LAMELLAR_ACQUIRE() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
     whole_.lock();
     if (!is_striped_) return;
-    for (Stripe& stripe : stripes_) const std::lock_guard wait(stripe.lock);
+    for (Stripe& stripe : stripes_) const ScopedLock wait(stripe.lock);
     is_striped_ = false;
   }
-  void unlock() noexcept { whole_.unlock(); }
+  void unlock() noexcept LAMELLAR_RELEASE() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS { whole_.unlock(); }
 
-  [[nodiscard]] std::unique_lock<SpinLock> lock_stripe(std::size_t stripe) noexcept {
-    const std::lock_guard whole(whole_);
+  /// Gives what `work` gives, which is called under the lock of one stripe.
+  template <class Work>
+  auto with_stripe(std::size_t stripe, const Work& work) {
+    ScopedLock whole(whole_);
     is_striped_ = true;
-    return std::unique_lock(stripes_[stripe].lock);
+    const ScopedLock own(stripes_[stripe].lock);
+    whole.unlock();
+    return work();
   }
 
  private:
   struct alignas(64) Stripe {
-    SpinLock lock;
+    SpinLock lock{LockRank::elements};
   };
 
-  SpinLock whole_;
-  bool is_striped_ = false;  // a stripe may be held
+  SpinLock whole_{LockRank::array_part};
+  bool is_striped_ LAMELLAR_GUARDED_BY(whole_) = false;  // a stripe may be held
   std::array<Stripe, most_stripes> stripes_;
 };
 

@@ -1,7 +1,7 @@
-// The program's tasks, as `wait_all` and the budget see them.
+#include "lib/messaging/spawner.hpp"
+
 #include <algorithm>
 
-#include <lamellar/detail/executor/spawned_task.hpp>
 #include <lamellar/task.hpp>
 
 #include "lib/messaging/messenger.hpp"
@@ -39,29 +39,32 @@ void wait_for_half(Messenger& messenger, std::size_t usual_length) {
 
 }  // namespace
 
-void begin_task(TeamState& world, Task& task) {
-  world.attribute<Messenger>().activity().start_task();
-  world.attribute<Messenger>().executor().spawn(task);
+TeamState& current_world() {
+  return static_cast<Spawner&>(TaskHost::current()).messenger().teams().world();
 }
 
-void begin_urgent_task(TeamState& world, Task& task) {
-  world.attribute<Messenger>().activity().start_task();
-  world.attribute<Messenger>().executor().spawn_urgent(task);
+void Spawner::begin_task(Task& task) {
+  messenger_.activity().start_task();
+  messenger_.executor().spawn(task);
 }
 
-void end_task(TeamState& world) noexcept { world.attribute<Messenger>().activity().finish_task(); }
+void Spawner::begin_urgent_task(Task& task) {
+  messenger_.activity().start_task();
+  messenger_.executor().spawn_urgent(task);
+}
 
-void wait_for_queued_tasks(TeamState& world, std::size_t task_size) {
-  auto& messenger = world.attribute<Messenger>();
-  Executor& executor = messenger.executor();
+void Spawner::end_task() noexcept { messenger_.activity().finish_task(); }
+
+void Spawner::wait_for_queued_tasks(std::size_t task_size) {
+  Executor& executor = messenger_.executor();
   constexpr std::size_t overhead = 64;  // in the allocator and the queue
   const std::size_t usual_length = std::max<std::size_t>(
-      messenger.channel().budget().tasks / executor.options().workers / (task_size + overhead), 2);
+      messenger_.channel().budget().tasks / executor.options().workers / (task_size + overhead), 2);
   const std::size_t length = own_queue_length(executor);
   if (length < usual_length) current_scopes.extra_queues = 0;
   if (length > usual_length * (current_scopes.extra_queues + std::size_t{1})) {
-    messenger.wait_for_room(&executor,
-                            [&messenger, usual_length] { wait_for_half(messenger, usual_length); });
+    messenger_.wait_for_room(&executor,
+                             [this, usual_length] { wait_for_half(messenger_, usual_length); });
   }
 }
 
