@@ -125,13 +125,13 @@ class CommandSink {
 /// and should be repeated after a poll. A failure throws Error.
 ///
 /// The caller serialises all calls but `may_have_work` and `capabilities`. To sleep, it calls
-/// `arm`, waits for its own doorbell and for `descriptor()`, and calls `disarm`.
+/// `arm`, waits for its own doorbell and for `descriptors()`, and calls `disarm`.
 class Lamella {
  public:
   enum class Rest : std::uint8_t {
     none,   ///< Something has arrived: poll again.
     brief,  ///< Nothing will signal the next event: sleep a millisecond at most.
-    sound,  ///< The doorbell or the descriptor will.
+    sound,  ///< The doorbell or a descriptor will.
   };
 
   Lamella() = default;
@@ -161,8 +161,10 @@ class Lamella {
   virtual Rest arm() = 0;
   virtual void disarm() noexcept = 0;
 
-  /// For the sleep that was last armed; -1 where the doorbell is enough.
-  [[nodiscard]] virtual int descriptor() const noexcept { return -1; }
+  /// For the sleep that was last armed; -1 for each that is not needed. A back end may use the
+  /// first, and the second is for a lamella that combines two.
+  using Descriptors = std::array<int, 2>;
+  [[nodiscard]] virtual Descriptors descriptors() const noexcept { return {-1, -1}; }
 
   /// Before it is destroyed: true once all that it accepted has left. Until then, poll and ask
   /// again. The peers must poll until every PE has drained.

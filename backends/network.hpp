@@ -38,8 +38,9 @@ class NetworkLamella : public Lamella {
   /// What the other PEs need to reach this one.
   [[nodiscard]] virtual std::string address() const = 0;
 
-  /// Takes every PE's address, by rank. Connections are made on first use.
-  virtual void connect(std::vector<std::string> addresses) = 0;
+  /// Takes a PE's address, once, before the first call that names that PE. Commands and transfers
+  /// may also come from PEs whose addresses it has not been given.
+  virtual void connect(Pe pe, const std::string& address) = 0;
 
   /// The library and what it chose, for the log.
   [[nodiscard]] virtual std::string description() const = 0;

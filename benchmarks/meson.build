@@ -11,7 +11,9 @@ programs += executable(
   dependencies: lamellar_dep,
   kwargs: settings,
 )
-programs += executable('start_stop', 'start_stop.cpp', dependencies: lamellar_dep, kwargs: settings)
+foreach name : ['random_posts', 'start_stop']
+  programs += executable(name, name + '.cpp', dependencies: lamellar_dep, kwargs: settings)
+endforeach
 
 if mpi.found()
   native = cpp.get_supported_arguments('-march=native')

@@ -38,6 +38,8 @@ Task* TaskQueue::take_urgent() noexcept {
 }
 
 Task* TaskQueue::steal(std::size_t thread) noexcept {
+  if (std::ranges::all_of(slots_, [](const Slot& slot) { return slot.deque.empty(); }))
+    return nullptr;
   Slot& own = slots_[thread];
   for (std::size_t tries = slots_.size(); tries > 0; --tries) {
     if (++own.victim == slots_.size()) own.victim = 0;

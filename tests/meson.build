@@ -14,9 +14,15 @@ executable(
   files(
     'fuzz/kvs_parser.cpp',
     'fuzz/npy_header.cpp',
+    'unit/address_book.cpp',
+    'unit/brake.cpp',
     'unit/buffer_pool.cpp',
+    'unit/census.cpp',
+    'unit/collective_numbers.cpp',
     'unit/command_queue.cpp',
     'unit/cpu_shares.cpp',
+    'unit/credit.cpp',
+    'unit/grid.cpp',
     'unit/heap.cpp',
     'unit/interfaces.cpp',
     'unit/joined.cpp',
@@ -27,10 +33,10 @@ executable(
     'unit/main.cpp',
     'unit/misuse.cpp',
     'unit/npy_header.cpp',
+    'unit/open_budget.cpp',
     'unit/plan.cpp',
     'unit/pmi_bootstrap.cpp',
     'unit/ring.cpp',
-    'unit/collective_numbers.cpp',
     'unit/scale.cpp',
     'unit/settings.cpp',
     'unit/simd_partitioner.cpp',
@@ -39,7 +45,7 @@ executable(
   ),
   cpp_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
   link_with: [doctest_runner, simulator],
-  dependencies: [core_dep, rapidcheck],
+  dependencies: [core_dep, boost_context, rapidcheck],
   override_options: ['optimization=1'],
 )
 
@@ -110,6 +116,7 @@ executable(
     'scenarios/progress.cpp',
     'scenarios/recursion.cpp',
     'scenarios/reports.cpp',
+    'scenarios/routing.cpp',
     'scenarios/settings.cpp',
     'scenarios/stored_files.cpp',
   ),
@@ -120,7 +127,7 @@ executable(
 
 chaos = executable('chaos-mix', 'chaos/mix.cpp', include_directories: private_include, dependencies: lamellar_dep, override_options: ['optimization=1'])
 
-simulated_clock = ['-Wl,--wrap=_ZNSt6chrono3_V212steady_clock3nowEv']
+simulated_clock = ['-Wl,--wrap=_ZNSt6chrono3_V212steady_clock3nowEv,--wrap=sched_yield']
 simulate = executable(
   'simulate',
   files('simulator/main.cpp', 'simulator/protocols.cpp'),

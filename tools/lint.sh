@@ -24,7 +24,8 @@ def sources(entry):
     text = open(os.path.join("build-lint", entry["file"])).read()
     return text if "-unity" in entry["file"] else entry["file"]
 # Some sources are built into several targets; once is enough.
-commands = {sources(entry): entry for entry in reversed(json.load(open("build-lint/compile_commands.json")))}
+commands = {sources(entry): entry for entry in reversed(json.load(open("build-lint/compile_commands.json")))
+            if "simulate-planted" not in entry["output"]}
 os.makedirs("build-lint/once", exist_ok=True)
 json.dump(list(commands.values()), open("build-lint/once/compile_commands.json", "w"))
 longest_first = (commands[text]["file"] for text in sorted(commands, key=len, reverse=True))

@@ -3,6 +3,7 @@
 #include <rdma/fi_rma.h>
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 
 #include <fmt/format.h>
@@ -81,16 +82,14 @@ class FabricLamella final : public NetworkLamella {
     return provider() + '\0' + endpoint_.address();
   }
 
-  void connect(std::vector<std::string> addresses) override {
-    for (const std::string& address : addresses) {
-      const std::string theirs = address.substr(0, address.find('\0'));
-      if (theirs != provider()) {
-        throw ConfigError(
-            fmt::format("libfabric chose {} here but {} on PE {}; set LAMELLAR_ROFI_PROVIDER",
-                        provider(), theirs, peers_.size()));
-      }
-      peers_.push_back(endpoint_.add_peer(address.substr(theirs.size() + 1), peers_.size()));
+  void connect(Pe pe, const std::string& address) override {
+    const std::string theirs = address.substr(0, address.find('\0'));
+    if (theirs != provider()) {
+      throw ConfigError(
+          fmt::format("libfabric chose {} here but {} on PE {}; set LAMELLAR_ROFI_PROVIDER",
+                      provider(), theirs, pe));
     }
+    peers_[pe] = endpoint_.add_peer(address.substr(theirs.size() + 1), pe);
   }
 
   [[nodiscard]] std::string description() const override {
@@ -130,11 +129,11 @@ class FabricLamella final : public NetworkLamella {
     if (slot == nullptr) return false;
     const Bytes bytes = slot->envelope->fill(my_pe_, header, payload);
     if (bytes.size() <= endpoint_.info().tx_attr->inject_size) {
-      return accepted(fi_inject(endpoint_.get(), bytes.data(), bytes.size(), peers_[pe]), "send to",
-                      pe);
+      return accepted(fi_inject(endpoint_.get(), bytes.data(), bytes.size(), peers_.at(pe)),
+                      "send to", pe);
     }
     if (!accepted(fi_send(endpoint_.get(), bytes.data(), bytes.size(),
-                          envelope_region_.descriptor(), peers_[pe], &slot->context),
+                          envelope_region_.descriptor(), peers_.at(pe), &slot->context),
                   "send to", pe)) {
       return false;
     }
@@ -171,8 +170,8 @@ class FabricLamella final : public NetworkLamella {
                                                                                      : Rest::brief;
   }
 
-  [[nodiscard]] int descriptor() const noexcept override {
-    return trusts_descriptor_ ? endpoint_.descriptor() : -1;
+  [[nodiscard]] Descriptors descriptors() const noexcept override {
+    return {trusts_descriptor_ ? endpoint_.descriptor() : -1, -1};
   }
 
   bool drain() override {
@@ -197,7 +196,7 @@ class FabricLamella final : public NetworkLamella {
   bool post_piece(Slot& slot) {
     const iovec local{slot.local.data(), piece_size(slot)};
     const fi_rma_iov remote{slot.remote.base, local.iov_len, slot.remote.key};
-    const fi_msg_rma piece{&local, &slot.local_descriptor, 1, peers_[slot.pe], &remote,
+    const fi_msg_rma piece{&local, &slot.local_descriptor, 1, peers_.at(slot.pe), &remote,
                            1,      &slot.context,          0};
     // Without FI_DELIVERY_COMPLETE a write may complete before its target can see it.
     return accepted(
@@ -258,7 +257,7 @@ class FabricLamella final : public NetworkLamella {
   Endpoint endpoint_;
   const Endpoint::Region envelope_region_;
   const std::uint64_t largest_operation_;
-  std::vector<fi_addr_t> peers_;
+  std::unordered_map<Pe, fi_addr_t> peers_;
 
   std::array<IntrusiveQueue<Slot>, 3> idle_;
   IntrusiveQueue<Slot> refused_;  // transfers whose next piece has yet to be posted

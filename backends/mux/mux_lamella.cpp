@@ -35,13 +35,14 @@ struct MuxSegment final : Segment {
 }  // namespace
 
 MuxLamella::MuxLamella(std::unique_ptr<Lamella> near, std::span<const Pe> near_pes,
-                       std::unique_ptr<NetworkLamella> far, std::size_t num_pes,
+                       std::unique_ptr<NetworkLamella> far, const Grid& grid, Pe my_pe,
                        const Doorbell& doorbell)
     : near_(std::move(near)),
       far_(std::move(far)),
       doorbell_(doorbell),
-      uses_far_(near_pes.size() < num_pes),
-      is_near_(num_pes) {
+      uses_far_(near_pes.size() < grid.num_pes()),
+      is_near_(grid.num_pes()),
+      addresses_(grid, my_pe, *far_) {
   for (const Pe pe : near_pes) is_near_[pe] = true;
 }
 
@@ -62,7 +63,7 @@ bool MuxLamella::transfer(const Transfer& transfer, Completion& completion) {
   routed.local = (near ? local.near : local.far).get();
   if (near) return near_->transfer(routed, completion);
   wake_sleeper();
-  if (!far_->transfer(routed, completion)) return false;
+  if (!addresses_.knows_or_asks(transfer.pe) || !far_->transfer(routed, completion)) return false;
   counters_.network_transfer_bytes += transfer.size;
   return true;
 }
@@ -70,7 +71,7 @@ bool MuxLamella::transfer(const Transfer& transfer, Completion& completion) {
 bool MuxLamella::send(Pe pe, std::uint64_t header, Bytes payload) {
   if (is_near_[pe]) return near_->send(pe, header, payload);
   wake_sleeper();
-  if (!far_->send(pe, header, payload)) return false;
+  if (!addresses_.knows_or_asks(pe) || !far_->send(pe, header, payload)) return false;
   ++counters_.network_commands;
   return true;
 }
@@ -84,6 +85,8 @@ Capabilities MuxLamella::capabilities(Pe pe) noexcept {
 void MuxLamella::put_notify(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,
                             const CompletionData& payload) {
   wake_sleeper();
+  if (!addresses_.knows_or_asks(bytes.pe))
+    return waiting_puts_.push_back({bytes, &completion, header, payload});
   far_->capabilities(bytes.pe).putter->put_notify(bytes, completion, header, payload);
   ++counters_.network_commands;
   counters_.network_transfer_bytes += bytes.local.size();
@@ -96,13 +99,29 @@ void MuxLamella::wake_sleeper() noexcept {
 }
 
 bool MuxLamella::poll(CommandSink& sink) {
-  const bool near = near_ && near_->poll(sink);
-  return (uses_far_ && far_->poll(sink)) || near;
+  if (!uses_far_) return near_->poll(sink);
+  sink_ = &sink;
+  const bool near = near_ && near_->poll(*this);
+  const bool far = far_->poll(*this);
+  if (addresses_.is_busy()) [[unlikely]] {
+    addresses_.advance(*this);
+    for (const WaitingPut& put : std::exchange(waiting_puts_, {}))
+      put_notify(put.bytes, *put.completion, put.header, put.payload);
+  }
+  return near || far;
+}
+
+void MuxLamella::on_command(Pe source, std::uint64_t header, Bytes payload) {
+  if (header == AddressBook::header) [[unlikely]] {
+    return addresses_.on_command(source, payload);
+  }
+  sink_->on_command(source, header, payload);
 }
 
 Lamella::Rest MuxLamella::arm() {
   armed_ = true;
-  return std::min(near_ ? near_->arm() : Rest::sound, uses_far_ ? far_->arm() : Rest::sound);
+  return std::min({near_ ? near_->arm() : Rest::sound, uses_far_ ? far_->arm() : Rest::sound,
+                   addresses_.is_busy() ? Rest::brief : Rest::sound});
 }
 
 void MuxLamella::disarm() noexcept {

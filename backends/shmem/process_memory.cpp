@@ -4,43 +4,35 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
-#include <random>
+#include <utility>
 
 #include "lib/support/log.hpp"
 
 namespace lamellar::detail {
 
-ProcessMemory::ProcessMemory() {
-  std::random_device random;
-  own_ = {static_cast<std::uint64_t>(getpid()),
-          reinterpret_cast<std::uintptr_t>(&own_.mark),
-          {random(), random(), random(), random()}};
-}
-
-std::string_view ProcessMemory::probe() const noexcept {
-  return {reinterpret_cast<const char*>(&own_), sizeof own_};
-}
-
-void ProcessMemory::try_to_open(HostStar& star, std::span<const Packet> probes) {
-  pids_.resize(star.members().back() + 1);
-  bool reaches_all = true;
-  for (std::size_t index = 0; index < probes.size() && reaches_all; ++index) {
-    Probe other{};
-    std::memcpy(&other, probes[index].bytes.data(), sizeof other);
-    const Pe pe = star.members()[index];
-    pids_[pe] = static_cast<pid_t>(other.pid);
-    decltype(other.mark) seen{};
-    const PrivateBytes mark{pe, other.address, std::as_writable_bytes(std::span(seen))};
-    reaches_all = copy_some(Transfer::Direction::get, mark) > 0 && seen == other.mark &&
-                  copy_some(Transfer::Direction::put, mark) > 0;
-  }
-  is_open_ = std::ranges::none_of(star.all_gather(reaches_all ? "" : "refused", {}),
-                                  [](const Packet& agreement) { return !agreement.bytes.empty(); });
+// Each member tries the next, so each is tested both as the copier and as the owner.
+ProcessMemory::ProcessMemory(HostStar& star, std::function<Probe&(Pe)> probe_of)
+    : probe_of_(std::move(probe_of)) {
+  const std::span<const Pe> members = star.members();
+  Probe& own = probe_of_(star.my_pe());
+  own = {getpid(), reinterpret_cast<std::uintptr_t>(&mark_), mark_, false};
+  star.barrier();
+  const auto next = std::ranges::upper_bound(members, star.my_pe());
+  own.was_refused = !reaches(next != members.end() ? *next : members.front());
+  star.barrier();
+  is_open_ = std::ranges::none_of(members, [this](Pe pe) { return probe_of_(pe).was_refused; });
   if (!is_open_ && star.is_hub()) {
     log(LogLevel::info,
         "this host refuses process_vm_readv, so large collectives pass through buffers");
   }
+}
+
+bool ProcessMemory::reaches(Pe pe) const {
+  const Probe& other = probe_of_(pe);
+  decltype(mark_) seen{};
+  const PrivateBytes mark{pe, other.address, std::as_writable_bytes(std::span(seen))};
+  return copy_some(Transfer::Direction::get, mark) > 0 && seen == other.mark &&
+         copy_some(Transfer::Direction::put, mark) > 0;
 }
 
 void ProcessMemory::copy(Transfer::Direction direction, const PrivateBytes& all) const {
@@ -58,7 +50,7 @@ ssize_t ProcessMemory::copy_some(Transfer::Direction direction, const PrivateByt
   // NOLINTNEXTLINE(*-no-int-to-ptr)
   const iovec remote{reinterpret_cast<void*>(bytes.remote), bytes.local.size()};
   const auto call = direction == Transfer::Direction::get ? process_vm_readv : process_vm_writev;
-  return call(pids_[bytes.pe], &local, 1, &remote, 1, 0);
+  return call(probe_of_(bytes.pe).pid, &local, 1, &remote, 1, 0);
 }
 
 }  // namespace lamellar::detail

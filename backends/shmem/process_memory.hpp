@@ -4,9 +4,7 @@
 
 #include <array>
 #include <cstdint>
-#include <span>
-#include <string_view>
-#include <vector>
+#include <functional>
 
 #include "backends/lamella.hpp"
 #include "lib/bootstrap/host_star.hpp"
@@ -17,33 +15,30 @@ namespace lamellar::detail {
 /// other. Yama and some containers do not.
 class ProcessMemory final : public RemoteCopier {
  public:
-  ProcessMemory();
+  /// In another PID namespace a number names some other process, which will not hold the mark.
+  struct Probe {
+    pid_t pid;
+    std::uintptr_t address;
+    std::array<std::uint64_t, 2> mark;
+    bool was_refused;  ///< By the next member.
+  };
+
+  /// Collective over the star's members. `probe_of` gives each one's place in shared memory.
+  ProcessMemory(HostStar& star, std::function<Probe&(Pe)> probe_of);
   ProcessMemory(const ProcessMemory&) = delete;
   ProcessMemory& operator=(const ProcessMemory&) = delete;
 
-  /// What the other members need to find this PE's memory.
-  [[nodiscard]] std::string_view probe() const noexcept;
-
-  /// Collective over the star's members, with the probe of each.
-  void try_to_open(HostStar& star, std::span<const Packet> probes);
-
-  /// Whether every member may copy to and from every other.
+  /// Whether the members may copy to and from each other.
   [[nodiscard]] bool is_open() const noexcept { return is_open_; }
 
   void copy(Transfer::Direction direction, const PrivateBytes& all) const override;
 
  private:
-  /// In another PID namespace a number names some other process, which will not hold the mark.
-  struct Probe {
-    std::uint64_t pid;
-    std::uintptr_t address;
-    std::array<std::uint32_t, 4> mark;
-  };
-
+  [[nodiscard]] bool reaches(Pe pe) const;
   [[nodiscard]] ssize_t copy_some(Transfer::Direction direction, const PrivateBytes& bytes) const;
 
-  Probe own_{};
-  std::vector<pid_t> pids_;  // by PE
+  const std::function<Probe&(Pe)> probe_of_;
+  std::array<std::uint64_t, 2> mark_{random_bits(), random_bits()};
   bool is_open_ = false;
 };
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <deque>
 #include <exception>
+#include <unordered_map>
 #include <utility>
 
 #include <fmt/format.h>
@@ -59,10 +60,7 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     return address;
   }
 
-  void connect(std::vector<std::string> addresses) override {
-    addresses_ = std::move(addresses);
-    endpoints_.resize(addresses_.size());
-  }
+  void connect(Pe pe, const std::string& address) override { peers_[pe].address = address; }
 
   [[nodiscard]] std::string description() const override {
     return fmt::format("UCX {}", ucp_get_version_string());
@@ -161,7 +159,7 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     return under_way_ == 0 ? Rest::sound : Rest::brief;
   }
 
-  [[nodiscard]] int descriptor() const noexcept override { return descriptor_; }
+  [[nodiscard]] Descriptors descriptors() const noexcept override { return {descriptor_, -1}; }
 
   // Endpoints are not closed one by one: when all PEs do that together, some closes fail aloud.
   bool drain() override {
@@ -174,6 +172,11 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
   }
 
  private:
+  struct Peer {
+    std::string address;
+    ucp_ep_h endpoint = nullptr;  ///< Made on first use.
+  };
+
   /// What must outlive the call that starts a send, a transfer or a flush.
   struct Operation {
     UcxLamella* owner = nullptr;
@@ -236,13 +239,14 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
 
   // Without UCX's peer error mode, which would rule out transports; liveness finds dead PEs.
   ucp_ep_h endpoint(Pe pe) {
-    if (endpoints_[pe] != nullptr) return endpoints_[pe];
+    Peer& known = peers_.at(pe);
+    if (known.endpoint != nullptr) return known.endpoint;
     ucp_ep_params_t peer{};
     peer.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS;
-    peer.address = reinterpret_cast<const ucp_address_t*>(addresses_[pe].data());
-    check(ucp_ep_create(worker_.get(), &peer, &endpoints_[pe]),
+    peer.address = reinterpret_cast<const ucp_address_t*>(known.address.data());
+    check(ucp_ep_create(worker_.get(), &peer, &known.endpoint),
           fmt::format("reach PE {} (see UCX_TLS and UCX_NET_DEVICES)", pe));
-    return endpoints_[pe];
+    return known.endpoint;
   }
 
   // It is also called inside a send to this same PE, so it only keeps the command.
@@ -329,8 +333,7 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
   }
 
   const Pe my_pe_;
-  std::vector<std::string> addresses_;
-  std::vector<ucp_ep_h> endpoints_;
+  std::unordered_map<Pe, Peer> peers_;
   CommandBuffer arrivals_;
   std::deque<Operation> operations_;
   IntrusiveQueue<Operation> spare_;

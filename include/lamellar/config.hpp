@@ -61,6 +61,7 @@ struct LAMELLAR_EXPORT Config {
   std::string trace;  ///< A path.
   std::string handler_thread;
   std::string mem_size;
+  std::string routing;  ///< A World replaces `auto` by what it has chosen.
 };
 
 }  // namespace lamellar

@@ -28,6 +28,8 @@ struct Stats {
   std::uint64_t heap_peak = 0;               ///< The most that `heap_used` has been.
   std::uint64_t heap_capacity = 0;           ///< Bytes in all pools.
   std::uint64_t heap_pools = 0;              ///< One, and one more each time that the heap grew.
+  std::uint64_t forwarded_bytes = 0;         ///< Passed on between two other PEs, on the grid.
+  std::uint64_t peers_contacted = 0;         ///< Other PEs that it has exchanged commands with.
 };
 
 }  // namespace lamellar

@@ -23,10 +23,18 @@ constexpr auto members_patience = 1s;
 
 constexpr char hello = 'H';
 constexpr char data = 'D';
-constexpr char received = 'R';
+constexpr char more_data = 'M';
 constexpr char error = 'E';
 
 std::string describe_departure(Pe pe) { return fmt::format("PE {} ended during start-up", pe); }
+
+/// A packet must fit the socket's buffer.
+void send_in_pieces(const PacketSocket& socket, std::string_view bytes) {
+  constexpr std::size_t largest_piece = std::size_t{32} << 10;
+  for (; bytes.size() > largest_piece; bytes.remove_prefix(largest_piece))
+    socket.send(more_data, bytes.substr(0, largest_piece));
+  socket.send(data, bytes);
+}
 
 }  // namespace
 
@@ -104,15 +112,17 @@ void HostStar::join_hub(std::string_view name) {
   }
 }
 
-std::vector<Packet> HostStar::all_gather(std::string_view bytes, std::span<const int> fds) {
-  if (is_hub()) return gather_at_hub(bytes, fds);
-  const Link& hub = links_.front();
-  hub.socket.send(data, bytes, fds);
-  const Deadline deadline = deadline_after(timeout_ + members_patience);
-  std::vector<Packet> all(members_.size());
-  for (Packet& packet : all) packet = receive(hub, deadline);
-  hub.socket.send(received);
-  return all;
+std::string HostStar::ask_hub(std::string bytes, FunctionRef<void(std::span<std::string>)> answer) {
+  if (!is_hub()) {
+    send_in_pieces(links_.front().socket, bytes);
+    return receive_pieces(links_.front(), deadline_after(timeout_ + members_patience));
+  }
+  const Deadline deadline = deadline_after(timeout_);
+  std::vector<std::string> all{std::move(bytes)};
+  for (const Link& link : links_) all.push_back(receive_pieces(link, deadline));
+  answer(all);
+  for (std::size_t i = 0; i < links_.size(); ++i) send_in_pieces(links_[i].socket, all[i + 1]);
+  return std::move(all.front());
 }
 
 UniqueFd HostStar::broadcast(UniqueFd fd) {
@@ -120,26 +130,24 @@ UniqueFd HostStar::broadcast(UniqueFd fd) {
     return std::move(
         receive(links_.front(), deadline_after(timeout_ + members_patience)).fds.at(0));
   }
-  for (const Link& link : links_) link.socket.send(data, {}, std::array{fd.get()});
+  const Deadline deadline = deadline_after(timeout_);
+  for (const Link& link : links_) {
+    while (!link.socket.try_send(data, {}, std::array{fd.get()})) {
+      if (Clock::now() >= deadline)
+        throw_everywhere("too many descriptors are on their way between PEs; raise `ulimit -n`");
+      std::this_thread::sleep_for(1ms);
+    }
+  }
   return fd;
 }
 
-std::vector<Packet> HostStar::gather_at_hub(std::string_view bytes, std::span<const int> fds) {
-  const Deadline deadline = deadline_after(timeout_);
-  std::vector<Packet> all(1);
-  all[0].bytes = bytes;
-  for (const int fd : fds) all[0].fds.push_back(duplicate(fd));
-  for (const Link& link : links_) all.push_back(receive(link, deadline));
-  // One member at a time: the kernel counts descriptors in transit against `ulimit -n`.
-  for (const Link& link : links_) {
-    for (const Packet& packet : all) {
-      std::vector<int> copies(packet.fds.size());
-      std::ranges::transform(packet.fds, copies.begin(), &UniqueFd::get);
-      link.socket.send(data, packet.bytes, copies);
-    }
-    receive(link, deadline);
+std::string HostStar::receive_pieces(const Link& link, Deadline deadline) {
+  std::string bytes;
+  for (;;) {
+    const Packet piece = receive(link, deadline);
+    bytes += piece.bytes;
+    if (piece.kind != more_data) return bytes;
   }
-  return all;
 }
 
 Packet HostStar::receive(const Link& link, Deadline deadline) {

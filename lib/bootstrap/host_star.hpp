@@ -24,8 +24,13 @@ class HostStar {
   /// Collective over `members`, which are in order and may start in any.
   HostStar(std::string_view name, std::vector<Pe> members, Pe my_pe, Seconds timeout);
 
-  /// Collective. Each member's bytes and its own copies of their descriptors, in member order.
-  std::vector<Packet> all_gather(std::string_view bytes, std::span<const int> fds);
+  /// Collective. The hub gets each member's bytes, in member order, and `answer` replaces them by
+  /// what that member is to be given.
+  std::string ask_hub(std::string bytes, FunctionRef<void(std::span<std::string>)> answer);
+
+  void barrier() {
+    ask_hub({}, [](std::span<std::string> /*all*/) {});
+  }
 
   /// Collective. Gives each member a copy of the hub's descriptor; the others' are not read.
   UniqueFd broadcast(UniqueFd fd);
@@ -35,13 +40,13 @@ class HostStar {
   [[nodiscard]] bool is_hub() const noexcept { return my_pe_ == members_.front(); }
 
   /// The hub has a link to every other member, and they have one to the hub.
-  [[nodiscard]] std::span<const Link> links() const noexcept { return links_; }
+  [[nodiscard]] std::vector<Link> take_links() && noexcept { return std::move(links_); }
 
  private:
   void admit_members(std::string_view name);
   void admit(PacketSocket socket);
   void join_hub(std::string_view name);
-  std::vector<Packet> gather_at_hub(std::string_view bytes, std::span<const int> fds);
+  std::string receive_pieces(const Link& link, Deadline deadline);
   Packet receive(const Link& link, Deadline deadline);
   [[noreturn]] void throw_everywhere(const std::string& reason) const;
 

@@ -18,22 +18,22 @@ using namespace std::chrono_literals;
 struct Entry {
   std::string ticket;
   std::uint64_t num_pes = 0;
-  std::string bytes;
+  Bootstrap::Request request;
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(ticket, num_pes, bytes);
+    archive(ticket, num_pes, request);
   }
 };
 
-/// From PE 0 to all.
+/// From PE 0 to a member.
 struct Result {
   std::string error;
-  std::vector<std::string> all;
+  std::vector<std::string> values;
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(error, all);
+    archive(error, values);
   }
 };
 
@@ -41,16 +41,16 @@ std::string key_of(std::string_view what, const auto& whose) {
   return fmt::format("lamellar/{}/{}", what, whose);
 }
 
-/// PE 0 collects, so each PE makes a few requests however many there are.
+/// PE 0 collects and answers, so each other PE makes three requests however many values it wants.
 class KvsBootstrap final : public Bootstrap {
  public:
   KvsBootstrap(kvs::Client& store, Pe my_pe, std::size_t num_pes, Seconds timeout)
       : Bootstrap(my_pe, num_pes), store_(store), timeout_(timeout) {}
 
-  std::vector<std::string> all_gather(const std::string& bytes) override {
-    Result result = my_pe() == 0 ? collect(bytes) : contribute(bytes);
+  std::vector<std::string> exchange(const Request& request) override {
+    Result result = my_pe() == 0 ? collect(request) : contribute(request);
     if (!result.error.empty()) throw_on_all<Error>(result.error, my_pe() == 0);
-    return std::move(result.all);
+    return std::move(result.values);
   }
 
   [[nodiscard]] std::string reachable_host() const override { return store_.address().host; }
@@ -64,13 +64,11 @@ class KvsBootstrap final : public Bootstrap {
                        store_.address().place());
   }
 
-  Result contribute(const std::string& bytes) {
-    const Entry entry{random_token(), num_pes(), bytes};
+  Result contribute(const Request& request) {
+    const Entry entry{random_token(), num_pes(), request};
     store_.set(key_of("entry", my_pe()), to_bytes(entry));
     // PE 0 knows who is missing, so its own deadline should pass first.
-    const auto result_key =
-        store_.take(key_of("answer", entry.ticket), deadline_after(timeout_ + 2s));
-    const auto result = result_key ? store_.get(*result_key, Clock::now()) : std::nullopt;
+    const auto result = store_.take(key_of("answer", entry.ticket), deadline_after(timeout_ + 2s));
     if (!result) {
       store_.take(key_of("entry", my_pe()), Clock::now());
       throw Error(describe_absent(std::array{Pe{0}}));
@@ -79,8 +77,9 @@ class KvsBootstrap final : public Bootstrap {
     return from_bytes<Result>(*result);
   }
 
-  Result collect(const std::string& bytes) {
-    Result result{{}, {bytes}};
+  Result collect(const Request& own) {
+    Result result;
+    std::vector<Request> requests{own};
     std::vector<std::string> tickets;
     std::vector<Pe> missing;
     const Deadline deadline = deadline_after(timeout_);
@@ -96,20 +95,21 @@ class KvsBootstrap final : public Bootstrap {
                                    entry.num_pes, num_pes());
       }
       tickets.push_back(std::move(entry.ticket));
-      result.all.push_back(std::move(entry.bytes));
+      requests.push_back(std::move(entry.request));
     }
     if (result.error.empty() && !missing.empty()) result.error = describe_absent(missing);
 
-    const std::string result_key = key_of("result", random_token());
-    store_.set(result_key, to_bytes(result));
-    for (const std::string& ticket : tickets) store_.set(key_of("answer", ticket), result_key);
+    // It ends with this PE's own.
+    for (Pe pe = requests.size(); pe-- > 0;) {
+      if (result.error.empty()) result.values = values_for(pe, requests);
+      if (pe != 0) store_.set(key_of("answer", tickets[pe - 1]), to_bytes(result));
+    }
     // The store may end with this PE, so all must have read. After an error, some may have left.
     const Deadline read_by = deadline_after(result.error.empty() ? timeout_ : 1s);
     for (std::size_t i = 0; i < tickets.size(); ++i) {
       if (store_.take(key_of("read", tickets[i]), read_by) || !result.error.empty()) continue;
       result.error = describe_absent(std::array{Pe{i + 1}});
     }
-    store_.take(result_key, Clock::now());
     return result;
   }
 

@@ -13,6 +13,7 @@
 #include "lib/bootstrap/host_star.hpp"
 #include "lib/bootstrap/kvs_bootstrap.hpp"
 #include "lib/bootstrap/pmi_bootstrap.hpp"
+#include "lib/support/bytes.hpp"
 #include "lib/support/failure.hpp"
 #include "lib/support/features.hpp"
 #include "lib/support/parent_pe.hpp"
@@ -24,7 +25,9 @@ namespace {
 class SingleBootstrap final : public Bootstrap {
  public:
   SingleBootstrap() : Bootstrap(0, 1) {}
-  std::vector<std::string> all_gather(const std::string& bytes) override { return {bytes}; }
+  std::vector<std::string> exchange(const Request& request) override {
+    return values_for(0, {&request, 1});
+  }
 };
 
 /// PEs on one host that know their ranks and a common job id.
@@ -33,10 +36,13 @@ class HostBootstrap final : public Bootstrap {
   HostBootstrap(const std::string& job_id, Pe my_pe, std::size_t num_pes, Seconds timeout)
       : Bootstrap(my_pe, num_pes), star_(star_name(job_id), all_pes(num_pes), my_pe, timeout) {}
 
-  std::vector<std::string> all_gather(const std::string& bytes) override {
-    std::vector<std::string> all;
-    for (Packet& packet : star_.all_gather(bytes, {})) all.push_back(std::move(packet.bytes));
-    return all;
+  std::vector<std::string> exchange(const Request& request) override {
+    const auto answer_all = [](std::span<std::string> all) {
+      std::vector<Request> requests;
+      for (const std::string& bytes : all) requests.push_back(from_bytes<Request>(bytes));
+      for (Pe pe = 0; pe < all.size(); ++pe) all[pe] = to_bytes(values_for(pe, requests));
+    };
+    return from_bytes<std::vector<std::string>>(star_.ask_hub(to_bytes(request), answer_all));
   }
 
  private:

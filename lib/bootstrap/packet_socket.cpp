@@ -83,7 +83,7 @@ bool PacketSocket::peer_is_same_user() const {
   return peer.uid == geteuid();
 }
 
-void PacketSocket::send(char kind, std::string_view bytes, std::span<const int> fds) const {
+bool PacketSocket::try_send(char kind, std::string_view bytes, std::span<const int> fds) const {
   std::array<iovec, 2> parts{{{&kind, 1}, {const_cast<char*>(bytes.data()), bytes.size()}}};
   msghdr message{};
   message.msg_iov = parts.data();
@@ -99,7 +99,9 @@ void PacketSocket::send(char kind, std::string_view bytes, std::span<const int> 
     std::memcpy(CMSG_DATA(header), fds.data(), fds.size_bytes());
   }
   const auto sent = TEMP_FAILURE_RETRY(sendmsg(fd_.get(), &message, MSG_NOSIGNAL));
+  if (sent < 0 && errno == ETOOMANYREFS) return false;
   if (sent < 0 && errno != EPIPE && errno != ECONNRESET) throw_system_error("send to a PE");
+  return true;
 }
 
 std::optional<Packet> PacketSocket::receive() const {

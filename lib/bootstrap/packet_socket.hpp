@@ -37,13 +37,20 @@ class PacketSocket {
   [[nodiscard]] std::optional<PacketSocket> accept() const;
 
   /// Sending to a peer that has gone does nothing: the next `receive` reports it.
-  void send(char kind, std::string_view bytes = {}, std::span<const int> fds = {}) const;
+  void send(char kind, std::string_view bytes = {}) const {
+    static_cast<void>(try_send(kind, bytes, {}));
+  }
+
+  /// The same with descriptors. False while the user has too many in transit, which the kernel
+  /// counts against `ulimit -n`.
+  [[nodiscard]] bool try_send(char kind, std::string_view bytes, std::span<const int> fds) const;
 
   /// Blocks. Nothing once the peer has gone.
   [[nodiscard]] std::optional<Packet> receive() const;
 
   /// For poll_until. An empty socket never has an event.
   [[nodiscard]] pollfd readable() const noexcept { return {fd_.get(), POLLIN, 0}; }
+  [[nodiscard]] UniqueFd release() && noexcept { return std::move(fd_); }
   explicit operator bool() const noexcept { return static_cast<bool>(fd_); }
 
  private:

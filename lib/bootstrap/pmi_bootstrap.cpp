@@ -83,27 +83,36 @@ class PmiBootstrap final : public Bootstrap {
   PmiBootstrap(Session& session, Seconds timeout)
       : Bootstrap(session.pmi->rank, session.pmi->size), session_(session), timeout_(timeout) {}
 
-  std::vector<std::string> all_gather(const std::string& bytes) override {
-    const std::string key = fmt::format("lamellar-{}", session_.rounds++);
+  std::vector<std::string> exchange(const Request& request) override {
+    const auto key = [round = session_.rounds++](std::size_t index) {
+      return fmt::format("lamellar-{}-{}", round, index);
+    };
+    // Shared, as a call that has timed out is left running.
+    const auto own = std::make_shared<const Request>(request);
     Pmi& pmi = *session_.pmi;
-    std::vector<std::string> all = in_time([&pmi, key, bytes] {
-      pmi.put(key, bytes);
+    std::vector<std::string> values = in_time([&pmi, key, own] {
+      // Each gets one more byte, as PMIx does not promise to keep an empty value.
+      for (std::size_t index = 0; index < own->values.size(); ++index)
+        pmi.put(key(index), own->values[index] + '.');
       pmi.fence();
       return std::vector<std::string>();
     });
     // Each read may be a request to the launcher, so a large job gets the timeout afresh.
     constexpr std::size_t reads_per_timeout = 64;
-    while (all.size() < num_pes()) {
-      std::ranges::move(in_time([&pmi, key, bytes, first = all.size()] {
-                          std::vector<std::string> some;
-                          for (Pe pe = first; pe < std::min(first + reads_per_timeout, pmi.size);
-                               ++pe)
-                            some.push_back(pe == pmi.rank ? bytes : pmi.get(pe, key));
-                          return some;
-                        }),
-                        std::back_inserter(all));
+    while (values.size() < request.wanted.size()) {
+      const auto read_some = [&pmi, key, own, first = values.size()] {
+        std::vector<std::string> some;
+        for (std::size_t i = first; i < std::min(first + reads_per_timeout, own->wanted.size());
+             ++i) {
+          const auto [pe, index] = own->wanted[i];
+          some.push_back(pe == pmi.rank ? own->values.at(index) + '.' : pmi.get(pe, key(index)));
+          some.back().pop_back();
+        }
+        return some;
+      };
+      std::ranges::move(in_time(read_some), std::back_inserter(values));
     }
-    return all;
+    return values;
   }
 
  private:

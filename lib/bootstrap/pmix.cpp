@@ -46,7 +46,7 @@ class Pmix final : public Pmi {
   }
 
   void fence() override {
-    // Every PE reads every value, so they are better sent together.
+    // The values go once to each host's server, from which a PE reads only those that it wants.
     pmix_info_t collect{};
     std::string_view(PMIX_COLLECT_DATA).copy(collect.key, PMIX_MAX_KEYLEN);
     collect.value.type = PMIX_BOOL;

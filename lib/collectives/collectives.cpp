@@ -21,9 +21,11 @@ void unpin_all(const std::vector<Pin>& pins) {
 }  // namespace
 
 Collectives::Collectives(Messenger& messenger, TeamState& team, std::size_t barrier_partners)
-    : dissemination(plan_dissemination({team.my_rank, team.size}, barrier_partners)),
-      doubling(plan_doubling({team.my_rank, team.size}, Slice::all())),
-      handshake(plan_doubling({team.my_rank, team.size}, {})),
+    : hierarchy(team.size, [&, &layout = messenger.teams().layout()](
+                               Pe rank) { return layout.host_of(team.member(rank)); }),
+      dissemination(plan_dissemination({team.my_rank, team.size, &hierarchy}, barrier_partners)),
+      doubling(plan_doubling({team.my_rank, team.size, &hierarchy}, Slice::all())),
+      handshake(plan_doubling({team.my_rank, team.size, &hierarchy}, {})),
       messenger_(messenger),
       team_state_(team),
       slots_(slot_mask_ + 1) {

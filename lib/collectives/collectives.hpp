@@ -51,6 +51,7 @@ class Collectives {
     return static_cast<std::int32_t>(next_.load(std::memory_order_relaxed) - number) > 0;
   }
 
+  const Hierarchy hierarchy;
   const Plan dissemination;
   const Plan doubling;
   const Plan handshake;  ///< Doubling with no data.
@@ -106,6 +107,10 @@ class Collectives {
   std::uint32_t slot_mask_ LAMELLAR_GUARDED_BY(lock_) = 3;
   std::vector<Slot> slots_ LAMELLAR_GUARDED_BY(lock_);  // a ring, by number
 };
+
+inline RankInfo rank_info_of(const TeamState& team) {
+  return {team.my_rank, team.size, &team.attribute<Collectives>().hierarchy};
+}
 
 /// Hands each collective message to the team that it was sent on.
 class CollectiveService final : public Service {

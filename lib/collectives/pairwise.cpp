@@ -58,7 +58,7 @@ void add_round(PlanBuilder& plan, const std::vector<Stream>& out, const std::vec
 }  // namespace
 
 Plan plan_pairwise(RankInfo member, const Transfers& transfers, std::uint64_t segment) {
-  const auto [rank, size] = member;
+  const auto [rank, size, hierarchy] = member;
   const std::uint64_t at_once = std::max<std::uint64_t>(
       segments_per_chunk * segment / std::max<std::uint64_t>(transfers.largest, 1), 1);
   PlanBuilder plan;

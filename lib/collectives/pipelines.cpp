@@ -1,4 +1,6 @@
 // The plans in which segments flow down a tree or a chain.
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <optional>
 #include <utility>
@@ -102,25 +104,43 @@ void relay(const std::optional<Edge>& parent, const std::vector<Edge>& children,
 }  // namespace
 
 Plan plan_broadcast(RankInfo member, const Bulk& bulk, Pe root) {
-  const std::size_t place = (member.rank + member.size - root) % member.size;
-  const auto rank_at = [&](std::size_t other) { return (other + root) % member.size; };
-  PlanBuilder plan;
-  // The root has nothing to get, so it takes an equal share of its children's copying.
-  const auto edge = [&](std::size_t peer, std::size_t parent) {
-    return Edge(plan, rank_at(peer), bulk, Merge::replace,
-                parent == 0 ? std::min<std::size_t>(member.size, 3) : 0);
+  const std::array<Pe, 2> one_host{0, member.size};
+  const std::span<const Pe> hosts =
+      member.has_hosts() ? member.hierarchy->hosts : std::span<const Pe>(one_host);
+  const auto host_of = [&](Pe rank) {
+    return static_cast<std::size_t>(std::ranges::upper_bound(hosts, rank) - hosts.begin() - 1);
   };
+  const auto head_of = [&](std::size_t host) { return host == host_of(root) ? root : hosts[host]; };
+
+  PlanBuilder plan;
+  std::optional<Edge> parent;
   std::vector<Edge> children;
-  for (const std::size_t child : {2 * place + 1, 2 * place + 2}) {
-    if (child < member.size) children.push_back(edge(child, place));
-  }
-  const std::size_t parent = (place - 1) / 2;
-  relay(place != 0 ? std::optional(edge(parent, parent)) : std::nullopt, children, bulk);
+  // Joins a binary tree over the numbers of `range`, which begins at `top` and wraps round.
+  const auto join_tree = [&](Slice range, std::size_t top, std::size_t own, const auto& rank_of) {
+    const std::size_t size = range.size();
+    const auto rank_at = [&](std::size_t place) -> Pe {
+      return rank_of(range.begin + (top - range.begin + place) % size);
+    };
+    // The top has least to get, so it takes an equal share of its children's copying.
+    const auto edge = [&](std::size_t peer, std::size_t upper) {
+      return Edge(plan, rank_at(peer), bulk, Merge::replace,
+                  upper == 0 ? std::min<std::size_t>(size, 3) : 0);
+    };
+    const std::size_t place = (own + size - top) % size;
+    if (place != 0) parent.emplace(edge((place - 1) / 2, (place - 1) / 2));
+    for (const std::size_t child : {2 * place + 1, 2 * place + 2}) {
+      if (child < size) children.push_back(edge(child, place));
+    }
+  };
+  const std::size_t host = host_of(member.rank);
+  if (member.rank == head_of(host)) join_tree({0, hosts.size() - 1}, host_of(root), host, head_of);
+  join_tree({hosts[host], hosts[host + 1]}, head_of(host), member.rank, std::identity());
+  relay(parent, children, bulk);
   return plan.finish();
 }
 
 Plan plan_scan(RankInfo member, const Bulk& bulk, bool exclusive) {
-  const auto [rank, size] = member;
+  const auto [rank, size, hierarchy] = member;
   const Slice all{0, bulk.count};
   const std::uint64_t steps = count_segments(all, bulk.segment);
   const bool last = rank + 1 == size;

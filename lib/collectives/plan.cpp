@@ -83,7 +83,8 @@ struct Branch {
 }  // namespace
 
 Plan plan_dissemination(RankInfo member, std::size_t partners) {
-  const auto [rank, size] = member;
+  if (member.has_groups()) return plan_dissemination_by_groups(member, partners);
+  const auto [rank, size, hierarchy] = member;
   PlanBuilder plan;
   for (std::size_t stride = 1; stride < size; stride *= partners + 1) {
     const std::size_t end = std::min((partners + 1) * stride, size);
@@ -94,6 +95,7 @@ Plan plan_dissemination(RankInfo member, std::size_t partners) {
 }
 
 Plan plan_doubling(RankInfo member, Slice slice) {
+  if (member.has_groups()) return plan_doubling_by_groups(member, slice);
   const Core core(member);
   PlanBuilder plan;
   if (core.rests) {
@@ -111,7 +113,8 @@ Plan plan_doubling(RankInfo member, Slice slice) {
 }
 
 Plan plan_all_gather(RankInfo member) {
-  const auto [rank, size] = member;
+  if (member.has_groups()) return plan_all_gather_by_groups(member);
+  const auto [rank, size, hierarchy] = member;
   PlanBuilder plan;
   for (std::size_t have = 1; have < size; have *= 2) {
     const std::size_t more = std::min(have, size - have);
@@ -122,8 +125,10 @@ Plan plan_all_gather(RankInfo member) {
 }
 
 Plan plan_all_to_all(RankInfo member) {
-  const auto [rank, size] = member;
+  const auto [rank, size, hierarchy] = member;
   PlanBuilder plan;
+  // It must begin as the other opening plans do.
+  if (member.has_groups()) plan.append(plan_doubling_by_groups(member, {}), std::identity());
   for (std::size_t bit = 1; bit < size; bit *= 2) {
     plan.send((rank + bit) % size, {bit, size});
     plan.receive((rank + size - bit) % size, {bit, size});

@@ -9,6 +9,7 @@
 #include <lamellar/detail/support/function_ref.hpp>
 
 #include "backends/lamella.hpp"
+#include "lib/collectives/hierarchy.hpp"
 
 // Who sends what to whom in a collective. A plan is one member's part, and knows nothing of the
 // data or the network.
@@ -42,8 +43,12 @@ using Plan = std::vector<Round>;
 
 /// A member of a team.
 struct RankInfo {
+  [[nodiscard]] bool has_hosts() const { return hierarchy != nullptr && !hierarchy->hosts.empty(); }
+  [[nodiscard]] bool has_groups() const { return has_hosts() && !hierarchy->groups.empty(); }
+
   Pe rank;
   std::size_t size;
+  const Hierarchy* hierarchy = nullptr;
 };
 
 /// Elements that are too many for one message.
@@ -63,6 +68,7 @@ struct Bulk {
 
 // In these every member hears, through others, from every member, and no two members whose plans
 // differ can both wait without one having heard from the other. So a collective begins with one.
+// Where the team has groups, all but the all-to-all cross the network only between their leaders.
 
 /// The n-way dissemination barrier, with up to `partners` signals in each round.
 Plan plan_dissemination(RankInfo member, std::size_t partners);
@@ -79,6 +85,11 @@ Plan plan_all_gather(RankInfo member);
 /// sender.
 Plan plan_all_to_all(RankInfo member);
 
+// What those become for a member that `has_groups`.
+Plan plan_dissemination_by_groups(RankInfo member, std::size_t partners);
+Plan plan_doubling_by_groups(RankInfo member, Slice slice);
+Plan plan_all_gather_by_groups(RankInfo member);
+
 // These are for members that are known to agree.
 
 /// Who is to have a reduction's result.
@@ -93,7 +104,7 @@ struct Wanted {
 /// round that takes each piece where it is wanted.
 Plan plan_halving(RankInfo member, const Bulk& bulk, Wanted wanted);
 
-/// Segments flow down a binary tree.
+/// Segments flow down a binary tree of the hosts, and down another within each host.
 Plan plan_broadcast(RankInfo member, const Bulk& bulk, Pe root);
 
 /// A scan by doubling, or for several segments down a chain. An exclusive one then passes each

@@ -43,6 +43,21 @@ class PlanBuilder {
     plan_.back().receives.push_back({peer, slice, merge, way, received_[peer]++});
   }
 
+  /// Adds the moves of another plan, each as `change` gives it.
+  void append(const Plan& other, FunctionRef<SendRecv(SendRecv)> change) {
+    for (const Round& round : other) {
+      if (!plan_.empty() && !plan_.back().receives.empty()) plan_.emplace_back();
+      for (const SendRecv& each : round.sends) {
+        const SendRecv move = change(each);
+        send(move.peer, move.slice, move.merge, move.way);
+      }
+      for (const SendRecv& each : round.receives) {
+        const SendRecv move = change(each);
+        also(move.peer, move.slice, move.merge, move.way);
+      }
+    }
+  }
+
   /// Streams `out` to one peer while `in` comes from another, in `steps` segments each. An empty
   /// segment is still a message, and keeps its sender's pace.
   void exchange(Pe to, Slice out, Pe from, Slice in, Merge merge, std::uint64_t segment,

@@ -20,8 +20,6 @@ inline constexpr std::size_t least_lent = std::size_t{64} << 10;
 /// With its headers a segment fills a buffer.
 inline constexpr std::size_t segment_bytes = (std::size_t{128} << 10) - 128;
 
-inline RankInfo rank_info_of(const TeamState& team) { return {team.my_rank, team.size}; }
-
 inline Bulk bulk_of(std::uint64_t count, std::size_t element_size) {
   return {count, std::max<std::uint64_t>(segment_bytes / element_size, 1), {}};
 }

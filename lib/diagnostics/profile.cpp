@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <cerrno>
+#include <deque>
 #include <fstream>
 #include <system_error>
 
@@ -57,6 +58,8 @@ Json counters_of(const Stats& stats) {
           {"messages_received", stats.messages_received},
           {"batches_sent", stats.batches_sent},
           {"bytes_sent", stats.bytes_sent},
+          {"forwarded_bytes", stats.forwarded_bytes},
+          {"peers_contacted", stats.peers_contacted},
           {"credit_waits", stats.credit_waits},
           {"tasks_spawned", stats.tasks_spawned},
           {"steals", stats.steals},
@@ -102,30 +105,45 @@ void finish_file(std::ofstream& file, std::string_view setting, const std::files
   if (!file) throw Error(cannot_write(setting, path));
 }
 
-void write_stats(const Team& world, const std::filesystem::path& path, const Snapshot& own,
-                 const Names& names) {
-  std::vector<std::uint64_t> messages;
-  std::vector<std::uint64_t> bytes;
-  for (const TrafficStats::Peer& peer : own.traffic.peers) {
-    messages.push_back(peer.messages);
-    bytes.push_back(peer.bytes);
-  }
-  const auto all =
-      world.gather(std::tuple(dump(summarise(world.my_pe(), own, names)), messages, bytes), 0);
+/// Collective. PE 0 appends every PE's text to the file, with `separator` between them. It asks a
+/// few PEs at a time, so that it never holds the text of all.
+void append_from_all(const Team& world, std::ofstream& file, std::string own,
+                     std::string_view separator, std::size_t at_once) {
+  const auto texts = make_darc<std::string>(world, std::move(own));
   if (world.my_pe() != 0) return;
-  Json job{{"format", 1},
-           {"backend", team_state_of(world).attribute<Messenger>().config().backend}};
-  for (const auto& [summary, messages_to, bytes_to] : all) {
-    job["pes"].push_back(Json::parse(summary));
-    job["traffic"]["messages"].push_back(messages_to);
-    job["traffic"]["bytes"].push_back(bytes_to);
+  const auto take = [](const Darc<std::string>& there) { return std::move(*there); };
+  std::deque<Future<std::string>> asked;
+  for (Pe pe = 0; pe < world.num_pes(); ++pe, asked.pop_front()) {
+    while (asked.size() < at_once && pe + asked.size() < world.num_pes())
+      asked.push_back(world.exec_am_pe(pe + asked.size(), take, texts));
+    file << (pe == 0 ? "" : separator) << asked.front().get();
   }
-  std::ofstream file(path);
-  file << dump(job, 1) << '\n';
-  finish_file(file, "STATS", path);
 }
 
-/// One PE's events, each with a comma before it but the job's first. Time 0 is `origin`.
+// The matrices have P² entries, so the file is written a row at a time.
+void write_stats(const Team& world, const std::filesystem::path& path, const Snapshot& own,
+                 const Names& names) {
+  constexpr std::size_t at_once = 32;
+  const auto row_of = [&](std::uint64_t TrafficStats::Peer::* counter) {
+    Json row = Json::array();
+    for (const TrafficStats::Peer& peer : own.traffic.peers) row.push_back(peer.*counter);
+    return dump(row);
+  };
+  const Config& config = team_state_of(world).attribute<Messenger>().config();
+  std::ofstream file;
+  if (world.my_pe() == 0) file.open(path);
+  file << R"({"format": 1, "backend": )" << dump(config.backend) << R"(, "routing": )"
+       << dump(config.routing) << ",\n\"pes\": [\n";
+  append_from_all(world, file, dump(summarise(world.my_pe(), own, names), 1), ",\n", at_once);
+  file << "],\n\"traffic\": {\"messages\": [\n";
+  append_from_all(world, file, row_of(&TrafficStats::Peer::messages), ",\n", at_once);
+  file << "],\n\"bytes\": [\n";
+  append_from_all(world, file, row_of(&TrafficStats::Peer::bytes), ",\n", at_once);
+  file << "]}}\n";
+  if (world.my_pe() == 0) finish_file(file, "STATS", path);
+}
+
+/// One PE's events, with commas between them. Time 0 is `origin`.
 std::string trace_events(const Team& world, const Snapshot& own, const Names& names,
                          Deadline origin) {
   using Microseconds = std::chrono::duration<double, std::micro>;
@@ -137,7 +155,7 @@ std::string trace_events(const Team& world, const Snapshot& own, const Names& na
                        const Json& more) {
     Json event{{"name", name}, {"ph", phase}, {"pid", pe}, {"tid", thread}};
     event.update(more);
-    text += (pe == 0 && text.empty() ? "" : ",\n") + dump(event);
+    text += (text.empty() ? "" : ",\n") + dump(event);
   };
   add("process_name", "M", 0, {{"args", {{"name", fmt::format("PE {}", pe)}}}});
   for (std::size_t track = 0; track < own.timelines.size(); ++track) {
@@ -161,7 +179,6 @@ std::string trace_events(const Team& world, const Snapshot& own, const Names& na
   return text;
 }
 
-// One PE at a time, so that PE 0 never holds more than one's events.
 void write_trace(const Team& world, const std::filesystem::path& path, const Snapshot& own,
                  const Names& names) {
   // The hosts' steady clocks have nothing in common, but their calendars do.
@@ -169,26 +186,20 @@ void write_trace(const Team& world, const std::filesystem::path& path, const Sna
       std::chrono::system_clock::now().time_since_epoch() - Clock::now().time_since_epoch();
   const Clock::rep earliest =
       world.all_reduce((own.start.time_since_epoch() + calendar_lead).count(), op::min);
-  const auto events = make_darc<std::string>(
-      world, trace_events(world, own, names, Deadline(Clock::duration(earliest) - calendar_lead)));
-  if (world.my_pe() != 0) return;
-  std::ofstream file(path);
+  const Deadline origin(Clock::duration(earliest) - calendar_lead);
+  std::ofstream file;
+  if (world.my_pe() == 0) file.open(path);
   file << "{\"traceEvents\":[\n";
-  for (Pe pe = 0; pe < world.num_pes(); ++pe) {
-    file << world
-                .exec_am_pe(
-                    pe, [](const Darc<std::string>& there) { return std::move(*there); }, events)
-                .get();
-  }
+  append_from_all(world, file, trace_events(world, own, names, origin), ",\n", 1);
   file << "\n]}\n";
-  finish_file(file, "TRACE", path);
+  if (world.my_pe() == 0) finish_file(file, "TRACE", path);
 }
 
 }  // namespace
 
 Profile::Profile(const Config& config, Bootstrap& bootstrap, std::size_t threads) {
   if (config.stats.empty() && config.trace.empty()) return;
-  bootstrap.all_gather_or_throw([&] {
+  bootstrap.exchange_or_throw([&] {
     if (bootstrap.my_pe() != 0) return std::string();
     stats_ = writable("STATS", config.stats);
     trace_ = writable("TRACE", config.trace);

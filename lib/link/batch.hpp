@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <lamellar/detail/link/run.hpp>
+#include <lamellar/detail/support/checks.hpp>
 
 #include "lib/link/buffer_pool.hpp"
 
@@ -23,12 +24,35 @@ enum class Lane : std::uint8_t {
   follow_up,  ///< Sent from a handler, replies included.
   control,    ///< The runtime's own protocols.
 };
-inline constexpr std::size_t lane_count = 3;
+
+/// Which part of its route a batch is on. Only the grid has a first and a second hop.
+enum class Hop : std::uint8_t { direct, first, second };
+
+/// A lane on one hop. Each has slots of its own between two PEs, so none can block another.
+struct VirtualChannel {
+  static constexpr std::size_t hops = 3;
+  static constexpr std::size_t count = 3 * hops;
+  /// The first so many return credit for their eager batches; those of the control lane need none.
+  static constexpr std::size_t credited = 2 * hops;
+
+  constexpr VirtualChannel(Lane lane = Lane::request, Hop hop = Hop::direct) noexcept
+      : lane(lane), hop(hop) {}
+
+  static constexpr VirtualChannel at(std::size_t index) noexcept {
+    return {static_cast<Lane>(index / hops), static_cast<Hop>(index % hops)};
+  }
+  [[nodiscard]] constexpr std::size_t index() const noexcept {
+    return static_cast<std::size_t>(lane) * hops + static_cast<std::size_t>(hop);
+  }
+
+  Lane lane;
+  Hop hop;
+};
 
 template <class T>
-struct PerLane : std::array<T, lane_count> {
-  T& operator[](Lane lane) { return this->data()[static_cast<std::size_t>(lane)]; }
-  const T& operator[](Lane lane) const { return this->data()[static_cast<std::size_t>(lane)]; }
+struct PerChannel : std::array<T, VirtualChannel::count> {
+  T& operator[](VirtualChannel channel) { return this->data()[channel.index()]; }
+  const T& operator[](VirtualChannel channel) const { return this->data()[channel.index()]; }
 };
 
 struct RunHeader {
@@ -52,7 +76,7 @@ constexpr std::size_t run_size(std::size_t body) noexcept {
 
 /// Calls `visit(header, body)` for each run of a batch.
 template <class Visit>
-void for_each_run(Bytes batch, Visit visit) {
+[[gnu::always_inline]] inline void for_each_run(Bytes batch, Visit visit) {
   for (std::size_t at = 0; at < batch.size();) {
     RunHeader header;
     std::memcpy(&header, &batch[at], sizeof header);
@@ -91,11 +115,13 @@ struct RunFilter {
 /// A batch that has arrived.
 struct Batch {
   // Set by the command queue.
-  Pe source = 0;
+  Pe source = 0;  ///< The PE that it came from last. The parcels of a bundle name their origins.
   Lane lane = Lane::request;
+  Hop hop = Hop::direct;
   Bytes bytes;
   std::uint64_t ticket = 0;  ///< The sender's name for its buffer; 0 for an eager batch.
   BufferPtr fetched;
+  std::vector<std::byte> eager;  ///< Holds the bytes of an eager batch. It is kept when recycled.
 
   // Where its runs were copied out of another batch, to be run later.
   std::vector<std::byte> copy;
@@ -104,6 +130,7 @@ struct Batch {
   // Kept by whoever runs it. One fiber reads it at a time, and leaves here how far it got.
   struct Cursor {
     RunHeader run{};
+    Pe origin = 0;
     std::size_t at = 0;
     std::size_t run_end = 0;
     std::uint64_t left_in_run = 0;
@@ -115,7 +142,7 @@ struct Batch {
   std::vector<Pin> pins;
   std::vector<RunFilter> copied_out;  ///< The runs that match are skipped.
   Batch* next = nullptr;
-  alignas(8) std::array<std::byte, max_command_payload> eager;
+  std::size_t place = 0;  ///< Among those that the command queue owns.
 };
 
 }  // namespace lamellar::detail

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
+
+#include "backends/lamella.hpp"
 
 namespace lamellar::detail {
 
@@ -14,6 +17,7 @@ struct Budget {
         follow_ups(total / 8),
         brake(total / 4),
         open(total / 4),
+        forwarding(total / 8),
         spare(total / 8),
         transfers(total / 16),
         deferred(total / 8),
@@ -25,11 +29,19 @@ struct Budget {
   std::size_t follow_ups;  ///< Shipped and not yet released, before requests are held back.
   std::size_t brake;       ///< The same, before every PE holds its requests back.
   std::size_t open;        ///< Buffers that are being filled.
+  std::size_t forwarding;  ///< On the grid: forwarded on one lane and not yet released.
   std::size_t spare;       ///< Buffers kept for reuse.
   std::size_t transfers;   ///< Puts, gets and atomic operations under way.
   std::size_t deferred;    ///< Copies of messages that wait for `main` or for a lock.
   std::size_t locked;      ///< Operations that wait for an array's lock.
   std::size_t tasks;       ///< Tasks that have not started.
 };
+
+inline constexpr std::size_t largest_buffer = std::size_t{64} << 10;
+
+/// The size that each of that many open buffers can have.
+constexpr std::size_t buffer_size_for(std::size_t budget, std::size_t buffers) noexcept {
+  return std::clamp(std::bit_floor(budget / buffers), max_command_payload, largest_buffer);
+}
 
 }  // namespace lamellar::detail

@@ -5,49 +5,54 @@
 #include <chrono>
 #include <utility>
 
+#include "lib/link/parcel.hpp"
 #include "lib/support/failure.hpp"
 
 namespace lamellar::detail {
 
 using namespace std::chrono_literals;
 
-void write_payload(std::byte* at, std::size_t size, Payload payload) {
-  Writer out(std::span(at, size));
-  payload(out);
-  if (message_size(out.size()) != message_size(size)) Writer::throw_unsteady();
-}
-
-Channel::Channel(const Config& config, Pe my_pe, std::size_t num_pes, MessageCounter& counter,
+Channel::Channel(const Config& config, Pe my_pe, const Grid& grid, MessageCounter& counter,
                  Heap& heap, Lamella& lamella, const Doorbell& doorbell)
     : budget_(config.buffer_budget),
       my_pe_(my_pe),
+      grid_(grid),
       counter_(counter),
       lamella_(lamella),
       doorbell_(doorbell),
       pool_(heap, lamella, budget_.spare),
-      queue_(make_command_queue(lamella, pool_, num_pes, QueueParameters::from(config))),
-      traffic_(num_pes, !config.stats.empty()),
-      credit_(budget_, *queue_),
+      queue_(
+          make_command_queue(lamella, pool_, my_pe, grid.num_pes(), QueueParameters::from(config))),
+      forwarder_(config.routing == "grid"
+                     ? std::make_unique<Forwarder>(grid, my_pe, budget_, *queue_, pool_)
+                     : nullptr),
+      traffic_(grid.num_pes(), !config.stats.empty()),
+      credit_(budget_, *queue_, forwarder_ ? &grid : nullptr, my_pe),
       inboxes_(*queue_, credit_, traffic_, budget_.deferred) {}
 
 void Channel::unlock() noexcept {
   const bool backlog = queue_->must_retry() || !queue_->inbox(Lane::control).empty() ||
                        !queue_->inbox(Lane::follow_up).empty() ||
-                       !queue_->inbox(Lane::request).empty();
+                       !queue_->inbox(Lane::request).empty() || !queue_->to_forward().empty();
   if (backlog != has_backlog()) backlog_.store(backlog, std::memory_order_relaxed);
   lock_.unlock();
 }
 
-void Channel::count_batch(Pe pe, Lane lane, Bytes batch) {
+[[gnu::always_inline]] inline void Channel::count_batch(Pe pe, Lane lane, Bytes batch) {
   LAMELLAR_ASSERT(!batch.empty() && batch.size() == run_aligned(batch.size()));
-  TrafficStats::Peer& peer = traffic_.peers[pe];
-  peer.bytes += batch.size();
+  if (traffic_.detailed && lane != Lane::control) traffic_.detail_size(batch.size());
+  count_parcel(pe, lane, batch);
+}
+
+[[gnu::always_inline]] inline void Channel::count_parcel(Pe pe, Lane lane, Bytes runs) {
+  traffic_.count_bytes(pe, runs.size());
   if (lane == Lane::control) return;
-  if (traffic_.detailed) traffic_.detail_sent(batch);
-  for_each_run(batch, [&](const RunHeader& run, Bytes /*body*/) {
-    peer.messages += run.extent.messages();
+  if (traffic_.detailed) traffic_.detail_sent(pe, runs);
+  for_each_run(runs, [&](const RunHeader& run, Bytes /*body*/) {
+    assert_held();
+    traffic_.messages += run.extent.messages();
     if (run.kind == RunKind::one_way || run.kind == RunKind::request) {
-      peer.asked += run.extent.messages();
+      traffic_.asked[pe] += static_cast<std::uint32_t>(run.extent.messages());
       counter_.count_sent(run.team, run.extent.messages());
     }
   });
@@ -66,6 +71,41 @@ void Channel::send(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) noexcep
     assert_held();
     count_batch(pe, lane, {buffer->data(), size});
     queue_->send_buffer(pe, lane, std::move(buffer), size);
+  });
+}
+
+void Channel::send_bundle(Pe next, Lane lane, Bytes bundle) noexcept {
+  or_fail_in_network([&] {
+    assert_held();
+    if (traffic_.detailed) traffic_.detail_size(bundle.size());
+    for_each_parcel(bundle, [&](Pe pe, Bytes runs) {
+      assert_held();
+      count_parcel(pe, lane, runs);
+    });
+    queue_->send_copy(next, {lane, Hop::first}, bundle);
+  });
+}
+
+void Channel::send_routed(Pe pe, Bytes batch) noexcept {
+  if (!forwarder_ || pe == my_pe_) return send(pe, Lane::control, batch);
+  or_fail_in_network([&] {
+    assert_held();
+    traffic_.count_bytes(pe, batch.size());
+    forwarder_->send_control(pe, batch);
+  });
+}
+
+[[gnu::noinline]] void Channel::flush_bundles() noexcept {
+  or_fail_in_network([this] {
+    const ScopedLock guard(*this);
+    forwarder_->flush();
+  });
+}
+
+void Channel::tick_bundles() noexcept {
+  or_fail_in_network([this] {
+    const ScopedLock guard(*this);
+    forwarder_->tick();
   });
 }
 
@@ -103,7 +143,7 @@ void Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pi
 
 void Channel::count_direct(Pe pe, std::size_t bytes) noexcept {
   const ScopedLock guard(*this);
-  traffic_.peers[pe].bytes += bytes;
+  traffic_.count_bytes(pe, bytes);
 }
 
 void Channel::put_notify(const PrivateBytes& bytes, Completion& completion,
@@ -129,7 +169,8 @@ void Channel::wait_for_credit(Pe pe, Lane lane) {
 bool Channel::poll() noexcept {
   if (!or_fail_in_network([this] {
         assert_held();
-        return queue_->poll();
+        const bool any = queue_->poll();
+        return (forwarder_ && forwarder_->forward()) || any;
       }))
     return false;
   credit_.wake_senders();
@@ -145,15 +186,17 @@ void Channel::consumed(Batch& batch) noexcept {
 
 void Channel::listen(const Admission& admission, Deadline deadline) {
   ScopedLock guard(*this);
-  if (inboxes_.has(admission)) return;
+  if (inboxes_.has(admission) || !queue_->to_forward().empty()) return;
   const Lamella::Rest rest = or_fail_in_network([this] { return lamella_.arm(); });
   // Nothing rings when a full ring drains, or when requests that were held back may start.
   if (rest == Lamella::Rest::brief || queue_->must_retry() ||
-      !queue_->inbox(Lane::request).empty() || has_deferred_runs()) {
+      !queue_->inbox(Lane::request).empty() || has_deferred_runs() || has_blocked_bundles()) {
     deadline = std::min(deadline, Clock::now() + 1ms);
   }
   if (rest != Lamella::Rest::none) {
-    std::array<pollfd, 2> fds{{{doorbell_.fd(), POLLIN, 0}, {lamella_.descriptor(), POLLIN, 0}}};
+    const auto [first, second] = lamella_.descriptors();
+    std::array<pollfd, 3> fds{
+        {{doorbell_.fd(), POLLIN, 0}, {first, POLLIN, 0}, {second, POLLIN, 0}}};
     guard.unlock();
     poll_until(fds, deadline);
     if (fds[0].revents != 0) doorbell_.silence();
@@ -164,14 +207,16 @@ void Channel::listen(const Admission& admission, Deadline deadline) {
 
 bool Channel::drain() {
   const ScopedLock guard(*this);
-  return !credit_.is_braking() && !queue_->must_retry() && lamella_.drain();
+  queue_->end_braking();
+  return !queue_->must_retry() && lamella_.drain();
 }
 
 void Channel::add_counters(Stats& stats) {
   const ScopedLock guard(*this);
   lamella_.add_counters(stats);
   queue_->add_counters(stats);
-  for (const TrafficStats::Peer& peer : traffic_.peers) stats.messages_sent += peer.messages;
+  stats.messages_sent += traffic_.messages;
+  if (forwarder_) stats.forwarded_bytes += forwarder_->forwarded_bytes();
   stats.credit_waits += credit_.waits();
 }
 
@@ -182,8 +227,8 @@ TrafficStats Channel::traffic() {
 
 void Channel::redirect_answer(Pe callee, Pe source) noexcept {
   const ScopedLock guard(*this);
-  --traffic_.peers[callee].asked;
-  ++traffic_.peers[source].asked;
+  --traffic_.asked[callee];
+  ++traffic_.asked[source];
 }
 
 }  // namespace lamellar::detail

@@ -10,6 +10,7 @@
 
 #include "executor/waiter.hpp"
 #include "lib/link/command_queue.hpp"
+#include "lib/link/forwarder.hpp"
 #include "lib/link/inboxes.hpp"
 #include "lib/link/traffic_stats.hpp"
 #include "lib/support/doorbell.hpp"
@@ -26,11 +27,11 @@ class MessageCounter {
   ~MessageCounter() = default;
 };
 
-/// One hop to each other PE, as this PE's threads share it: the command queue, its credit and its
-/// inboxes, behind one lock. A failure of the network ends the job.
+/// One hop to each other PE, as this PE's threads share it: the command queue, its credit, its
+/// inboxes and its forwarder, behind one lock. A failure of the network ends the job.
 class LAMELLAR_CAPABILITY Channel {
  public:
-  Channel(const Config& config, Pe my_pe, std::size_t num_pes, MessageCounter& counter, Heap& heap,
+  Channel(const Config& config, Pe my_pe, const Grid& grid, MessageCounter& counter, Heap& heap,
           Lamella& lamella, const Doorbell& doorbell);
 
   void lock() noexcept LAMELLAR_ACQUIRE() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS { lock_.lock(); }
@@ -51,10 +52,19 @@ class LAMELLAR_CAPABILITY Channel {
   /// Whether a batch is better copied out than sent in the buffer that holds it.
   [[nodiscard]] bool prefers_copy(Lane lane, std::size_t size, const Buffer& buffer) const noexcept
       LAMELLAR_REQUIRES(this) {
-    return queue_->is_eager(lane, size) || size <= buffer.capacity() / 4;
+    return queue_->prefers_copy(lane, size, buffer);
+  }
+  [[nodiscard]] bool has_contacted(Pe pe) const noexcept LAMELLAR_REQUIRES(this) {
+    return queue_->has_contacted(pe);
   }
   void send(Pe pe, Lane lane, Bytes batch) noexcept LAMELLAR_REQUIRES(this);
   void send(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) noexcept LAMELLAR_REQUIRES(this);
+
+  /// On the grid: sends a bundle on its first hop.
+  void send_bundle(Pe next, Lane lane, Bytes bundle) noexcept LAMELLAR_REQUIRES(this);
+
+  /// Sends a small control batch with no pins. On the grid it waits for company, and is forwarded.
+  void send_routed(Pe pe, Bytes batch) noexcept LAMELLAR_REQUIRES(this);
 
   /// False when nothing happened.
   bool poll() noexcept LAMELLAR_REQUIRES(this);
@@ -87,8 +97,20 @@ class LAMELLAR_CAPABILITY Channel {
     return inboxes_.has_deferred_runs();
   }
   [[nodiscard]] bool may_have_work() const noexcept {
-    return has_backlog() || has_deferred_runs() || lamella_.may_have_work();
+    return has_backlog() || has_deferred_runs() || lamella_.may_have_work() ||
+           has_blocked_bundles();
   }
+
+  /// Whether it has bundles for `flush_bundles` or `tick_bundles`.
+  [[nodiscard]] bool has_open_bundles() const noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
+    return forwarder_ && forwarder_->has_open_bundles();
+  }
+  [[nodiscard]] bool has_blocked_bundles() const noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
+    return forwarder_ && forwarder_->has_blocked_bundles();
+  }
+  /// See `Forwarder::flush` and `Forwarder::tick`.
+  void flush_bundles() noexcept LAMELLAR_EXCLUDES(this);
+  void tick_bundles() noexcept LAMELLAR_EXCLUDES(this);
 
   /// Sleeps until `take` or `poll` may have something, `interrupt` is called or the deadline.
   void listen(const Admission& admission, Deadline deadline) LAMELLAR_EXCLUDES(this);
@@ -104,11 +126,16 @@ class LAMELLAR_CAPABILITY Channel {
   void redirect_answer(Pe callee, Pe source) noexcept LAMELLAR_EXCLUDES(this);
 
   [[nodiscard]] const Budget& budget() const noexcept { return budget_; }
+  [[nodiscard]] const Grid& grid() const noexcept { return grid_; }
+  [[nodiscard]] Pe my_pe() const noexcept { return my_pe_; }
 
  private:
   void count_batch(Pe pe, Lane lane, Bytes batch) LAMELLAR_REQUIRES(this);
+  void count_parcel(Pe pe, Lane lane, Bytes runs) LAMELLAR_REQUIRES(this);
+
   const Budget budget_;
   const Pe my_pe_;
+  const Grid& grid_;
   MessageCounter& counter_;
   Lamella& lamella_;
   const Doorbell& doorbell_;
@@ -117,12 +144,17 @@ class LAMELLAR_CAPABILITY Channel {
   alignas(64) SpinLock lock_{LockRank::channel};
   BufferPool pool_ LAMELLAR_GUARDED_BY(this);
   const std::unique_ptr<CommandQueue> queue_ LAMELLAR_PT_GUARDED_BY(this);
+  const std::unique_ptr<Forwarder> forwarder_ LAMELLAR_PT_GUARDED_BY(this);  // only on the grid
   TrafficStats traffic_ LAMELLAR_GUARDED_BY(this);
   Credit credit_ LAMELLAR_GUARDED_BY(this);
   Inboxes inboxes_ LAMELLAR_GUARDED_BY(this);
 };
 
 /// Writes a payload that was measured at `size` bytes. Throws Error if it now takes more or fewer.
-void write_payload(std::byte* at, std::size_t size, Payload payload);
+inline void write_payload(std::byte* at, std::size_t size, Payload payload) {
+  Writer out(std::span(at, size));
+  payload(out);
+  if (message_size(out.size()) != message_size(size)) Writer::throw_unsteady();
+}
 
 }  // namespace lamellar::detail

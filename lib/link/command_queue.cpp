@@ -16,12 +16,15 @@ struct Offer {
   std::uint64_t key_size;
 };
 
-constexpr std::array credited_lanes{Lane::request, Lane::follow_up};
+VirtualChannel channel_of(const Batch& batch) noexcept { return {batch.lane, batch.hop}; }
+
+[[gnu::noinline]] void grow(std::vector<std::byte>& room, std::size_t least) {
+  room = std::vector<std::byte>(std::bit_ceil(least));
+}
 
 }  // namespace
 
 QueueParameters QueueParameters::from(const Config& config) {
-  constexpr std::size_t several_slots = 4;
   QueueParameters parameters{.slots = several_slots, .fetch_budget = config.buffer_budget / 8};
   const std::string& name = config.cmd_queue;
   if (name.starts_with("put")) parameters.protocol = Transfer::Direction::put;
@@ -34,45 +37,60 @@ QueueParameters QueueParameters::from(const Config& config) {
   return parameters;
 }
 
-CommandQueue::CommandQueue(Lamella& lamella, BufferPool& pool, std::size_t num_pes,
+CommandQueue::CommandQueue(Lamella& lamella, BufferPool& pool, Pe my_pe, std::size_t num_pes,
                            QueueParameters parameters)
-    : pool_(pool), parameters_(parameters), port_(lamella), peers_(num_pes) {}
+    : pool_(pool),
+      my_pe_(my_pe),
+      parameters_(parameters),
+      port_(lamella),
+      peers_(num_pes),
+      brake_(my_pe, num_pes) {}
 
-CommandQueue::Peer& CommandQueue::peer(Pe pe) {
+[[gnu::noinline]] void CommandQueue::add_peer(Pe pe) {
+  peers_[pe] = std::make_unique<Peer>();
+  if (pe != my_pe_) ++counters_.peers_contacted;
+}
+
+inline CommandQueue::Peer& CommandQueue::peer(Pe pe) {
   if (!peers_[pe]) [[unlikely]] {
-    peers_[pe] = std::make_unique<Peer>();
+    add_peer(pe);
   }
   return *peers_[pe];
 }
 
-void CommandQueue::send_command(Pe pe, Kind kind, Lane lane, Bytes payload) {
-  PerLane<LaneState>& lanes = peer(pe).lanes;
-  const Header header{kind,
-                      lane,
-                      0,
-                      {std::exchange(lanes[credited_lanes[0]].credits_owed, 0),
-                       std::exchange(lanes[credited_lanes[1]].credits_owed, 0)}};
-  port_.send(pe, std::bit_cast<std::uint64_t>(header), payload);
+inline void CommandQueue::send_command(Pe pe, Kind kind, VirtualChannel channel, Bytes payload) {
+  port_.send(pe, header_of(kind, channel, std::exchange(peer(pe).credits_owed, 0)), payload);
 }
 
-void CommandQueue::send_copy(Pe pe, Lane lane, Bytes batch) {
-  if (!is_eager(lane, batch.size())) {
-    BufferPtr buffer = pool_.take(batch.size());
-    std::memcpy(buffer->data(), batch.data(), batch.size());
-    send_buffer(pe, lane, std::move(buffer), batch.size());
-    return;
-  }
+void CommandQueue::send_step(Pe pe, Bytes payload) {
+  send_command(pe, Kind::step, Lane::control, payload);
+}
+
+[[gnu::noinline]] void CommandQueue::send_in_buffer(Pe pe, VirtualChannel channel, Bytes batch) {
+  BufferPtr buffer = pool_.take(batch.size());
+  std::memcpy(buffer->data(), batch.data(), batch.size());
+  send_buffer(pe, channel, std::move(buffer), batch.size());
+}
+
+[[gnu::flatten]] void CommandQueue::send_copy(Pe pe, VirtualChannel channel, Bytes batch) {
+  if (!is_eager(channel.lane, batch.size())) return send_in_buffer(pe, channel, batch);
   counters_.bytes_sent += batch.size();
-  LaneState& state = peer(pe).lanes[lane];
+  ChannelState& state = peer(pe).channels[channel];
   // Small control batches take no slot: their protocols bound them, and they are never held back.
-  if (lane == Lane::control || (state.queued.empty() && state.slots_taken < parameters_.slots)) {
-    if (lane != Lane::control) ++state.slots_taken;
+  if (channel.lane == Lane::control ||
+      (state.queued.empty() && state.slots_taken < parameters_.slots)) {
+    if (channel.lane != Lane::control) ++state.slots_taken;
     ++counters_.batches_sent;
     ++counters_.eager_batches;
-    send_command(pe, Kind::eager, lane, batch);
+    send_command(pe, Kind::eager, channel, batch);
     return;
   }
-  // Batches that must wait anyway share a command.
+  queue_copy(state, channel, batch);
+}
+
+// Batches that must wait anyway share a command.
+[[gnu::noinline]] void CommandQueue::queue_copy(ChannelState& state, VirtualChannel channel,
+                                                Bytes batch) {
   if (state.queued.empty() || state.queued.back().buffer ||
       state.queued.back().eager.size() + batch.size() > max_command_payload) {
     state.queued.emplace_back();
@@ -82,43 +100,42 @@ void CommandQueue::send_copy(Pe pe, Lane lane, Bytes batch) {
   std::vector<std::byte>& bytes = state.queued.back().eager;
   bytes.insert(bytes.end(), batch.begin(), batch.end());
   state.queued_bytes += batch.size();
-  held_bytes_[lane] += batch.size();
+  held_bytes_[channel] += batch.size();
 }
 
-void CommandQueue::send_buffer(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) {
+void CommandQueue::send_buffer(Pe pe, VirtualChannel channel, BufferPtr buffer, std::size_t size) {
   ++counters_.batches_sent;
   counters_.bytes_sent += size;
-  LaneState& state = peer(pe).lanes[lane];
+  ChannelState& state = peer(pe).channels[channel];
   state.queued_bytes += buffer->capacity();
-  held_bytes_[lane] += buffer->capacity();
+  held_bytes_[channel] += buffer->capacity();
   state.queued.push_back({std::move(buffer), size, {}});
-  fill_slots(pe, lane);
+  fill_slots(pe, channel);
 }
 
 void CommandQueue::put_notify(const PrivateBytes& bytes, Completion& completion,
                               const CompletionData& batch) {
-  const Header header{Kind::eager, Lane::control, 0, {}};
   port_.lamella().capabilities(bytes.pe).putter->put_notify(
-      bytes, completion, std::bit_cast<std::uint64_t>(header), batch);
+      bytes, completion, header_of(Kind::eager, Lane::control, 0), batch);
 }
 
-void CommandQueue::fill_slots(Pe pe, Lane lane) {
-  LaneState& state = peer(pe).lanes[lane];
+void CommandQueue::fill_slots(Pe pe, VirtualChannel channel) {
+  ChannelState& state = peer(pe).channels[channel];
   for (; !state.queued.empty() && state.slots_taken < parameters_.slots; ++state.slots_taken) {
     if (state.queued.front().buffer) {
-      announce(pe, lane);
+      announce(pe, channel);
       continue;
     }
     const std::vector<std::byte>& bytes = state.queued.front().eager;
-    send_command(pe, Kind::eager, lane, bytes);
+    send_command(pe, Kind::eager, channel, bytes);
     state.queued_bytes -= bytes.size();
-    held_bytes_[lane] -= bytes.size();
+    held_bytes_[channel] -= bytes.size();
     state.queued.pop_front();
   }
 }
 
-void CommandQueue::announce(Pe pe, Lane lane) {
-  LaneState& state = peer(pe).lanes[lane];
+void CommandQueue::announce(Pe pe, VirtualChannel channel) {
+  ChannelState& state = peer(pe).channels[channel];
   std::array<std::byte, max_command_payload> payload;  // NOLINT(*-member-init): filled as used
   Writer out(payload);
   const auto unreleased =
@@ -136,22 +153,32 @@ void CommandQueue::announce(Pe pe, Lane lane) {
     state.queued.pop_front();
   }
   ++counters_.announcements;
-  send_command(pe, Kind::announce, lane, std::span(payload).first(out.size()));
+  send_command(pe, Kind::announce, channel, std::span(payload).first(out.size()));
 }
 
-void CommandQueue::send_brake(bool on) {
-  for (Pe pe = 0; pe < peers_.size(); ++pe)
-    send_command(pe, on ? Kind::brake : Kind::unbrake, Lane::control, {});
+void CommandQueue::apply_brake(bool on) {
+  brake_.apply(on);
+  spread_brake();
+}
+
+[[gnu::noinline]] void CommandQueue::spread_brake() {
+  brake_.spread([this](Pe pe, bool on) {
+    if (spreads_brake_) send_command(pe, on ? Kind::brake : Kind::unbrake, Lane::control, {});
+  });
 }
 
 bool CommandQueue::poll() {
   bool any = port_.lamella().poll(*this);
+  if (brake_.has_news()) [[unlikely]] {
+    spread_brake();
+  }
   if (port_.must_retry()) any |= port_.retry();
   for (BufferPtr& buffer : released_) pool_.give_back(std::move(buffer));
   released_.clear();
   for (const Pe pe : credited_) {
     peer(pe).has_credit = false;
-    for (const Lane lane : {Lane::control, Lane::follow_up, Lane::request}) fill_slots(pe, lane);
+    for (std::size_t index = VirtualChannel::count; index-- > 0;)
+      fill_slots(pe, VirtualChannel::at(index));
   }
   credited_.clear();
   if (!announced_.empty()) any |= advance();
@@ -159,19 +186,24 @@ bool CommandQueue::poll() {
 }
 
 void CommandQueue::on_command(Pe source, std::uint64_t header, Bytes payload) {
-  const auto [kind, lane, unused, credits] = std::bit_cast<Header>(header);
-  for (std::size_t i = 0; i < credited_lanes.size(); ++i) {
-    if (credits[i] != 0) free_slots(source, credited_lanes[i], credits[i]);
+  const auto kind = static_cast<Kind>(header & 0xff);
+  const VirtualChannel channel(static_cast<Lane>(header >> 8 & 0xf),
+                               static_cast<Hop>(header >> 12 & 0xf));
+  if (header >> 16 != 0) take_credits(source, header >> 16);
+  if (kind == Kind::eager) [[likely]] {
+    return receive_copy(source, channel, payload);
   }
+  on_protocol_command(source, kind, channel, payload);
+}
+
+[[gnu::noinline]] void CommandQueue::on_protocol_command(Pe source, Kind kind,
+                                                         VirtualChannel channel, Bytes payload) {
   switch (kind) {
-    case Kind::eager:
-      receive_copy(source, lane, payload);
-      break;
     case Kind::announce:
-      on_announce(source, lane, payload);
+      on_announce(source, channel, payload);
       break;
     case Kind::release:
-      on_release(source, lane, payload);
+      on_release(source, channel, payload);
       break;
     case Kind::step: {
       Reader in(payload);
@@ -179,61 +211,89 @@ void CommandQueue::on_command(Pe source, std::uint64_t header, Bytes payload) {
       break;
     }
     case Kind::brake:
-      ++brakes_;
-      break;
     case Kind::unbrake:
-      --brakes_;
+      brake_.on_word_from(source, kind == Kind::brake);
       break;
+    case Kind::eager:
     case Kind::credit:
       break;
   }
 }
 
-void CommandQueue::receive_copy(Pe source, Lane lane, Bytes bytes) {
+void CommandQueue::receive_copy(Pe source, VirtualChannel channel, Bytes bytes) {
   LAMELLAR_ASSERT(bytes.size() <= max_command_payload);
-  Batch& batch = new_batch(source, lane, 0);
+  Batch& batch = new_batch(source, channel, 0);
+  if (batch.eager.size() < bytes.size()) [[unlikely]] {
+    grow(batch.eager, bytes.size());
+  }
   std::memcpy(batch.eager.data(), bytes.data(), bytes.size());
   batch.bytes = std::span(batch.eager).first(bytes.size());
-  inboxes_[lane].push_back(batch);
+  deliver(batch);
 }
 
-void CommandQueue::on_announce(Pe source, Lane lane, Bytes payload) {
+inline void CommandQueue::deliver(Batch& batch) noexcept {
+  (batch.hop == Hop::first ? to_forward_ : inbox(batch.lane)).push_back(batch);
+}
+
+void CommandQueue::on_announce(Pe source, VirtualChannel channel, Bytes payload) {
   for (Reader in(payload); in.at != in.end;) {
     const auto offer = decode<Offer>(in);
     const std::string_view key(reinterpret_cast<const char*>(in.take(offer.key_size)),
                                offer.key_size);
     ++unfetched_;
-    offered_[lane].emplace_back(new_batch(source, lane, offer.ticket), key, offer.size);
+    offered_[channel].emplace_back(new_batch(source, channel, offer.ticket), key, offer.size);
   }
 }
 
-void CommandQueue::on_release(Pe source, Lane lane, Bytes payload) {
+void CommandQueue::on_release(Pe source, VirtualChannel channel, Bytes payload) {
   Reader in(payload);
   auto entry = announced_.extract(decode<std::uint64_t>(in));
   LAMELLAR_ASSERT(!entry.empty());
   Announced& announced = entry.mapped();
-  held_bytes_[lane] -= announced.buffer->capacity();
+  held_bytes_[channel] -= announced.buffer->capacity();
   released_.push_back(std::move(announced.buffer));
-  if (!announced.unreleased || --*announced.unreleased == 0) free_slots(source, lane, 1);
+  if (!announced.unreleased || --*announced.unreleased == 0)
+    free_slots(source, peer(source), peer(source).channels[channel], 1);
 }
 
-void CommandQueue::free_slots(Pe pe, Lane lane, std::size_t slots) {
+void CommandQueue::take_credits(Pe pe, Credits credits) {
   Peer& state = peer(pe);
-  LAMELLAR_ASSERT(slots <= state.lanes[lane].slots_taken);
-  state.lanes[lane].slots_taken -= slots;
-  if (!state.lanes[lane].queued.empty() && !std::exchange(state.has_credit, true)) {
-    credited_.push_back(pe);
+  for (ChannelState* channel = state.channels.data(); credits != 0; credits >>= 8, ++channel) {
+    if ((credits & 0xff) != 0) free_slots(pe, state, *channel, credits & 0xff);
   }
 }
 
-Batch& CommandQueue::new_batch(Pe source, Lane lane, std::uint64_t ticket) {
+inline void CommandQueue::free_slots(Pe pe, Peer& state, ChannelState& channel, std::size_t slots) {
+  LAMELLAR_ASSERT(slots <= channel.slots_taken);
+  channel.slots_taken -= slots;
+  if (!channel.queued.empty() && !std::exchange(state.has_credit, true)) credited_.push_back(pe);
+}
+
+Batch& CommandQueue::new_batch(Pe source, VirtualChannel channel, std::uint64_t ticket) {
   Batch* batch = spare_batches_.pop_front();
-  if (batch == nullptr) batch = batches_.emplace_back(std::make_unique<Batch>()).get();
+  if (batch != nullptr) [[likely]] {
+    --spare_count_;
+  } else {
+    batch = &allocate_batch();
+  }
   batch->source = source;
-  batch->lane = lane;
+  batch->lane = channel.lane;
+  batch->hop = channel.hop;
   batch->ticket = ticket;
   batch->opened = false;
   return *batch;
+}
+
+[[gnu::noinline]] Batch& CommandQueue::allocate_batch() {
+  Batch& batch = *batches_.emplace_back(std::make_unique<Batch>());
+  batch.place = batches_.size() - 1;
+  return batch;
+}
+
+void CommandQueue::destroy(Batch& batch) noexcept {
+  batches_.back()->place = batch.place;
+  std::swap(batches_[batch.place], batches_.back());
+  batches_.pop_back();
 }
 
 bool CommandQueue::advance_fetches() {
@@ -249,7 +309,7 @@ bool CommandQueue::advance_fetches() {
       continue;
     }
     --unfetched_;
-    inboxes_[fetch->batch->lane].push_back(*fetch->batch);
+    deliver(*fetch->batch);
     fetch = fetching_.erase(fetch);
     any = true;
   }
@@ -258,26 +318,31 @@ bool CommandQueue::advance_fetches() {
 
 bool CommandQueue::make_room(Fetch& fetch) {
   Batch& batch = *fetch.batch;
-  if (fetched_bytes_[batch.lane] >= parameters_.fetch_budget) return false;
+  const std::size_t budget = parameters_.fetch_budget / (batch.hop == Hop::direct ? 1 : 2);
+  if (fetched_bytes_[channel_of(batch)] >= budget) return false;
   batch.fetched = pool_.take(fetch.size);
   batch.bytes = {batch.fetched->data(), fetch.size};
-  fetched_bytes_[batch.lane] += batch.fetched->capacity();
+  fetched_bytes_[channel_of(batch)] += batch.fetched->capacity();
   return true;
 }
 
 void CommandQueue::started(const Batch& batch) {
   if (batch.ticket != 0 || batch.lane == Lane::control) return;
   // In an exchange of single messages the credit rides on the answer and costs no command.
-  if (++peer(batch.source).lanes[batch.lane].credits_owed >= (parameters_.slots + 1) / 2) {
+  const std::size_t shift = 8 * channel_of(batch).index();
+  Credits& owed = peer(batch.source).credits_owed;
+  owed += Credits{1} << shift;
+  if ((owed >> shift & 0xff) >= (parameters_.slots + 1) / 2) {
     send_command(batch.source, Kind::credit, batch.lane, {});
   }
 }
 
 void CommandQueue::consumed(Batch& batch) {
   if (batch.ticket == 0) return;
-  send_command(batch.source, Kind::release, batch.lane, std::as_bytes(std::span(&batch.ticket, 1)));
+  send_command(batch.source, Kind::release, channel_of(batch),
+               std::as_bytes(std::span(&batch.ticket, 1)));
   if (!batch.fetched) return;
-  fetched_bytes_[batch.lane] -= batch.fetched->capacity();
+  fetched_bytes_[channel_of(batch)] -= batch.fetched->capacity();
   pool_.give_back(std::move(batch.fetched));
   advance_fetches();
 }
@@ -289,6 +354,7 @@ void CommandQueue::add_counters(Stats& stats) const noexcept {
   stats.announcements += counters_.announcements;
   stats.gets += counters_.gets;
   stats.puts += counters_.puts;
+  stats.peers_contacted += counters_.peers_contacted;
 }
 
 }  // namespace lamellar::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -14,14 +15,17 @@
 #include <lamellar/stats.hpp>
 
 #include "lib/link/batch.hpp"
+#include "lib/link/brake.hpp"
 #include "lib/link/port.hpp"
 
 namespace lamellar::detail {
 
 /// What tells the seven command queues apart.
 struct QueueParameters {
+  static constexpr std::size_t several_slots = 4;
+
   Transfer::Direction protocol = Transfer::Direction::get;
-  std::size_t slots = 1;                ///< Commands in flight for each peer and lane.
+  std::size_t slots = 1;                ///< Commands in flight for each peer and virtual channel.
   std::size_t buffers_per_command = 1;  ///< The most that one announcement lists.
   bool eager = false;                   ///< Small batches ride in the command.
   std::size_t fetch_budget = 0;         ///< Bytes copied from peers and unread, for each lane.
@@ -35,7 +39,8 @@ struct QueueParameters {
 /// thread-safe.
 class CommandQueue : private CommandSink {
  public:
-  CommandQueue(Lamella& lamella, BufferPool& pool, std::size_t num_pes, QueueParameters parameters);
+  CommandQueue(Lamella& lamella, BufferPool& pool, Pe my_pe, std::size_t num_pes,
+               QueueParameters parameters);
   CommandQueue(const CommandQueue&) = delete;
   CommandQueue& operator=(const CommandQueue&) = delete;
   virtual ~CommandQueue() = default;
@@ -48,42 +53,66 @@ class CommandQueue : private CommandSink {
   [[nodiscard]] bool is_eager(Lane lane, std::size_t size) const noexcept {
     return size <= max_command_payload && (parameters_.eager || lane == Lane::control);
   }
-  void send_copy(Pe pe, Lane lane, Bytes batch);
-  void send_buffer(Pe pe, Lane lane, BufferPtr buffer, std::size_t size);
+  /// Whether a batch is better copied out than sent in the buffer that holds it.
+  [[nodiscard]] bool prefers_copy(Lane lane, std::size_t size,
+                                  const Buffer& buffer) const noexcept {
+    return is_eager(lane, size) || size <= buffer.capacity() / 4;
+  }
+  void send_copy(Pe pe, VirtualChannel channel, Bytes batch);
+  void send_buffer(Pe pe, VirtualChannel channel, BufferPtr buffer, std::size_t size);
 
   /// Writes to a peer's private memory, and delivers a control batch once the bytes have landed.
   void put_notify(const PrivateBytes& bytes, Completion& completion, const CompletionData& batch);
 
   /// The memory held by batches that wait for a slot to `pe`.
-  [[nodiscard]] std::size_t queued_bytes(Pe pe, Lane lane) const noexcept {
-    return peers_[pe] ? peers_[pe]->lanes[lane].queued_bytes : 0;
+  [[nodiscard]] std::size_t queued_bytes(Pe pe, VirtualChannel channel) const noexcept {
+    return peers_[pe] ? peers_[pe]->channels[channel].queued_bytes : 0;
   }
+  [[nodiscard]] bool has_free_slot(Pe pe, VirtualChannel channel) const noexcept {
+    return !peers_[pe] || peers_[pe]->channels[channel].slots_taken < parameters_.slots;
+  }
+  /// Whether the peer has taken all its slots or, where it has many, several.
+  [[nodiscard]] bool is_behind(Pe pe, VirtualChannel channel) const noexcept {
+    return peers_[pe] && peers_[pe]->channels[channel].slots_taken >=
+                             std::min(parameters_.slots, QueueParameters::several_slots);
+  }
+  [[nodiscard]] bool has_contacted(Pe pe) const noexcept { return peers_[pe] != nullptr; }
   /// The memory held by batches that wait for a slot or for their release.
-  [[nodiscard]] std::size_t held_bytes(Lane lane) const noexcept { return held_bytes_[lane]; }
+  [[nodiscard]] std::size_t held_bytes(VirtualChannel channel) const noexcept {
+    return held_bytes_[channel];
+  }
 
   /// Asks every PE to hold its requests back, or takes that back.
-  void send_brake(bool on);
-  [[nodiscard]] bool is_braked() const noexcept { return brakes_ > 0; }
+  void apply_brake(bool on);
+  [[nodiscard]] bool is_braked() const noexcept { return brake_.is_on(); }
+  /// The job is quiet for good, so that no word of the brake need go on, and none may.
+  void end_braking() noexcept { spreads_brake_ = false; }
 
   /// False when nothing happened.
   bool poll();
   [[nodiscard]] bool must_retry() const noexcept { return port_.must_retry(); }
 
   /// Puts a batch that would fit a command in the inbox.
-  void receive_copy(Pe source, Lane lane, Bytes bytes);
+  void receive_copy(Pe source, VirtualChannel channel, Bytes bytes);
 
   /// Batches that have arrived. For each one that it takes out, the caller calls `started`,
   /// `consumed` once it needs the bytes no more, and `recycle`.
-  IntrusiveQueue<Batch>& inbox(Lane lane) noexcept { return inboxes_[lane]; }
+  IntrusiveQueue<Batch>& inbox(Lane lane) noexcept {
+    return inboxes_[static_cast<std::size_t>(lane)];
+  }
+  /// The same for those that have made only their first hop.
+  IntrusiveQueue<Batch>& to_forward() noexcept { return to_forward_; }
   void started(const Batch& batch);
   void consumed(Batch& batch);
   void recycle(Batch& batch) noexcept {
     if (!batch.copy.empty()) batch.copy = std::vector<std::byte>();
+    if (spare_count_ == most_spare_batches) return destroy(batch);
     spare_batches_.push_front(batch);
+    ++spare_count_;
   }
 
   /// A batch with no bytes yet, to be recycled like the others.
-  Batch& new_batch(Pe source, Lane lane, std::uint64_t ticket);
+  Batch& new_batch(Pe source, VirtualChannel channel, std::uint64_t ticket);
 
   void add_counters(Stats& stats) const noexcept;
 
@@ -109,7 +138,7 @@ class CommandQueue : private CommandSink {
   }
 
   /// Sends a command to the peer's `on_step`.
-  void send_step(Pe pe, Bytes payload) { send_command(pe, Kind::step, Lane::control, payload); }
+  void send_step(Pe pe, Bytes payload);
 
   Stats counters_;
 
@@ -125,13 +154,16 @@ class CommandQueue : private CommandSink {
 
   enum class Kind : std::uint8_t { eager, announce, release, credit, step, brake, unbrake };
 
+  /// A byte for each virtual channel that has credit, from the lowest.
+  using Credits = std::uint64_t;
+  static_assert(VirtualChannel::credited <= 6);
+
   /// Every command gives back the slots of the eager batches that have started since the last.
-  struct Header {
-    Kind kind;
-    Lane lane;
-    std::uint16_t unused;
-    std::array<std::uint16_t, 2> credits;
-  };
+  static constexpr std::uint64_t header_of(Kind kind, VirtualChannel channel,
+                                           Credits credits) noexcept {
+    return static_cast<std::uint64_t>(kind) | static_cast<std::uint64_t>(channel.lane) << 8 |
+           static_cast<std::uint64_t>(channel.hop) << 12 | credits << 16;
+  }
 
   struct Outgoing {
     BufferPtr buffer;
@@ -144,55 +176,70 @@ class CommandQueue : private CommandSink {
     std::shared_ptr<std::size_t> unreleased;  // in its command, where that listed several
   };
 
-  struct LaneState {
+  struct ChannelState {
     std::list<Outgoing> queued;
     std::size_t queued_bytes = 0;
     std::size_t slots_taken = 0;
-    std::uint16_t credits_owed = 0;
   };
 
   struct Peer {
-    PerLane<LaneState> lanes;
+    PerChannel<ChannelState> channels;
+    Credits credits_owed = 0;
     bool has_credit = false;  // is listed in `credited_`
   };
 
+  static constexpr std::size_t most_spare_batches = 32;
+
   Peer& peer(Pe pe);
-  void send_command(Pe pe, Kind kind, Lane lane, Bytes payload);
-  void fill_slots(Pe pe, Lane lane);
-  void announce(Pe pe, Lane lane);
+  void add_peer(Pe pe);
+  Batch& allocate_batch();
+  void send_in_buffer(Pe pe, VirtualChannel channel, Bytes batch);
+  void queue_copy(ChannelState& state, VirtualChannel channel, Bytes batch);
+  void spread_brake();
+  void deliver(Batch& batch) noexcept;
+  void destroy(Batch& batch) noexcept;
+  void send_command(Pe pe, Kind kind, VirtualChannel channel, Bytes payload);
+  void fill_slots(Pe pe, VirtualChannel channel);
+  void announce(Pe pe, VirtualChannel channel);
 
   void on_command(Pe source, std::uint64_t header, Bytes payload) override;
-  void on_announce(Pe source, Lane lane, Bytes payload);
-  void on_release(Pe source, Lane lane, Bytes payload);
-  void free_slots(Pe pe, Lane lane, std::size_t slots);
+  void on_protocol_command(Pe source, Kind kind, VirtualChannel channel, Bytes payload);
+  void take_credits(Pe pe, Credits credits);
+  void on_announce(Pe source, VirtualChannel channel, Bytes payload);
+  void on_release(Pe source, VirtualChannel channel, Bytes payload);
+  void free_slots(Pe pe, Peer& state, ChannelState& channel, std::size_t slots);
   bool advance_fetches();
 
   BufferPool& pool_;
+  const Pe my_pe_;
   const QueueParameters parameters_;
   Port port_;
   std::vector<std::unique_ptr<Peer>> peers_;  // made on first use
 
   std::unordered_map<std::uint64_t, Announced> announced_;  // by ticket
   std::uint64_t last_ticket_ = 0;
-  PerLane<std::size_t> held_bytes_{};
-  std::int64_t brakes_ = 0;  // signed, as commands may overtake each other
+  PerChannel<std::size_t> held_bytes_{};
+  Brake brake_;
+  bool spreads_brake_ = true;
 
   // What a poll has learnt and acts on once the lamella has returned.
   std::vector<Pe> credited_;
   std::vector<BufferPtr> released_;
-  PerLane<std::list<Fetch>> offered_;
+  PerChannel<std::list<Fetch>> offered_;
 
   std::list<Fetch> fetching_;
   std::size_t unfetched_ = 0;  // offered or fetching
-  PerLane<std::size_t> fetched_bytes_{};
+  PerChannel<std::size_t> fetched_bytes_{};
 
-  PerLane<IntrusiveQueue<Batch>> inboxes_;
+  std::array<IntrusiveQueue<Batch>, 3> inboxes_;  // by lane
+  IntrusiveQueue<Batch> to_forward_;
   std::vector<std::unique_ptr<Batch>> batches_;
   IntrusiveQueue<Batch> spare_batches_;
+  std::size_t spare_count_ = 0;
 };
 
 /// The queue whose protocol the parameters name.
-std::unique_ptr<CommandQueue> make_command_queue(Lamella& lamella, BufferPool& pool,
+std::unique_ptr<CommandQueue> make_command_queue(Lamella& lamella, BufferPool& pool, Pe my_pe,
                                                  std::size_t num_pes, QueueParameters parameters);
 
 }  // namespace lamellar::detail

@@ -24,7 +24,7 @@ void Credit::note_deferred_follow_ups(bool are_too_many) noexcept {
 
 void Credit::review_brake() noexcept {
   const bool on =
-      too_many_deferred_ || (braking_ && queue_.held_bytes(Lane::follow_up) > budget_.follow_ups);
+      too_many_deferred_ || (braking_ && own_bytes(Lane::follow_up) > budget_.follow_ups);
   if (on != braking_) set_brake(on);
 }
 
@@ -32,7 +32,9 @@ void Credit::review_brake() noexcept {
 // however far away the chain began. Every chain begins with a request, and those can wait.
 void Credit::set_brake(bool on) noexcept {
   braking_ = on;
-  or_fail_in_network([&] { queue_.send_brake(on); });
+  or_fail_in_network([&] { queue_.apply_brake(on); });
+  // No poll need follow, as nobody answers.
+  if (!on) wake_uncongested();
 }
 
 }  // namespace lamellar::detail

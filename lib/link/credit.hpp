@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "executor/waiter.hpp"
+#include "lib/bootstrap/grid.hpp"
 #include "lib/link/budget.hpp"
 #include "lib/link/command_queue.hpp"
 
@@ -18,18 +19,21 @@ class Credit {
     Lane lane;
   };
 
-  Credit(const Budget& budget, CommandQueue& queue) : budget_(budget), queue_(queue) {}
+  /// `grid` is null unless messages take it.
+  Credit(const Budget& budget, CommandQueue& queue, const Grid* grid, Pe my_pe)
+      : budget_(budget), queue_(queue), grid_(grid), my_pe_(my_pe) {}
 
   /// Whether those who can wait should, before they send more on this lane.
   [[nodiscard]] bool congested(Pe pe, Lane lane) const noexcept {
     if (lane == Lane::follow_up) return holds_requests_back();
-    return queue_.queued_bytes(pe, lane) > budget_.per_peer ||
-           queue_.held_bytes(lane) > budget_.requests;
+    return queue_.queued_bytes(pe, lane) > budget_.per_peer || own_bytes(lane) > budget_.requests ||
+           (grid_ != nullptr && queue_.queued_bytes(grid_->next_hop(my_pe_, pe),
+                                                    {lane, Hop::first}) > budget_.per_peer);
   }
 
   /// Whether the handlers of requests may not start, since what they send could not leave.
   [[nodiscard]] bool holds_requests_back() const noexcept {
-    return queue_.held_bytes(Lane::follow_up) > budget_.follow_ups || queue_.is_braked();
+    return own_bytes(Lane::follow_up) > budget_.follow_ups || queue_.is_braked();
   }
 
   /// The sender is woken once its lane is no longer congested.
@@ -43,22 +47,27 @@ class Credit {
 
   /// Before a batch of follow-ups starts.
   void brake_if_flooded() noexcept {
-    if (!braking_ && queue_.held_bytes(Lane::follow_up) > budget_.brake) set_brake(true);
+    if (!braking_ && own_bytes(Lane::follow_up) > budget_.brake) set_brake(true);
   }
 
   /// Says whether too many follow-ups wait on this PE for locks, which is a reason to brake too.
   void note_deferred_follow_ups(bool are_too_many) noexcept;
 
-  [[nodiscard]] bool is_braking() const noexcept { return braking_; }
   [[nodiscard]] std::uint64_t waits() const noexcept { return waits_; }
 
  private:
+  /// What this PE has sent and peers have not released, without what it forwards.
+  [[nodiscard]] std::size_t own_bytes(Lane lane) const noexcept {
+    return queue_.held_bytes(lane) + queue_.held_bytes({lane, Hop::first});
+  }
   void wake_uncongested() noexcept;
   void review_brake() noexcept;
   void set_brake(bool on) noexcept;
 
   const Budget& budget_;
   CommandQueue& queue_;
+  const Grid* const grid_;
+  const Pe my_pe_;
   std::vector<WaitingSender*> senders_;
   bool braking_ = false;
   bool too_many_deferred_ = false;

@@ -46,7 +46,7 @@ inline void Inboxes::begin(Batch& batch) noexcept {
   or_fail_in_network([&] { queue_.started(batch); });
 }
 
-Batch* Inboxes::take_deferred(Admission admission) {
+[[gnu::noinline]] Batch* Inboxes::take_deferred(Admission admission) {
   admission.requests =
       admission.requests && is_turn_of_requests() && !credit_.holds_requests_back();
   auto found = deferred_.pop(admission);
@@ -71,7 +71,7 @@ Batch* Inboxes::take_deferred(Admission admission) {
 }
 
 /// False unless the batch has runs that are not admitted and that there is no room to copy.
-bool Inboxes::defer_whole(Batch& batch, const Admission& admission) {
+[[gnu::noinline]] bool Inboxes::defer_whole(Batch& batch, const Admission& admission) {
   // A lock's holder may be waiting for a reply in this lane, so the brake has to do instead.
   if (admission.users && batch.lane == Lane::follow_up) return false;
   std::optional<RunFilter> refused;

@@ -13,14 +13,7 @@ namespace lamellar::detail {
 
 namespace {
 
-struct TableSlot {
-  PendingOp* op = nullptr;
-  TableSlot* next_free = nullptr;
-  /// The token of the slot's operation. A free slot holds the token that its next one will get.
-  std::atomic<std::uint64_t> token{0};
-  std::atomic<PendingOp::Kind> kind{PendingOp::Kind::unlisted};
-  bool is_owned = false;
-};
+using TableSlot = PendingOp::Slot;
 
 // A token is, from the top, a generation of 32 bits, a slot's number of 30 and two zeros.
 constexpr std::uint64_t one_generation = std::uint64_t{1} << 32;
@@ -88,6 +81,17 @@ void return_own_slots_at_exit() {
   static thread_local const AtExit at_exit;
 }
 
+[[gnu::noinline]] void refill_own_slots() {
+  return_own_slots_at_exit();
+  own_slots = SharedSlots::get().take();
+}
+
+/// When a thread's list is empty or too long.
+[[gnu::noinline]] void trim_own_slots() noexcept {
+  return_own_slots_at_exit();
+  if (own_slots.count != 0) SharedSlots::get().give(std::exchange(own_slots, {}));
+}
+
 /// Null for a number that no slot has.
 TableSlot* slot_of(OpToken token) noexcept {
   const std::uint64_t number = (static_cast<std::uint64_t>(token) % one_generation) >> flag_bits;
@@ -104,26 +108,24 @@ TableSlot* slot_of(OpToken token) noexcept {
 
 PendingOp::PendingOp(Kind kind) {
   if (own_slots.first == nullptr) [[unlikely]] {
-    return_own_slots_at_exit();
-    own_slots = SharedSlots::get().take();
+    refill_own_slots();
   }
   TableSlot& slot = *own_slots.first;
   own_slots = {slot.next_free, own_slots.count - 1};
   slot.op = this;
   slot.is_owned = false;
   slot.kind.store(kind, std::memory_order_relaxed);
-  token_ = OpToken{slot.token.load(std::memory_order_relaxed)};
+  slot_ = &slot;
 }
 
 void PendingOp::leave_table() noexcept {
-  TableSlot& slot = *slot_of(token_);
-  const std::uint64_t next = static_cast<std::uint64_t>(std::exchange(token_, {})) + one_generation;
+  TableSlot& slot = *std::exchange(slot_, nullptr);
+  const std::uint64_t next = slot.token.load(std::memory_order_relaxed) + one_generation;
   // Generation 0 is skipped, so that no token is 0.
   slot.token.store(next < one_generation ? next + one_generation : next, std::memory_order_relaxed);
   slot.kind.store(Kind::unlisted, std::memory_order_relaxed);
   if (own_slots.count % (2 * slots_per_list) == 0) [[unlikely]] {
-    return_own_slots_at_exit();
-    if (own_slots.count != 0) SharedSlots::get().give(std::exchange(own_slots, {}));
+    trim_own_slots();
   }
   slot.next_free = own_slots.first;
   own_slots = {&slot, own_slots.count + 1};

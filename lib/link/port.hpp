@@ -19,7 +19,7 @@ class Port {
 
   void send(Pe pe, std::uint64_t header, Bytes payload) {
     if ((refused_.empty() || !refused_.contains(pe)) && lamella_.send(pe, header, payload)) return;
-    refused_[pe].push_back({header, {payload.begin(), payload.end()}, {}, nullptr});
+    keep_command(pe, header, payload);
   }
 
   /// The transfer's key must live until it is complete.
@@ -49,6 +49,10 @@ class Port {
     Transfer transfer;
     Completion* completion;
   };
+
+  [[gnu::noinline]] void keep_command(Pe pe, std::uint64_t header, Bytes payload) {
+    refused_[pe].push_back({header, {payload.begin(), payload.end()}, {}, nullptr});
+  }
 
   bool repeat(Pe pe, const Call& call) {
     return call.completion != nullptr ? lamella_.transfer(call.transfer, *call.completion)

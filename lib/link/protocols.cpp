@@ -118,12 +118,12 @@ class PutQueue final : public CommandQueue {
 
 }  // namespace
 
-std::unique_ptr<CommandQueue> make_command_queue(Lamella& lamella, BufferPool& pool,
+std::unique_ptr<CommandQueue> make_command_queue(Lamella& lamella, BufferPool& pool, Pe my_pe,
                                                  std::size_t num_pes, QueueParameters parameters) {
   if (parameters.protocol == Transfer::Direction::put) {
-    return std::make_unique<PutQueue>(lamella, pool, num_pes, parameters);
+    return std::make_unique<PutQueue>(lamella, pool, my_pe, num_pes, parameters);
   }
-  return std::make_unique<GetQueue>(lamella, pool, num_pes, parameters);
+  return std::make_unique<GetQueue>(lamella, pool, my_pe, num_pes, parameters);
 }
 
 }  // namespace lamellar::detail

@@ -21,9 +21,8 @@ constexpr std::uint64_t beats_missed_when_silent = 3;
 /// A neighbour that is stopped in a debugger gets no more, so that its socket never fills.
 constexpr std::uint64_t most_unanswered_beats = 8;
 
-/// PE 0 hears from every host, so a large job beats more slowly.
-Seconds beat_interval(Seconds timeout, std::size_t num_pes) {
-  const Seconds usual(std::max(0.2, 1e-4 * static_cast<double>(num_pes)));
+Seconds beat_interval(Seconds timeout) {
+  const Seconds usual(0.2);
   return timeout == Seconds{} ? usual : std::min(usual, timeout / 5);
 }
 
@@ -38,12 +37,12 @@ std::string describe_end(const std::optional<LivenessMessage>& exit_notice) {
 
 }  // namespace
 
-Liveness::Liveness(LivenessTree tree, Pe my_pe, const Config& config)
+Liveness::Liveness(LivenessTree tree, const HostLayout& layout, Pe my_pe, const Config& config)
     : my_pe_(my_pe),
-      first_on_host_(std::move(tree.first_on_host)),
+      layout_(layout),
       timeout_(config.heartbeat_timeout),
       start_up_timeout_(config.startup_timeout),
-      beat_interval_(beat_interval(timeout_, first_on_host_.size())),
+      beat_interval_(beat_interval(timeout_)),
       children_(tree.children.size()),
       report_token_(std::move(tree.report_token)) {
   for (LivenessTree::Link& child : tree.children)
@@ -196,7 +195,7 @@ double Liveness::patience_spent(const Neighbour& neighbour) const noexcept {
 }
 
 bool Liveness::is_remote(const Neighbour& neighbour) const {
-  return first_on_host_[neighbour.pe()] != first_on_host_[my_pe_];
+  return layout_.host_of(neighbour.pe()) != layout_.host_of(my_pe_);
 }
 
 void Liveness::announce_silence(const Neighbour& neighbour, bool silent) {
@@ -215,8 +214,8 @@ void Liveness::note_silence(const LivenessMessage& message) {
   using enum LivenessMessage::Kind;
   const bool of_host = message.kind == host_silent || message.kind == host_heard;
   const ScopedLock lock(silence_mutex_);
-  for (Pe pe = 0; pe < first_on_host_.size(); ++pe) {
-    if ((of_host ? first_on_host_[pe] : pe) != message.pe) continue;
+  for (Pe pe = 0; pe < layout_.num_pes(); ++pe) {
+    if ((of_host ? layout_.host_of(pe) : pe) != message.pe) continue;
     if (message.kind == heard || message.kind == host_heard) {
       silent_since_.erase(pe);
     } else {
@@ -235,21 +234,21 @@ std::vector<Pe> Liveness::silent_for(Seconds span) const {
 }
 
 /// The first PE that is not on PE 0's host; 0 if there is none.
-Pe Liveness::second_host() const {
-  const auto found = std::ranges::find_if(first_on_host_, [](Pe first) { return first != 0; });
-  return found != first_on_host_.end() ? *found : 0;
-}
+Pe Liveness::second_host() const { return layout_.hosts().size() > 1 ? layout_.hosts()[1] : 0; }
 
-/// Every host sees PE 0 go, and they have no other link by which to agree on who says so.
+/// The neighbours of a host's first PE have no other link by which to agree on who says that it has
+/// gone. That is left to its parent or, for PE 0, to its first child.
 bool Liveness::reports_loss_of(const Neighbour& neighbour) const {
-  return neighbour.pe() != 0 || !is_remote(neighbour) || my_pe_ == second_host();
+  return !is_remote(neighbour) || neighbour.pe() > my_pe_ || my_pe_ == second_host();
 }
 
 void Liveness::lose(const Neighbour& neighbour) {
   if (starting_ && rings_within_grace(stop_)) return;
-  // A host's first PE is also watched from another host, if there is one.
-  const bool is_own_hosts_first = neighbour.pe() == first_on_host_[my_pe_];
-  leaves_report_to_another_ = is_own_hosts_first ? second_host() != 0 : !reports_loss_of(neighbour);
+  // A host's first PE is also watched from another host, if there is one. But during start-up that
+  // host may not have called yet.
+  const bool is_own_hosts_first = neighbour.pe() == layout_.host_of(my_pe_);
+  leaves_report_to_another_ =
+      is_own_hosts_first ? second_host() != 0 && !starting_ : !reports_loss_of(neighbour);
   fail(fmt::format("PE {} ended before the job did: {}", neighbour.pe(),
                    describe_end(neighbour.exit_notice)),
        peer_failure_status);
@@ -308,7 +307,7 @@ bool Liveness::claim_report() noexcept {
     await_report(300ms);  // a launcher that saw this PE end would kill the one that prints
     return false;
   }
-  if (first_on_host_[my_pe_] == 0 || free_to_go_ || gettid() == watching_thread_) return true;
+  if (layout_.host_of(my_pe_) == 0 || free_to_go_ || gettid() == watching_thread_) return true;
   neighbours_.back().tell_at_once({.kind = LivenessMessage::Kind::asks_to_report, .pe = my_pe_});
   await_report(1s);
   return report_ != Report::printed_elsewhere;

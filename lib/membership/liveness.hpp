@@ -32,7 +32,7 @@ class Liveness final : private FailureObserver {
     ~Listener() = default;
   };
 
-  Liveness(LivenessTree tree, Pe my_pe, const Config& config);
+  Liveness(LivenessTree tree, const HostLayout& layout, Pe my_pe, const Config& config);
   Liveness(const Liveness&) = delete;
   Liveness& operator=(const Liveness&) = delete;
   ~Liveness();
@@ -89,7 +89,7 @@ class Liveness final : private FailureObserver {
   void on_exit_notice(ExitCause how, int number) noexcept override;
 
   const Pe my_pe_;
-  const std::vector<Pe> first_on_host_;
+  const HostLayout& layout_;
   const Seconds timeout_;  // 0 for never
   const Seconds start_up_timeout_;
   const Seconds beat_interval_;

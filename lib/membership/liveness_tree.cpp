@@ -1,5 +1,6 @@
 #include "lib/membership/liveness_tree.hpp"
 
+#include <algorithm>
 #include <condition_variable>
 #include <map>
 #include <utility>
@@ -13,11 +14,12 @@
 #include "lib/bootstrap/kvs/client.hpp"
 #include "lib/bootstrap/kvs/server.hpp"
 #include "lib/membership/report_token.hpp"
+#include "lib/support/tree.hpp"
 
 namespace lamellar::detail {
 namespace {
 
-/// PE 0's port for the other hosts. A store of its own does the work of keeping strangers out.
+/// A PE's port for the hosts below it. A store of its own does the work of keeping strangers out.
 class HostListener {
  public:
   explicit HostListener(const std::string& own_address)
@@ -49,11 +51,11 @@ class HostListener {
 
 constexpr std::string_view advice = "set LAMELLAR_INTERFACE to an interface that all hosts reach";
 
-void await_hosts(LivenessTree& tree, HostListener& listener, Seconds timeout) {
+void await_hosts(LivenessTree& tree, std::span<const Pe> hosts, HostListener& listener,
+                 Seconds timeout) {
   const Deadline deadline = deadline_after(timeout);
   std::vector<Pe> missing;
-  for (Pe pe = 1; pe < tree.first_on_host.size(); ++pe) {
-    if (tree.first_on_host[pe] != pe) continue;
+  for (const Pe pe : hosts) {
     if (!tree.children.emplace_back(LivenessTree::Link{pe, listener.await(pe, deadline)}).socket)
       missing.push_back(pe);
   }
@@ -62,51 +64,51 @@ void await_hosts(LivenessTree& tree, HostListener& listener, Seconds timeout) {
                           listener.address().place(), advice));
 }
 
-UniqueFd call_first_pe(const std::string& address, Pe my_pe, Seconds timeout) {
+UniqueFd call_parent(Pe parent, const std::string& address, Pe my_pe, Seconds timeout) {
   try {
     return kvs::Client(kvs::Address::parse(address), deadline_after(timeout),
                        kvs::Client::Arrival::awaited)
         .link(std::to_string(my_pe));
   } catch (const Error& error) {
-    throw Error(fmt::format("PE 0 is out of reach ({}); {}", error.what(), advice));
+    throw Error(fmt::format("PE {} is out of reach ({}); {}", parent, error.what(), advice));
   }
 }
 
 }  // namespace
 
-LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap,
-                                std::span<const PeerInfo> peers) {
+LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap, const Census& census) {
   LivenessTree tree;
-  std::map<std::string_view, Pe> firsts;
-  for (Pe pe = 0; pe < peers.size(); ++pe)
-    tree.first_on_host.push_back(firsts.try_emplace(peers[pe].place, pe).first->second);
   const Pe my_pe = bootstrap.my_pe();
   const Seconds timeout(config.startup_timeout);
-  HostStar host(peers[tree.first_on_host[my_pe]].token + "/liveness",
-                pes_alike(peers, my_pe, &PeerInfo::place), my_pe, timeout);
-  tree.report_token = host.broadcast(host.is_hub() ? ReportToken::create() : UniqueFd());
-  for (const HostStar::Link& link : host.links()) {
-    LivenessTree::Link copy{link.pe, duplicate(link.socket.readable().fd)};
-    if (host.is_hub()) {
-      tree.children.push_back(std::move(copy));
-    } else {
-      tree.parent = std::move(copy);
-    }
-  }
-  if (host.members().size() == peers.size()) return tree;
+  HostStar host(census.own.tokens.front() + "/liveness", census.layout.pes_on_host_of(my_pe), my_pe,
+                timeout);
+  const bool is_hub = host.is_hub();
+  tree.report_token = host.broadcast(is_hub ? ReportToken::create() : UniqueFd());
+  for (HostStar::Link& link : std::move(host).take_links())
+    tree.children.push_back({link.pe, std::move(link.socket).release()});
+  if (!is_hub) tree.parent = std::move(std::exchange(tree.children, {}).front());
+  const auto hosts = census.layout.hosts();
+  if (hosts.size() == 1) return tree;
 
+  std::vector<Pe> above;
+  std::vector<Pe> below;
+  if (is_hub) {
+    const auto own =
+        static_cast<std::size_t>(std::ranges::lower_bound(hosts, my_pe) - hosts.begin());
+    for (const std::size_t other : tree_neighbours(own, hosts.size()))
+      (other < own ? above : below).push_back(hosts[other]);
+  }
   std::optional<HostListener> listener;
-  const std::vector<std::string> addresses = bootstrap.all_gather_or_throw([&] {
-    if (bootstrap.my_pe() != 0) return std::string();
+  const auto listen = [&] {
+    if (below.empty()) return std::string();
     return listener.emplace(own_interface(config.interface, bootstrap.reachable_host()).address)
         .address()
         .whole();
-  });
-  if (listener) {
-    await_hosts(tree, *listener, timeout);
-  } else if (host.is_hub()) {
-    tree.parent = {0, call_first_pe(addresses.front(), bootstrap.my_pe(), timeout)};
-  }
+  };
+  const std::vector<std::string> addresses = bootstrap.exchange_or_throw(listen, above);
+  if (!above.empty())
+    tree.parent = {above.front(), call_parent(above.front(), addresses.front(), my_pe, timeout)};
+  if (listener) await_hosts(tree, below, *listener, timeout);
   return tree;
 }
 

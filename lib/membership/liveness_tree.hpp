@@ -1,18 +1,17 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <vector>
 
 #include <lamellar/config.hpp>
 
-#include "lib/membership/address_exchange.hpp"
+#include "lib/membership/census.hpp"
 #include "lib/support/posix.hpp"
 
 namespace lamellar::detail {
 
 /// A PE's sockets in a tree of all PEs: each joins the first PE of its host by a Unix socket, and
-/// those join PE 0 by TCP.
+/// those form a tree over TCP, with PE 0 at its root and up to eight children each.
 struct LivenessTree {
   struct Link {
     Pe pe = 0;
@@ -21,12 +20,10 @@ struct LivenessTree {
 
   std::optional<Link> parent;
   std::vector<Link> children;
-  std::vector<Pe> first_on_host;  ///< For every PE.
-  UniqueFd report_token;          ///< See ReportToken.
+  UniqueFd report_token;  ///< See ReportToken.
 };
 
 /// Collective. Throws Error after the start-up timeout.
-LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap,
-                                std::span<const PeerInfo> peers);
+LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap, const Census& census);
 
 }  // namespace lamellar::detail

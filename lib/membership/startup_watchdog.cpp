@@ -45,15 +45,16 @@ bool rings_within_grace(const Doorbell& stop) {
 StartupWatchdog::StartupWatchdog(std::size_t num_pes)
     : beacon_(num_pes > 1 ? PacketSocket::listen(beacon_name(token_)) : std::nullopt) {}
 
-void StartupWatchdog::begin(std::span<const PeerInfo> peers, Pe my_pe) {
-  std::vector<Pe> pes = pes_alike(peers, my_pe, &PeerInfo::place);
+void StartupWatchdog::begin(const Census& census, Pe my_pe) {
+  std::vector<Pe> pes = census.layout.pes_on_host_of(my_pe);
   // The first PE watches all the others. They all watch it, and one is enough to say that it ended.
   const bool reports = pes.front() == my_pe || pes[1] == my_pe;
   if (pes.front() != my_pe) pes.resize(1);
-  std::erase(pes, my_pe);
+  const std::size_t skipped = std::erase(pes, my_pe);
   if (pes.empty()) return;
   std::vector<std::string> beacons(pes.size());
-  std::ranges::transform(pes, beacons.begin(), [&](Pe pe) { return beacon_name(peers[pe].token); });
+  std::ranges::transform(std::span(census.own.tokens).subspan(skipped), beacons.begin(),
+                         beacon_name);
   thread_ = std::thread([=, this] { or_fail([&] { keep_watch(pes, beacons, stop_, reports); }); });
 }
 

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "lib/bootstrap/packet_socket.hpp"
-#include "lib/membership/address_exchange.hpp"
+#include "lib/membership/census.hpp"
 #include "lib/support/doorbell.hpp"
 
 namespace lamellar::detail {
@@ -27,7 +27,7 @@ class StartupWatchdog {
   [[nodiscard]] const std::string& token() const noexcept { return token_; }
 
   /// From now on the job ends if one of them does.
-  void begin(std::span<const PeerInfo> peers, Pe my_pe);
+  void begin(const Census& census, Pe my_pe);
   void end();
 
  private:

@@ -2,13 +2,17 @@
 
 #include <atomic>
 #include <cstddef>
+#include <memory>
 #include <vector>
 
 #include <lamellar/detail/messaging/outbox.hpp>
 
+#include "lib/link/aging.hpp"
 #include "lib/link/channel.hpp"
 #include "lib/messaging/activity.hpp"
-#include "lib/messaging/run_merger.hpp"
+#include "lib/messaging/handler_names.hpp"
+#include "lib/messaging/open_budget.hpp"
+#include "lib/messaging/routes.hpp"
 
 namespace lamellar::detail {
 
@@ -19,46 +23,63 @@ struct Message {
   Payload payload;
 };
 
-/// One thread's buffers on one lane, by destination.
+/// One thread's buffers on one lane, with one for each PE that is a next hop. Its subclasses say
+/// what a buffer holds: `direct_batcher.cpp` a batch, and `grid_batcher.cpp` records to be sorted.
 ///
 /// A buffer is a log with one writer, its owner. What the owner has published never changes, so
 /// another thread can ship a copy while the owner is away. The channel's lock guards the rest; the
 /// owner takes it only to get a buffer, to pin an object and to ship.
 class Batcher {
  public:
-  /// LAMELLAR_BATCHER.
+  /// LAMELLAR_BATCHER. The grid has to sort its buffers, which makes all three like the last.
   enum class Style : std::uint8_t {
     simple,   ///< Buffers are transport memory, and are sent as they are.
     direct,   ///< Buffers are private, and are copied out.
     team_am,  ///< Like `direct`, and the copy has one run for each team and handler.
   };
 
-  struct Options {
-    Style style = Style::simple;
-    std::size_t buffer_size = 0;
-    std::size_t largest_batched = 0;  ///< A larger message travels alone.
-    std::size_t most_buffers = 0;
+  /// What all batchers of a PE share.
+  struct Common {
+    Common(const Config& config, Channel& channel, Activity& activity, const Routes* routes,
+           std::size_t batchers);
 
-    /// `budget` is the memory that one batcher's buffers may take.
-    static Options from(const Config& config, std::size_t budget, std::size_t num_pes);
+    Channel& channel;
+    Activity& activity;
+    const Routes* const routes;  ///< Null unless messages take the grid.
+    const Style style;
+    const std::size_t largest_batched;  ///< A larger message travels alone.
+    OpenBudget budget;                  ///< Under the channel's lock.
   };
 
-  Batcher(Channel& channel, Activity& activity, Lane lane, const TeamState& world, Options options);
+  static std::unique_ptr<Batcher> make(Common& common, Lane lane);
+
+  Batcher(const Batcher&) = delete;
+  Batcher& operator=(const Batcher&) = delete;
+  virtual ~Batcher() = default;
 
   // For the owner.
 
-  [[nodiscard]] Outbox* outboxes() noexcept { return boxes_.data(); }
+  /// Before the first message. A thread that never sends needs no tables.
+  void make_tables();
+  [[nodiscard]] bool has_tables() const noexcept { return !logs_.empty(); }
+
+  /// Lets the calling thread's inline sends write to these buffers.
+  void select() const noexcept {
+    current_outboxes = direct_boxes_;
+    current_grid_outboxes = &grid_boxes_;
+  }
+
   [[nodiscard]] Lane lane() const noexcept { return lane_; }
 
   /// Never waits. True if that shipped a batch. If it throws, the message has not been sent.
-  bool append(Pe pe, const Message& message);
+  virtual bool append(Pe pe, const Message& message) = 0;
 
   void flush() noexcept {
-    if (!filled_.empty()) flush_filled();
+    if (filled_count_ != 0) flush_filled();
   }
 
   /// Whether the lane to `pe` was congested when a batch last left, or at the last `recheck`.
-  [[nodiscard]] bool was_congested(Pe pe) const noexcept { return logs_[pe].congested; }
+  [[nodiscard]] bool was_congested(Pe pe) const noexcept { return logs_[hop_to(pe)].congested; }
   bool recheck(Pe pe);
 
   // For any thread.
@@ -68,63 +89,130 @@ class Batcher {
 
   enum class Age : std::uint8_t {
     any,
-    stale,  ///< Only where the previous call found messages too, and none have left since.
+    stale,  ///< For the progress thread's ticks: only those that have waited long enough.
   };
   void ship_copies(Age age) noexcept {
     if (in_use()) ship_waiting(age);
   }
 
- private:
-  /// How much of a log has been copied out: all before `run`, and `taken` of that run's body.
-  struct Cursor {
-    Extent run;
-    Extent taken;
-  };
+ protected:
+  /// Numbers a next hop: by its PE or, on the grid, by its column.
+  using HopIndex = std::uint32_t;
+  static constexpr HopIndex no_hop = ~HopIndex{0};
 
   struct Log {
     // Under the channel's lock, which the owner needs only to change them.
     BufferPtr buffer;
-    std::unique_ptr<std::byte[]> staging;  // in place of a buffer
+    std::unique_ptr<std::byte[]> staging;  ///< In place of a buffer.
     std::vector<Pinnable*> pins;
+    std::uint32_t capacity = 0;
     // Under the channel's lock.
-    Cursor copied;
-    bool found_waiting = false;
+    HopIndex older = no_hop;  ///< Those that have a buffer form a list.
+    HopIndex newer = no_hop;
+    Extent copied;     ///< How much has been shipped as copies.
+    Extent copy_from;  ///< Where the run or the context begins that `copied` ends in.
+    Aging aging;
     // The owner's.
-    Extent body;  // what had been written when the open run's messages began
+    Extent open;  ///< Where the open run or the current context begins.
     bool filled = false;
     bool congested = false;
   };
 
-  [[nodiscard]] std::size_t room(std::size_t pins) const noexcept {
-    return options_.buffer_size - pin_run_size(pins);
+  Batcher(Common& common, Lane lane);
+
+  static RunHeader header_of(const Message& message, Extent extent) {
+    const Handler& handler = message.handler;
+    CodeId id = handler.id.load(std::memory_order_relaxed);
+    if (id == CodeId{}) [[unlikely]] {
+      id = identify(handler);
+    }
+    return RunHeader{id, message.team.id, handler.kind, handler.is_users, extent};
   }
-  bool take_buffer(Pe pe);
-  void add_pins(Pe pe);
-  void close_run(Pe pe) noexcept;
-  void flush_filled() noexcept;
-  void ship(Pe pe) noexcept;
-  void ship_waiting(Age age) noexcept;
-  void ship_copy(Pe pe) LAMELLAR_REQUIRES(channel_);
-  void send_copy(Pe pe, Bytes batch) LAMELLAR_REQUIRES(channel_);
-  void drop_buffer(Pe pe) LAMELLAR_REQUIRES(channel_);
 
-  /// Orders destinations from the next PE round, so that PEs do not all begin with the same one.
-  [[nodiscard]] std::size_t distance(Pe pe) const noexcept { return pe - my_pe_ - 1; }
+  /// Gives the message's size, and lists in `named_` what it refers to. Throws Error if that
+  /// cannot go to the PE.
+  std::size_t measure(Pe pe, const Message& message) {
+    named_.clear();
+    if (message.team.owner != nullptr) {
+      message.team.require_member();
+      named_.push_back(message.team.owner);
+    }
+    Writer measured(named_);
+    message.payload(measured);
+    for (const Pinnable* object : named_) object->check_receiver(pe);
+    return message_size(measured.size());
+  }
 
+  /// For a message that is too large for a buffer. Gives true, as `append` then does.
+  bool send_alone(Pe pe, const Message& message, std::size_t size);
+
+  /// Ships the buffer if it holds anything, and leaves one of at least that size in its place. True
+  /// if that shipped a batch.
+  bool renew_buffer(HopIndex hop, std::size_t least);
+  void drop_buffer(HopIndex hop) LAMELLAR_REQUIRES(channel_);
+
+  /// After a message has been written and before it is published: pins what it refers to.
+  void note_written(HopIndex hop) {
+    if (!std::exchange(logs_[hop].filled, true)) {
+      filled_[filled_count_++] = hop;
+      in_use_.store(true, std::memory_order_release);
+    }
+    if (!named_.empty()) add_pins(hop);
+  }
+
+  /// Replies share a handler whatever their size, so the inline path cannot be trusted with them
+  /// where one might pass the threshold.
+  [[nodiscard]] bool must_check_each(const Message& message, const Log& log) const noexcept {
+    return message.handler.kind == RunKind::reply && common_.largest_batched < log.capacity;
+  }
+
+  /// The last step of `send_log`.
+  void reset(HopIndex hop, Pe pe) LAMELLAR_REQUIRES(channel_) {
+    Log& log = logs_[hop];
+    boxes_[hop].written.store({}, std::memory_order_relaxed);
+    log.copied = log.copy_from = {};
+    log.aging = {};
+    log.congested = channel_.credit().congested(pe, lane_);
+    if (!account_.has_room_for(0) && log.capacity != 0) drop_buffer(hop);
+  }
+
+  Common& common_;
   Channel& channel_;
-  Activity& activity_;
   const Lane lane_;
-  const Pe my_pe_;
-  const Options options_;
-
   std::vector<Outbox> boxes_;
   std::vector<Log> logs_;
-  std::vector<Pe> filled_;        // the owner's: written to since the last flush
   std::vector<Pinnable*> named_;  // the owner's: what the message being written refers to
-  std::vector<Pe> buffered_ LAMELLAR_GUARDED_BY(channel_);  // by distance: those that have a buffer
-  std::vector<std::byte> copy_ LAMELLAR_GUARDED_BY(channel_);
-  RunMerger merger_ LAMELLAR_GUARDED_BY(channel_);
+  std::size_t buffer_size_ = 0;   // the owner's: of the last that it took
+
+ private:
+  /// From the owner: sends all that has not been copied. A log that is sent as it is takes its
+  /// pins along. `is_all` says that the owner has nothing else to send, and is about to wait.
+  virtual void send_log(HopIndex hop, bool is_all) = 0;
+  /// From any thread: sends a copy of what has been published since the last, with new pins.
+  virtual void send_copy(HopIndex hop) LAMELLAR_REQUIRES(channel_) = 0;
+
+  [[nodiscard]] HopIndex hop_to(Pe pe) const noexcept {
+    return grid_boxes_.routes != nullptr ? grid_boxes_.routes[pe].column
+                                         : static_cast<HopIndex>(pe);
+  }
+  void add_buffer(HopIndex hop, std::size_t size) LAMELLAR_REQUIRES(channel_);
+  void add_pins(HopIndex hop);
+  void flush_filled() noexcept;
+  void ship(HopIndex hop, bool is_all = false) noexcept;
+  void release_pins(HopIndex hop) noexcept;
+  void ship_waiting(Age age) noexcept;
+
+  Outbox* direct_boxes_ = nullptr;
+  GridOutboxes grid_boxes_;
+  std::vector<HopIndex> filled_;  // the owner's: written to since the last flush
+  std::size_t filled_count_ = 0;
+  OpenBudget::Account account_ LAMELLAR_GUARDED_BY(channel_);
+  HopIndex oldest_ LAMELLAR_GUARDED_BY(channel_) = no_hop;
+  HopIndex newest_ LAMELLAR_GUARDED_BY(channel_) = no_hop;
   std::atomic<bool> in_use_{false};
 };
+
+std::unique_ptr<Batcher> make_direct_batcher(Batcher::Common& common, Lane lane);
+std::unique_ptr<Batcher> make_grid_batcher(Batcher::Common& common, Lane lane);
 
 }  // namespace lamellar::detail

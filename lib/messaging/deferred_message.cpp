@@ -14,7 +14,7 @@ DeferredMessage::DeferredMessage(Delivery& delivery)
 
 DeferredMessage::~DeferredMessage() {
   if (owes_acknowledgement_)
-    team_state_.attribute<Messenger>().dispatcher().acknowledge(team_state_, source_, 1);
+    team_state_.attribute<Messenger>().dispatcher().acknowledge(team_state_, source_, 1, true);
   for (const Pin& pin : pins_) pin.object->unpin();
 }
 

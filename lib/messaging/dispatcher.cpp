@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 #include <utility>
 
 #include <lamellar/detail/messaging/reply.hpp>
 
 #include "executor/executor.hpp"
+#include "lib/link/parcel.hpp"
 #include "lib/messaging/handler_names.hpp"
 #include "lib/support/counter.hpp"
 #include "lib/support/failure.hpp"
@@ -24,32 +26,28 @@ class BatchRun final : public Delivery, private SuspendObserver {
         dispatcher_(dispatcher),
         worker_(worker),
         state_(state),
-        batch_(batch) {}
+        batch_(batch),
+        lane_(batch.lane),
+        is_routed_(batch.hop != Hop::direct || !batch.copy.empty()) {}
 
   void run() {
     worker_.fiber()->observer = this;
     on_resume();
     bump(state_.runs.started);
     if (!batch_.opened) dispatcher_.open(batch_);
-    source = batch_.source;
-    in.pins = batch_.pins;
     while (holding_) run_slice();
     if (!state_.postponed.empty()) state_.wait_for_postponed();
     // With more to run, the follow-ups can wait for company.
-    if (!dispatcher_.channel_.has_backlog()) state_.follow_ups.flush();
+    if (!dispatcher_.channel_.has_backlog()) state_.follow_ups->flush();
     report(0);
     worker_.fiber()->observer = nullptr;
     leave_thread();
-    // A sole holder spares itself the read-modify-write.
-    if (batch_.holders.load(std::memory_order_acquire) == 1 ||
-        batch_.holders.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-      dispatcher_.release_pins(batch_);
-      state_.spent.push_front(batch_);
-    }
+    if (!has_left_batch_) leave_batch();
+    for (const Pin& pin : own_pins_) pin.object->unpin();
     bump(state_.runs.finished);
   }
 
-  [[nodiscard]] Lane lane() const noexcept { return batch_.lane; }
+  [[nodiscard]] Lane lane() const noexcept { return lane_; }
 
   void set_name(const std::type_info& name) override {
     ThreadState::KnownHandler& handler = known_handler(handler_);
@@ -59,7 +57,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
   }
 
   [[nodiscard]] bool should_wait_on_stack() const noexcept override {
-    return batch_.lane == Lane::request && !worker_.is_overcrowded();
+    return lane_ == Lane::request && !worker_.is_overcrowded();
   }
 
   void let_go() noexcept {
@@ -70,6 +68,25 @@ class BatchRun final : public Delivery, private SuspendObserver {
   }
 
  private:
+  void leave_batch() noexcept {
+    has_left_batch_ = true;
+    // A sole holder spares itself the read-modify-write.
+    if (batch_.holders.load(std::memory_order_acquire) == 1 ||
+        batch_.holders.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+      dispatcher_.release_pins(batch_);
+      state_.spent.push_front(batch_);
+    }
+  }
+
+  /// A handler that waits must not keep alive what other PEs' parcels in its bundle refer to.
+  void keep_only_own_pins() {
+    if (has_left_batch_ || in.pins.size() == batch_.pins.size()) return;
+    own_pins_.assign(in.pins.begin(), in.pins.end());
+    in.pins = own_pins_;
+    for (const Pin& pin : own_pins_) pin.object->pin();
+    leave_batch();
+  }
+
   void stop_holding() noexcept {
     holding_ = false;
     if (batch_.unread == 0 && batch_.ticket == 0) return;
@@ -94,7 +111,12 @@ class BatchRun final : public Delivery, private SuspendObserver {
       return defer(*refused);
     }
     TeamState& team = dispatcher_.teams_.find(cursor.run.team);
-    if (in.team != &team || kind_ != cursor.run.kind) report(0);
+    if (in.team != &team || kind_ != cursor.run.kind || source != cursor.origin) report(0);
+    source = cursor.origin;
+    if (!batch_.pins.empty()) {
+      in.pins = std::ranges::equal_range(batch_.pins, static_cast<std::uint32_t>(source), {},
+                                         &Pin::lender);
+    }
     kind_ = cursor.run.kind;
     in.team = &team;
     in.at = batch_.bytes.data() + cursor.at;
@@ -127,7 +149,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
   }
 
   /// Leaves the unread runs that match to a thread that admits them, and goes on with the others.
-  void defer(RunFilter runs) {
+  [[gnu::noinline]] void defer(RunFilter runs) {
     Channel& channel = dispatcher_.channel_;
     if (!batch_.copy.empty() && batch_.copied_by == runs) {
       holding_ = false;
@@ -135,10 +157,10 @@ class BatchRun final : public Delivery, private SuspendObserver {
       const ScopedLock lock(channel);
       return channel.inboxes().deferred().push_front({batch_.lane, runs}, {&batch_});
     }
-    DeferredRuns::Entry entry{.source = batch_.source, .bytes = copy_out(runs)};
+    DeferredRuns::Entry entry{.source = batch_.cursor.origin, .bytes = copy_out(runs)};
     for (const Pin& pin : batch_.pins) {
       pin.object->pin();
-      entry.pins.push_back({pin.id, pin.object});
+      entry.pins.push_back({pin.id, pin.object, false, pin.lender});
     }
     {
       const ScopedLock lock(channel);
@@ -153,12 +175,19 @@ class BatchRun final : public Delivery, private SuspendObserver {
   /// The rest of the current run and the later runs that match, as a batch. They count as read.
   std::vector<std::byte> copy_out(RunFilter runs) {
     std::vector<std::byte> copy;
-    const auto add = [&](const RunHeader& run, Bytes body) {
-      if (!runs.matches(run) || was_copied_out(run)) return;
+    const auto append = [&](const RunHeader& run, Bytes body) {
       copy.resize(copy.size() + run_size(body.size()));
       std::byte* at = copy.data() + copy.size() - run_size(body.size());
       write_fixed(at, run);
       std::ranges::copy(body, at);
+    };
+    std::optional<RunHeader> parcel;  // that has begun, and has no run in the copy yet
+    const auto add = [&](const RunHeader& run, Bytes body) {
+      if (run.kind == RunKind::parcel) parcel = run;
+      if (!runs.matches(run) || was_copied_out(run)) return;
+      if (parcel) append(*parcel, {});
+      parcel.reset();
+      append(run, body);
       batch_.unread -= run.extent.messages();
     };
     Batch::Cursor& cursor = batch_.cursor;
@@ -181,6 +210,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
     const std::size_t start = run_aligned(cursor.run_end);
     LAMELLAR_ASSERT(start + sizeof cursor.run <= batch_.bytes.size());
     std::memcpy(&cursor.run, &batch_.bytes[start], sizeof cursor.run);
+    if (cursor.run.kind == RunKind::parcel) cursor.origin = pe_of_parcel(cursor.run);
     cursor.at = start + sizeof cursor.run;
     cursor.run_end = cursor.at + cursor.run.extent.bytes();
     cursor.left_in_run = was_copied_out(cursor.run) ? 0 : cursor.run.extent.messages();
@@ -216,12 +246,12 @@ class BatchRun final : public Delivery, private SuspendObserver {
     if (count == 0) return;
     bump(state_.messages_received, count);
     if (kind_ == RunKind::reply) {
-      bump(state_.answered[source], count);
-      dispatcher_.activity_.finish(*in.team, count);
+      dispatcher_.count_answers(*in.team, source, count);
     } else if (kind_ == RunKind::one_way) {
       const std::uint64_t withheld = std::min(count, withheld_);
       withheld_ -= withheld;
-      if (count != withheld) dispatcher_.acknowledge(*in.team, source, count - withheld);
+      if (count != withheld)
+        dispatcher_.acknowledge(*in.team, source, count - withheld, is_routed_);
     }
   }
 
@@ -234,6 +264,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
     let_go();
     // All of the slice but the handler that waits. Between slices there is none.
     report(slice_ == 0 ? 0 : static_cast<std::int64_t>(slice_) - 1);
+    keep_only_own_pins();
     contends_ = worker_.fiber()->contends != Contends::no;
     if (contends_) ++state_.contenders[handler_];
     leave_thread();
@@ -244,20 +275,24 @@ class BatchRun final : public Delivery, private SuspendObserver {
       state_.contenders.erase(handler_);
     worker_.set_handler_name(name_);
     state_.running = this;
-    current_outboxes = state_.follow_ups.outboxes();
+    state_.follow_ups->select();
   }
 
   void leave_thread() noexcept {
     worker_.set_handler_name(nullptr);
     state_.running = nullptr;
-    current_outboxes = state_.requests.outboxes();
+    state_.requests->select();
   }
 
   Dispatcher& dispatcher_;
   Worker& worker_;
   ThreadState& state_;
-  Batch& batch_;
+  Batch& batch_;  // not to be used once it has left that
+  const Lane lane_;
+  const bool is_routed_;  // acknowledgements go back the way that the messages came
+  std::vector<Pin> own_pins_;
 
+  bool has_left_batch_ = false;
   bool holding_ = true;
   bool sharing_ = false;   // the rest goes to other workers once this slice has been read
   bool contends_ = false;  // it is suspended, and counted among the thread's contenders
@@ -275,30 +310,36 @@ void ThreadState::wait_for_postponed() {
   for (const auto& [queue, wait] : std::exchange(postponed, {})) wait();
 }
 
-void Dispatcher::acknowledge(const TeamState& team, Pe source, std::uint64_t count) noexcept {
+void Dispatcher::acknowledge(const TeamState& team, Pe source, std::uint64_t count,
+                             bool is_routed) noexcept {
   const RunHeader header{{}, team.id, RunKind::acknowledgement, false, Extent::of(count, 0)};
   const ScopedLock lock(channel_);
-  channel_.send(source, Lane::control, std::as_bytes(std::span(&header, 1)));
+  const Bytes batch = std::as_bytes(std::span(&header, 1));
+  is_routed ? channel_.send_routed(source, batch) : channel_.send(source, Lane::control, batch);
 }
 
 void Dispatcher::open(Batch& batch) {
   batch.opened = true;
-  batch.cursor = {};
+  batch.cursor = {.origin = batch.source};
   batch.unread = 0;
   batch.copied_out.clear();
   batch.holders.store(1, std::memory_order_relaxed);
+  Pe origin = batch.source;
   for_each_run(batch.bytes, [&](const RunHeader& run, Bytes body) {
     batch.unread += run.extent.messages();
+    if (run.kind == RunKind::parcel) origin = pe_of_parcel(run);
     if (run.kind != RunKind::pins) return;
     for (Reader ids(body); ids.at != ids.end;) {
-      batch.pins.push_back(pin_host_->adopt(decode<ObjectId>(ids), batch.source));
+      batch.pins.push_back(pin_host_->adopt(decode<ObjectId>(ids), origin));
     }
   });
-  if (batch.pins.size() > 1) std::ranges::sort(batch.pins, {}, &Pin::id);
+  if (batch.pins.size() > 1) {
+    std::ranges::sort(batch.pins, {}, [](const Pin& pin) { return std::pair(pin.lender, pin.id); });
+  }
 }
 
 void Dispatcher::release_pins(Batch& batch) noexcept {
-  for (const Pin& pin : batch.pins) pin_host_->release(pin, batch.source);
+  for (const Pin& pin : batch.pins) pin_host_->release(pin);
   batch.pins.clear();
 }
 
@@ -312,26 +353,33 @@ void Dispatcher::run(Worker& worker, ThreadState& state, Batch& batch) noexcept 
   });
 }
 
-void Dispatcher::run_control(ThreadState& state, Batch& batch) {
-  // Such a batch is one run, and then perhaps its pins.
+inline void Dispatcher::run_control_message(Pe source, Bytes message, std::span<const Pin> pins) {
   RunHeader run;
-  std::memcpy(&run, batch.bytes.data(), sizeof run);
-  const bool has_pins = batch.bytes.size() != run_size(run.extent.bytes());
-  if (has_pins) {
-    open(batch);
-    bump(state.runs.started);
-  }
+  std::memcpy(&run, message.data(), sizeof run);
   const std::shared_ptr<TeamState> team = teams_.share(run.team);
   if (run.kind == RunKind::acknowledgement) {
-    bump(state.answered[batch.source], run.extent.messages());
-    activity_.finish(team ? *team : teams_.world(), run.extent.messages());
+    count_answers(team ? *team : teams_.world(), source, run.extent.messages());
   } else if (team) {
-    Reader in(batch.bytes.subspan(sizeof run, run.extent.bytes()));
-    in.pins = batch.pins;
+    Reader in(message.subspan(sizeof run, run.extent.bytes()));
+    in.pins = pins;
     in.team = team.get();
-    services_[static_cast<std::size_t>(run.handler)]->on_message(batch.source, in);
+    services_[static_cast<std::size_t>(run.handler)]->on_message(source, in);
   }
-  if (has_pins) {
+}
+
+void Dispatcher::run_control(ThreadState& state, Batch& batch) {
+  // Such a batch is a bundle, or else one run and then perhaps its pins.
+  RunHeader run;
+  std::memcpy(&run, batch.bytes.data(), sizeof run);
+  if (batch.hop != Hop::direct) {
+    for_each_parcel(batch.bytes,
+                    [this](Pe origin, Bytes one) { run_control_message(origin, one, {}); });
+  } else if (batch.bytes.size() == run_size(run.extent.bytes())) {
+    run_control_message(batch.source, batch.bytes, {});
+  } else {
+    open(batch);
+    bump(state.runs.started);
+    run_control_message(batch.source, batch.bytes, batch.pins);
     release_pins(batch);
     bump(state.runs.finished);
   }
@@ -360,8 +408,7 @@ bool Dispatcher::run_lone_reply(const Worker& worker, ThreadState& state, Batch&
   reply.source = batch.source;
   reply_handler.run(reply);
   bump(state.messages_received);
-  bump(state.answered[batch.source]);
-  activity_.finish(*reply.in.team);
+  count_answers(*reply.in.team, batch.source, 1);
   state.spent.push_front(batch);
   return true;
 }

@@ -28,7 +28,7 @@ class PinHost {
  public:
   /// Takes over a pin that `source` put on the object.
   virtual Pin adopt(ObjectId id, Pe source) = 0;
-  virtual void release(const Pin& pin, Pe source) noexcept = 0;
+  virtual void release(const Pin& pin) noexcept = 0;
 
  protected:
   ~PinHost() = default;
@@ -45,11 +45,9 @@ struct alignas(64) ThreadState {
     bool quick = false;  ///< Its messages are not worth handing to other workers.
   };
 
-  ThreadState(Channel& channel, Activity& activity, const TeamState& world,
-              Batcher::Options options)
-      : requests(channel, activity, Lane::request, world, options),
-        follow_ups(channel, activity, Lane::follow_up, world, options),
-        answered(world.size) {}
+  explicit ThreadState(Batcher::Common& batching)
+      : requests(Batcher::make(batching, Lane::request)),
+        follow_ups(Batcher::make(batching, Lane::follow_up)) {}
 
   /// Which messages it may start now.
   [[nodiscard]] Admission admission(Worker& worker) const noexcept {
@@ -60,8 +58,8 @@ struct alignas(64) ThreadState {
   /// Waits for all that has been postponed.
   void wait_for_postponed();
 
-  Batcher requests;
-  Batcher follow_ups;
+  const std::unique_ptr<Batcher> requests;
+  const std::unique_ptr<Batcher> follow_ups;
   BatchRun* running = nullptr;  ///< Null unless a handler has the thread.
   IntrusiveQueue<Batch> spent;  ///< To be recycled when the thread next holds the channel's lock.
 
@@ -69,13 +67,13 @@ struct alignas(64) ThreadState {
   /// Waits for room that code under a lock could not make, each under the address of its queue.
   std::map<const void*, std::function<void()>> postponed;
 
+  bool has_served = false;  ///< It has polled since it last flushed.
   bool runs_users_handlers = true;
   Admission::Contenders contenders;
 
   /// Fibers that run handlers. One may still release handles after its messages have finished.
   WorkCounter runs;
   std::atomic<std::uint64_t> messages_received{0};
-  std::vector<std::atomic<std::uint64_t>> answered;  ///< Replies and acknowledgements, by source.
   std::array<KnownHandler, 128> known{};
 };
 
@@ -83,7 +81,11 @@ struct alignas(64) ThreadState {
 class Dispatcher {
  public:
   Dispatcher(Channel& channel, Activity& activity, TeamTable& teams, bool only_on_main)
-      : channel_(channel), activity_(activity), teams_(teams), only_on_main_(only_on_main) {}
+      : channel_(channel),
+        activity_(activity),
+        teams_(teams),
+        only_on_main_(only_on_main),
+        answered_(teams.world().size) {}
 
   // Before the first poll.
   void add_service(ServiceId id, Service& service) {
@@ -93,6 +95,9 @@ class Dispatcher {
 
   /// Whether only the main thread runs the program's handlers.
   [[nodiscard]] bool only_on_main() const noexcept { return only_on_main_; }
+
+  /// How many replies and acknowledgements have come from a PE. The count wraps round.
+  [[nodiscard]] std::uint32_t answered(Pe pe) const noexcept { return answered_[pe]; }
 
   /// Runs a batch until its handlers have finished or one of them suspends.
   void run(Worker& worker, ThreadState& state, Batch& batch) noexcept;
@@ -107,9 +112,14 @@ class Dispatcher {
   friend class BatchRun;
   friend class DeferredMessage;
 
-  void acknowledge(const TeamState& team, Pe source, std::uint64_t count) noexcept;
+  void acknowledge(const TeamState& team, Pe source, std::uint64_t count, bool is_routed) noexcept;
+  void count_answers(TeamState& team, Pe source, std::uint64_t count) noexcept {
+    answered_[source].fetch_add(static_cast<std::uint32_t>(count), std::memory_order_relaxed);
+    activity_.finish(team, count);
+  }
 
   void run_control(ThreadState& state, Batch& batch);
+  void run_control_message(Pe source, Bytes message, std::span<const Pin> pins);
   bool run_lone_reply(const Worker& worker, ThreadState& state, Batch& batch);
   void run_on_fiber(Worker& worker, ThreadState& state, Batch& batch);
   void open(Batch& batch);
@@ -119,6 +129,7 @@ class Dispatcher {
   Activity& activity_;
   TeamTable& teams_;
   const bool only_on_main_;
+  std::vector<std::atomic<std::uint32_t>> answered_;
   std::array<Service*, 2> services_{};
   PinHost* pin_host_ = nullptr;
 };

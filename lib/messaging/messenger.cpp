@@ -5,6 +5,7 @@
 namespace lamellar::detail {
 
 constinit thread_local Outbox* current_outboxes = nullptr;
+constinit thread_local const GridOutboxes* current_grid_outboxes = nullptr;
 
 void send_payload(TeamState& team, Pe pe, const Handler& handler, Payload payload) {
   team.attribute<Messenger>().send(pe, {team, handler, payload});
@@ -24,20 +25,20 @@ bool handlers_share_callers_data(const TeamState& team) noexcept {
   return team.attribute<Messenger>().handlers_share_callers_data();
 }
 
-Messenger::Messenger(const Config& config, TeamTable& teams, Executor& executor, Channel& channel)
+Messenger::Messenger(const Config& config, TeamTable& teams, Executor& executor, Channel& channel,
+                     const Routes* routes)
     : config_(config),
       teams_(teams),
       executor_(executor),
       channel_(channel),
-      batching_(Batcher::Options::from(config, channel.budget().open / (2 * executor.num_threads()),
-                                       teams.world().size)),
       activity_(executor.num_threads()),
+      batching_(config, channel, activity_, routes, 2 * executor.num_threads()),
       dispatcher_(channel, activity_, teams, config.handler_thread == "main"),
-      user_requests_(channel, activity_, Lane::request, teams.world(), batching_) {
+      user_requests_(Batcher::make(batching_, Lane::request)) {
   teams.world().set_attribute(*this);
   executor.set_task_host(spawner_);
   for (std::size_t index = 0; index < executor.num_threads(); ++index) {
-    threads_.push_back(std::make_unique<ThreadState>(channel, activity_, teams.world(), batching_));
+    threads_.push_back(std::make_unique<ThreadState>(batching_));
     threads_.back()->runs_users_handlers = index == 0 || !dispatcher_.only_on_main();
   }
 }
@@ -53,19 +54,27 @@ void Messenger::send(Pe pe, const Message& message) {
   Worker* const worker = Worker::current();
   if (worker == nullptr) {
     send_from_user_thread(pe, message);
-  } else if (ThreadState& thread = *threads_[worker->index()]; thread.running != nullptr) {
+    return executor_.rouse_progress_thread();
+  }
+  ThreadState& thread = *threads_[worker->index()];
+  if (!thread.requests->has_tables()) [[unlikely]] {
+    thread.requests->make_tables();
+    thread.follow_ups->make_tables();
+    (thread.running != nullptr ? thread.follow_ups : thread.requests)->select();
+  }
+  if (thread.running != nullptr) {
     send_from_handler(thread, pe, message);
   } else if (message.handler.kind == RunKind::reply) {
     // It never waits, as a queued bucket is answered under its array's lock.
-    if (thread.follow_ups.append(pe, message)) poll_transport();
+    if (thread.follow_ups->append(pe, message)) poll_transport();
   } else if (current_no_suspend_scope != nullptr) {
-    if (thread.requests.append(pe, message)) thread.shipped_to.push_back(pe);
+    if (thread.requests->append(pe, message)) thread.shipped_to.push_back(pe);
   } else {
     const bool waits_first = !handlers_share_callers_data();
-    if (waits_first) wait_for_credit(thread.requests, pe);
+    if (waits_first) wait_for_credit(*thread.requests, pe);
     // Without this a thread that only sends would never receive.
-    if (thread.requests.append(pe, message)) worker->serve();
-    if (!waits_first) wait_for_credit(thread.requests, pe);
+    if (thread.requests->append(pe, message)) worker->serve();
+    if (!waits_first) wait_for_credit(*thread.requests, pe);
   }
   executor_.rouse_progress_thread();
 }
@@ -77,7 +86,7 @@ void Messenger::catch_up() {
   if (!thread.postponed.empty()) thread.wait_for_postponed();
   if (thread.shipped_to.empty()) return;
   worker->serve();
-  for (const Pe pe : std::exchange(thread.shipped_to, {})) wait_for_credit(thread.requests, pe);
+  for (const Pe pe : std::exchange(thread.shipped_to, {})) wait_for_credit(*thread.requests, pe);
 }
 
 void Messenger::wait_for_room(const void* queue, std::function<void()> wait) {
@@ -108,24 +117,25 @@ void Messenger::send_from_handler(ThreadState& thread, Pe pe, const Message& mes
   const bool waits = serves_request && message.handler.kind != RunKind::reply &&
                      current_no_suspend_scope == nullptr;
   const bool waits_first = waits && !handlers_share_callers_data();
-  if (waits_first) wait_for_credit(thread.follow_ups, pe);
-  if (thread.follow_ups.append(pe, message)) {
+  if (waits_first) wait_for_credit(*thread.follow_ups, pe);
+  if (thread.follow_ups->append(pe, message)) {
     poll_transport();
-    if (serves_request && thread.follow_ups.recheck(pe)) Dispatcher::let_go(run);
+    if (serves_request && thread.follow_ups->recheck(pe)) Dispatcher::let_go(run);
   }
-  if (waits && !waits_first) wait_for_credit(thread.follow_ups, pe);
+  if (waits && !waits_first) wait_for_credit(*thread.follow_ups, pe);
 }
 
-void Messenger::send_from_user_thread(Pe pe, const Message& message) {
+[[gnu::noinline]] void Messenger::send_from_user_thread(Pe pe, const Message& message) {
   ScopedLock lock(user_mutex_);
-  while (user_requests_.was_congested(pe) && user_requests_.recheck(pe)) {
+  if (!user_requests_->has_tables()) user_requests_->make_tables();
+  while (user_requests_->was_congested(pe) && user_requests_->recheck(pe)) {
     lock.unlock();
     channel_.wait_for_credit(pe, Lane::request);
     lock.lock();
   }
-  user_requests_.append(pe, message);
+  user_requests_->append(pe, message);
   // Such a thread blocks in a wait without passing through the scheduler, which would flush.
-  if (message.handler.kind != RunKind::one_way) user_requests_.flush();
+  if (message.handler.kind != RunKind::one_way) user_requests_->flush();
 }
 
 void Messenger::send_control(const TeamState& team, Pe pe, ServiceId service, Payload payload) {
@@ -137,26 +147,34 @@ void Messenger::send_control(const TeamState& team, Pe pe, ServiceId service, Pa
                       payload);
 }
 
+void Messenger::send_routed(Pe pe, Bytes batch) noexcept {
+  const ScopedLock lock(channel_);
+  channel_.send_routed(pe, batch);
+  if (channel_.has_open_bundles()) executor_.rouse_progress_thread();
+}
+
 void Messenger::flush_all() {
   if (Worker* worker = Worker::current()) flush(*worker);
   for (const auto& thread : threads_) {
-    thread->requests.ship_copies(Batcher::Age::any);
-    thread->follow_ups.ship_copies(Batcher::Age::any);
+    thread->requests->ship_copies(Batcher::Age::any);
+    thread->follow_ups->ship_copies(Batcher::Age::any);
   }
-  if (!user_requests_.in_use()) return;
+  if (!user_requests_->in_use()) return;
   const ScopedLock lock(user_mutex_);
-  user_requests_.flush();
+  user_requests_->flush();
 }
 
-void Messenger::attach(Worker& worker) {
-  current_outboxes = threads_[worker.index()]->requests.outboxes();
-}
+void Messenger::attach(Worker& worker) { threads_[worker.index()]->requests->select(); }
 
-void Messenger::detach(Worker& /*worker*/) { current_outboxes = nullptr; }
+void Messenger::detach(Worker& /*worker*/) {
+  current_outboxes = nullptr;
+  current_grid_outboxes = nullptr;
+}
 
 bool Messenger::poll(Worker& worker) {
   if (!channel_.may_have_work()) return false;
   ThreadState& thread = *threads_[worker.index()];
+  thread.has_served = true;
   const Admission admission = thread.admission(worker);
   // A network always may have work, and idle workers must not queue up in front of a sender.
   if (!channel_.try_lock()) {
@@ -175,6 +193,7 @@ bool Messenger::poll(Worker& worker) {
     if (!is_control || !channel_.has_backlog()) return true;
     progress = true;
     lock.lock();
+    channel_.recycle(*thread.spent.pop_front());
   }
   return progress;
 }
@@ -190,25 +209,29 @@ void Messenger::poll_transport() {
 
 void Messenger::flush(Worker& worker) {
   ThreadState& thread = *threads_[worker.index()];
-  thread.follow_ups.flush();
-  thread.requests.flush();
+  thread.follow_ups->flush();
+  thread.requests->flush();
+  // The progress thread also comes here after each tick, while busy workers fill the bundles.
+  if (channel_.has_open_bundles() &&
+      (std::exchange(thread.has_served, false) || worker.index() < executor_.options().workers))
+    channel_.flush_bundles();
 }
 
 bool Messenger::tick() {
   bool in_use = false;
   for (const auto& thread : threads_) {
-    for (Batcher* batcher : {&thread->requests, &thread->follow_ups}) {
+    for (Batcher* batcher : {thread->requests.get(), thread->follow_ups.get()}) {
       batcher->ship_copies(Batcher::Age::stale);
       in_use |= batcher->in_use();
     }
   }
-  if (user_requests_.in_use()) {
+  if (user_requests_->in_use()) {
     in_use = true;
     if (user_mutex_.try_lock()) {
       const ScopedLock lock(user_mutex_, std::adopt_lock);
-      user_requests_.flush();
+      user_requests_->flush();
     } else {
-      user_requests_.ship_copies(Batcher::Age::stale);
+      user_requests_->ship_copies(Batcher::Age::stale);
     }
   }
   if (channel_.has_deferred_runs()) {
@@ -218,7 +241,11 @@ bool Messenger::tick() {
     const ScopedLock lock(channel_);
     channel_.inboxes().review_brake();
   }
-  if (!channel_.has_backlog()) return in_use;
+  if (channel_.has_open_bundles()) {
+    in_use = true;
+    channel_.tick_bundles();
+  }
+  if (!channel_.has_backlog() && !channel_.has_blocked_bundles()) return in_use;
   poll_transport();
   return true;
 }
@@ -236,10 +263,9 @@ std::uint64_t Messenger::count_runs(std::atomic<std::uint64_t> WorkCounter::* si
 std::vector<Pe> Messenger::pes_that_owe_answers() const {
   const TrafficStats traffic = channel_.traffic();
   std::vector<Pe> pes;
-  for (Pe pe = 0; pe < traffic.peers.size(); ++pe) {
-    std::uint64_t answered = 0;
-    for (const auto& thread : threads_) answered += thread->answered[pe];
-    if (answered < traffic.peers[pe].asked) pes.push_back(pe);
+  for (Pe pe = 0; pe < traffic.asked.size(); ++pe) {
+    if (static_cast<std::int32_t>(traffic.asked[pe] - dispatcher_.answered(pe)) > 0)
+      pes.push_back(pe);
   }
   return pes;
 }

@@ -18,7 +18,9 @@ class Messenger final : public Poller {
  public:
   static constexpr std::size_t team_attribute = 0;
 
-  Messenger(const Config& config, TeamTable& teams, Executor& executor, Channel& channel);
+  /// `routes` is null unless messages take the grid.
+  Messenger(const Config& config, TeamTable& teams, Executor& executor, Channel& channel,
+            const Routes* routes);
 
   /// From any thread. `pe` is a world PE. May wait for credit, and run other handlers meanwhile.
   void send(Pe pe, const Message& message);
@@ -36,6 +38,9 @@ class Messenger final : public Poller {
   /// From any thread, at once and without waiting.
   void send_control(const TeamState& team, Pe pe, ServiceId service, Payload payload);
 
+  /// The same for a batch with no pins, which may wait a moment to share a bundle on the grid.
+  void send_routed(Pe pe, Bytes batch) noexcept;
+
   /// Ships every message that any thread has buffered.
   void flush_all();
 
@@ -51,6 +56,11 @@ class Messenger final : public Poller {
   [[nodiscard]] std::uint64_t count_runs(
       std::atomic<std::uint64_t> WorkCounter::* side) const noexcept;
   void add_counters(Stats& stats);
+  /// The memory of all open buffers.
+  [[nodiscard]] std::size_t open_bytes() const {
+    const ScopedLock lock(channel_);
+    return batching_.budget.held();
+  }
 
   /// The PEs that have yet to finish messages from this one.
   [[nodiscard]] std::vector<Pe> pes_that_owe_answers() const;
@@ -59,7 +69,7 @@ class Messenger final : public Poller {
   void detach(Worker& worker) override;
   bool poll(Worker& worker) override;
   void flush(Worker& worker) override;
-  void flush_follow_ups(Worker& worker) override { threads_[worker.index()]->follow_ups.flush(); }
+  void flush_follow_ups(Worker& worker) override { threads_[worker.index()]->follow_ups->flush(); }
   bool tick() override;
   void listen(Worker& worker, Deadline deadline) override;
   void interrupt() noexcept override { channel_.interrupt(); }
@@ -74,14 +84,14 @@ class Messenger final : public Poller {
   TeamTable& teams_;
   Executor& executor_;
   Channel& channel_;
-  const Batcher::Options batching_;
   Activity activity_;
+  Batcher::Common batching_;
   Spawner spawner_{*this};
   Dispatcher dispatcher_;
   std::vector<std::unique_ptr<ThreadState>> threads_;
 
   ThreadMutex user_mutex_{LockRank::user_buffers};  // makes a thread the owner of `user_requests_`
-  Batcher user_requests_;
+  const std::unique_ptr<Batcher> user_requests_;
 };
 
 }  // namespace lamellar::detail

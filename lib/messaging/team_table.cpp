@@ -10,10 +10,10 @@
 
 namespace lamellar::detail {
 
-TeamTable::TeamTable(Pe my_pe, std::size_t num_pes) {
-  std::vector<Pe> all(num_pes);
-  std::iota(all.begin(), all.end(), Pe{0});
-  world_.enrol(std::move(all), my_pe);
+TeamTable::TeamTable(Pe my_pe, const HostLayout& layout) : layout_(layout) {
+  world_.size = layout.num_pes();
+  world_.my_rank = my_pe;
+  world_.world_pes = world_.by_world_pe = layout.all_pes();
 }
 
 void TeamTable::add(const std::shared_ptr<TeamState>& team) {
@@ -47,11 +47,14 @@ TeamState& TeamTable::find_team(TeamId id) {
 }
 
 void TeamState::enrol(std::vector<Pe> members, Pe my_pe) {
-  world_pes = std::move(members);
-  size = world_pes.size();
-  by_world_pe.resize(size);
-  std::iota(by_world_pe.begin(), by_world_pe.end(), Pe{0});
-  std::ranges::sort(by_world_pe, {}, [this](Pe rank) { return world_pes[rank]; });
+  size = members.size();
+  storage = std::move(members);
+  storage.resize(2 * size);
+  world_pes = std::span(storage).first(size);
+  const std::span ranks = std::span(storage).last(size);
+  std::iota(ranks.begin(), ranks.end(), Pe{0});
+  std::ranges::sort(ranks, {}, [this](Pe rank) { return world_pes[rank]; });
+  by_world_pe = ranks;
   my_rank = rank_of(my_pe);
 }
 

@@ -17,7 +17,9 @@ namespace lamellar::detail {
 /// The teams that a PE belongs to.
 class TeamTable final : public MessageCounter {
  public:
-  TeamTable(Pe my_pe, std::size_t num_pes);
+  TeamTable(Pe my_pe, const HostLayout& layout);
+
+  [[nodiscard]] const HostLayout& layout() const noexcept { return layout_; }
 
   [[nodiscard]] TeamState& world() noexcept { return world_; }
 
@@ -47,6 +49,7 @@ class TeamTable final : public MessageCounter {
   std::shared_ptr<TeamState> share_team(TeamId id);
 
   TeamState world_;
+  const HostLayout& layout_;
   SpinLock lock_{LockRank::team_table};
   std::unordered_map<TeamId, std::shared_ptr<TeamState>> teams_ LAMELLAR_GUARDED_BY(lock_);
   std::atomic<std::size_t> count_{0};

@@ -20,6 +20,10 @@ ObjectScope scope_of_id(ObjectId id) {
   return static_cast<ObjectScope>(static_cast<std::uint64_t>(id) % scope_count);
 }
 
+bool may_go_anywhere(const Object& object) {
+  return object.team_state().whole == nullptr || scope_of_id(object.id()) != ObjectScope::members;
+}
+
 /// Runs an object's destructor, which is the user's code and may wait.
 class Destruction final : public Task {
  public:
@@ -55,11 +59,13 @@ void Object::drop_last(std::uint64_t amount) noexcept {
 }
 
 void Object::check_receiver(Pe pe) const {
-  if (team_state_->whole == nullptr || scope_of_id(id_) != ObjectScope::members ||
-      team_state_->rank_of(pe) != team_state_->size)
-    return;
+  if (may_go_anywhere(*this) || team_state_->rank_of(pe) != team_state_->size) return;
   throw Error(
       fmt::format("a message to world PE {} holds an object of a team that it is not in", pe));
+}
+
+bool Object::may_go_to_all_of(const TeamState& team) const noexcept {
+  return may_go_anywhere(*this) || team_state_ == &team;
 }
 
 Object::Holders Object::holders() const noexcept {
@@ -140,14 +146,14 @@ Pin Registry::adopt(ObjectId id, Pe source) {
   bump(object.arrivals_);
   const bool was_held = object.count_.fetch_add(Object::one_pin) != 0;
   if (!was_held) object.parent_ = source;
-  return {id, &object, was_held};
+  return {id, &object, was_held, static_cast<std::uint32_t>(source)};
 }
 
-void Registry::release(const Pin& pin, Pe source) noexcept {
-  if (pin.returnable && source == my_pe_) {
+void Registry::release(const Pin& pin) noexcept {
+  if (pin.returnable && pin.lender == my_pe_) {
     pin.object->unpin();
   } else if (pin.returnable) {
-    notify(source, ControlMessage::unpin, pin.id);
+    notify(pin.lender, ControlMessage::unpin, pin.id);
   }
   pin.object->unpin();
 }
@@ -186,7 +192,12 @@ void Registry::notify(Pe pe, Sent sent, const Object& object, ObjectService::Id 
 }
 
 void Registry::notify(Pe pe, ControlMessage message, ObjectId id) noexcept {
-  notify(pe, {id, message, {}}, [](Writer& /*out*/) {});
+  if (is_forked_child()) return;
+  Activity::start(messenger_.activity().control_messages);
+  const Head head{id, message, {}};
+  messenger_.send_routed(pe, ControlBatch<sizeof head>(ServiceId::objects, TeamId::world,
+                                                       std::as_bytes(std::span(&head, 1)))
+                                 .bytes());
 }
 
 void Registry::notify(Pe pe, Head head, Payload payload) noexcept {

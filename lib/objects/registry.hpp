@@ -78,7 +78,7 @@ class Registry final : public PinHost,
   void drop_last(Object& object, std::uint64_t amount) noexcept;
 
   Pin adopt(ObjectId id, Pe source) override;
-  void release(const Pin& pin, Pe source) noexcept override;
+  void release(const Pin& pin) noexcept override;
   void on_message(Pe source, Reader& in) override;
 
  private:

@@ -40,11 +40,13 @@ void refuse_calls_in_child() noexcept {
   for_good.emplace("a process that a PE has forked");
 }
 
-std::vector<PeerInfo> exchange_addresses(Bootstrap& bootstrap, Config& config,
-                                         const StartupWatchdog& watchdog) {
-  std::vector<PeerInfo> peers = exchange_peer_info(bootstrap, config, watchdog.token());
-  choose_backend(config, peers, bootstrap.my_pe());
-  return peers;
+/// Also makes the choices that depend on where the PEs are.
+Census meet_peers(Bootstrap& bootstrap, Config& config, const StartupWatchdog& watchdog) {
+  Census census = take_census(
+      bootstrap, PeerInfo::of_this_process(bootstrap.my_pe(), config, watchdog.token()));
+  choose_backend(config, census, bootstrap.my_pe());
+  choose_routing(config, census.layout.num_pes(), census.least_budget_per_worker);
+  return census;
 }
 
 }  // namespace
@@ -55,15 +57,17 @@ Runtime::Runtime(const Config& config, Join join)
       bootstrap_(join(config_)),
       my_pe_(bootstrap_->my_pe()),
       watchdog_(bootstrap_->num_pes()),
-      peers_(exchange_addresses(*bootstrap_, config_, watchdog_)),
-      liveness_(join_liveness_tree(), my_pe_, config_),
-      transport_(config_, *bootstrap_, peers_),
-      teams_(my_pe_, peers_.size()),
-      channel_(config_, my_pe_, peers_.size(), teams_, *transport_.heap(), transport_.lamella(),
+      census_(meet_peers(*bootstrap_, config_, watchdog_)),
+      grid_(census_.layout),
+      liveness_(join_liveness_tree(), census_.layout, my_pe_, config_),
+      transport_(config_, *bootstrap_, census_, grid_),
+      teams_(my_pe_, census_.layout),
+      routes_(config_.routing == "grid" ? std::make_unique<Routes>(grid_, my_pe_) : nullptr),
+      channel_(config_, my_pe_, grid_, teams_, *transport_.heap(), transport_.lamella(),
                transport_.doorbell()),
       executor_(plan_threads(*openmp_places_)),
       profile_(config_, *bootstrap_, executor_.num_threads()),
-      messenger_(config_, teams_, executor_, channel_),
+      messenger_(config_, teams_, executor_, channel_, routes_.get()),
       rma_(channel_, teams_.world()),
       collectives_(messenger_, teams_.world(), config_.barrier_dissemination_factor),
       registry_(std::make_shared<Registry>(messenger_, transport_.heap())),
@@ -76,22 +80,20 @@ Runtime::Runtime(const Config& config, Join join)
   teams_.world().set_attribute(*this);
   bootstrap_.reset();
   config_.pe_id = my_pe_;
-  config_.num_pes = peers_.size();
+  config_.num_pes = grid_.num_pes();
 }
 
 LivenessTree Runtime::join_liveness_tree() {
-  watchdog_.begin(peers_, my_pe_);
-  LivenessTree tree = grow_liveness_tree(config_, *bootstrap_, peers_);
+  watchdog_.begin(census_, my_pe_);
+  LivenessTree tree = grow_liveness_tree(config_, *bootstrap_, census_);
   watchdog_.end();
   return tree;
 }
 
 Executor::Options Runtime::plan_threads(const AllOpenMpPlaces& openmp_places) {
-  const std::vector<Pe> pes = pes_alike(peers_, my_pe_, &PeerInfo::kernel);
-  const CpuShares shares(peers_, pes);
-  const PeerInfo& own = peers_[my_pe_];
-  config_.threads = shares.threads(own);
-  if (own.threads == 0 && openmp_places.cpus_left_out() != 0 && pes.front() == my_pe_) {
+  const Placement& own = census_.own;
+  const bool takes_its_share = std::exchange(config_.threads, own.threads) == 0;
+  if (takes_its_share && openmp_places.cpus_left_out() != 0 && own.is_first_on_kernel) {
     log(LogLevel::warn, fmt::format("OpenMP's places leave out {} of this PE's CPUs, so it has "
                                     "only {} worker{}; widen OMP_PLACES, or set LAMELLAR_THREADS",
                                     openmp_places.cpus_left_out(), config_.threads,
@@ -100,18 +102,15 @@ Executor::Options Runtime::plan_threads(const AllOpenMpPlaces& openmp_places) {
   if (config_.batch_op_threads == 0)
     config_.batch_op_threads = std::max<std::size_t>(config_.threads / 4, 1);
   // More PEs than CPUs is an ordinary way to test; more workers is a setting worth changing.
-  const auto culprit = std::ranges::find_if(pes, [&](Pe pe) {
-    return shares.threads(peers_[pe]) > 1 && shares.oversubscribed(peers_[pe]);
-  });
-  if (culprit != pes.end() && *culprit == my_pe_) {
+  if (own.has_too_many_workers) {
     log(LogLevel::warn,
         fmt::format(
             "there are more workers than CPUs: this PE has {} on {} CPU{}, and the host has "
             "{} PE{}; lower LAMELLAR_THREADS or give each PE more CPUs (srun -c)",
-            config_.threads, own.cpus.size(), own.cpus.size() == 1 ? "" : "s", pes.size(),
-            pes.size() == 1 ? "" : "s"));
+            config_.threads, own.cpus, own.cpus == 1 ? "" : "s", own.pes_on_kernel,
+            own.pes_on_kernel == 1 ? "" : "s"));
   }
-  return {config_.threads, config_.stack_size, shares.oversubscribed(own),
+  return {config_.threads, config_.stack_size, own.is_oversubscribed,
           config_.executor == "asio" ? TaskQueue::Kind::asio : TaskQueue::Kind::stealing};
 }
 
@@ -119,7 +118,7 @@ void Runtime::start(World& world) {
   world_ = &world;
   set_log_pe(my_pe_);
   // A launcher's pipe would otherwise get whole blocks, late and cut in the middle of a line.
-  if (peers_.size() > 1) {
+  if (grid_.num_pes() > 1) {
     std::fflush(stdout);
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
   }
@@ -128,8 +127,12 @@ void Runtime::start(World& world) {
       log(LogLevel::warn, warning);
     }
   }
-  log(LogLevel::info, fmt::format("started as one of {} PEs, on {} with {} threads", peers_.size(),
-                                  config_.backend, config_.threads));
+  log(LogLevel::info, fmt::format("started as one of {} PEs, on {} with {} threads",
+                                  grid_.num_pes(), config_.backend, config_.threads));
+  if (my_pe_ == 0) {
+    log(LogLevel::info, routes_ ? fmt::format("the routing is grid, with {} rows", grid_.num_rows())
+                                : "the routing is direct");
+  }
   liveness_.started();
   executor_.start(messenger_, profile_.recorder());
   if (config_.deadlock_warning_timeout != 0)
@@ -199,8 +202,6 @@ void Runtime::shut_down() {
                     heap.pools, format_size(round_up(heap.capacity, mebibyte))));
   }
 }
-
-Pe Runtime::first_pe_on_host() const { return pes_alike(peers_, my_pe_, &PeerInfo::place).front(); }
 
 Stats Runtime::stats() {
   const Heap::Usage heap = transport_.heap()->usage();

@@ -44,7 +44,7 @@ class Runtime {
   [[nodiscard]] const Config& config() const noexcept { return config_; }
   [[nodiscard]] const Liveness& liveness() const noexcept { return liveness_; }
   [[nodiscard]] Stats stats();
-  [[nodiscard]] Pe first_pe_on_host() const;
+  [[nodiscard]] Pe first_pe_on_host() const noexcept { return census_.own.host; }
 
  private:
   Executor::Options plan_threads(const AllOpenMpPlaces& openmp_places);
@@ -62,10 +62,12 @@ class Runtime {
   std::unique_ptr<Bootstrap> bootstrap_;
   const Pe my_pe_;
   StartupWatchdog watchdog_;
-  const std::vector<PeerInfo> peers_;
+  const Census census_;
+  const Grid grid_;
   Liveness liveness_;
   Transport transport_;
   TeamTable teams_;
+  const std::unique_ptr<const Routes> routes_;  // null unless messages take the grid
   Channel channel_;
   Executor executor_;
   Profile profile_;

@@ -27,7 +27,7 @@ void lock_for_fork() noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS { at_fork().mut
 void unlock_after_fork() noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS { at_fork().mutex.unlock(); }
 
 void begin_child() noexcept {
-  AtFork& own = at_fork();
+  const AtFork& own = at_fork();
   own.mutex.assert_held();
   // A child's child finds the numbers in use for something else.
   if (own.in_child != nullptr && !was_forked.exchange(true)) {

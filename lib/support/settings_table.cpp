@@ -133,6 +133,7 @@ std::vector<Setting> make_table() {
       {"CMD_QUEUE", "geteager", job,
        choice(&Config::cmd_queue,
               {"geteager", "get", "getslots", "batched", "put", "putslots", "puteager"})},
+      {"ROUTING", "auto", job, choice(&Config::routing, {"auto", "direct", "grid"})},
       {"CMD_BUF_LEN", "50000", pe, count(&Config::cmd_buf_len, 1, 1'000'000'000)},
       {"CMD_BUF_CNT", "2", pe, count(&Config::cmd_buf_cnt, 1, 1024)},
       {"AM_SIZE_THRESHOLD", "100000", pe, size(&Config::am_size_threshold, 0, tebi)},

@@ -23,13 +23,15 @@ def mix(seed, busy_threads=0, *fault):
     return [launch.built("tests/chaos-mix"), seed, busy_threads, *fault]
 
 
-def run(seed):
+def run(seed, grid=False):
     """Gives what happened and how long the job outlived its fault, or raises AssertionError."""
     draw = random.Random(seed)
     queue, batcher, executor = map(draw.choice, suites.CHOICES[:3])
     backend = draw.choice([name for name in suites.CHOICES[3][1:] if name in launch.features()])
     pes = min(len(launch.CPUS), 8) + draw.randint(1, 4)
+    pes = draw.choice([4, 5, 7, 12]) if grid else pes
     settings = {"CMD_QUEUE": queue, "BATCHER": batcher, "EXECUTOR": executor, "BACKEND": backend, "LOG": "error"}
+    settings["ROUTING"] = "grid" if grid or seed % 3 == 2 else "direct"
     settings |= {"THREADS": draw.randint(1, 3), "BUFFER_BUDGET": draw.choice(["256K", "4M", "64M"])}
     number = draw.choice([0, 0, 0, signal.SIGKILL, signal.SIGKILL, signal.SIGSTOP])
     victim = draw.randrange(pes)
@@ -44,7 +46,8 @@ def run(seed):
         command = launch.on_hosts(2, command) if hosts else command
     story = f"seed {seed}: {pes} PEs, {busy_threads} busy threads, victim {victim}, {settings}"
     try:
-        result = launch.Process(launch.launched(pes, command), **settings).finish()
+        # Operations on a GlobalLockArray take turns, and beside busy threads each turn waits for a CPU.
+        result = launch.Process(launch.launched(pes, command), deadline=max(launch.DEADLINE, 50 * (pes - 4)), **settings).finish()
     except AssertionError as hang:
         raise AssertionError(f"{story}\n{hang}") from None
     if "fault at" not in result.out:
@@ -61,6 +64,7 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--at-once", type=int, default=2)
+    parser.add_argument("--grid", action="store_true", help="route every run on the grid, with 4, 5, 7 or 12 PEs")
     options = parser.parse_args()
     launch.isolate()
     launch.set_up(options.build.resolve())
@@ -68,7 +72,7 @@ def main():
 
     def attempt(seed):
         try:
-            kind, seconds = run(seed)
+            kind, seconds = run(seed, options.grid)
         except AssertionError as failure:
             print(failure, flush=True)
             kind, seconds = "FAILED", 0

@@ -33,12 +33,14 @@ class Node final : CommandSink {
   Node()
       : config_(Config::from_env()),
         bootstrap_(join_job(config_)),
+        census_(take_census(
+            *bootstrap_, PeerInfo::of_this_process(bootstrap_->my_pe(), config_, random_token()))),
+        grid_(census_.layout),
         me(bootstrap_->my_pe()),
         pes(bootstrap_->num_pes()),
         next((me + 1) % pes),
         previous((me + pes - 1) % pes),
-        transport(config_, *bootstrap_, exchange_peer_info(*bootstrap_, config_, random_token()),
-                  PLUGIN_DIR, options()),
+        transport(config_, *bootstrap_, census_, grid_, PLUGIN_DIR, options()),
         lamella(transport.lamella()) {}
 
   void poll_until(const std::function<bool()>& done) {
@@ -86,8 +88,9 @@ class Node final : CommandSink {
   bool poll_or_sleep() {
     if (lamella.poll(*this)) return true;
     const Lamella::Rest rest = lamella.arm();
-    std::array<pollfd, 2> fds{
-        {{transport.doorbell().fd(), POLLIN, 0}, {lamella.descriptor(), POLLIN, 0}}};
+    const auto [first, second] = lamella.descriptors();
+    std::array<pollfd, 3> fds{
+        {{transport.doorbell().fd(), POLLIN, 0}, {first, POLLIN, 0}, {second, POLLIN, 0}}};
     const bool woken =
         rest == Lamella::Rest::none ||
         detail::poll_until(fds, deadline_after(rest == Lamella::Rest::sound ? 20'000ms : 1ms));
@@ -101,7 +104,10 @@ class Node final : CommandSink {
     barrier();
     poll_until([&] { return lamella.drain(); });
     std::atomic<bool> all_drained{false};
-    const std::jthread meeting([&] { all_drained = !bootstrap_->all_gather("").empty(); });
+    const std::jthread meeting([&] {
+      bootstrap_->exchange({});
+      all_drained = true;
+    });
     poll_until([&] { return all_drained.load(); });
   }
 
@@ -120,6 +126,8 @@ class Node final : CommandSink {
 
   Config config_;
   std::unique_ptr<Bootstrap> bootstrap_;
+  const Census census_;
+  const Grid grid_;
   std::map<std::pair<Pe, std::uint64_t>, std::string> arrived_;
   std::uint64_t last_header_ = 0;
 

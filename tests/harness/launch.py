@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -185,8 +186,8 @@ class JobTest(unittest.TestCase):
         """Every PE fails, and one line among them all gives the reason."""
         results = [pe.finish() for pe in pes]
         self.assertLessEqual({result.status for result in results}, {1, 113}, results)
-        # UCX has a line of its own for a peer that ends while they connect.
-        lines = [line for result in results for line in result.err.splitlines() if " UCX " not in line]
+        # UCX has lines of its own for a peer that ends while they connect: an error, or an assertion.
+        lines = [line for result in results for line in result.err.splitlines() if not re.search(" UCX |UCP_WIREUP_MSG", line)]
         self.assertEqual(len(lines), 1, lines)
         for part in parts:
             self.assertIn(part, lines[0])

@@ -60,6 +60,18 @@ class Cluster(JobTest):
         self.assertIn("histogram: 4000000 updates on 4 PEs", result.out)
         self.assertEqual(result.out.count("Status: SUCCESS"), 4, result)
 
+    def runs_on_the_grid(self, launcher, network):
+        """The nodes have 3 and 2 PEs, or with pmix the ranks are dealt in turn."""
+        self.need(LAUNCHERS[launcher][0], network)
+        launch = f"srun -Q -N2 -n5 -O --mpi={launcher.removeprefix('srun_')} -m {'cyclic' if launcher == 'srun_pmix' else 'block'}"
+        suites = words(built("tests/spmd"), "--test-suite=messages,completion,darcs,teams,collectives,arrays", "--no-colors")
+        script = f"{launch} {suites}\n{launch} {words(built('tests/chaos-mix'), 1)}\n"
+        result = self.on_cluster(script, BACKEND=network, ROUTING="grid", THREADS=1, LOG="error")
+        self.assertEqual((result.status, result.out.count("Status: SUCCESS")), (0, 5), result)
+
+    def test_a_killed_forwarder_ends_the_job(self):
+        self.end_in_time("ucx", [["env", "LAMELLAR_ROUTING=grid", *scenario("victim_in", "flood", 1, 9)]], 1)
+
     def runs_the_batch_script(self, network):
         self.need("PMIx", network)
         script = words(SOURCE / "examples/triangle_count.sbatch", self.graph, built())
@@ -168,6 +180,8 @@ for network_name in NETWORKS:
     add_test(Cluster, f"sbatch_over_{network_name}", Cluster.runs_the_batch_script, network_name)
     for name in LAUNCHERS:
         add_test(Cluster, f"{name}_over_{network_name}", Cluster.runs_the_examples, name, network_name)
+for name, network_name in zip(("srun_pmi2", "srun_pmix"), NETWORKS):
+    add_test(Cluster, f"{name}_on_the_grid", Cluster.runs_on_the_grid, name, network_name)
 for name in ("srun_pmi2", "srun_pmix", "mpirun", "hydra"):
     for body in (Cluster.makes_one_world_after_another, Cluster.runs_a_program_from_a_pe, Cluster.gives_up_on_a_pe_that_never_arrives):
         add_test(Cluster, f"{name}_{body.__name__}", body, name)

@@ -9,13 +9,13 @@ from harness.launch import JobTest, add_test, built, launched, on_hosts, scenari
 
 
 class Deaths(JobTest):
-    def ends_the_job(self, launcher, backend, command, victim, delay=0):
+    def ends_the_job(self, launcher, backend, command, victim, delay=0, pes=4):
         self.need(backend)
         if backend != "shmem":
             self.need_namespaces()
             command = on_hosts(2, command)
         options = {"BACKEND": backend, "THREADS": 1}
-        jobs = self.shell_loop(command, 4, **options) if launcher == "loop" else [self.start(launched(4, command), **options)]
+        jobs = self.shell_loop(command, pes, **options) if launcher == "loop" else [self.start(launched(pes, command), **options)]
         # A process that was left would hold its pipe open, and so pass the deadline.
         results = [job.finish() for job in jobs]
         took = time.time() - deaths.fault_time("".join(result.out for result in results))
@@ -27,6 +27,17 @@ class Deaths(JobTest):
         for command in deaths.killings(victim) if backend == "shmem" else deaths.killings(victim, [5]):
             with self.subTest(command):
                 self.ends_the_job(launcher, backend, command, victim)
+
+    def on_the_grid(self, pes):
+        for victim, phase in ((1, "flood"), (0, "barrier"), (pes - 1, "get"), (2, "shutdown")):
+            command = scenario("victim_in", phase, victim, signal.SIGKILL.value)
+            self.ends_the_job("loop", "shmem", ["env", "LAMELLAR_ROUTING=grid", *command], victim, pes=pes)
+        self.ends_the_job("loop", "shmem", ["env", "LAMELLAR_ROUTING=grid", *deaths.freezing(1, "flood")], 1, deaths.HEARTBEAT, pes)
+
+    def test_in_a_tree_of_hosts(self):
+        # Of the 11 hosts, the one of PE 2 has two below it, and PE 20 is on one of those.
+        for victim in (0, 2, 20):
+            self.ends_the_job("loop", "ucx", scenario("victim_in", "barrier", victim, signal.SIGKILL.value), victim, pes=22)
 
     def test_no_frozen_pe_is_left_when_another_ends_the_job(self):
         # Past half the timeout it is killed. Before that it is woken, and hears of the abort.
@@ -53,6 +64,8 @@ for how, network in (("run", "shmem"), ("loop", "shmem"), ("loop", "ucx"), ("run
     for pe in (0, 3):
         for body in (Deaths.by_sigkill, Deaths.by_sigstop):
             add_test(Deaths, f"of_pe_{pe}_{body.__name__}_{how}_{network}", body, how, network, pe)
+for size in (4, 5, 7, 12):
+    add_test(Deaths, f"on_a_grid_of_{size}", Deaths.on_the_grid, size)
 
 
 class Heartbeats(JobTest):

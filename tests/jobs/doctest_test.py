@@ -17,6 +17,8 @@ CONFIGURATIONS = [
     ("shmem", 4, 2, {"CMD_QUEUE": "put", "BARRIER_DISSEMINATION_FACTOR": 1, "BATCHER": "team_am"}),
     ("shmem", 3, 2, {"HANDLER_THREAD": "main", "BUFFER_BUDGET": "1M"}),
     ("shmem", 5, 1, {"BUFFER_BUDGET": "4M", "AM_GROUP_BATCH_SIZE": 700}),
+    ("shmem", 4, 3, {"ROUTING": "grid", "CMD_QUEUE": "put", "BATCHER": "team_am", "HANDLER_THREAD": "main"}),
+    ("shmem", 7, 1, {"ROUTING": "grid", "BUFFER_BUDGET": "256K"}),
 ]
 
 # With no shared memory, and then with it inside each of two hosts.
@@ -25,7 +27,7 @@ for network in ("ucx", "libfabric"):
         (network, 1, 2, NETWORK_ONLY),
         (network, 2, 1, NETWORK_ONLY | {"CMD_QUEUE": "putslots", "EXECUTOR": "asio"}),
         (network, 3, 2, NETWORK_ONLY | {"BUFFER_BUDGET": "1M"}),
-        (network, 4, 1, {"pes_per_host": 2}),
+        (network, 4, 1, {"pes_per_host": 2} | ({"ROUTING": "grid"} if network == "ucx" else {})),
     ]
 
 # Back end, and libfabric's provider. `shm` addresses memory by its virtual address.
@@ -79,6 +81,9 @@ for lamella in LAMELLAE:
     add_test(Conformance, "_".join(lamella).replace(";", "_").strip("_"), Conformance.check, *lamella)
 for network in ("ucx", "libfabric"):
     add_test(Conformance, f"{network}_routed", Conformance.check, network, "", {"pes_per_host": 2})
+for lamella in LAMELLAE[2:]:
+    name = "_".join(lamella).replace(";", "_").strip("_")
+    add_test(Conformance, f"{name}_looking_up_addresses", Conformance.check, *lamella, NETWORK_ONLY | {"ROUTING": "grid"})
 
 for source in sorted((SOURCE / "tests/unit").glob("*.cpp")):
     if source.name != "main.cpp":

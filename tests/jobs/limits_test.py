@@ -8,28 +8,33 @@ MEBIBYTE = 1 << 20
 
 
 class Floods(JobTest):
-    def growth(self, kind, backend, budget, budgets):
+    def growth(self, kind, backend, budget, budgets, grid=None):
+        """`grid` is the number of PEs for a run on the grid."""
         self.need(backend)
-        command = launched(5 if kind == "chain" else 3, scenario("floods", kind, budgets), "-t", 1)
-        return int(self.succeeds(command, BUFFER_BUDGET=budget, BACKEND=backend, DISABLE_ON_NODE_SHMEM=1).out)
+        command = launched(grid or (5 if kind == "chain" else 3), scenario("floods", kind, budgets), "-t", 1)
+        routing = "grid" if grid else "direct"
+        return int(self.succeeds(command, BUFFER_BUDGET=budget, BACKEND=backend, ROUTING=routing, DISABLE_ON_NODE_SHMEM=1).out)
 
-    def stays_bounded(self, kind, backend):
+    def stays_bounded(self, kind, backend, grid=None):
         # Each thread that answers holds a few copies of a reply, and libfabric's pools grow by 4 MiB.
         budget, most = (16 * MEBIBYTE, 20) if kind == "replies" else ((8 if backend == "libfabric" else 4) * MEBIBYTE, 100)
-        tenth, whole = (self.growth(kind, backend, budget, budgets) for budgets in (most // 10, most))
+        tenth, whole = (self.growth(kind, backend, budget, budgets, grid) for budgets in (most // 10, most))
         self.assertLess(whole, 3 * budget)
         # How far the buffers fill depends on the scheduling, but the extra messages are 18 budgets or more.
         self.assertLess(whole, tenth + 2 * budget)
 
     def test_none_deadlocks_at_the_smallest_budget(self):
         for kind in KINDS:
-            self.growth(kind, "shmem", "256K", 100)
+            for grid in (None, 7):
+                self.growth(kind, "shmem", "256K", 100, grid)
 
 
 KINDS = ("slow_pe", "chain", "replies")
 for name in KINDS:
     for network in ("shmem", "ucx", "libfabric"):
         add_test(Floods, f"{name}_on_{network}", Floods.stays_bounded, name, network)
+    for size in (4, 5, 7, 12):
+        add_test(Floods, f"{name}_on_a_grid_of_{size}", Floods.stays_bounded, name, "shmem", size)
 
 
 class Queues(JobTest):
@@ -37,16 +42,20 @@ class Queues(JobTest):
 
     BUDGET = 8 * MEBIBYTE
 
-    def stays_bounded(self, backend, pes, threads, *command, budgets=3):
+    def stays_bounded(self, backend, pes, threads, *command, budgets=3, **settings):
         self.need(backend)
         # libfabric's own pools grow by up to 20 MiB.
         budget = 2 * self.BUDGET if backend == "libfabric" else self.BUDGET
-        options = {"BUFFER_BUDGET": budget, "BACKEND": backend, "DISABLE_ON_NODE_SHMEM": 1}
+        options = {"BUFFER_BUDGET": budget, "BACKEND": backend, "DISABLE_ON_NODE_SHMEM": 1} | settings
         growth = int(self.succeeds(launched(pes, scenario(*command), "-t", threads), **options).out)
         self.assertLess(growth, budgets * budget)
 
     def of_a_collective(self, call, backend):
         self.stays_bounded(backend, 4, 1, "moves_large_blocks", call, 4 * self.BUDGET, budgets=1)
+
+    def test_of_posts_behind_a_guard_on_the_grid(self):
+        for sender in ("main", "handlers"):
+            self.stays_bounded("shmem", 4, 1, "floods_a_locked_array", "local", "post", sender, 4_000_000, ROUTING="grid")
 
     def test_wait_all_covers_posts_behind_a_guard(self):
         self.succeeds(launched(2, scenario("wait_all_covers_posts_behind_a_guard")))
@@ -74,6 +83,9 @@ class Stacks(JobTest):
 
     def test_a_holder_gets_the_message_behind_all_that_wait(self):
         self.succeeds(launched(2, scenario("holder_needs_the_last_of_many"), "-t", 1))
+
+    def test_a_holder_gets_the_message_behind_all_that_wait_on_the_grid(self):
+        self.succeeds(launched(4, scenario("holder_needs_the_last_of_many"), "-t", 1), ROUTING="grid")
 
     def test_one_large_operation_does_not_wait_for_a_guard(self):
         self.succeeds(launched(2, scenario("large_operation_behind_a_guard")), BUFFER_BUDGET="8M")

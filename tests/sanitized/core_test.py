@@ -45,3 +45,5 @@ class Fibers(JobTest):
 for name in SUITES.split():
     for configuration in CONFIGURATIONS:
         add_test(Core, "{}_{}_{}x{}".format(name, *configuration), Core.check, name, *configuration)
+for name in "arrays completion darcs lock_scopes messages teams".split():
+    add_test(Core, f"{name}_on_the_grid", Core.check, name, "shmem", 4, 2, {"ROUTING": "grid", "BUFFER_BUDGET": "1M"})

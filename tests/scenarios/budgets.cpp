@@ -26,7 +26,8 @@ class MemoryGrowth {
 
   /// Collective. `explained` bytes are this PE's own data.
   void print(std::uint64_t explained = 0) const {
-    const std::uint64_t growth = scenario::peak_resident() - before_;
+    // The kernel counts pages loosely, so the peak can seem to fall a little.
+    const std::uint64_t growth = std::max(scenario::peak_resident(), before_) - before_;
     const std::uint64_t most = world_.all_reduce(growth - std::min(growth, explained), op::max);
     if (world_.my_pe() == 0) std::puts(std::to_string(most).c_str());
   }

@@ -3,6 +3,7 @@
 #include <semaphore.h>
 
 #include <algorithm>
+#include <atomic>
 #include <thread>
 #include <vector>
 
@@ -10,6 +11,7 @@
 
 #include "lib/objects/team_split.hpp"
 #include "lib/objects/window.hpp"
+#include "lib/runtime/transport.hpp"
 #include "lib/support/failure.hpp"
 
 namespace lamellar::detail {
@@ -72,7 +74,9 @@ class Turns {
   };
 
   /// A sleeper's deadline is not known here, so it looks again, the more rarely the quieter it is.
-  [[nodiscard]] Time nap() const { return std::max<Time>(50us, (network_.now - last_event_) / 8); }
+  [[nodiscard]] Time nap() {
+    return std::max<Time>(1us * (network_.random() % 500), (network_.now - last_event_) / 4);
+  }
 
   void watch_for_hang() {
     if (std::exchange(events_, network_.events()) != network_.events()) last_event_ = network_.now;
@@ -87,30 +91,40 @@ class Turns {
   Time last_event_{};
 };
 
-/// A Runtime would work these out from the host's CPUs.
-Config with_one_worker(Config config) {
+/// The choices that a Runtime would make.
+Config configure(const Environment& settings, const HostLayout& layout) {
+  Config config = parse_config(settings);
   config.threads = config.batch_op_threads = 1;
+  choose_routing(config, layout.num_pes(), config.buffer_budget);
   return config;
+}
+
+const Routes* routes_from(SimulatedJob& job, Pe pe) {
+  if (job.config.routing != "grid") return nullptr;
+  return &job.routes.try_emplace(job.grid.row_of(pe).size(), job.grid, pe).first->second;
 }
 
 void take_step(SimulatedJob::Member& member, FunctionRef<void()> work) {
   member.worker.attach();
   work();
-  member.messenger.flush(member.worker);
+  // As a worker that waits: it flushes only once it has nothing else to do.
+  Worker& worker = member.worker;
+  while (worker.resume_ready() || worker.poll() || worker.start_task(Worker::Tasks::any)) {
+  }
+  member.messenger.flush(worker);
   member.worker.detach();
 }
 
 }  // namespace
 
-SimulatedJob::Member::Member(SimulatedJob& job, Pe pe, std::size_t size)
-    : heap(std::make_shared<Heap>(std::size_t{256} << 20, Heap::Growth::fixed)),
-      teams(pe, size),
-      channel(job.config, pe, size, teams, *heap, job.network.endpoints[pe], job.doorbell),
+SimulatedJob::Member::Member(SimulatedJob& job, Pe pe)
+    : teams(pe, job.layout),
+      channel(job.config, pe, job.grid, teams, *job.heap, job.network.endpoints[pe], job.doorbell),
       executor({.stack_size = job.config.stack_size, .oversubscribed = true}),
-      messenger(job.config, teams, executor, channel),
+      messenger(job.config, teams, executor, channel, routes_from(job, pe)),
       rma(channel, teams.world()),
       collectives(messenger, teams.world(), job.config.barrier_dissemination_factor),
-      registry(std::make_shared<Registry>(messenger, heap)),
+      registry(std::make_shared<Registry>(messenger, job.heap)),
       worker(executor.start_without_threads(messenger)) {
   messenger.dispatcher().add_service(ServiceId::collectives, service);
   registry->set_proxy_maker(ObjectScope::team, make_team_proxy);
@@ -122,25 +136,24 @@ SimulatedJob::Member::~Member() {
   registry->close();
 }
 
-SimulatedJob::SimulatedJob(std::size_t size, std::size_t present, const Environment& settings,
+SimulatedJob::SimulatedJob(HostLayout hosts, std::size_t present, const Environment& settings,
                            const SimulatedNetwork::Conditions& conditions)
-    : config(with_one_worker(parse_config(settings))), network(present, conditions) {
-  raise_descriptor_limit();
-  for (Pe pe = 0; pe < present; ++pe) pes.emplace_back(*this, pe, size);
+    : layout(std::move(hosts)),
+      grid(layout),
+      config(configure(settings, layout)),
+      heap(std::make_shared<Heap>(config.heap_size, Heap::Growth::dynamic)),
+      network(present, conditions) {
+  for (Pe pe = 0; pe < present; ++pe) pes.push_back(std::make_unique<Member>(*this, pe));
 }
 
 std::size_t SimulatedJob::run_in_steps(const Main& begin) {
   for (SimulatedNetwork::Endpoint& endpoint : network.endpoints) endpoint.destinations.clear();
-  for (Member& member : pes) take_step(member, [&] { begin(Team(member.teams.world())); });
+  for (const auto& member : pes) take_step(*member, [&] { begin(Team(member->teams.world())); });
   std::size_t steps = 0;
   for (; !network.is_empty(); ++steps) {
     network.now += SimulatedNetwork::step;
-    for (Member& member : pes) {
-      if (!member.channel.may_have_work()) continue;
-      take_step(member, [&] {
-        while (member.worker.poll()) {
-        }
-      });
+    for (const auto& member : pes) {
+      if (member->channel.may_have_work()) take_step(*member, [] {});
     }
   }
   return steps;
@@ -149,10 +162,10 @@ std::size_t SimulatedJob::run_in_steps(const Main& begin) {
 void SimulatedJob::run(const Main& main) {
   Turns turns(network);
   network.on_pause = [&](Pe pe, bool would_sleep) { turns.pause(pe, would_sleep); };
-  std::size_t running = pes.size();
+  std::atomic<std::size_t> running = pes.size();
   const auto run_pe = [&](Pe pe) {
     turns.await(pe);
-    Member& member = pes[pe];
+    Member& member = *pes[pe];
     member.worker.attach();
     const Team team(member.teams.world());
     main(team);

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <deque>
 #include <functional>
+#include <map>
 #include <memory>
+#include <vector>
 
 #include <lamellar/team.hpp>
 
@@ -18,12 +19,11 @@ namespace lamellar::detail {
 class SimulatedJob {
  public:
   struct Member {
-    Member(SimulatedJob& job, Pe pe, std::size_t size);
+    Member(SimulatedJob& job, Pe pe);
     Member(const Member&) = delete;
     Member& operator=(const Member&) = delete;
     ~Member();
 
-    std::shared_ptr<Heap> heap;
     TeamTable teams;
     Channel channel;
     Executor executor;
@@ -38,21 +38,26 @@ class SimulatedJob {
   using Main = std::function<void(const Team&)>;
 
   /// Only the first `present` of the PEs exist; what is sent to the others is lost.
-  SimulatedJob(std::size_t size, std::size_t present, const Environment& settings,
+  SimulatedJob(HostLayout hosts, std::size_t present, const Environment& settings,
                const SimulatedNetwork::Conditions& conditions = {});
 
-  /// Has every PE call `begin`, which must not wait, and then do all that it can in each step of
-  /// the network. Gives the steps until nothing is in flight. One thread can run thousands so.
+  /// Has every PE call `begin`, which may spawn tasks but must not wait, and then do all that it
+  /// can in each step of the network. Gives the steps until nothing is in flight. One thread can
+  /// run thousands so.
   std::size_t run_in_steps(const Main& begin);
 
   /// Runs `main` as every PE's program, each on a thread of its own, and ends as a World does. The
   /// seed decides who runs when, provided that `Clock` gives the network's time.
   void run(const Main& main);
 
+  const HostLayout layout;
+  const Grid grid;
   const Config config;
   const Doorbell doorbell;
+  const std::shared_ptr<Heap> heap;      ///< Of all PEs.
+  std::map<std::size_t, Routes> routes;  ///< By the length of a row.
   SimulatedNetwork network;
-  std::deque<Member> pes;
+  std::vector<std::unique_ptr<Member>> pes;
 };
 
 }  // namespace lamellar::detail

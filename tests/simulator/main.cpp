@@ -31,11 +31,12 @@ void run_seed(std::uint64_t seed) {
       {"CMD_QUEUE",
        any_of({"geteager", "get", "getslots", "batched", "put", "putslots", "puteager"})},
       {"BATCHER", any_of({"simple", "direct", "team_am"})},
+      {"ROUTING", any_of({"direct", "grid"})},
       {"BUFFER_BUDGET", any_of({"256K", "1M", "64M"})},
       {"BARRIER_DISSEMINATION_FACTOR", any_of({"1", "2", "3"})},
   });
   const std::size_t size = any_of({2, 3, 4, 5, 7, 12});
-  SimulatedJob job(size, size, settings,
+  SimulatedJob job(HostLayout::in_blocks(size, any_of({1, 2, 3, 4, 12})), size, settings,
                    {.seed = seed,
                     .most_extra_delay = any_of({5us, 100us, 2000us}),
                     .refusal_percent = any_of({0U, 5U, 40U}),
@@ -62,11 +63,13 @@ bool passes(std::uint64_t seed) {
 
 }  // namespace
 
-// The linker's --wrap makes this the clock of the library's code.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+// The linker's --wrap gives the library's code these two. No other thread could run after a yield.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" Clock::rep __wrap__ZNSt6chrono3_V212steady_clock3nowEv() {
   return running_network != nullptr ? running_network->now.count() : 0;
 }
+extern "C" int __wrap_sched_yield() { return 0; }
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 int main(int argc, char** argv) {
   if (argc != 2 && argc != 3) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <map>
 #include <numeric>
 #include <random>
@@ -139,6 +140,22 @@ void run_collectives(const Team& team, std::mt19937_64 shared) {
   require(team.all_reduce(std::to_string(me), join) == fmt::format("{}", fmt::join(ranks, "")),
           "a reduction keeps the order of the ranks");
 
+  if (shared() % 2 == 0) {
+    // One member makes another call than the rest.
+    const Pe odd = shared() % size;
+    const std::uint64_t usual = shared() % 4;
+    const std::uint64_t other = (usual + 1 + shared() % 3) % 4;
+    const std::array<std::function<void()>, 4> calls{
+        [&] { team.barrier(); }, [&] { static_cast<void>(team.all_reduce(me, op::sum)); },
+        [&] { static_cast<void>(team.all_gather(me)); },
+        [&] { static_cast<void>(team.all_to_all(ranks)); }};
+    try {
+      calls.at(me == odd ? other : usual)();
+      require(false, "collectives that differ fail on every member");
+    } catch (const CollectiveMismatch&) {  // NOLINT(bugprone-empty-catch): as it should be
+    }
+  }
+
   barrier.get();
   require(sum.get() == sum_of_ranks && roots.get() == root, "open collectives do not mix");
 }
@@ -150,7 +167,7 @@ struct Life {
   std::size_t destroyed = 0;
   std::size_t handles_in_use = 0;  ///< In messages and in stashes.
 };
-std::array<Life, 3> lives;
+std::array<Life, 4> lives;
 
 struct Mortal {
   explicit Mortal(std::size_t number) : number(number) { ++lives.at(number).made; }
@@ -181,8 +198,22 @@ void pass_on(const Team& team, const Darc<Mortal>& object, std::uint64_t hops) {
   team.post(below(team.num_pes()), receive, object, hops);
 }
 
+/// On the grid the two kinds of message may share a bundle.
+void wait_beside_handles(const Team& world) {
+  const Darc<Mortal> object = make_darc<Mortal>(world, 0);
+  const auto await_its_end = [] {
+    while (lives[0].destroyed != lives[0].made) sleep_for(std::chrono::milliseconds(1));
+  };
+  for (Pe pe = 0; pe < world.num_pes(); ++pe) {
+    if (world.my_pe() == 0) world.post(pe, await_its_end);
+    if (world.my_pe() != 0) world.post(pe, [](const Darc<Mortal>& /*object*/) {}, object);
+  }
+}
+
 void pass_handles(const Team& world) {
-  for (std::size_t number = 0; number < lives.size(); ++number) {
+  wait_beside_handles(world);
+  world.quiesce();
+  for (std::size_t number = 1; number < lives.size(); ++number) {
     const Darc<Mortal> object = make_darc<Mortal>(world, number);
     for (std::uint64_t left = below(3); left != 0; --left) pass_on(world, object, below(8));
   }

@@ -146,10 +146,14 @@ TEST_CASE("all_to_all routes small and large entries side by side") {
 
 TEST_CASE("elements need not be flat, and values may hold handles") {
   std::string ranks;
-  for (Pe pe = 0; pe < pes(); ++pe) ranks += std::to_string(pe);
+  std::string up_to_own;
+  for (Pe pe = 0; pe < pes(); ++pe) {
+    ranks += std::to_string(pe);
+    if (pe == me()) up_to_own = ranks;
+  }
   for (const std::size_t size : {3, 5000}) {
     std::vector words(size, std::to_string(me()));
-    CHECK(world().inclusive_scan(words, op::sum).back() == ranks.substr(0, me() + 1));
+    CHECK(world().inclusive_scan(words, op::sum).back() == up_to_own);
     world().all_reduce_in_place(words, op::sum);
     CHECK((words == std::vector(size, ranks)));
 

@@ -29,7 +29,7 @@ class Job {
                        .refusal_percent = 33,
                        .maps = false}) {
     const Config config = parse_config({{"CMD_QUEUE", queue_name}, {"BUFFER_BUDGET", "256K"}});
-    for (Pe pe = 0; pe < pes; ++pe) nodes_.emplace_back(network_.endpoints[pe], pes, config);
+    for (Pe pe = 0; pe < pes; ++pe) nodes_.emplace_back(network_.endpoints[pe], pe, pes, config);
   }
 
   CommandQueue& queue(Pe pe) { return *nodes_[pe].queue; }
@@ -78,9 +78,9 @@ class Job {
 
  private:
   struct Node {
-    Node(Lamella& lamella, std::size_t pes, const Config& config)
+    Node(Lamella& lamella, Pe pe, std::size_t pes, const Config& config)
         : pool(*heap, lamella, 1 << 18),
-          queue(make_command_queue(lamella, pool, pes, QueueParameters::from(config))) {}
+          queue(make_command_queue(lamella, pool, pe, pes, QueueParameters::from(config))) {}
 
     std::shared_ptr<Heap> heap = std::make_shared<Heap>(1 << 20, Heap::Growth::dynamic);
     BufferPool pool;

@@ -2,7 +2,7 @@
 
 #include <doctest/doctest.h>
 
-#include "lib/membership/address_exchange.hpp"
+#include "lib/membership/peer_info.hpp"
 
 using namespace lamellar::detail;
 
@@ -20,7 +20,7 @@ std::vector<int> workers(const std::vector<Wish>& wishes) {
     peers[pe].cpus = wishes[pe].cpus;
     peers[pe].threads = wishes[pe].threads;
   }
-  const CpuShares shares(peers, pes_alike(peers, 0, &PeerInfo::kernel));
+  const CpuShares shares(peers);
   std::vector<int> counts(peers.size());
   std::ranges::transform(peers, counts.begin(), [&](const PeerInfo& info) {
     return static_cast<int>(shares.threads(info)) * (shares.oversubscribed(info) ? -1 : 1);

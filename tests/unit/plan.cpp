@@ -8,6 +8,7 @@
 #include <set>
 
 #include <doctest/doctest.h>
+#include <fmt/format.h>
 
 using namespace lamellar;
 using namespace lamellar::detail;
@@ -157,6 +158,92 @@ TEST_CASE("doubling gives every member each value once, in rank order") {
       REQUIRE(member.elements.front() == ranks_below(size));
     }
   }
+}
+
+namespace {
+
+/// Calls `check(hierarchy, size)` for teams on hosts of many equal and unequal sizes.
+void for_many_hierarchies(const std::function<void(const Hierarchy&, std::size_t)>& check) {
+  for (std::size_t size = 2; size <= 26; ++size) {
+    for (std::size_t per_host = 2; per_host <= 9; ++per_host) {
+      check(Hierarchy(size, [=](Pe rank) { return rank / per_host; }), size);
+      check(Hierarchy(size, [=](Pe rank) { return rank * rank / (size * per_host / 2); }), size);
+    }
+  }
+}
+
+/// How a member brackets the values in a reduction.
+std::string bracketing(const std::vector<Plan>& plans, Pe rank, std::size_t rounds) {
+  std::string value = std::to_string(rank);
+  for (const Round& round : std::span(plans[rank]).first(rounds)) {
+    for (const SendRecv& move : round.receives) {
+      const auto sends_it = [&](const Round& theirs) {
+        return std::ranges::any_of(theirs.sends, [&](const SendRecv& sent) {
+          return sent.peer == rank && sent.tag == move.tag;
+        });
+      };
+      const Plan& peer = plans[move.peer];
+      const std::string other =
+          bracketing(plans, move.peer,
+                     static_cast<std::size_t>(std::ranges::find_if(peer, sends_it) - peer.begin()));
+      value = move.merge == Merge::replace  ? other
+              : move.merge == Merge::before ? fmt::format("({} {})", other, value)
+                                            : fmt::format("({} {})", value, other);
+    }
+  }
+  return value;
+}
+
+}  // namespace
+
+TEST_CASE("on any hosts a reduction brackets its values as it does on one") {
+  for_many_hierarchies([](const Hierarchy& hierarchy, std::size_t size) {
+    std::vector<Plan> flat;
+    std::vector<Plan> by_hosts;
+    for (Pe rank = 0; rank < size; ++rank) {
+      flat.push_back(plan_doubling({rank, size}, {0, 1}));
+      by_hosts.push_back(plan_doubling({rank, size, &hierarchy}, {0, 1}));
+    }
+    for (Pe rank = 0; rank < size; ++rank) {
+      REQUIRE(bracketing(by_hosts, rank, by_hosts[rank].size()) ==
+              bracketing(flat, 0, flat[0].size()));
+    }
+  });
+}
+
+TEST_CASE("on any hosts the other plans reach every member") {
+  for_many_hierarchies([](const Hierarchy& hierarchy, std::size_t size) {
+    const auto run = [&](std::uint64_t count, const std::function<Plan(RankInfo)>& plan) {
+      return Simulation(size, count,
+                        [&](RankInfo member) { return plan({member.rank, size, &hierarchy}); })
+          .members;
+    };
+    for (const Member& member : run(0, [](RankInfo own) { return plan_dissemination(own, 2); }))
+      REQUIRE(member.heard_from.size() == size);
+    const std::vector<Member> gathered = run(size, plan_all_gather);
+    for (Pe rank = 0; rank < size; ++rank) {
+      for (std::size_t i = 0; i < size; ++i)
+        REQUIRE(gathered[rank].elements[i] == Heard{(rank + i) % size});
+    }
+
+    const Pe root = size * 2 / 3;
+    const Bulk bulk{5, 2, [](Pe /*rank*/) { return DirectCopyMode::copy; }};
+    for (const Member& member :
+         run(5, [&](RankInfo own) { return plan_broadcast(own, bulk, root); }))
+      REQUIRE(member.elements == std::vector(5, Heard{root}));
+  });
+}
+
+TEST_CASE("a large broadcast enters each host once") {
+  const Hierarchy hierarchy(30, [](Pe rank) { return rank / 6; });
+  std::size_t entries = 0;
+  for (Pe rank = 0; rank < 30; ++rank) {
+    for (const Round& round : plan_broadcast({rank, 30, &hierarchy}, {1, 9, {}}, 14)) {
+      entries += std::ranges::count_if(
+          round.sends, [=](const SendRecv& move) { return move.peer / 6 != rank / 6; });
+    }
+  }
+  CHECK(entries == 4);
 }
 
 TEST_CASE("small data takes a number of steps that grows as log P") {

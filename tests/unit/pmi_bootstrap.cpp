@@ -24,7 +24,7 @@ class SlowPmi final : public Pmi {
   void fence() override {}
   std::string get(Pe pe, const std::string& /*key*/) override {
     if (pe % 64 == 1) std::this_thread::sleep_for(std::chrono::milliseconds(500));
-    return std::to_string(pe);
+    return std::to_string(pe) + '.';
   }
   void abort(int /*status*/) noexcept override { std::exit(1); }
 };
@@ -41,8 +41,10 @@ int exit_status_of(int (*program)() noexcept) {
 
 TEST_CASE("a launcher that keeps answering may take longer than the start-up timeout") {
   const auto check_values = []() noexcept {
+    Bootstrap::Request request{{"0"}};
+    for (Pe pe = 0; pe < 300; ++pe) request.wanted.push_back({pe, 0});
     const auto all =
-        or_fail([] { return join_by_pmi(SlowPmi::open, Seconds(2))->all_gather("0"); });
+        or_fail([&] { return join_by_pmi(SlowPmi::open, Seconds(2))->exchange(request); });
     for (Pe pe = 0; pe < 300; ++pe) {
       if (pe >= all.size() || all[pe] != std::to_string(pe)) return 2;
     }

@@ -75,7 +75,8 @@ int launch(const Options& options, const std::vector<std::string>& command) {
     placement = run::place_pes(options.pes, threads != 0 ? std::optional(threads) : std::nullopt);
   }
   placement.resize(options.pes);
-  // The launcher holds two pipes for each PE, and each PE a few descriptors for every other.
+  // The launcher holds two pipes for each PE, and each PE two descriptors for each that it talks
+  // to.
   detail::raise_descriptor_limit();
 
   run::Job job;

@@ -97,7 +97,8 @@ void run_own(const Loop& loop, FunctionRef<void(const LoopPiece&)> body) {
 /// Whether each position of both is on the same member. All members come to the same answer.
 bool dealt_alike(const Loop& one, const Loop& other) {
   const TeamState& team = one.part().team_state();
-  if (team.world_pes != other.part().team_state().world_pes || one.view.size != other.view.size)
+  if (!std::ranges::equal(team.world_pes, other.part().team_state().world_pes) ||
+      one.view.size != other.view.size)
     return false;
   const auto landmarks = [](const Loop& loop, Pe rank) {
     const Layout& layout = loop.part().layout;

@@ -21,8 +21,8 @@ namespace lamellar::detail {
 namespace {
 
 /// The elements of a block, somewhere in this process.
-struct Grid {
-  static Grid row_major(const void* data, Block block, std::size_t element_size) {
+struct StridedBlock {
+  static StridedBlock row_major(const void* data, Block block, std::size_t element_size) {
     return {static_cast<std::byte*>(const_cast<void*>(data)), block, block.cols * element_size,
             element_size};
   }
@@ -38,7 +38,7 @@ struct Grid {
 };
 
 template <class T>
-void move_as(Block piece, const Grid& from, const Grid& to, bool adds) {
+void move_as(Block piece, const StridedBlock& from, const StridedBlock& to, bool adds) {
   const std::size_t from_step = from.col_step / sizeof(T);
   const std::size_t to_step = to.col_step / sizeof(T);
   for (std::size_t row = piece.row; row < piece.row + piece.rows; ++row) {
@@ -51,15 +51,15 @@ void move_as(Block piece, const Grid& from, const Grid& to, bool adds) {
   }
 }
 
-/// Copies or adds the elements of a piece that both grids hold.
-void move_piece(Block piece, std::size_t element_size, const Grid& from, const Grid& to,
-                bool adds = false) {
+/// Copies or adds the elements of a piece that both blocks hold.
+void move_piece(Block piece, std::size_t element_size, const StridedBlock& from,
+                const StridedBlock& to, bool adds = false) {
   (element_size == sizeof(float) ? move_as<float> : move_as<double>)(piece, from, to, adds);
 }
 
-void apply_on_owner(MatrixPart& part, BlockOp op, Block piece, const Grid& values) {
+void apply_on_owner(MatrixPart& part, BlockOp op, Block piece, const StridedBlock& values) {
   const std::size_t size = part.shape.element_size;
-  const Grid band = Grid::row_major(part.data, part.band, size);
+  const StridedBlock band = StridedBlock::row_major(part.data, part.band, size);
   const ScopedLock lock(part.lock);
   if (op == BlockOp::get) return move_piece(piece, size, band, values);
   move_piece(piece, size, values, band, op == BlockOp::add);
@@ -70,7 +70,8 @@ struct ServePiece : RuntimeHandler {
                                     std::vector<std::byte> values) const {
     auto& part = part_of<MatrixPart>(matrix);
     values.resize(piece.size() * part.shape.element_size);
-    apply_on_owner(part, op, piece, Grid::row_major(values.data(), piece, part.shape.element_size));
+    apply_on_owner(part, op, piece,
+                   StridedBlock::row_major(values.data(), piece, part.shape.element_size));
     if (op != BlockOp::get) values.clear();
     return values;
   }
@@ -107,18 +108,21 @@ class Pieces {
   std::size_t across_;
 };
 
-Future<void> send_piece(MatrixPart& part, Pe owner, BlockOp op, Block piece, const Grid& values) {
+Future<void> send_piece(MatrixPart& part, Pe owner, BlockOp op, Block piece,
+                        const StridedBlock& values) {
   const std::size_t size = part.shape.element_size;
   std::vector<std::byte> packed(op == BlockOp::get ? 0 : piece.size() * size);
-  if (!packed.empty()) move_piece(piece, size, values, Grid::row_major(packed.data(), piece, size));
+  if (!packed.empty())
+    move_piece(piece, size, values, StridedBlock::row_major(packed.data(), piece, size));
   return transform(
       Team(part.team_state()).exec_am_pe(owner, ServePiece{}, hold(&part), op, piece, packed),
       [=](const std::vector<std::byte>& got) {
-        if (!got.empty()) move_piece(piece, size, Grid::row_major(got.data(), piece, size), values);
+        if (!got.empty())
+          move_piece(piece, size, StridedBlock::row_major(got.data(), piece, size), values);
       });
 }
 
-Future<void> start_grid(MatrixPart& part, BlockOp op, const Grid& values) {
+Future<void> start_grid(MatrixPart& part, BlockOp op, const StridedBlock& values) {
   constexpr std::size_t piece_bytes = std::size_t{60} << 10;
   const TeamState& team = part.team_state();
   return start_all([&](std::vector<Future<void>>& sent) {
@@ -170,8 +174,8 @@ struct FileOrder {
       const std::size_t lines = width == length ? (run.size - done) / length : 1;
       std::byte* const data = memory + done * size;
       start_grid(part, op,
-                 by_cols ? Grid{data, {first, line, width, lines}, size, width * size}
-                         : Grid::row_major(data, {line, first, lines, width}, size))
+                 by_cols ? StridedBlock{data, {first, line, width, lines}, size, width * size}
+                         : StridedBlock::row_major(data, {line, first, lines, width}, size))
           .get();
       done += lines * width;
     }
@@ -199,9 +203,9 @@ Future<void> start_block(MatrixPart& part, BlockOp op, Block block, const void* 
                             block.cols, block.size(), count));
   }
   const std::size_t size = part.shape.element_size;
-  if (op == BlockOp::get) return start_grid(part, op, Grid::row_major(values, block, size));
+  if (op == BlockOp::get) return start_grid(part, op, StridedBlock::row_major(values, block, size));
   const InputSnapshot input(part, values, count * size);
-  return start_grid(part, op, Grid::row_major(input.data(), block, size));
+  return start_grid(part, op, StridedBlock::row_major(input.data(), block, size));
 }
 
 Handle create_matrix(TeamState& team, MatrixShape shape) {

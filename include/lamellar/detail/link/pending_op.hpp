@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 #include <lamellar/detail/support/export.hpp>
@@ -17,24 +18,36 @@ class LAMELLAR_EXPORT PendingOp {
   /// What a stall report calls it.
   enum class Kind : std::uint8_t { unlisted, request, lock, transfer, atomic, batch };
 
+  /// An entry of the table.
+  struct Slot {
+    /// The token of the slot's operation. A free slot holds the token that its next one will get.
+    std::atomic<std::uint64_t> token{0};
+    PendingOp* op = nullptr;
+    Slot* next_free = nullptr;
+    std::atomic<Kind> kind{Kind::unlisted};
+    bool is_owned = false;
+  };
+
   PendingOp(const PendingOp&) = delete;
   PendingOp& operator=(const PendingOp&) = delete;
   virtual ~PendingOp() { retire(); }
 
-  [[nodiscard]] OpToken token() const noexcept { return token_; }
+  [[nodiscard]] OpToken token() const noexcept {
+    return OpToken{slot_->token.load(std::memory_order_relaxed)};
+  }
 
  protected:
   explicit PendingOp(Kind kind);
 
   /// Leaves the table before its destruction, once no more answers can come.
   void retire() noexcept {
-    if (token_ != OpToken{}) leave_table();
+    if (slot_ != nullptr) leave_table();
   }
 
  private:
   void leave_table() noexcept;
 
-  OpToken token_;
+  Slot* slot_;
 };
 
 }  // namespace lamellar::detail

@@ -21,6 +21,7 @@ enum class RunKind : std::uint8_t {
   pins,             ///< The ids of the objects that the batch refers to.
   acknowledgement,  ///< How many one-way messages have finished.
   service,          ///< For one of the runtime's own protocols.
+  parcel,           ///< Holds nothing, and says whose runs follow it on the grid.
 };
 
 /// Names a team on every PE. Apart from the world, a team is a distributed object, and has its id.

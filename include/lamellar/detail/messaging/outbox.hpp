@@ -15,8 +15,8 @@
 
 namespace lamellar::detail {
 
-/// The open end of one thread's buffer for one PE. Only that thread writes it; others may ship
-/// the bytes that `written` has published, which never change.
+/// The open end of one thread's buffer for one next hop. Only that thread writes it; others may
+/// ship the bytes that `written` has published, which never change.
 struct alignas(64) Outbox {
   const Handler* handler = nullptr;  ///< The open run's handler, or null if none is open.
   const TeamState* team = nullptr;
@@ -24,6 +24,10 @@ struct alignas(64) Outbox {
   std::atomic<Extent> written{};
   std::uint64_t limit = 0;
   std::array<const Pinnable*, 2> pinned{};  ///< Some of what the buffer has pinned.
+
+  void note_pinned(const Pinnable* object) noexcept {
+    if (pinned[0] != object) pinned = {object, pinned[0]};
+  }
 
   [[nodiscard]] bool has_pinned(const auto& value) const noexcept {
     if constexpr (IsHandle<std::remove_cvref_t<decltype(value)>>) {
@@ -35,6 +39,28 @@ struct alignas(64) Outbox {
   }
 };
 
+/// How a destination is reached on the grid.
+struct Route {
+  std::uint16_t column;  ///< Of the next hop, in the sender's row.
+  std::uint16_t index;   ///< Among the destinations of that next hop.
+};
+
+/// Comes before each message in a buffer of the grid.
+struct RecordHead {
+  std::uint16_t index;
+  std::uint16_t size;
+};
+
+/// A thread's outboxes on the grid. Both members are null where messages go direct.
+struct GridOutboxes {
+  const Route* routes = nullptr;  ///< By world PE.
+  Outbox* boxes = nullptr;        ///< By column.
+};
+
+/// Is used in place of `current_outboxes` on the grid. Null on a thread that the user made.
+LAMELLAR_EXPORT extern constinit thread_local const GridOutboxes* current_grid_outboxes
+    [[gnu::tls_model("initial-exec")]];
+
 /// Sends any message from any thread, and may wait for credit. `pe` is a world PE.
 LAMELLAR_EXPORT void send_payload(TeamState& team, Pe pe, const Handler& handler, Payload payload);
 
@@ -43,27 +69,59 @@ LAMELLAR_EXPORT void send_payload(TeamState& team, Pe pe, const Handler& handler
 LAMELLAR_EXPORT void check_receivers(const TeamState& team, std::span<const Pe> pes,
                                      Payload payload);
 
+/// Appends a message of fixed size, with its head if it has one, if it continues the open run.
+template <class... Values>
+[[gnu::always_inline]] inline bool continue_run(Outbox& box, const TeamState& team,
+                                                const Handler& handler, std::size_t size,
+                                                const Values&... values) noexcept {
+  const Extent written = box.written.load(std::memory_order_relaxed);
+  if (box.handler == &handler && box.team == &team && written.bytes() + size <= box.limit &&
+      (box.has_pinned(values) && ...)) [[likely]] {
+    [[maybe_unused]] std::byte* at = box.data + written.bytes();
+    prefetch_to_write(at + prefetch_distance);
+    (write_fixed(at, values), ...);
+    box.written.store(written + Extent::of(1, size), std::memory_order_release);
+    return true;
+  }
+  return false;
+}
+
+template <class... Values>
+inline constexpr std::size_t fixed_message_size = message_size((fixed_size<Values> + ... + 0));
+
+/// The hot path of the grid, and then the way for all other messages. It is kept out of the
+/// caller's loop.
+template <class... Values>
+[[gnu::noinline]] void send_out_of_line(TeamState& team, Pe pe, const Handler& handler,
+                                        const Values&... values) {
+  if constexpr ((Fixed<Values> && ...)) {
+    constexpr std::size_t size = fixed_message_size<Values...>;
+    if (const GridOutboxes* const grid = current_grid_outboxes;
+        grid != nullptr && grid->boxes != nullptr && NoSuspendScope::may_send()) {
+      const Route route = grid->routes[pe];
+      const RecordHead head{route.index, static_cast<std::uint16_t>(size)};
+      if (continue_run(grid->boxes[route.column], team, handler, sizeof head + size, head,
+                       values...))
+        return;
+    }
+  }
+  send_payload(team, pe, handler,
+               [&]([[maybe_unused]] Writer& out) { (encode(out, values), ...); });
+}
+
 /// The hot path: a message of fixed size that continues the open run is a copy and a store.
 template <class... Values>
 [[gnu::always_inline]] inline void send(TeamState& team, Pe pe, const Handler& handler,
                                         const Values&... values) {
   if constexpr ((Fixed<Values> && ...)) {
-    constexpr std::size_t size = message_size((fixed_size<Values> + ... + 0));
     if (Outbox* const boxes = current_outboxes) [[likely]] {
-      Outbox& box = boxes[pe];
-      const Extent written = box.written.load(std::memory_order_relaxed);
-      if (box.handler == &handler && box.team == &team && written.bytes() + size <= box.limit &&
-          (box.has_pinned(values) && ...)) [[likely]] {
-        [[maybe_unused]] std::byte* at = box.data + written.bytes();
-        prefetch_to_write(at + prefetch_distance);
-        (write_fixed(at, values), ...);
-        box.written.store(written + Extent::of(1, size), std::memory_order_release);
+      if (continue_run(boxes[pe], team, handler, fixed_message_size<Values...>, values...))
+          [[likely]] {
         return;
       }
     }
   }
-  send_payload(team, pe, handler,
-               [&]([[maybe_unused]] Writer& out) { (encode(out, values), ...); });
+  send_out_of_line(team, pe, handler, values...);
 }
 
 /// Whether the program's handlers may change the caller's arguments, with no lock, whenever the

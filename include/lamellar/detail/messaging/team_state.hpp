@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include <lamellar/detail/link/run.hpp>
@@ -22,11 +23,12 @@ struct alignas(64) WorkCounter {
 struct TeamState {
   TeamId id = TeamId::world;
   std::size_t size = 0;
-  Pe my_rank = 0;               ///< `size` where this PE is no member.
-  std::vector<Pe> world_pes;    ///< By rank.
-  std::vector<Pe> by_world_pe;  ///< The ranks, in the order of their world PEs.
-  Pinnable* owner = nullptr;    ///< What keeps it alive; null for the world.
-  TeamState* whole = nullptr;   ///< The world's, which counts this one's messages too; null there.
+  Pe my_rank = 0;                   ///< `size` where this PE is no member.
+  std::span<const Pe> world_pes;    ///< By rank.
+  std::span<const Pe> by_world_pe;  ///< The ranks, in the order of their world PEs.
+  std::vector<Pe> storage;          ///< Of those two, unless this is the world.
+  Pinnable* owner = nullptr;        ///< What keeps it alive; null for the world.
+  TeamState* whole = nullptr;  ///< The world's, which counts this one's messages too; null there.
   /// What each layer keeps for the team, like the attributes of an MPI communicator. An entry is
   /// reached through its type, so code cannot get at that of a layer whose headers it may not
   /// include.

@@ -60,6 +60,7 @@ class LAMELLAR_EXPORT Object : public RefCounted {
   }
 
   void check_receiver(Pe pe) const final;
+  [[nodiscard]] bool may_go_to_all_of(const TeamState& team) const noexcept final;
 
   /// How it is held here, at one moment.
   struct Holders {

@@ -27,7 +27,6 @@ enum class LockRank : std::uint8_t {
   condition_variable,
   object_service,
   registry,
-  batcher,
   channel,
   team_table,
   shared_track,

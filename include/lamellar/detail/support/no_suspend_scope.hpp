@@ -14,8 +14,8 @@ struct Outbox;
 LAMELLAR_EXPORT extern constinit thread_local NoSuspendScope* current_no_suspend_scope
     [[gnu::tls_model("initial-exec")]];
 
-/// This thread's outboxes, by world PE, on the lane that the running code sends on. Null on a
-/// thread that the user made, and where nothing may be sent.
+/// This thread's outboxes, by world PE, on the lane that the running code sends on. Null on the
+/// grid, on a thread that the user made or that has not sent yet, and where nothing may be sent.
 LAMELLAR_EXPORT extern constinit thread_local Outbox* current_outboxes
     [[gnu::tls_model("initial-exec")]];
 

@@ -6,6 +6,8 @@
 
 namespace lamellar::detail {
 
+struct TeamState;
+
 /// Names a distributed object on every PE.
 enum class ObjectId : std::uint64_t {};
 
@@ -21,6 +23,8 @@ class Pinnable {
 
   /// Throws Error if it would mean nothing on that world PE.
   virtual void check_receiver(Pe pe) const = 0;
+  /// Whether that is sure to pass for every member of the team.
+  [[nodiscard]] virtual bool may_go_to_all_of(const TeamState& team) const noexcept = 0;
 
  protected:
   Pinnable() = default;
@@ -33,7 +37,8 @@ class Pinnable {
 struct Pin {
   ObjectId id{};
   Pinnable* object = nullptr;
-  bool returnable = false;  ///< The sender's pin goes back when the batch is done.
+  bool returnable = false;  ///< The lender's pin goes back when the batch is done.
+  std::uint32_t lender = 0;
 };
 
 }  // namespace lamellar::detail

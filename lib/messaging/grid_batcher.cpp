@@ -1,0 +1,150 @@
+#include <algorithm>
+#include <cstring>
+
+#include "lib/link/parcel.hpp"
+#include "lib/messaging/batcher.hpp"
+#include "lib/messaging/bundler.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+/// Has a buffer for each PE of its row. It logs messages there as they come, each with the index of
+/// its destination, and sorts them into parcels when it ships.
+class GridBatcher final : public Batcher {
+ public:
+  GridBatcher(Common& common, Lane lane) : Batcher(common, lane) {}
+
+ private:
+  /// A log is not filled to the end, so that with the parcels' headers its bundle usually fits a
+  /// buffer of the same size.
+  static std::size_t room_in(std::size_t capacity) noexcept { return capacity - capacity / 8; }
+
+  [[nodiscard]] Bytes named_bytes() const noexcept { return std::as_bytes(std::span(named_)); }
+  [[nodiscard]] std::size_t context_size() const noexcept {
+    return sizeof(RecordHead) + sizeof(RunHeader) + named_bytes().size();
+  }
+
+  [[nodiscard]] bool continues(HopIndex hop, const Message& message) const noexcept {
+    const Outbox& box = boxes_[hop];
+    return box.handler == &message.handler && box.team == &message.team &&
+           std::ranges::equal(
+               Bundler::record_at(box.data, logs_[hop].open.bytes()).subspan(sizeof(RunHeader)),
+               named_bytes());
+  }
+
+  bool append(Pe pe, const Message& message) override {
+    const std::size_t size = measure(pe, message);
+    if (size > common_.largest_batched ||
+        context_size() + size > std::max(buffer_size_ / 4, max_command_payload / 2))
+      return send_alone(pe, message, size);
+
+    const Route route = common_.routes->table()[pe];
+    Outbox& box = boxes_[route.column];
+    const Log& log = logs_[route.column];
+    const std::size_t record = sizeof(RecordHead) + size;
+    const bool shipped =
+        box.written.load(std::memory_order_relaxed).bytes() + context_size() + record >
+            room_in(log.capacity) &&
+        renew_buffer(route.column, 2 * (context_size() + size) - 1);
+
+    const Extent written = box.written.load(std::memory_order_relaxed);
+    const bool is_new_context = !continues(route.column, message);
+    std::byte* at = box.data + written.bytes();
+    if (is_new_context) {
+      write_fixed(at, RecordHead{Bundler::context_index,
+                                 static_cast<std::uint16_t>(context_size() - sizeof(RecordHead))});
+      write_fixed(at, header_of(message, {}));
+      at = std::ranges::copy(named_bytes(), at).out;
+    }
+    write_fixed(at, RecordHead{route.index, static_cast<std::uint16_t>(size)});
+    write_payload(at, size, message.payload);
+    note_written(route.column);
+    if (is_new_context) begin_context(route.column, message);
+    box.written.store(written + Extent::of(1, (is_new_context ? context_size() : 0) + record),
+                      std::memory_order_release);
+    return shipped;
+  }
+
+  // An inline send gives the context's pins to any destination, without a check.
+  void begin_context(HopIndex hop, const Message& message) noexcept {
+    Outbox& box = boxes_[hop];
+    Log& log = logs_[hop];
+    log.open = box.written.load(std::memory_order_relaxed);
+    box.handler = &message.handler;
+    box.team = &message.team;
+    box.pinned = {};
+    box.limit = must_check_each(message, log) ? 0 : room_in(log.capacity);
+    for (const Pinnable* object : named_) {
+      box.note_pinned(object);
+      if (!object->may_go_to_all_of(message.team)) box.limit = 0;
+    }
+  }
+
+  // The sort is long, so the owner does it without the lock. It begins again in the rare case that
+  // another thread has shipped a copy meanwhile.
+  void send_log(HopIndex hop, bool is_all) override {
+    const Log& log = logs_[hop];
+    const Extent written = boxes_[hop].written.load(std::memory_order_relaxed);
+    ScopedLock lock(channel_);
+    while (log.copied.word != written.word) {
+      const Bundler::Position from = copied_up_to(log);
+      lock.unlock();
+      sort(own_, hop, from, written);
+      lock.lock();
+      if (log.copied.bytes() != from.offset) continue;
+      send(own_, hop, is_all && written.messages() == 1);
+      break;
+    }
+    reset(hop, next_pe(hop));
+  }
+
+  void send_copy(HopIndex hop) LAMELLAR_REQUIRES(channel_) override {
+    Log& log = logs_[hop];
+    const Extent written = boxes_[hop].written.load(std::memory_order_acquire);
+    sort(others_, hop, copied_up_to(log), written);
+    send(others_, hop, false);
+    log.copied = written;
+    log.copy_from = Extent::of(0, others_.last_context());
+  }
+
+  static Bundler::Position copied_up_to(const Log& log) noexcept {
+    return {log.copied.bytes(), log.copy_from.bytes()};
+  }
+
+  [[nodiscard]] Pe next_pe(HopIndex hop) const noexcept {
+    return channel_.grid().row_of(channel_.my_pe())[hop];
+  }
+
+  void sort(Bundler& bundler, HopIndex hop, Bundler::Position from, Extent end) const {
+    bundler.sort({boxes_[hop].data, end.bytes()}, from, common_.routes->destinations(hop));
+  }
+
+  void send(const Bundler& bundler, HopIndex hop, bool is_lone) LAMELLAR_REQUIRES(channel_) {
+    for (Pinnable* object : bundler.pins()) object->pin();
+    const Bytes bundle = bundler.bundle();
+    std::array<RunHeader, 2> headers{};
+    std::memcpy(headers.data(), bundle.data(), sizeof headers);
+    const auto [parcel, run] = headers;
+    const Pe pe = pe_of_parcel(parcel);
+    // A lone request goes straight, as its sender is about to wait, and so does its reply.
+    const bool is_awaited = is_lone && (run.kind == RunKind::request ||
+                                        (run.kind == RunKind::reply && channel_.has_contacted(pe)));
+    const bool is_all_for_next =
+        pe == next_pe(hop) &&
+        sizeof parcel + static_cast<std::size_t>(parcel.team) == bundle.size();
+    if (is_awaited || is_all_for_next)
+      return channel_.send(pe, lane_, bundle.subspan(sizeof parcel));
+    channel_.send_bundle(next_pe(hop), lane_, bundle);
+  }
+
+  Bundler own_;
+  Bundler others_ LAMELLAR_GUARDED_BY(channel_);
+};
+
+}  // namespace
+
+std::unique_ptr<Batcher> make_grid_batcher(Batcher::Common& common, Lane lane) {
+  return std::make_unique<GridBatcher>(common, lane);
+}
+
+}  // namespace lamellar::detail
