@@ -10,6 +10,7 @@
 #include <lamellar/hash.hpp>
 
 #include "lib/bootstrap/grid.hpp"
+#include "lib/support/posix.hpp"
 #include "lib/support/settings.hpp"
 #include "tests/simulator/bootstrap.hpp"
 

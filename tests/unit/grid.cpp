@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <random>
 
 #include "lib/messaging/routes.hpp"
 #include "tests/harness/property.hpp"
