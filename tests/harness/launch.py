@@ -187,7 +187,7 @@ class JobTest(unittest.TestCase):
         results = [pe.finish() for pe in pes]
         self.assertLessEqual({result.status for result in results}, {1, 113}, results)
         # UCX has lines of its own for a peer that ends while they connect: an error, or an assertion.
-        lines = [line for result in results for line in result.err.splitlines() if not re.search(" UCX |UCP_WIREUP_MSG", line)]
+        lines = [line for result in results for line in result.err.splitlines() if not re.match(r"\[.*( UCX |UCP_WIREUP_MSG)", line)]
         self.assertEqual(len(lines), 1, lines)
         for part in parts:
             self.assertIn(part, lines[0])
