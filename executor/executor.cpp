@@ -137,6 +137,7 @@ void Executor::direct_helper_thread(bool serving) {
   const bool wanted =
       serving && (!a_worker_runs_a_task() || tasks_.size(progress_thread().index()) != 0 ||
                   tasks_.has_urgent());
+  // Only this thread writes the flag, so a relaxed load gives its latest value.
   if (wanted != helper_wanted_.load(std::memory_order_relaxed)) helper_wanted_ = wanted;
   if (wanted && !tasks_.empty()) helper_thread().wake();
 }

@@ -61,6 +61,7 @@ class Executor {
 
   /// There is new work for the progress thread to watch over, so it must not doze.
   void rouse_progress_thread() noexcept {
+    // The first look is relaxed, as a doze that it misses ends by itself.
     if (dozing_.load(std::memory_order_relaxed) && dozing_.exchange(false))
       progress_thread().wake();
   }

@@ -73,6 +73,8 @@ class SharedLoop final : public Task {
     return std::max<std::uint64_t>(left / stealing_fraction, 1);
   }
 
+  // Claims and the look at `failed_` can be relaxed, as they carry no data. `running_` and `done_`
+  // publish the results and the error.
   void drain(Part& part) {
     std::uint64_t begin = part.next.load(std::memory_order_relaxed);
     while (begin < part.end && !failed_.load(std::memory_order_relaxed)) {

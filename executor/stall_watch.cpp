@@ -62,6 +62,7 @@ Stall describe_wait(const WaitSite* innermost) {
 }
 
 Deadline StallWatch::check() {
+  // The setting publishes nothing else, so a relaxed load is enough.
   const Seconds timeout = stall_timeout.load(std::memory_order_relaxed);
   if (entries_.empty() || timeout == Seconds{}) return never;
   const Deadline now = Clock::now();

@@ -12,16 +12,21 @@ namespace lamellar::detail {
 
 /// A Chase-Lev deque: its owner pushes and pops the newest task, and others steal the oldest.
 /// The ends are read and written in sequential consistency where the algorithm needs a fence.
+///
+/// Only the owner writes `bottom_`, `ring_` and the slots, so its own loads of them are relaxed. A
+/// slot is relaxed for thieves too, as every store to `bottom_` publishes the slots below it.
 class TaskDeque {
  public:
   TaskDeque() { ring_ = rings_.emplace_back(std::make_unique<Ring>(initial_capacity)).get(); }
 
   void push(Task& task) {
     const std::int64_t bottom = bottom_.load(std::memory_order_relaxed);
+    // This pairs with a thief's move of the top, so a slot has been read before it is reused.
     const std::int64_t top = top_.load(std::memory_order_acquire);
     Ring* ring = ring_.load(std::memory_order_relaxed);
     if (bottom - top == static_cast<std::int64_t>(ring->size())) ring = grow(*ring, top, bottom);
     slot(*ring, bottom).store(&task, std::memory_order_relaxed);
+    // A release would not do: the spawner looks for sleepers next, and they look here.
     bottom_.store(bottom + 1);
   }
 
@@ -35,6 +40,7 @@ class TaskDeque {
     if (top < bottom) return task;
     // The last task goes to whoever moves the top.
     const bool won = top == bottom && top_.compare_exchange_strong(top, top + 1);
+    // The deque is empty with either value, so no later load needs a fence after this.
     bottom_.store(bottom + 1, std::memory_order_release);
     return won ? task : nullptr;
   }
@@ -71,6 +77,7 @@ class TaskDeque {
     for (std::int64_t i = top; i < bottom; ++i) {
       slot(*ring, i).store(slot(old, i).load(std::memory_order_relaxed), std::memory_order_relaxed);
     }
+    // This publishes the copied slots to the acquire in `steal`.
     ring_.store(ring, std::memory_order_release);
     return ring;
   }

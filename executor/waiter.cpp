@@ -77,6 +77,7 @@ void Waiter::wake() noexcept {
     state_.store(State::woken);
     futex_wake(word);
   } else if (worker == Worker::current()) {
+    // The waiter is this very thread, so there is nothing to publish.
     state_.store(State::woken, std::memory_order_relaxed);
   } else {
     state_.store(State::woken);

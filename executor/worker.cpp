@@ -140,7 +140,7 @@ bool Worker::run_if_next(const Task& task) {
   const Fiber* const waiting = fiber();
   if (waiting == nullptr || waiting->observer != nullptr || ++shortcuts_ % shortcuts_per_poll == 0)
     return false;
-  // Nothing else on this thread may be due.
+  // Nothing else on this thread may be due. A wake that the relaxed look misses is only put off.
   const Waiter* const own_wait = endless_wait_.load(std::memory_order_relaxed);
   if (own_wait == nullptr || own_wait->woken() || !ready_.empty() || !timers_.empty() ||
       woken_.load(std::memory_order_relaxed) != nullptr)
@@ -195,6 +195,7 @@ void Worker::make_ready(Fiber& fiber) noexcept {
     ready_.push_back(fiber);
     return;
   }
+  // The load is only a first guess; the exchange publishes the fiber.
   fiber.next = woken_.load(std::memory_order_relaxed);
   while (!woken_.compare_exchange_weak(fiber.next, &fiber)) {
   }
@@ -212,6 +213,7 @@ void Worker::expire_timers() {
 
 bool Worker::resume_ready() {
   if (!timers_.empty()) expire_timers();
+  // The exchange acquires the fibers, and `sleep` finds any that this relaxed look misses.
   if (woken_.load(std::memory_order_relaxed) != nullptr) {
     for (Fiber* fiber = woken_.exchange(nullptr); fiber != nullptr;) {
       ready_.push_front(*std::exchange(fiber, fiber->next));
@@ -364,6 +366,7 @@ void Worker::sleep(const Waiter& waiter, Deadline deadline, Tasks tasks, bool ma
       futex_wait(sleep_, Sleep::parked, deadline);
     }
   }
+  // Relaxed is enough, as a waker that still sees the sleep only wakes it in vain.
   sleep_.store(Sleep::awake, std::memory_order_relaxed);
   executor_.count_sleeper(*this, -1);
   if (listens) executor_.end_listening();

@@ -154,9 +154,11 @@ class alignas(64) Worker {
   Executor& executor_;
   const std::size_t index_;
   const std::size_t stack_size_;
+  // The next three are relaxed, as other threads take them as hints and follow neither pointer.
   std::atomic<Fiber*> fiber_{nullptr};
   std::atomic<const Waiter*> endless_wait_{nullptr};  // of the thread itself
   std::atomic<std::uint64_t> polls_{0};
+  // Its release publishes the name's text to the thread that reports a block.
   std::atomic<const char*> handler_name_{nullptr};
   std::atomic<pid_t> thread_id_{0};
   IntrusiveQueue<Fiber> ready_;

@@ -30,6 +30,7 @@ class LocalLamella final : public MappedLamella {
   const Heap& heap_;
   const Doorbell& doorbell_;
   CommandBuffer commands_;
+  // Relaxed is enough for this hint, as the commands are read under the caller's lock.
   std::atomic<bool> pending_{false};
   bool armed_ = false;
 };

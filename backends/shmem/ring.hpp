@@ -37,6 +37,7 @@ struct Ring {
     return &words[position % line_count * line_size / sizeof(std::uint64_t)];
   }
 
+  /// The reader releases it and the writer acquires it, so no line is reused while it is read.
   alignas(2 * line_size) std::atomic<std::uint64_t> consumed;
   alignas(2 * line_size) std::array<std::uint64_t, (line_count + spare_lines) * line_size /
                                                        sizeof(std::uint64_t)> words;
@@ -58,6 +59,7 @@ class RingWriter {
     // Old payload could pass for a stamp. Clearing only where there is some leaves the line in
     // the reader's cache when commands are small.
     if (holds_payload_[next % Ring::line_count]) {
+      // The release of the stamp below publishes this too.
       std::atomic_ref(*ring_->record(next)).store(0, std::memory_order_relaxed);
     }
     holds_payload_[position_ % Ring::line_count] = false;
@@ -67,6 +69,7 @@ class RingWriter {
     std::uint64_t* record = ring_->record(position_);
     if (!payload.empty()) std::memcpy(record + 2, payload.data(), payload.size());
     record[1] = header;
+    // This publishes the record, and all that it refers to, to the acquire in `stamp_at`.
     std::atomic_ref(*record).store(Ring::stamp(position_, payload.size()),
                                    std::memory_order_release);
     position_ = next;
@@ -119,6 +122,7 @@ class RingReader {
   }
 
   Ring* ring_ = nullptr;
+  // Relaxed is enough, as calls of `read` never overlap and `has_record` is only a hint.
   std::atomic<std::uint64_t> position_{0};
 };
 

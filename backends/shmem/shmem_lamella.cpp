@@ -142,7 +142,9 @@ bool ShmemLamella::send(Pe pe, std::uint64_t header, Bytes payload) {
   if (!receiver.writer.write(header, payload)) return false;
   ++commands_;
   full_fence();
-  if (receiver.head.asleep.load(std::memory_order_relaxed)) wake(receiver);
+  // This pairs with the store in `arm`, so that `wake` sees a greeting that the peer returned
+  // before it slept. Without that greeting there is no doorbell to ring.
+  if (receiver.head.asleep.load(std::memory_order_acquire)) wake(receiver);
   return true;
 }
 
@@ -178,6 +180,7 @@ Lamella::Rest ShmemLamella::arm() {
   return callers_.empty() && to_greet_.empty() ? Rest::sound : Rest::brief;
 }
 
+// Relaxed is enough, as a sender that still sees the flag only rings in vain.
 void ShmemLamella::disarm() noexcept { own_head_.asleep.store(false, std::memory_order_relaxed); }
 
 }  // namespace lamellar::detail

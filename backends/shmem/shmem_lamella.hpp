@@ -68,6 +68,8 @@ class ShmemLamella final : public MappedLamella {
   bool read_greeting(const PacketSocket& caller);
   void add_source(Pe pe, UniqueFd doorbell, UniqueFd heap_file);
   void wake(Peer& peer);
+  /// Both counts can be relaxed, as the greetings themselves come through the kernel. Where one
+  /// must not be missed, the fence in `arm` or the acquire in `send` comes first.
   [[nodiscard]] bool has_greetings() const noexcept {
     return own_head_.greetings.load(std::memory_order_relaxed) !=
            greetings_seen_.load(std::memory_order_relaxed);
@@ -91,6 +93,7 @@ class ShmemLamella final : public MappedLamella {
 
   std::vector<std::unique_ptr<Peer>> peers_;  // by PE from the host's first; made on first use
   std::vector<Source> sources_;               // with room for all, as any thread may look
+  // Its release publishes a new source to the threads that look without a lock.
   std::atomic<std::size_t> num_sources_{0};
 
   std::atomic<std::uint32_t> greetings_seen_{0};

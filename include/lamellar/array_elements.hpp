@@ -138,6 +138,7 @@ class ArrayElements : public Handle {
       check_operand<Op>(value.value);
       const auto [rank, offset] = locate(index);
       if constexpr (Kind == ArrayKind::local_lock) {
+        // Relaxed is enough: a task sees its own guards, and a pause may take effect late.
         if (part().lock_conditions.load(std::memory_order_relaxed) != 0) [[unlikely]] {
           prepare_guarded_post(part(), rank);
         }

@@ -102,6 +102,7 @@ class Collectives {
   TeamState& team_state_;
 
   SpinLock lock_{LockRank::collectives};
+  // It is written under the lock and read without it only for reports, so relaxed is enough.
   std::atomic<std::uint32_t> next_{0};
   std::uint32_t oldest_ LAMELLAR_GUARDED_BY(lock_) = 0;  // all before it have ended
   std::uint32_t slot_mask_ LAMELLAR_GUARDED_BY(lock_) = 3;

@@ -138,6 +138,8 @@ struct Batch {
   Cursor cursor;
   std::uint64_t unread = 0;  ///< Messages.
   bool opened = false;
+  // A holder that leaves releases its use of the batch, and the last acquires them all. Setting and
+  // adding are relaxed, as the batch reaches another thread only under the channel's lock.
   std::atomic<std::uint32_t> holders{0};  ///< Fibers with a handler from it, and the inbox.
   std::vector<Pin> pins;
   std::vector<RunFilter> copied_out;  ///< The runs that match are skipped.

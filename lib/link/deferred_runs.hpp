@@ -91,6 +91,7 @@ class DeferredRuns {
   Account for_main_;
   Account requests_;
   Account follow_ups_;
+  // Relaxed is enough for this hint, as the queues are read under the channel's lock.
   std::atomic<bool> empty_{true};
 };
 

@@ -92,6 +92,8 @@ class Forwarder {
   Backlog requests_;
   Backlog follow_ups_;
   std::uint64_t forwarded_bytes_ = 0;
+  // These two hints are relaxed, as the bundles are read under the channel's lock, and the progress
+  // thread looks again at each tick.
   std::atomic<bool> has_open_{false};
   std::atomic<bool> has_blocked_{false};
 };

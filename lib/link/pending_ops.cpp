@@ -25,6 +25,7 @@ constexpr std::size_t most_chunks = (one_generation >> flag_bits) / slots_per_ch
 constexpr std::size_t slots_per_list = 256;
 
 /// Chunks are never freed, so that a look-up needs no lock.
+/// The release of a chunk's address publishes its slots to those who acquire it.
 constinit std::array<std::atomic<TableSlot*>, most_chunks> chunks{};
 
 struct FreeSlots {

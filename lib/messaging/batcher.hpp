@@ -209,6 +209,8 @@ class Batcher {
   OpenBudget::Account account_ LAMELLAR_GUARDED_BY(channel_);
   HopIndex oldest_ LAMELLAR_GUARDED_BY(channel_) = no_hop;
   HopIndex newest_ LAMELLAR_GUARDED_BY(channel_) = no_hop;
+  // Setting it releases the tables to the acquire in `in_use`. Clearing it releases the counts of
+  // what was shipped, which quiescence reads next.
   std::atomic<bool> in_use_{false};
 };
 

@@ -93,6 +93,7 @@ std::atomic<const Module*> known_modules{nullptr};
 
 template <class Match>
 const Module* find_module(Match matches) {
+  // This pairs with the exchange below, which publishes a module and those behind it.
   const Module* known = known_modules.load(std::memory_order_acquire);
   for (const Module* module = known; module != nullptr; module = module->next) {
     if (matches(*module)) return module;

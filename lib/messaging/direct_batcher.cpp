@@ -62,6 +62,7 @@ class DirectBatcher final : public Batcher {
   void close_run(HopIndex hop) noexcept {
     const Outbox& box = boxes_[hop];
     const Extent run = logs_[hop].open;
+    // This publishes the whole run to `send_copy`, which may have loaded an older `written`.
     std::atomic_ref(header_at(box.data, run).extent.word)
         .store((box.written.load(std::memory_order_relaxed) - run - header_extent).word,
                std::memory_order_release);

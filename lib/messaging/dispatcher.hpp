@@ -114,6 +114,7 @@ class Dispatcher {
 
   void acknowledge(const TeamState& team, Pe source, std::uint64_t count, bool is_routed) noexcept;
   void count_answers(TeamState& team, Pe source, std::uint64_t count) noexcept {
+    // Only reports read this count, so relaxed is enough.
     answered_[source].fetch_add(static_cast<std::uint32_t>(count), std::memory_order_relaxed);
     activity_.finish(team, count);
   }

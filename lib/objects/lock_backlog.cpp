@@ -77,6 +77,7 @@ bool LockBacklog::is_paused(Pe owner, Priority priority) {
 }
 
 void LockBacklog::wait_for_room(Pe owner, Priority priority) {
+  // Relaxed is enough, as a pause that is seen late only lets a few more operations through.
   if (object_.lock_conditions.load(std::memory_order_relaxed) == 0) return;
   if (const ScopedLock lock(guard_); !is_paused(owner, priority)) return;
   object_.registry().messenger().wait_for_room(this, [=, this, keeps = hold(&object_)] {

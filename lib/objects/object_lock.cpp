@@ -122,6 +122,7 @@ class ObjectLock final : public ObjectService {
   }
 
   std::optional<Access> own_access() {
+    // Relaxed is enough, as the caller's own guards were counted before this call.
     if (object_.lock_conditions.load(std::memory_order_relaxed) == 0) return std::nullopt;
     const ScopedLock lock(guard_);
     const auto held = std::ranges::find(held_, TaskId::current(), &HeldLock::task);

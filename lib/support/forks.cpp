@@ -48,6 +48,7 @@ AtFork& at_fork() {
 
 }  // namespace
 
+// Relaxed is enough, as a child sets the flag while it has only one thread.
 bool is_forked_child() noexcept { return was_forked.load(std::memory_order_relaxed); }
 
 ForkWatch::ForkWatch(void (*in_child)() noexcept) {

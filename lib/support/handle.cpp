@@ -4,6 +4,8 @@
 namespace lamellar::detail {
 
 void RefCounted::drop(std::uint64_t amount) noexcept {
+  // The load is only a first guess. Each drop releases its holder's use of the object, and the
+  // subtraction in `drop_last` acquires them all.
   std::uint64_t count = count_.load(std::memory_order_relaxed);
   while (count != amount) {
     if (count_.compare_exchange_weak(count, count - amount, std::memory_order_acq_rel)) return;

@@ -54,6 +54,7 @@ std::string name_pes(std::span<const Pe> pes) {
 }
 
 void warn_once(Warning warning, std::string_view text) noexcept {
+  // The relaxed look only spares a write; the exchange chooses who speaks.
   if (unspoken(warning).load(std::memory_order_relaxed) && unspoken(warning).exchange(false)) {
     log(LogLevel::warn, text);
   }

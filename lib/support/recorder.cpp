@@ -42,6 +42,7 @@ void record_span(const SpanLabel& label, Deadline begin, Deadline end) {
 
 constinit thread_local Scopes current_scopes;
 
+// Relaxed is enough, as a span goes to its thread's own track or, under a lock, to the shared one.
 bool is_tracing() noexcept { return tracing.load(std::memory_order_relaxed); }
 
 Span::Span(SpanLabel::Kind kind, std::string_view name, std::uint64_t handler) noexcept

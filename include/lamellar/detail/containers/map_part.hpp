@@ -123,6 +123,7 @@ class MapPart final : public MapBase {
     SpinLock lock{LockRank::user_values};
     const Loan* loan = nullptr;
     Table table;
+    // Relaxed is enough, as no reader goes on from the size to the table.
     std::atomic<std::size_t> size{0};
   };
 

@@ -96,6 +96,8 @@ class LAMELLAR_EXPORT FutureState {
   void end_borrowing() noexcept;
   void discard() noexcept;
 
+  // Each side releases what it has written, be that the result, a waiter or a continuation, and
+  // acquires what the other has. The second to let go may therefore delete the state.
   std::atomic<std::uintptr_t> word_{is_pending};
   std::exception_ptr error_;
   bool borrows_ = false;

@@ -94,6 +94,7 @@ struct Handler {
   RunKind kind;
   bool is_users;  ///< It is the program's handler or visitor, and not the runtime's own.
   const std::type_info* name;
+  // Relaxed is enough, as every thread finds the same id and it publishes nothing.
   mutable std::atomic<CodeId> id{};  ///< Found on first use.
 };
 

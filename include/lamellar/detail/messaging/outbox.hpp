@@ -21,6 +21,8 @@ struct alignas(64) Outbox {
   const Handler* handler = nullptr;  ///< The open run's handler, or null if none is open.
   const TeamState* team = nullptr;
   std::byte* data = nullptr;
+  /// The owner releases it after each message, for the acquire of a thread that ships a copy. The
+  /// owner's own loads are relaxed, and so is the reset, which is under the channel's lock.
   std::atomic<Extent> written{};
   std::uint64_t limit = 0;
   std::array<const Pinnable*, 2> pinned{};  ///< Some of what the buffer has pinned.

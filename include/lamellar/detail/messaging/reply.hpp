@@ -76,9 +76,11 @@ class SingleReply final : public ValueState<R>, public ReplySink {
 template <class R>
 class JoinedState : public ValueState<R> {
  public:
+  /// The caller holds a part, so the count cannot reach zero and relaxed is enough.
   void add_part() noexcept { parts_.fetch_add(1, std::memory_order_relaxed); }
 
   void finish_part() noexcept {
+    // Each part releases its result, and the last acquires them all.
     if (parts_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
     if (!this->failed()) {
       try {

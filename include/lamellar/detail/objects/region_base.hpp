@@ -53,6 +53,7 @@ class RegionBase : public Handle {
   {
     const WaitSite site("a region's wait_until", where);
     check_within(slot, 1, size());
+    // Its load pairs with the signal's addition, which follows the data.
     const std::atomic_ref word(local()[slot]);
     T seen{};
     wait_for_signal(part(), [&] { return (seen = word.load()) >= at_least.value; });

@@ -14,6 +14,7 @@ namespace lamellar::detail {
 /// What a Handle refers to. It counts this PE's handles and pins in one word.
 class LAMELLAR_EXPORT RefCounted : public Pinnable {
  public:
+  // Adding can be relaxed, as the caller holds the object already.
   void retain() noexcept { count_.fetch_add(one_handle, std::memory_order_relaxed); }
   void release() noexcept { drop(one_handle); }
   void pin() noexcept final { count_.fetch_add(one_pin, std::memory_order_relaxed); }

@@ -15,7 +15,8 @@ inline void cpu_relax() noexcept {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
-  asm volatile("yield");
+  // `yield` takes no time on cores with one thread, so a counted spin would end at once.
+  asm volatile("isb");
 #endif
 }
 
@@ -37,6 +38,8 @@ class SpinFlag {
  private:
   LAMELLAR_EXPORT void lock_contended() noexcept;
 
+  // Taking it acquires what the last holder released; the relaxed look only spares a write. Neither
+  // end is a full fence, as the exchange happens to be on x86.
   std::atomic<bool> held_{false};
 };
 
