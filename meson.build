@@ -23,6 +23,7 @@ cpp.has_header('cereal/cereal.hpp', required: true)
 boost_context = dependency('boost', modules: ['context'], version: '>=1.74', include_type: 'system')
 dl = dependency('dl')
 json = dependency('nlohmann_json', include_type: 'system')
+highway = dependency('libhwy', version: '>=1.0.3', include_type: 'system')
 ucx = dependency('ucx', version: '>=1.13', include_type: 'system', required: get_option('ucx'))
 libfabric = dependency('libfabric', version: '>=1.9', include_type: 'system', required: get_option('libfabric'))
 pmix = dependency('pmix', include_type: 'system', required: get_option('pmix'))
@@ -63,13 +64,25 @@ if pmi_sources.length() != 0
   )
 endif
 
+# Apart, as Highway includes the source again for each instruction set, which a unity build breaks.
+simd = static_library(
+  'lamellar-simd',
+  simd_sources,
+  include_directories: [public_include, private_include],
+  cpp_args: core_args,
+  dependencies: highway.partial_dependency(compile_args: true, includes: true),  # only its headers
+  override_options: ['unity=off'],
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+
 # The library with its internals in reach, for the tools and the tests of single layers.
 core = static_library(
   'lamellar-core',
   core_sources,
   include_directories: [public_include, private_include],
   cpp_args: core_args,
-  link_whole: pmi_clients,
+  link_whole: [pmi_clients, simd],
   dependencies: [threads, fmt, json, boost_context, dl, pmix.partial_dependency(link_args: true), pmi2],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,

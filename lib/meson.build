@@ -123,7 +123,6 @@ core_sources = waiting_sources + files(
   'containers/array/layout.cpp',
   'containers/array/loop.cpp',
   'containers/array/posts.cpp',
-  'containers/array/simd_partitioner.cpp',
   'containers/array/stripes.cpp',
   'containers/array/transfer.cpp',
   'containers/fan_out.cpp',
@@ -147,6 +146,8 @@ core_sources = waiting_sources + files(
   'runtime/transport.cpp',
   'runtime/world.cpp',
 )
+
+simd_sources = files('containers/array/simd_partitioner.cpp')
 
 pmi_sources = pmix.found() ? files('bootstrap/pmix.cpp') : []
 pmi_sources += pmi2.found() ? files('bootstrap/pmi2.cpp') : []

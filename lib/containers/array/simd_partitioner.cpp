@@ -1,34 +1,45 @@
+// Highway includes this file again for each instruction set. It has three parts: what the sets
+// share, the kernels that are compiled for each, and the class.
+#ifndef LAMELLAR_SIMD_PARTITIONER_SHARED
+#define LAMELLAR_SIMD_PARTITIONER_SHARED
+
 #include "lib/containers/array/simd_partitioner.hpp"
 
-#include <bit>
-#include <cstdlib>
+#include <tuple>
 
-#ifdef __x86_64__
-#include <immintrin.h>
-#define LAMELLAR_VECTORS [[gnu::target("avx2,popcnt")]]
-#else
-#define LAMELLAR_VECTORS
-#endif
+// Highway needs one of the last two, but they get no kernels.
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
+// Its assertions would need its library, which is not linked.
+#define HWY_IS_DEBUG_BUILD 0
+#define HWY_TARGET_INCLUDE "lib/containers/array/simd_partitioner.cpp"
 
 namespace lamellar::detail {
 namespace {
 
-constexpr std::size_t lanes = 8;
+template <class Offset>
+using Take = std::size_t(const std::uint32_t* owners, const std::uint32_t* offsets,
+                         std::size_t size, std::uint32_t owner, Offset* out, std::uint32_t* origins,
+                         std::uint32_t origin) noexcept;
 
-/// For each mask of lanes, the numbers of those that are set, and then zeros.
-constexpr auto lanes_of_mask = [] {
-  std::array<std::array<std::uint8_t, lanes>, 1U << lanes> table{};
-  for (unsigned mask = 0; mask < table.size(); ++mask) {
-    for (std::uint8_t lane = 0, count = 0; lane < lanes; ++lane) {
-      if ((mask >> lane & 1) != 0) table[mask][count++] = lane;
-    }
-  }
-  return table;
-}();
+/// What is compiled for one instruction set.
+struct Kernels {
+  /// Gives the number of indices, padded to whole vectors with entries that no member owns.
+  std::size_t (*load)(const Layout& layout, std::span<const std::uint64_t> indices,
+                      std::uint32_t first_index, std::uint32_t* owners,
+                      std::uint32_t* offsets) noexcept;
+  void (*split)(std::uint32_t* owners, const std::uint32_t* offsets, std::size_t size,
+                std::uint32_t owner, Stripes::Finder stripe_of, std::uint32_t first) noexcept;
+  std::tuple<Take<std::uint8_t>*, Take<std::uint16_t>*, Take<std::uint32_t>*, Take<std::uint64_t>*>
+      take;
+};
 
-LAMELLAR_VECTORS void locate_all(const Layout& layout, std::span<const std::uint64_t> indices,
-                                 std::uint32_t first_index, std::uint32_t* __restrict owners,
-                                 std::uint32_t* __restrict offsets) {
+/// The compiler vectorises this for the kernel that it is inlined into. It cannot be written there,
+/// as its lambda would then need instructions that `with_locator` is not compiled for.
+[[gnu::always_inline]] inline void locate_all(const Layout& layout,
+                                              std::span<const std::uint64_t> indices,
+                                              std::uint32_t first_index,
+                                              std::uint32_t* __restrict owners,
+                                              std::uint32_t* __restrict offsets) {
   layout.with_locator<std::uint32_t>([=](auto locator) __attribute__((always_inline)) {
     for (std::size_t i = 0; i < indices.size(); ++i) {
       const auto location = locator(first_index + static_cast<std::uint32_t>(indices[i]));
@@ -38,92 +49,188 @@ LAMELLAR_VECTORS void locate_all(const Layout& layout, std::span<const std::uint
   });
 }
 
-LAMELLAR_VECTORS void split_all(std::uint32_t* __restrict owners,
-                                const std::uint32_t* __restrict offsets, std::size_t size,
-                                std::uint32_t owner, Stripes::Finder stripe_of,
-                                std::uint32_t first) {
+/// For each mask of lanes, the numbers of those that are set, and then zeros.
+template <std::size_t Lanes>
+constexpr auto lanes_of_mask = [] {
+  std::array<std::array<std::uint8_t, Lanes>, 1U << Lanes> table{};
+  for (unsigned mask = 0; mask < table.size(); ++mask) {
+    for (std::uint8_t lane = 0, count = 0; lane < std::uint8_t{Lanes}; ++lane) {
+      if ((mask >> lane & 1) != 0) table[mask][count++] = lane;
+    }
+  }
+  return table;
+}();
+
+}  // namespace
+}  // namespace lamellar::detail
+
+#endif  // LAMELLAR_SIMD_PARTITIONER_SHARED
+
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+HWY_BEFORE_NAMESPACE();
+namespace lamellar::detail::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Words = hn::ScalableTag<std::uint32_t>;
+using Vector = hn::Vec<Words>;
+constexpr Words words;
+constexpr std::size_t lanes = HWY_LANES(std::uint32_t);
+static_assert(SimdPartitioner::capacity % lanes == 0);
+
+std::size_t load(const Layout& layout, std::span<const std::uint64_t> indices,
+                 std::uint32_t first_index, std::uint32_t* __restrict owners,
+                 std::uint32_t* __restrict offsets) noexcept {
+  locate_all(layout, indices, first_index, owners, offsets);
+  std::size_t size = indices.size();
+  for (; size % lanes != 0; ++size) owners[size] = ~std::uint32_t{0};
+  return size;
+}
+
+void split(std::uint32_t* __restrict owners, const std::uint32_t* __restrict offsets,
+           std::size_t size, std::uint32_t owner, Stripes::Finder stripe_of,
+           std::uint32_t first) noexcept {
   for (std::size_t i = 0; i < size; ++i) {
     const std::uint32_t striped = first + stripe_of(offsets[i]);
     owners[i] = owners[i] == owner ? striped : owners[i];
   }
 }
 
-#ifdef __x86_64__
-// NOLINTBEGIN(portability-simd-intrinsics)
+/// The numbers of the lanes that are set, and then any. Only AVX-512 has an instruction for it.
+/// Elsewhere `Compress` has a table too, but does not give out the numbers.
+HWY_INLINE Vector lanes_in(hn::Mask<Words> mask) {
+#if HWY_TARGET == HWY_AVX3
+  return hn::Compress(hn::Iota(words, 0), mask);
+#else
+  std::array<std::uint8_t, 8> bits{};
+  hn::StoreMaskBits(words, mask, bits.data());
+  const hn::Rebind<std::uint8_t, Words> bytes;
+  return hn::PromoteTo(words, hn::LoadU(bytes, lanes_of_mask<lanes>[bits[0]].data()));
+#endif
+}
+
+/// Writes every lane, each as an `Offset`, which it must fit if it is to be used.
 template <class Offset>
-LAMELLAR_VECTORS std::size_t partition_block(const std::uint32_t* owners,
-                                             const std::uint32_t* offsets, std::size_t size,
-                                             std::uint32_t owner, Offset* out,
-                                             std::uint32_t* origins, std::uint32_t origin) {
-  const __m256i wanted = _mm256_set1_epi32(static_cast<int>(owner));
-  __m256i position = _mm256_set1_epi32(static_cast<int>(origin));
-  std::size_t count = 0;
-  for (std::size_t i = 0; i < size; i += lanes) {
-    const __m256i matches =
-        _mm256_cmpeq_epi32(wanted, _mm256_load_si256(reinterpret_cast<const __m256i*>(owners + i)));
-    const auto mask = static_cast<unsigned>(_mm256_movemask_ps(_mm256_castsi256_ps(matches)));
-    const __m256i order = _mm256_cvtepu8_epi32(_mm_loadu_si64(lanes_of_mask[mask].data()));
-    const __m256i kept = _mm256_permutevar8x32_epi32(
-        _mm256_load_si256(reinterpret_cast<const __m256i*>(offsets + i)), order);
-    if constexpr (sizeof(Offset) == 4) {
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + count), kept);
-    } else if constexpr (sizeof(Offset) == 8) {
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + count),
-                          _mm256_cvtepu32_epi64(_mm256_castsi256_si128(kept)));
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + count + 4),
-                          _mm256_cvtepu32_epi64(_mm256_extracti128_si256(kept, 1)));
+HWY_INLINE void store_as(Vector offsets, Offset* out) {
+  if constexpr (sizeof(Offset) == 8) {
+    const hn::Repartition<Offset, Words> wide;
+    const hn::Half<Words> half;
+    hn::StoreU(hn::PromoteTo(wide, hn::LowerHalf(half, offsets)), wide, out);
+    hn::StoreU(hn::PromoteTo(wide, hn::UpperHalf(half, offsets)), wide, out + lanes / 2);
+  } else if constexpr (sizeof(Offset) == 4) {
+    hn::StoreU(offsets, words, out);
+  } else {
+    const hn::Rebind<Offset, Words> narrow;
+    const auto as_signed = hn::BitCast(hn::RebindToSigned<Words>(), offsets);
+    if constexpr (sizeof(Offset) == 2) {
+      hn::StoreU(hn::DemoteTo(narrow, as_signed), narrow, out);
     } else {
-      const __m128i halves =
-          _mm_packus_epi32(_mm256_castsi256_si128(kept), _mm256_extracti128_si256(kept, 1));
-      if constexpr (sizeof(Offset) == 2)
-        _mm_storeu_si128(reinterpret_cast<__m128i*>(out + count), halves);
-      if constexpr (sizeof(Offset) == 1)
-        _mm_storeu_si64(out + count, _mm_packus_epi16(halves, halves));
+      // Two steps take fewer instructions than Highway's one.
+      const hn::Rebind<std::int16_t, Words> halves;
+      hn::StoreU(hn::DemoteTo(narrow, hn::DemoteTo(halves, as_signed)), narrow, out);
     }
+  }
+}
+
+template <class Offset>
+std::size_t take(const std::uint32_t* owners, const std::uint32_t* offsets, std::size_t size,
+                 std::uint32_t owner, Offset* out, std::uint32_t* origins,
+                 std::uint32_t origin) noexcept {
+  const Vector wanted = hn::Set(words, owner);
+  Vector position = hn::Set(words, origin);
+  std::size_t count = 0;
+  // The body is so short that counting the rounds is a good part of it.
+#pragma GCC unroll 4
+  for (std::size_t i = 0; i < size; i += lanes) {
+    const auto matches = hn::Eq(wanted, hn::Load(words, owners + i));
+    const std::size_t found = hn::CountTrue(words, matches);
+    const Vector order = lanes_in(matches);
+    store_as(hn::TableLookupLanes(hn::Load(words, offsets + i), hn::IndicesFromVec(words, order)),
+             out + count);
+#if HWY_TARGET == HWY_AVX3
+    // Compressing waits for its destination's old value. This keeps the offsets out of that
+    // register, where they would chain each round to the end of the one before.
+    asm volatile("" : : "v"(order.raw));
+#endif
     if (origins != nullptr) {
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(origins + count),
-                          _mm256_add_epi32(order, position));
-      position = _mm256_add_epi32(position, _mm256_set1_epi32(lanes));
+      hn::StoreU(hn::Add(order, position), words, origins + count);
+      position = hn::Add(position, hn::Set(words, lanes));
     }
-    count += static_cast<std::size_t>(std::popcount(mask));
+    count += found;
   }
   return count;
 }
-// NOLINTEND(portability-simd-intrinsics)
-#else
-std::size_t partition_block(auto... /*arguments*/) { std::abort(); }  // no layout suits
+
+constexpr Kernels kernels{
+    load,
+    split,
+    {take<std::uint8_t>, take<std::uint16_t>, take<std::uint32_t>, take<std::uint64_t>}};
+
+}  // namespace
+}  // namespace lamellar::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
 #endif
+
+#if HWY_ONCE
+namespace lamellar::detail {
+namespace {
+
+/// Null where the CPU has none of the instruction sets. Highway's own dispatch needs its library,
+/// which spends milliseconds on calibrating a timer in every process that loads it.
+const Kernels* best_kernels() noexcept {
+#if HWY_TARGETS & HWY_AVX3
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"))
+    return &N_AVX3::kernels;
+#endif
+#if HWY_TARGETS & HWY_AVX2
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+      __builtin_cpu_supports("bmi2"))
+    return &N_AVX2::kernels;
+#endif
+#if HWY_ARCH_ARM_A64 && (HWY_TARGETS & HWY_NEON)
+  return &N_NEON::kernels;
+#else
+  return nullptr;
+#endif
+}
+
+const Kernels* chosen_kernels() noexcept {
+  static const Kernels* const kernels = best_kernels();
+  return kernels;
+}
 
 }  // namespace
 
-bool SimdPartitioner::suits([[maybe_unused]] const Layout& layout) noexcept {
-#ifdef __x86_64__
+bool SimdPartitioner::suits(const Layout& layout) noexcept {
   constexpr std::size_t most_members = 8;
-  return layout.members() <= most_members && layout.is_narrow() && __builtin_cpu_supports("avx2");
-#else
-  return false;
-#endif
+  return layout.members() <= most_members && layout.is_narrow() && chosen_kernels() != nullptr;
 }
 
 void SimdPartitioner::load(const Layout& layout, std::span<const std::uint64_t> indices,
                            std::size_t first_index) noexcept {
   // The next are on their way from memory while these are sifted.
-  for (std::size_t i = 0; i < capacity; i += lanes)
+  constexpr std::size_t indices_per_line = 8;
+  for (std::size_t i = 0; i < capacity; i += indices_per_line)
     __builtin_prefetch(indices.data() + capacity + i);
-  locate_all(layout, indices, static_cast<std::uint32_t>(first_index), owners_.data(),
-             offsets_.data());
-  for (size_ = indices.size(); size_ % lanes != 0; ++size_) owners_[size_] = ~std::uint32_t{0};
+  size_ = chosen_kernels()->load(layout, indices, static_cast<std::uint32_t>(first_index),
+                                 owners_.data(), offsets_.data());
 }
 
 void SimdPartitioner::split(std::uint32_t owner, Stripes::Finder stripe_of,
                             std::uint32_t first) noexcept {
-  split_all(owners_.data(), offsets_.data(), size_, owner, stripe_of, first);
+  chosen_kernels()->split(owners_.data(), offsets_.data(), size_, owner, stripe_of, first);
 }
 
 template <class Offset>
 std::size_t SimdPartitioner::take(std::uint32_t owner, Offset* offsets, std::uint32_t* origins,
                                   std::uint32_t origin) const noexcept {
-  return partition_block(owners_.data(), offsets_.data(), size_, owner, offsets, origins, origin);
+  return std::get<Take<Offset>*>(chosen_kernels()->take)(owners_.data(), offsets_.data(), size_,
+                                                         owner, offsets, origins, origin);
 }
 
 template std::size_t SimdPartitioner::take(std::uint32_t, std::uint8_t*, std::uint32_t*,
@@ -154,3 +261,4 @@ bool any_reaches(std::span<const std::uint64_t> indices, std::uint64_t bound) no
 }
 
 }  // namespace lamellar::detail
+#endif  // HWY_ONCE

@@ -34,8 +34,8 @@ class SimdPartitioner {
                    std::uint32_t origin) const noexcept;
 
  private:
-  alignas(32) std::array<std::uint32_t, capacity> owners_{};
-  alignas(32) std::array<std::uint32_t, capacity> offsets_{};
+  alignas(64) std::array<std::uint32_t, capacity> owners_{};
+  alignas(64) std::array<std::uint32_t, capacity> offsets_{};
   std::size_t size_ = 0;
 };
 
