@@ -57,7 +57,7 @@ bool Batcher::send_alone(Pe pe, const Message& message, std::size_t size) {
   logs_[hop_to(pe)].congested = channel_.credit().congested(pe, lane_);
   // It might have fitted the buffers that a busy thread gets.
   if (size < largest_buffer && size <= common_.largest_batched) {
-    account_.note_demand();
+    note_demand();
     buffer_size_ = buffer_size_for(account_.quota(), logs_.size());
   }
   return true;
@@ -67,7 +67,7 @@ bool Batcher::renew_buffer(HopIndex hop, std::size_t least) {
   bool shipped = boxes_[hop].handler != nullptr;
   ship(hop);
   ScopedLock lock(channel_);
-  if (shipped || !account_.has_room_for(buffer_size_)) account_.note_demand();
+  if (shipped || !account_.has_room_for(buffer_size_)) note_demand();
   buffer_size_ = buffer_size_for(account_.quota(), logs_.size());
   const std::size_t size = std::max(buffer_size_, std::bit_ceil(least));
   if (logs_[hop].capacity == size) return shipped;
@@ -150,6 +150,22 @@ void Batcher::flush_filled() noexcept {
     logs_[hop].filled = false;
   }
   in_use_.store(false, std::memory_order_release);
+  if (is_busy_) [[unlikely]] {
+    end_demand();
+  }
+}
+
+void Batcher::note_demand() noexcept {
+  is_busy_ = true;
+  account_.note_demand();
+}
+
+// The thread may now be idle for good, and no other can take its buffers away.
+[[gnu::noinline]] void Batcher::end_demand() noexcept {
+  is_busy_ = false;
+  const ScopedLock lock(channel_);
+  account_.end_demand();
+  while (!account_.has_room_for(0)) drop_buffer(oldest_);
 }
 
 bool Batcher::recheck(Pe pe) {

@@ -197,6 +197,8 @@ class Batcher {
   }
   void add_buffer(HopIndex hop, std::size_t size) LAMELLAR_REQUIRES(channel_);
   void add_pins(HopIndex hop);
+  void note_demand() noexcept LAMELLAR_REQUIRES(channel_);
+  void end_demand() noexcept;
   void flush_filled() noexcept;
   void ship(HopIndex hop, bool is_all = false) noexcept;
   void release_pins(HopIndex hop) noexcept;
@@ -206,6 +208,7 @@ class Batcher {
   GridOutboxes grid_boxes_;
   std::vector<HopIndex> filled_;  // the owner's: written to since the last flush
   std::size_t filled_count_ = 0;
+  bool is_busy_ = false;  // the owner's: it has told `account_` of demand
   OpenBudget::Account account_ LAMELLAR_GUARDED_BY(channel_);
   HopIndex oldest_ LAMELLAR_GUARDED_BY(channel_) = no_hop;
   HopIndex newest_ LAMELLAR_GUARDED_BY(channel_) = no_hop;

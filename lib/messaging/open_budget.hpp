@@ -7,7 +7,8 @@
 namespace lamellar::detail {
 
 /// Divides the memory for open buffers among a PE's batchers. Each has a small reserve. Those that
-/// have needed more share the whole budget, so one busy thread gets all of it. Not thread-safe.
+/// have needed more since they last flushed share the whole budget, so one busy thread gets all of
+/// it. Not thread-safe.
 class OpenBudget {
  public:
   OpenBudget(std::size_t total, std::size_t batchers)
@@ -25,6 +26,13 @@ class OpenBudget {
       if (std::exchange(is_busy_, true)) return;
       ++budget_.busy_;
       budget_.held_by_busy_ += held_;
+    }
+
+    /// It has nothing left to send, and is back to its reserve.
+    void end_demand() noexcept {
+      if (!std::exchange(is_busy_, false)) return;
+      --budget_.busy_;
+      budget_.held_by_busy_ -= held_;
     }
 
     /// What it may hold. That falls as others become busy, and rises as they give buffers up.

@@ -20,4 +20,7 @@ TEST_CASE("the budget for open buffers goes to the batchers that need it") {
   CHECK(!first.has_room_for(0));
   first.remove(500);
   CHECK((first.quota() == 500 && second.quota() == 500));
+
+  first.end_demand();
+  CHECK((first.quota() == 50 && second.quota() == 1000));
 }
