@@ -26,6 +26,7 @@ json = dependency('nlohmann_json', include_type: 'system')
 highway = dependency('libhwy', version: '>=1.0.3', include_type: 'system')
 ucx = dependency('ucx', version: '>=1.13', include_type: 'system', required: get_option('ucx'))
 libfabric = dependency('libfabric', version: '>=1.9', include_type: 'system', required: get_option('libfabric'))
+verbs = dependency('libibverbs', version: '>=1.11', include_type: 'system', required: get_option('verbs'))
 pmix = dependency('pmix', include_type: 'system', required: get_option('pmix'))
 pmi2 = cpp.find_library('pmi2', has_headers: 'slurm/pmi2.h', required: get_option('pmi2'))
 
@@ -115,7 +116,7 @@ meson.override_dependency('lamellar', lamellar_dep)
 
 # The network back ends are plug-ins, which the library looks for beside itself.
 networks = {
-  'ucx': [ucx, files('backends/ucx/devices.cpp', 'backends/ucx/ucx_lamella.cpp')],
+  'ucx': [ucx, files('backends/ucx/devices.cpp', 'backends/ucx/lanes.cpp', 'backends/ucx/ucx_lamella.cpp')],
   'libfabric': [
     libfabric,
     files(
@@ -124,6 +125,7 @@ networks = {
       'backends/libfabric/provider.cpp',
     ),
   ],
+  'verbs': [verbs, files('backends/verbs/verbs_atomics.cpp')],
 }
 plugins = []
 foreach name, parts : networks

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -9,6 +10,7 @@
 #include <string_view>
 #include <utility>
 
+#include <lamellar/detail/support/word_op.hpp>
 #include <lamellar/pe.hpp>
 #include <lamellar/stats.hpp>
 
@@ -24,7 +26,7 @@ inline constexpr std::size_t max_command_payload = 4096;
 /// The most that a segment's key may take.
 inline constexpr std::size_t max_key_size = 1024;
 
-/// A heap block that other PEs can read and write while this object lives.
+/// Memory that transfers can use while this object lives. Any thread may destroy it at any time.
 class Segment {
  public:
   Segment(std::byte* data, std::string key) : data_(data), key_(std::move(key)) {}
@@ -100,6 +102,40 @@ class NotifyingPutter {
   ~NotifyingPutter() = default;
 };
 
+/// An atomic operation on 8 bytes of a peer's, which a network card performs.
+struct RemoteAtomic {
+  Pe pe = 0;
+  std::string_view remote_key;
+  std::uint64_t remote_offset = 0;
+  WordOp op{};
+  std::uint64_t* previous = nullptr;  ///< Is set before the completion.
+};
+
+/// Atomic operations that need no help from the peer's CPU, and are atomic only with each other.
+class NetworkAtomics {
+ public:
+  /// The segment's key serves only `start`. Any thread may call it at any time.
+  virtual std::unique_ptr<Segment> expose_words(const HeapBlock& block) = 0;
+
+  /// Reaches every PE by the card, this one too. It is serialised with the calls of its lamella.
+  virtual void start(const RemoteAtomic& atomic, Completion& completion) = 0;
+
+ protected:
+  ~NetworkAtomics() = default;
+};
+
+/// What carries the commands to a peer.
+struct Path {
+  std::string library;
+  std::string transport;
+  std::string device;  ///< Empty where there is none.
+};
+
+/// Such as "UCX 1.13.1, rc_verbs on mlx5_0:1".
+inline std::string describe(const Path& path) {
+  return path.library + ", " + path.transport + (path.device.empty() ? "" : " on " + path.device);
+}
+
 /// The optional parts of a lamella. Each is null where it is lacking.
 struct Capabilities {
   [[nodiscard]] DirectCopyMode direct_copy_mode() const noexcept {
@@ -110,6 +146,7 @@ struct Capabilities {
 
   const RemoteCopier* copier = nullptr;
   NotifyingPutter* putter = nullptr;
+  bool is_network = false;
 };
 
 class CommandSink {
@@ -124,22 +161,41 @@ class CommandSink {
 /// A network. Nothing is ordered, and nothing blocks: a call that gives false has done nothing
 /// and should be repeated after a poll. A failure throws Error.
 ///
-/// The caller serialises all calls but `may_have_work` and `capabilities`. To sleep, it calls
-/// `arm`, waits for its own doorbell and for `descriptors()`, and calls `disarm`.
+/// The caller serialises all calls but `expose`, `register_local`, `atomics` and those that are
+/// `noexcept` and only ask. To sleep, it calls `arm`, waits for its own doorbell and for
+/// `descriptors()`, and calls `disarm`.
 class Lamella {
  public:
   enum class Rest : std::uint8_t {
     none,   ///< Something has arrived: poll again.
     brief,  ///< Nothing will signal the next event: sleep a millisecond at most.
+    light,  ///< A descriptor should, but a wake-up may be lost: sleep `light_rest` at most.
     sound,  ///< The doorbell or a descriptor will.
   };
+
+  static constexpr std::chrono::milliseconds light_rest{25};
 
   Lamella() = default;
   Lamella(const Lamella&) = delete;
   Lamella& operator=(const Lamella&) = delete;
   virtual ~Lamella() = default;
 
+  /// Lets peers read and write the block. Throws OutOfMemory.
   virtual std::unique_ptr<Segment> expose(const HeapBlock& block) = 0;
+
+  /// Any memory, as the local side of transfers in that direction. Throws OutOfMemory.
+  virtual std::unique_ptr<Segment> register_local(std::span<std::byte> bytes,
+                                                  Transfer::Direction /*direction*/) {
+    return std::make_unique<Segment>(bytes.data(), std::string());
+  }
+
+  /// Whether making and destroying a segment may take long, as when a card pins its pages.
+  [[nodiscard]] virtual bool registers_memory() const noexcept { return false; }
+
+  /// Null unless there is a card that has them.
+  [[nodiscard]] virtual NetworkAtomics* atomics() { return nullptr; }
+
+  [[nodiscard]] virtual Path path_to(Pe /*pe*/) { return {"lamellar", "shared memory", {}}; }
 
   /// This process's address of a peer's segment, or null if only transfers can reach it.
   virtual std::byte* map(Pe pe, std::string_view key) = 0;

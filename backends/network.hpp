@@ -27,6 +27,7 @@ struct NetworkOptions {
   std::string provider;      ///< LAMELLAR_ROFI_PROVIDER.
   std::string domain;        ///< LAMELLAR_ROFI_DOMAIN.
   std::string interface;     ///< To prefer, where the network runs on sockets.
+  std::string card;          ///< To prefer among several, by the kernel's name for it.
 
   /// Lowers the network's own limit on one operation, beyond which a transfer is cut up.
   std::uint64_t largest_operation = std::numeric_limits<std::uint64_t>::max();
@@ -42,15 +43,42 @@ class NetworkLamella : public Lamella {
   /// may also come from PEs whose addresses it has not been given.
   virtual void connect(Pe pe, const std::string& address) = 0;
 
-  /// The library and what it chose, for the log.
+  /// The library and the devices that it may use, for an error.
   [[nodiscard]] virtual std::string description() const = 0;
 
+  [[nodiscard]] bool registers_memory() const noexcept final { return true; }
   std::byte* map(Pe /*pe*/, std::string_view /*key*/) final { return nullptr; }
   [[nodiscard]] bool may_have_work() const noexcept final { return true; }
   void disarm() noexcept final {}
 };
 
-/// What a plug-in exports, under the name `lamellar_network_plugin`.
+/// Atomics on a card that a NetworkLamella also uses. It connects by commands on that lamella.
+class CardAtomics : public NetworkAtomics {
+ public:
+  /// The header of its commands, which no other command may have.
+  static constexpr std::uint64_t header = 0xadd2'e55b'00c0'03ff;
+
+  CardAtomics() = default;
+  CardAtomics(const CardAtomics&) = delete;
+  CardAtomics& operator=(const CardAtomics&) = delete;
+  virtual ~CardAtomics() = default;
+
+  /// Only notes the command, as it comes inside a poll.
+  virtual void on_command(Pe source, Bytes payload) = 0;
+  /// Whether it must be polled. No descriptor tells of its completions.
+  [[nodiscard]] virtual bool is_busy() const noexcept = 0;
+  /// False when nothing happened.
+  virtual bool poll(Lamella& lamella) = 0;
+};
+
+/// What the verbs plug-in exports, under the name `lamellar_atomics_plugin`.
+struct AtomicsPlugin {
+  const char* version;
+  /// Null if the device, such as "mlx5_0" or "mlx5_0:1", is no card with atomics.
+  std::unique_ptr<CardAtomics> (*open)(const std::string& device);
+};
+
+/// What a network's plug-in exports, under the name `lamellar_network_plugin`.
 struct NetworkPlugin {
   const char* version;  ///< Of the library that it was built with; first in every version.
   std::unique_ptr<NetworkLamella> (*open)(const NetworkOptions& options);

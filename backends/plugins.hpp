@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/library_defaults.hpp"
 #include "backends/network.hpp"
 
 // The network back ends are loaded only when chosen, as merely loading their libraries takes time
@@ -16,10 +17,15 @@ namespace lamellar::detail {
 std::filesystem::path plugin_directory();
 
 std::unique_ptr<NetworkLamella> open_network(const std::filesystem::path& directory,
-                                             std::string_view name, const NetworkOptions& options);
+                                             std::string_view name, const NetworkOptions& options,
+                                             const NetworkSite& site);
 
 /// The devices or providers that the back end finds on this host.
 std::vector<std::string> find_devices(const std::filesystem::path& directory,
                                       std::string_view name);
+
+/// Null unless the device of a Path is a card with atomics, and the build has the verbs plug-in.
+std::unique_ptr<CardAtomics> open_card_atomics(const std::filesystem::path& directory,
+                                               const std::string& device);
 
 }  // namespace lamellar::detail

@@ -129,7 +129,7 @@ Result region_put(const World& world) {
   const Result each = latency(
       world,
       [&] {
-        if (world.my_pe() == 0) region.put(next_pe(world), 0, block).get();
+        if (world.my_pe() == 0) region.put_from(next_pe(world), 0, block).get();
       },
       bulk_steps);
   require(world.my_pe() != 1 || std::ranges::equal(region.local(), block));

@@ -9,7 +9,7 @@ simulator = static_library(
   dependencies: core_dep,
 )
 
-executable(
+unit = executable(
   'unit',
   files(
     'fuzz/kvs_parser.cpp',
@@ -30,8 +30,10 @@ executable(
     'unit/kvs_parser.cpp',
     'unit/layout.cpp',
     'unit/line_reader.cpp',
+    'unit/liveness_link.cpp',
     'unit/main.cpp',
     'unit/misuse.cpp',
+    'unit/networks.cpp',
     'unit/npy_header.cpp',
     'unit/open_budget.cpp',
     'unit/plan.cpp',
@@ -95,7 +97,7 @@ spmd = executable(
   override_options: ['optimization=1'],
 )
 
-executable(
+scenarios = executable(
   'scenarios',
   files(
     'harness/scenario_main.cpp',
@@ -105,6 +107,7 @@ executable(
     'scenarios/containers.cpp',
     'scenarios/deaths.cpp',
     'scenarios/direct_copies.cpp',
+    'scenarios/fabrics.cpp',
     'scenarios/failures.cpp',
     'scenarios/huge.cpp',
     'scenarios/life_cycle.cpp',
@@ -147,7 +150,7 @@ if get_option('b_sanitize') != 'none'
   alias_target('sanitized', spmd, chaos, simulate, planted, launcher, info)
 endif
 
-executable(
+conformance = executable(
   'conformance',
   'conformance/lamella.cpp',
   cpp_args: '-DPLUGIN_DIR="@0@"'.format(meson.project_build_root()),
@@ -155,6 +158,8 @@ executable(
   dependencies: core_dep,
   override_options: ['optimization=1'],
 )
+
+alias_target('core-suites', unit, spmd, scenarios, chaos, conformance, launcher, info)
 
 # The next three replace some of the library's objects, which a unity build has joined to others.
 replacing = get_option('unity') != 'off' ? ['-Wl,--allow-multiple-definition'] : []
@@ -226,10 +231,11 @@ if openmp.found()
 endif
 
 shared_module('tardy', 'modules/tardy.cpp')
+shared_module('unbound', 'modules/unbound.cpp')
 shared_module('mortal', 'modules/mortal.cpp', include_directories: private_include, dependencies: dl)
 
 if ucx.found()
-  foreach name : ['brittle', 'unflushed']
+  foreach name : ['brittle', 'counting', 'unflushed']
     shared_module(name, f'modules/@name@.cpp', dependencies: [dl, ucx.partial_dependency(compile_args: true)])
   endforeach
 endif

@@ -16,14 +16,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=launch.SOURCE / "build-test")
     parser.add_argument("--no-skips", action="store_true", help="fail if any test is skipped")
-    parser.add_argument("--suite", choices=["jobs", "slow", "sanitized"], default="jobs")
+    parser.add_argument("--suite", choices=["jobs", "slow", "sanitized", "verbs", "aarch64"], default="jobs")
     parser.add_argument("--omit", action="append", default=[], help="leave out the tests whose names hold this")
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("patterns", nargs="*", help="run only the tests whose names hold one")
     options = parser.parse_intermixed_args()
-    launch.isolate()
+    if options.suite != "verbs":  # whose machine has no way out, and devices that no other namespace sees
+        launch.isolate()
     launch.set_up(options.build.resolve())
     tests = pool.discover(launch.SOURCE / "tests" / options.suite)
+    tests = {name: test for name, test in tests.items() if not name.endswith(launch.SLOW)}
+    if options.suite == "slow":
+        tests |= {name: test for name, test in pool.discover(launch.SOURCE / "tests/jobs").items() if name.endswith(launch.SLOW)}
     if options.serve:
         return pool.serve(tests)
 

@@ -9,7 +9,7 @@ install_packages clang-19 clang-format-19 clang-tidy-19 flake8 mypy shellcheck "
 
 flake8 benchmarks/compare benchmarks tests tools
 mypy benchmarks/compare benchmarks/*.py tools/*.py
-shellcheck -x .ci/run examples/*.sbatch tests/cluster/*.sh tools/*.sh
+shellcheck -x .ci/run examples/*.sbatch tests/*/*.sh tools/*.sh
 
 find backends benchmarks examples executor include lib tests tools -name '*.[ch]pp' -print0 |
   xargs -0 clang-format-19 --dry-run --Werror

@@ -19,3 +19,14 @@ info = executable(
   install: true,
   install_rpath: '$ORIGIN' / way_up['bindir'] / get_option('libdir'),
 )
+
+check = executable(
+  'lamellar-check',
+  files('check/examine.cpp', 'check/main.cpp', 'check/report.cpp'),
+  include_directories: private_include,
+  cpp_args: fmt_args,
+  dependencies: [lamellar_dep, fmt, cli11, json],
+  override_options: ['optimization=1'],
+  install: true,
+  install_rpath: '$ORIGIN' / way_up['bindir'] / get_option('libdir'),
+)

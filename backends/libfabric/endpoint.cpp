@@ -28,7 +28,7 @@ void touch_pages(std::span<std::byte> bytes) {
 }  // namespace
 
 Endpoint::Endpoint(const NetworkOptions& options, std::size_t completions)
-    : info_(choose_provider(options)) {
+    : info_(choose_provider(options)), traits_(traits_of(info_->fabric_attr->prov_name)) {
   const std::string opening = "open " + describe(*info_);
   open_into(fabric_, opening,
             [&](auto made) { return fi_fabric(info_->fabric_attr, made, nullptr); });
@@ -55,7 +55,7 @@ void Endpoint::open_queue(std::size_t completions) {
   attributes.format = FI_CQ_FORMAT_MSG;
   attributes.wait_obj = FI_WAIT_FD;
   fid_cq* queue = nullptr;
-  if (fi_cq_open(domain_.get(), &attributes, &queue, nullptr) == 0) {
+  if (traits_.wakes_sleeper && fi_cq_open(domain_.get(), &attributes, &queue, nullptr) == 0) {
     queue_.reset(queue);
     if (fi_control(&queue->fid, FI_GETWAIT, &descriptor_) != 0) descriptor_ = -1;
     return;
@@ -89,7 +89,7 @@ fi_addr_t Endpoint::add_peer(const std::string& address, Pe pe) const {
 }
 
 Endpoint::Region::Region(Endpoint& endpoint, std::span<std::byte> bytes, std::uint64_t access)
-    : endpoint_(endpoint), receives_((access & FI_RECV) != 0) {
+    : endpoint_(endpoint) {
   const fi_domain_attr& domain = *endpoint.info().domain_attr;
   base_ =
       (domain.mr_mode & FI_MR_VIRT_ADDR) != 0 ? reinterpret_cast<std::uintptr_t>(bytes.data()) : 0;
@@ -118,9 +118,9 @@ Endpoint::Region::Region(Endpoint& endpoint, std::span<std::byte> bytes, std::ui
 
 Endpoint::Region::~Region() {
   fid_mr* const region = region_.release();
-  // Receives stay posted until the endpoint closes.
-  if (receives_ || fi_close(&region->fid) == -FI_EBUSY)
-    endpoint_.bound_regions_.emplace_back(region);
+  if (fi_close(&region->fid) != -FI_EBUSY) return;
+  const std::scoped_lock lock(endpoint_.busy_regions_mutex_);
+  endpoint_.busy_regions_.emplace_back(region);
 }
 
 }  // namespace lamellar::detail::fabric

@@ -3,8 +3,10 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,7 +24,7 @@ using Owned = std::unique_ptr<Object, Close>;
 /// A reliable-datagram endpoint with all that it is bound to, on the provider's terms.
 class Endpoint {
  public:
-  /// Memory that the provider can reach, while this lives.
+  /// Memory that the provider can reach, while this lives. Any thread may make or destroy one.
   class Region {
    public:
     Region(Endpoint& endpoint, std::span<std::byte> bytes, std::uint64_t access);
@@ -39,13 +41,13 @@ class Endpoint {
     Endpoint& endpoint_;
     Owned<fid_mr> region_;
     std::uint64_t base_;
-    bool receives_;
   };
 
   /// `completions` is the most operations that will be under way at once.
   Endpoint(const NetworkOptions& options, std::size_t completions);
 
   [[nodiscard]] const fi_info& info() const noexcept { return *info_; }
+  [[nodiscard]] const Traits& traits() const noexcept { return traits_; }
   [[nodiscard]] fid_ep* get() const noexcept { return endpoint_.get(); }
   [[nodiscard]] fid_cq* queue() const noexcept { return queue_.get(); }
 
@@ -62,14 +64,17 @@ class Endpoint {
   void open_queue(std::size_t completions);
 
   Info info_;
+  Traits traits_;
   Owned<fid_fabric> fabric_;
   Owned<fid_domain> domain_;
   Owned<fid_cq> queue_;
   Owned<fid_av> peers_;
-  std::vector<Owned<fid_mr>> bound_regions_;  // that could not close before the endpoint
+  std::mutex busy_regions_mutex_;
+  std::vector<Owned<fid_mr>>
+      busy_regions_;  // that the provider would not close before the endpoint
   Owned<fid_ep> endpoint_;
   int descriptor_ = -1;
-  std::uint64_t keys_given_ = 0;
+  std::atomic<std::uint64_t> keys_given_{0};
 };
 
 }  // namespace lamellar::detail::fabric

@@ -53,28 +53,43 @@ struct Slot {
   void* local_descriptor = nullptr;
   Key remote{};
   Completion* completion = nullptr;
+
+  bool is_posted = false;  ///< Of a receive.
 };
 
 class FabricLamella final : public NetworkLamella {
  public:
   explicit FabricLamella(const NetworkOptions& options)
       : my_pe_(options.my_pe),
-        envelopes_(receive_slots + send_slots),
+        envelopes_(receive_slots + send_slots + 1),
         slots_(receive_slots + send_slots + transfer_slots),
         endpoint_(options, 2 * slots_.size()),
         envelope_region_(endpoint_, std::as_writable_bytes(std::span(envelopes_)),
-                         FI_SEND | FI_RECV),
+                         FI_SEND | FI_RECV | FI_READ),
         largest_operation_(std::min<std::uint64_t>(options.largest_operation,
                                                    endpoint_.info().ep_attr->max_msg_size)) {
     for (std::size_t i = 0; i < slots_.size(); ++i) {
       Slot& slot = slots_[i];
-      slot.use = i < receive_slots       ? Slot::Use::receive
-                 : i < envelopes_.size() ? Slot::Use::send
-                                         : Slot::Use::transfer;
+      slot.use = i < receive_slots                ? Slot::Use::receive
+                 : i < receive_slots + send_slots ? Slot::Use::send
+                                                  : Slot::Use::transfer;
       if (slot.use != Slot::Use::transfer) slot.envelope = &envelopes_[i];
       idle(slot.use).push_back(slot);
     }
     post_waiting();
+  }
+
+  // With FI_MR_ENDPOINT an endpoint closes only after its regions, and those after their receives.
+  ~FabricLamella() override {
+    for (Slot& slot : slots_) {
+      if (slot.is_posted) fi_cancel(&endpoint_.get()->fid, &slot.context);
+    }
+    fi_cq_msg_entry entry{};
+    for (ssize_t count = 1; count > 0;) {
+      count = fi_cq_read(endpoint_.queue(), &entry, 1);
+      fi_cq_err_entry cancelled{};
+      if (count == -FI_EAVAIL) count = fi_cq_readerr(endpoint_.queue(), &cancelled, 0);
+    }
   }
 
   // It begins with the provider's name, as another provider's address could pass for this one's.
@@ -92,16 +107,18 @@ class FabricLamella final : public NetworkLamella {
     peers_[pe] = endpoint_.add_peer(address.substr(theirs.size() + 1), pe);
   }
 
-  [[nodiscard]] std::string description() const override {
-    return fmt::format("libfabric {}.{}, {}", FI_MAJOR(fi_version()), FI_MINOR(fi_version()),
-                       describe(endpoint_.info()));
-  }
+  [[nodiscard]] std::string description() const override { return describe(path()); }
+  [[nodiscard]] Path path_to(Pe /*pe*/) override { return path(); }
 
   std::unique_ptr<Segment> expose(const HeapBlock& block) override {
-    return std::make_unique<FabricSegment>(
-        block.data(),
-        std::make_unique<Endpoint::Region>(endpoint_, std::span(block.data(), block.size()),
-                                           FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE));
+    return register_memory({block.data(), block.size()},
+                           FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE);
+  }
+
+  // A provider that pins memory keeps the registration until its monitor sees the memory freed.
+  std::unique_ptr<Segment> register_local(std::span<std::byte> bytes,
+                                          Transfer::Direction direction) override {
+    return register_memory(bytes, direction == Transfer::Direction::get ? FI_READ : FI_WRITE);
   }
 
   bool transfer(const Transfer& transfer, Completion& completion) override {
@@ -109,7 +126,7 @@ class FabricLamella final : public NetworkLamella {
       completion.on_complete();
       return true;
     }
-    Slot* const slot = idle(Slot::Use::transfer).pop_front();
+    Slot* const slot = idle(Slot::Use::transfer).front();
     if (slot == nullptr) return false;
     slot->pe = transfer.pe;
     slot->direction = transfer.direction;
@@ -119,8 +136,9 @@ class FabricLamella final : public NetworkLamella {
     std::memcpy(&slot->remote, transfer.remote_key.data(), sizeof(Key));
     slot->remote.base += transfer.remote_offset;
     slot->completion = &completion;
+    if (!post_piece(*slot)) return false;
+    idle(Slot::Use::transfer).pop_front();
     ++under_way_;
-    if (!post_piece(*slot)) refused_.push_back(*slot);
     return true;
   }
 
@@ -181,6 +199,16 @@ class FabricLamella final : public NetworkLamella {
 
  private:
   [[nodiscard]] std::string provider() const { return endpoint_.info().fabric_attr->prov_name; }
+  [[nodiscard]] Path path() const {
+    return {fmt::format("libfabric {}.{}", FI_MAJOR(fi_version()), FI_MINOR(fi_version())),
+            provider(), endpoint_.info().domain_attr->name};
+  }
+
+  std::unique_ptr<Segment> register_memory(std::span<std::byte> bytes, std::uint64_t access) {
+    return std::make_unique<FabricSegment>(
+        bytes.data(), std::make_unique<Endpoint::Region>(endpoint_, bytes, access));
+  }
+
   IntrusiveQueue<Slot>& idle(Slot::Use use) { return idle_[static_cast<std::size_t>(use)]; }
 
   /// False when the provider asks for the call to be repeated after a poll.
@@ -212,7 +240,7 @@ class FabricLamella final : public NetworkLamella {
                                                  sizeof(Envelope), envelope_region_.descriptor(),
                                                  FI_ADDR_UNSPEC, &receives.front()->context),
                                          "receive on", my_pe_)) {
-      receives.pop_front();
+      receives.pop_front()->is_posted = true;
     }
     IntrusiveQueue<Slot> again = std::exchange(refused_, {});
     while (Slot* slot = again.pop_front()) {
@@ -220,14 +248,31 @@ class FabricLamella final : public NetworkLamella {
     }
   }
 
+  /// False when the transfer is done.
+  bool take_next_piece(Slot& slot) {
+    const std::size_t moved = piece_size(slot);
+    if (moved < slot.local.size()) {
+      slot.remote.base += moved;
+      slot.local = slot.local.subspan(moved);
+      return true;
+    }
+    if (slot.direction == Transfer::Direction::get || endpoint_.traits().completes_on_delivery)
+      return false;
+    // A read cannot pass the write, and so shows that it is visible. The spare envelope takes it.
+    slot.direction = Transfer::Direction::get;
+    slot.remote.base += moved - 1;
+    slot.local = std::span(envelopes_.back().payload).first(1);
+    slot.local_descriptor = envelope_region_.descriptor();
+    return true;
+  }
+
   void complete(Slot& slot, std::size_t received, CommandSink& sink) {
     if (slot.use == Slot::Use::receive) {
+      slot.is_posted = false;
       const Envelope& envelope = *slot.envelope;
       sink.on_command(envelope.source, envelope.header,
                       Bytes(envelope.payload).first(received - Envelope::head_size));
-    } else if (slot.use == Slot::Use::transfer && piece_size(slot) < slot.local.size()) {
-      slot.remote.base += piece_size(slot);
-      slot.local = slot.local.subspan(piece_size(slot));
+    } else if (slot.use == Slot::Use::transfer && take_next_piece(slot)) {
       refused_.push_back(slot);
       return;
     } else {
@@ -244,7 +289,7 @@ class FabricLamella final : public NetworkLamella {
     const auto* slot = static_cast<const Slot*>(failure.op_context);
     const bool has_peer = slot != nullptr && slot->use != Slot::Use::receive;
     throw Error(fmt::format(
-        "libfabric lost {}: {} ({})",
+        "{} lost {}: {} ({})", description(),
         has_peer ? fmt::format("an operation with PE {}", slot->pe) : "a message",
         fi_strerror(failure.err),
         fi_cq_strerror(endpoint_.queue(), failure.prov_errno, failure.err_data, nullptr, 0)));

@@ -3,6 +3,7 @@
 #include <rdma/fi_errno.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cstring>
 #include <tuple>
@@ -32,23 +33,13 @@ Info find_candidates(const NetworkOptions& options) {
   hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
   hints->domain_attr->mr_mode =
       FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
-  hints->domain_attr->threading = FI_THREAD_DOMAIN;
+  hints->domain_attr->threading = FI_THREAD_SAFE;  // as any thread may register memory
   hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
   if (!options.provider.empty()) hints->fabric_attr->prov_name = strdup(options.provider.c_str());
   fi_info* found = nullptr;
   const int result = fi_getinfo(api_version(), nullptr, nullptr, 0, hints.get(), &found);
   if (result != -FI_ENODATA) check(result, "list its providers");
   return Info(found);
-}
-
-/// Lower is better: verbs, then any hardware, then the software providers that can sleep.
-int provider_rank(std::string_view name) {
-  // Over datagrams, verbs emulates RMA.
-  if (name.starts_with("verbs")) return name.ends_with("ofi_rxd") ? 2 : 0;
-  name = name.substr(0, name.find(';'));
-  constexpr std::array software{"tcp", "net", "sockets", "udp", "shm"};
-  const auto* const found = std::ranges::find(software, name);
-  return found == software.end() ? 1 : 3 + static_cast<int>(found - software.begin());
 }
 
 bool same_ignoring_case(std::string_view a, std::string_view b) {
@@ -78,6 +69,30 @@ void check(ssize_t result, std::string_view action) {
   }
 }
 
+// Hardware comes first, and then the software providers that can sleep. psm3 also runs on plain
+// Ethernet, where it has no more to offer than tcp.
+Traits traits_of(std::string_view provider) {
+  constexpr Traits unknown{4, false, false};
+  constexpr auto known = std::to_array<std::pair<std::string_view, Traits>>({
+      {"cxi", {0, true, true}},
+      {"efa", {1, false, true}},
+      {"verbs;ofi_rxd", {5, false, true}},  // emulates RMA over datagrams
+      {"verbs", {2, true, false}},
+      {"psm2", {3, false, true}},
+      {"opx", {3, false, false}},
+      {"tcp", {6, true, true}},
+      {"net", {7, true, true}},
+      {"psm3", {8, false, true}},
+      {"sockets", {9, true, true}},
+      {"udp", {10, false, true}},
+      {"shm", {11, false, true}},
+  });
+  for (const auto& [name, traits] : known) {
+    if (provider == name || provider.substr(0, provider.find(';')) == name) return traits;
+  }
+  return unknown;
+}
+
 std::string describe(const fi_info& info) {
   return fmt::format("{} on {}", info.fabric_attr->prov_name, info.domain_attr->name);
 }
@@ -85,9 +100,11 @@ std::string describe(const fi_info& info) {
 Info choose_provider(const NetworkOptions& options) {
   const auto rank = [&](const fi_info& info) {
     // A provider that runs on sockets has a domain for each interface, container bridges included.
-    return std::tuple(provider_rank(info.fabric_attr->prov_name),
-                      info.domain_attr->name != options.interface,
-                      info.addr_format == FI_SOCKADDR_IN6);
+    // Others have one for each card, whose name may have an ending such as "-rdm".
+    const std::string_view domain = info.domain_attr->name;
+    return std::tuple(traits_of(info.fabric_attr->prov_name).rank,
+                      domain.substr(0, domain.rfind('-')) != options.card && domain != options.card,
+                      domain != options.interface, info.addr_format == FI_SOCKADDR_IN6);
   };
   const Info candidates = find_candidates(options);
   const fi_info* best = nullptr;

@@ -25,6 +25,19 @@ std::vector<std::string> list_providers();
 
 std::string describe(const fi_info& info);
 
+/// What a provider does, whatever it claims.
+struct Traits {
+  /// Lower is better.
+  int rank;
+  /// Its queue's descriptor tells of arrivals while nobody polls.
+  bool wakes_sleeper;
+  /// With FI_DELIVERY_COMPLETE, a write that has completed is visible at its target.
+  bool completes_on_delivery;
+};
+
+/// For a name such as "verbs;ofi_rxm".
+Traits traits_of(std::string_view provider);
+
 /// Throws Error for a negative result.
 void check(ssize_t result, std::string_view action);
 

@@ -3,7 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include <fmt/format.h>
+
 #include <lamellar/error.hpp>
+
+#include "backends/cards.hpp"
+#include "lib/support/log.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -34,22 +39,50 @@ struct MuxSegment final : Segment {
 
 }  // namespace
 
-MuxLamella::MuxLamella(std::unique_ptr<Lamella> near, std::span<const Pe> near_pes,
-                       std::unique_ptr<NetworkLamella> far, const Grid& grid, Pe my_pe,
-                       const Doorbell& doorbell)
+MuxLamella::MuxLamella(std::unique_ptr<Lamella> near, std::span<const Pe> near_pes, Network far,
+                       const Grid& grid, Pe my_pe, const Doorbell& doorbell)
     : near_(std::move(near)),
-      far_(std::move(far)),
+      far_(std::move(far.lamella)),
       doorbell_(doorbell),
-      uses_far_(near_pes.size() < grid.num_pes()),
+      open_atomics_(std::move(far.open_atomics)),
+      advice_(std::move(far.advice)),
+      timeout_(far.timeout),
       is_near_(grid.num_pes()),
-      addresses_(grid, my_pe, *far_) {
+      addresses_(grid, my_pe, *far_),
+      refusals_(far.timeout) {
   for (const Pe pe : near_pes) is_near_[pe] = true;
 }
 
 std::unique_ptr<Segment> MuxLamella::expose(const HeapBlock& block) {
   return std::make_unique<MuxSegment>(block.data(), near_ ? near_->expose(block) : nullptr,
-                                      uses_far_ ? far_->expose(block) : nullptr);
+                                      far_->expose(block));
 }
+
+std::unique_ptr<Segment> MuxLamella::register_local(std::span<std::byte> bytes,
+                                                    Transfer::Direction direction) {
+  return std::make_unique<MuxSegment>(bytes.data(),
+                                      near_ ? near_->register_local(bytes, direction) : nullptr,
+                                      far_->register_local(bytes, direction));
+}
+
+NetworkAtomics* MuxLamella::atomics() {
+  std::call_once(atomics_opened_, [this] {
+    owned_atomics_ = open_atomics_(device_.value_or(""));
+    atomics_ = owned_atomics_.get();
+  });
+  return owned_atomics_ ? static_cast<NetworkAtomics*>(this) : nullptr;
+}
+
+std::unique_ptr<Segment> MuxLamella::expose_words(const HeapBlock& block) {
+  return owned_atomics_->expose_words(block);
+}
+
+void MuxLamella::start(const RemoteAtomic& atomic, Completion& completion) {
+  wake_sleeper();
+  owned_atomics_->start(atomic, completion);
+}
+
+Path MuxLamella::path_to(Pe pe) { return is_near_[pe] ? near_->path_to(pe) : far_->path_to(pe); }
 
 std::byte* MuxLamella::map(Pe pe, std::string_view key) {
   return is_near_[pe] ? near_->map(pe, MuxSegment::part_of(key, true)) : nullptr;
@@ -63,7 +96,9 @@ bool MuxLamella::transfer(const Transfer& transfer, Completion& completion) {
   routed.local = (near ? local.near : local.far).get();
   if (near) return near_->transfer(routed, completion);
   wake_sleeper();
-  if (!addresses_.knows_or_asks(transfer.pe) || !far_->transfer(routed, completion)) return false;
+  if (!addresses_.knows_or_asks(transfer.pe) ||
+      !note_outcome(transfer.pe, far_->transfer(routed, completion)))
+    return false;
   counters_.network_transfer_bytes += transfer.size;
   return true;
 }
@@ -71,15 +106,30 @@ bool MuxLamella::transfer(const Transfer& transfer, Completion& completion) {
 bool MuxLamella::send(Pe pe, std::uint64_t header, Bytes payload) {
   if (is_near_[pe]) return near_->send(pe, header, payload);
   wake_sleeper();
-  if (!addresses_.knows_or_asks(pe) || !far_->send(pe, header, payload)) return false;
+  if (!addresses_.knows_or_asks(pe) || !note_outcome(pe, far_->send(pe, header, payload)))
+    return false;
   ++counters_.network_commands;
   return true;
 }
 
+bool MuxLamella::note_outcome(Pe pe, bool is_accepted) {
+  if (is_accepted) [[likely]] {
+    refusals_.note_accepted(pe);
+  } else if (const auto verdict = refusals_.note_refused(pe, Clock::now())) {
+    const std::string text = fmt::format(
+        "{} has taken nothing for PE {} in {:.0f} s (LAMELLAR_STARTUP_TIMEOUT): either it cannot "
+        "connect, or all of that PE's threads are in long handlers; {}",
+        describe(far_->path_to(pe)), pe, verdict->waited.count(), advice_);
+    if (verdict->is_lost) throw Error(text);
+    log(LogLevel::warn, text);
+  }
+  return is_accepted;
+}
+
 Capabilities MuxLamella::capabilities(Pe pe) noexcept {
   if (is_near_[pe]) return {.copier = near_->capabilities(pe).copier};
-  if (far_->capabilities(pe).putter == nullptr) return {};
-  return {.putter = this};
+  NotifyingPutter* const own = this;
+  return {.putter = far_->capabilities(pe).putter != nullptr ? own : nullptr, .is_network = true};
 }
 
 void MuxLamella::put_notify(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,
@@ -99,29 +149,74 @@ void MuxLamella::wake_sleeper() noexcept {
 }
 
 bool MuxLamella::poll(CommandSink& sink) {
-  if (!uses_far_) return near_->poll(sink);
   sink_ = &sink;
+  const bool early = early_.deliver(sink);
+  return poll_both() || early;
+}
+
+bool MuxLamella::poll_early() {
+  const bool any = poll_both();
+  counters_ = {};
+  return any;
+}
+
+bool MuxLamella::poll_both() {
   const bool near = near_ && near_->poll(*this);
   const bool far = far_->poll(*this);
-  if (addresses_.is_busy()) [[unlikely]] {
-    addresses_.advance(*this);
-    for (const WaitingPut& put : std::exchange(waiting_puts_, {}))
-      put_notify(put.bytes, *put.completion, put.header, put.payload);
-  }
-  return near || far;
+  return (has_own_work() && advance_own_work()) || near || far;
+}
+
+bool MuxLamella::has_own_work() const noexcept {
+  const CardAtomics* const atomics = atomics_;
+  return addresses_.is_busy() || !pings_.empty() || ponged_ ||
+         (atomics != nullptr && atomics->is_busy());
+}
+
+bool MuxLamella::advance_own_work() {
+  addresses_.advance(*this);
+  for (const WaitingPut& put : std::exchange(waiting_puts_, {}))
+    put_notify(put.bytes, *put.completion, put.header, put.payload);
+  std::erase_if(pings_, [this](const auto& ping) { return send(ping.first, ping.second, {}); });
+  if (const std::optional<Pe> pe = std::exchange(ponged_, {})) device_ = path_to(*pe).device;
+  CardAtomics* const atomics = atomics_;
+  return atomics != nullptr && atomics->poll(*this);
 }
 
 void MuxLamella::on_command(Pe source, std::uint64_t header, Bytes payload) {
-  if (header == AddressBook::header) [[unlikely]] {
-    return addresses_.on_command(source, payload);
+  if (header >> 16 == AddressBook::header >> 16 && (header & 0xff) == 0xff) [[unlikely]] {
+    return on_own_command(source, header, payload);
   }
-  sink_->on_command(source, header, payload);
+  sink_ != nullptr ? sink_->on_command(source, header, payload)
+                   : early_.push(source, header, payload);
 }
 
+void MuxLamella::on_own_command(Pe source, std::uint64_t header, Bytes payload) {
+  if (header == AddressBook::header) addresses_.on_command(source, payload);
+  if (header == ping_header) pings_.emplace_back(source, pong_header);
+  if (header == pong_header) ponged_ = source;
+  if (header == CardAtomics::header) atomics_.load()->on_command(source, payload);
+}
+
+// A card may retry for ever, and RxM drops the error of a message that it was given to inject.
+void MuxLamella::check_link() {
+  constexpr int checks_in_timeout = 4;
+  if (timeout_ == Seconds{} || !device_ || Clock::now() < next_link_check_) return;
+  next_link_check_ = deadline_after(timeout_ / checks_in_timeout);
+  times_seen_down_ = is_link_down(*device_) ? times_seen_down_ + 1 : 0;
+  if (times_seen_down_ == 1) log(LogLevel::warn, fmt::format("the link of {} is down", *device_));
+  if (times_seen_down_ > checks_in_timeout) {
+    throw Error(fmt::format("the link of {} has been down for {} s (LAMELLAR_STARTUP_TIMEOUT)",
+                            *device_, timeout_.count()));
+  }
+}
+
+// No network is trusted to wake a sleeper: UCX loses wake-ups while it connects, for one.
 Lamella::Rest MuxLamella::arm() {
+  check_link();
   armed_ = true;
-  return std::min({near_ ? near_->arm() : Rest::sound, uses_far_ ? far_->arm() : Rest::sound,
-                   addresses_.is_busy() ? Rest::brief : Rest::sound});
+  if (!early_.empty()) return Rest::none;
+  return std::min({near_ ? near_->arm() : Rest::sound, far_->arm(),
+                   has_own_work() ? Rest::brief : Rest::light});
 }
 
 void MuxLamella::disarm() noexcept {

@@ -12,7 +12,7 @@
 namespace lamellar::detail {
 
 /// The private memory of a host's PEs, which the kernel copies between if it lets them trace each
-/// other. Yama and some containers do not.
+/// other. Some containers do not, nor does Yama from its scope 2.
 class ProcessMemory final : public RemoteCopier {
  public:
   /// In another PID namespace a number names some other process, which will not hold the mark.
@@ -34,6 +34,8 @@ class ProcessMemory final : public RemoteCopier {
   void copy(Transfer::Direction direction, const PrivateBytes& all) const override;
 
  private:
+  bool all_reach_the_next(HostStar& star);
+  void admit_job_as_tracers(HostStar& star) const;
   [[nodiscard]] bool reaches(Pe pe) const;
   [[nodiscard]] ssize_t copy_some(Transfer::Direction direction, const PrivateBytes& bytes) const;
 

@@ -1,23 +1,19 @@
 #pragma once
 
-#include <ucs/type/status.h>
+#include <ucp/api/ucp.h>
 
-#include <memory>
 #include <string>
 #include <string_view>
-#include <type_traits>
 #include <vector>
 
 #include <fmt/format.h>
 
 #include <lamellar/error.hpp>
 
+#include "backends/owned.hpp"
+
 // What the parts of the UCX plug-in share.
 namespace lamellar::detail::ucx {
-
-template <class Handle, auto Destroy>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>,
-                              decltype([](Handle handle) { Destroy(handle); })>;
 
 inline void check(ucs_status_t status, std::string_view action) {
   if (status != UCS_OK)
@@ -26,5 +22,17 @@ inline void check(ucs_status_t status, std::string_view action) {
 
 /// Each transport on each device, for `lamellar-info`.
 std::vector<std::string> list_devices();
+
+/// What UCX has chosen for an endpoint.
+struct Lanes {
+  std::string transport;  ///< Of its active messages.
+  std::string device;
+  bool is_all_tcp = true;  ///< UCX then emulates puts and gets by active messages.
+};
+
+Lanes lanes_of(ucp_ep_h endpoint);
+
+/// The network devices that a context has opened, with commas between them.
+std::string devices_of(ucp_context_h context);
 
 }  // namespace lamellar::detail::ucx

@@ -2,8 +2,11 @@
 #include <ucp/api/ucp.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <deque>
 #include <exception>
+#include <map>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
@@ -13,12 +16,13 @@
 
 #include "backends/command_buffer.hpp"
 #include "backends/network.hpp"
+#include "backends/ucx/remote_keys.hpp"
 #include "backends/ucx/ucx.hpp"
 
 namespace lamellar::detail {
 namespace {
 
-enum MessageId : std::uint8_t { command_id, put_notify_id };
+enum MessageId : std::uint8_t { command_id, put_notify_id, put_id, put_ack_id };
 
 /// The header of the active message that carries a put_notify.
 struct DepositHead {
@@ -28,20 +32,37 @@ struct DepositHead {
   std::uintptr_t address;
 };
 
+/// The header of one piece of a put that goes by active messages, and of a round's acknowledgement.
+struct PutHead {
+  std::uint64_t address;
+  std::uint32_t operation;
+  std::uint32_t round_size;
+};
+
+// Such a put goes in rounds. A round's pieces get shorter towards its end, as the sender waits
+// while the last one lands.
+constexpr std::size_t largest_round = std::size_t{3} << 20;
+constexpr std::size_t largest_piece = (std::size_t{128} << 10) - 1024;
+constexpr std::size_t largest_last_piece = std::size_t{96} << 10;
+constexpr std::size_t most_pieces = largest_round / largest_piece + 4;
+
 using ucx::check;
-using ucx::Owned;
 
 class UcxSegment final : public Segment {
  public:
-  UcxSegment(ucp_context_h context, ucp_mem_h memory, std::byte* data, std::string key)
-      : Segment(data, std::move(key)), context_(context), memory_(memory) {}
-  ~UcxSegment() override { ucp_mem_unmap(context_, memory_); }
+  struct Unmap {
+    void operator()(ucp_mem_h memory) const noexcept { ucp_mem_unmap(context, memory); }
+    ucp_context_h context;
+  };
+  using Memory = std::unique_ptr<ucp_mem, Unmap>;
 
-  [[nodiscard]] ucp_mem_h memory() const noexcept { return memory_; }
+  UcxSegment(Memory memory, std::byte* data, std::string key)
+      : Segment(data, std::move(key)), memory_(std::move(memory)) {}
+
+  [[nodiscard]] ucp_mem_h memory() const noexcept { return memory_.get(); }
 
  private:
-  ucp_context_h context_;
-  ucp_mem_h memory_;
+  Memory memory_;
 };
 
 class UcxLamella final : public NetworkLamella, private NotifyingPutter {
@@ -49,6 +70,11 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
   explicit UcxLamella(const NetworkOptions& options) : my_pe_(options.my_pe) {
     open_context(options.num_pes);
     open_worker();
+  }
+
+  // Keys must go before the worker.
+  ~UcxLamella() override {
+    for (Operation& operation : operations_) operation.key.reset();
   }
 
   [[nodiscard]] std::string address() const override {
@@ -63,58 +89,60 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
   void connect(Pe pe, const std::string& address) override { peers_[pe].address = address; }
 
   [[nodiscard]] std::string description() const override {
-    return fmt::format("UCX {}", ucp_get_version_string());
+    return fmt::format("{} on {} ({})", library(), ucx::devices_of(context_.get()), settings_);
+  }
+
+  [[nodiscard]] Path path_to(Pe pe) override {
+    const ucx::Lanes lanes = ucx::lanes_of(endpoint(pe));
+    return {library(), lanes.transport, lanes.device};
   }
 
   // A key is the block's address and then its packed remote key.
   std::unique_ptr<Segment> expose(const HeapBlock& block) override {
-    ucp_mem_map_params_t range{};
-    range.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH;
-    range.address = block.data();
-    range.length = block.size();
-    ucp_mem_h memory = nullptr;
-    if (const ucs_status_t status = ucp_mem_map(context_.get(), &range, &memory);
-        status != UCS_OK) {
-      throw_unregistered("ucx", block.size(), ucs_status_string(status));
-    }
+    std::byte* const data = block.data();
+    UcxSegment::Memory memory = map_memory({data, block.size()}, UCP_MEM_MAP_PROT_LOCAL_WRITE |
+                                                                     UCP_MEM_MAP_PROT_REMOTE_READ |
+                                                                     UCP_MEM_MAP_PROT_REMOTE_WRITE);
     void* packed = nullptr;
     std::size_t packed_size = 0;
-    const ucs_status_t status = ucp_rkey_pack(context_.get(), memory, &packed, &packed_size);
-    if (status != UCS_OK) ucp_mem_unmap(context_.get(), memory);
-    check(status, "pack a memory key");
-    std::string key(reinterpret_cast<const char*>(&range.address), sizeof(std::uint64_t));
+    check(ucp_rkey_pack(context_.get(), memory.get(), &packed, &packed_size), "pack a memory key");
+    const Owned<void*, ucp_rkey_buffer_release> owned(packed);
+    std::string key(reinterpret_cast<const char*>(&data), sizeof(std::uint64_t));
     key.append(static_cast<const char*>(packed), packed_size);
-    ucp_rkey_buffer_release(packed);
-    return std::make_unique<UcxSegment>(context_.get(), memory, block.data(), std::move(key));
+    return std::make_unique<UcxSegment>(std::move(memory), data, std::move(key));
+  }
+
+  std::unique_ptr<Segment> register_local(std::span<std::byte> bytes,
+                                          Transfer::Direction direction) override {
+    const unsigned writes =
+        direction == Transfer::Direction::get ? UCP_MEM_MAP_PROT_LOCAL_WRITE : 0;
+    return std::make_unique<UcxSegment>(map_memory(bytes, writes), bytes.data(), std::string());
   }
 
   bool transfer(const Transfer& transfer, Completion& completion) override {
     ucp_ep_h peer = endpoint(transfer.pe);
-    std::uint64_t remote = 0;
-    std::memcpy(&remote, transfer.remote_key.data(), sizeof remote);
-    remote += transfer.remote_offset;
-    ucp_rkey_h key = nullptr;
-    check(ucp_ep_rkey_unpack(peer, &transfer.remote_key[sizeof remote], &key),
-          "unpack a memory key");
-
     Operation& operation = begin(transfer.pe, "transfer with");
-    operation.key = key;
     operation.completion = &completion;
-    std::byte* const local = transfer.local->data() + transfer.local_offset;
+    operation.local = {transfer.local->data() + transfer.local_offset, transfer.size};
+    std::memcpy(&operation.remote, transfer.remote_key.data(), sizeof operation.remote);
+    operation.remote += transfer.remote_offset;
+    const bool gets = transfer.direction == Transfer::Direction::get;
+    if (transfer.size == 0 || (!gets && is_all_tcp(transfer.pe))) {
+      operation.next_step = &UcxLamella::put_by_messages;
+      track(operation, nullptr);
+      return true;
+    }
+    operation.key = keys_.unpack(peer, transfer.remote_key.substr(sizeof operation.remote));
     ucp_request_param_t in_segment{};
     in_segment.op_attr_mask = UCP_OP_ATTR_FIELD_MEMH;
     in_segment.memh = static_cast<const UcxSegment*>(transfer.local)->memory();
-
-    if (transfer.direction == Transfer::Direction::get) {
-      const ucp_request_param_t ending = ends(operation, in_segment);
-      track(operation, ucp_get_nbx(peer, local, transfer.size, remote, key, &ending));
-      return true;
-    }
-    // A put completes when its source may be reused; only a flush says that it has arrived.
-    ucs_status_ptr_t request = ucp_put_nbx(peer, local, transfer.size, remote, key, &in_segment);
-    if (UCS_PTR_IS_PTR(request)) ucp_request_free(request);
-    const ucp_request_param_t ending = ends(operation);
-    track(operation, UCS_PTR_IS_ERR(request) ? request : ucp_ep_flush_nbx(peer, &ending));
+    const ucp_request_param_t ending = ends(operation, in_segment);
+    std::byte* const local = operation.local.data();
+    ucp_rkey_h key = operation.key.get();
+    if (!gets) operation.next_step = &UcxLamella::flush_put;
+    track(operation, gets
+                         ? ucp_get_nbx(peer, local, transfer.size, operation.remote, key, &ending)
+                         : ucp_put_nbx(peer, local, transfer.size, operation.remote, key, &ending));
     return true;
   }
 
@@ -122,10 +150,7 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     ucp_ep_h peer = endpoint(pe);
     Operation& operation = begin(pe, "send to");
     const Bytes bytes = operation.envelope.fill(my_pe_, header, payload);
-    ucp_request_param_t eager{};
-    eager.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
-    eager.flags = UCP_AM_SEND_FLAG_EAGER;
-    const ucp_request_param_t ending = ends(operation, eager);
+    const ucp_request_param_t ending = ends(operation, with_flags(UCP_AM_SEND_FLAG_EAGER));
     track(operation,
           ucp_am_send_nbx(peer, command_id, nullptr, 0, bytes.data(), bytes.size(), &ending));
     return true;
@@ -156,6 +181,8 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     const ucs_status_t status = ucp_worker_arm(worker_.get());
     if (status == UCS_ERR_BUSY) return Rest::none;
     check(status, "wait for events");
+    // Verbs raises no event for a completion that came before the arming, and UCX does not look.
+    if (ucp_worker_progress(worker_.get()) != 0 || !arrivals_.empty()) return Rest::none;
     return under_way_ == 0 ? Rest::sound : Rest::brief;
   }
 
@@ -174,7 +201,8 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
  private:
   struct Peer {
     std::string address;
-    ucp_ep_h endpoint = nullptr;  ///< Made on first use.
+    ucp_ep_h endpoint = nullptr;     ///< Made on first use.
+    std::optional<bool> is_all_tcp;  ///< Asked on the first put.
   };
 
   /// What must outlive the call that starts a send, a transfer or a flush.
@@ -182,23 +210,48 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     UcxLamella* owner = nullptr;
     Operation* next = nullptr;
     Pe pe = 0;
+    std::uint32_t index = 0;
     const char* action = nullptr;
-    ucp_rkey_h key = nullptr;
+    /// The requests and acknowledgements of its current step that have yet to end.
+    std::size_t pending = 0;
+    void (UcxLamella::*next_step)(Operation&) = nullptr;
     Completion* completion = nullptr;
+    // Of a transfer.
+    std::span<std::byte> local;
+    std::uint64_t remote = 0;
+    ucx::RemoteKeys::Key key;
+    std::array<PutHead, most_pieces> put_heads{};
+
     DepositHead head{};
     Envelope envelope{};
   };
+
+  static std::string library() { return fmt::format("UCX {}", ucp_get_version_string()); }
+
+  static std::string setting(const char* name) {
+    const char* const value = std::getenv(name);
+    return fmt::format("{}={}", name, value != nullptr ? value : "all");
+  }
+
+  static ucp_request_param_t with_flags(unsigned flags) {
+    ucp_request_param_t parameters{};
+    parameters.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+    parameters.flags = flags;
+    return parameters;
+  }
 
   void open_context(std::size_t num_pes) {
     ucp_config_t* raw_config = nullptr;
     check(ucp_config_read(nullptr, nullptr, &raw_config), "read its UCX_* settings");
     const Owned<ucp_config_t*, ucp_config_release> config(raw_config);
     ucp_params_t needs{};
-    needs.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS;
+    needs.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS |
+                       UCP_PARAM_FIELD_MT_WORKERS_SHARED;
+    needs.mt_workers_shared = 1;        // so that any thread may register memory
     needs.estimated_num_eps = num_pes;  // by which it chooses transports that scale
     needs.features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP;
     ucp_context_h context = nullptr;
-    check(ucp_init(&needs, config.get(), &context), "start (see UCX_TLS and UCX_NET_DEVICES)");
+    check(ucp_init(&needs, config.get(), &context), "start with " + settings_);
     context_.reset(context);
   }
 
@@ -207,7 +260,8 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     needs.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
     needs.thread_mode = UCS_THREAD_MODE_SERIALIZED;
     ucp_worker_h worker = nullptr;
-    check(ucp_worker_create(context_.get(), &needs, &worker), "create a worker");
+    check(ucp_worker_create(context_.get(), &needs, &worker),
+          "open " + ucx::devices_of(context_.get()));
     worker_.reset(worker);
     ucp_worker_attr_t granted{};
     granted.field_mask = UCP_WORKER_ATTR_FIELD_THREAD_MODE | UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER;
@@ -224,6 +278,8 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
 
     set_handler(command_id, on_message);
     set_handler(put_notify_id, on_put_notify);
+    set_handler(put_id, on_put);
+    set_handler(put_ack_id, on_put_ack);
   }
 
   void set_handler(MessageId id, ucp_am_recv_callback_t callback) {
@@ -244,9 +300,95 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     ucp_ep_params_t peer{};
     peer.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS;
     peer.address = reinterpret_cast<const ucp_address_t*>(known.address.data());
-    check(ucp_ep_create(worker_.get(), &peer, &known.endpoint),
-          fmt::format("reach PE {} (see UCX_TLS and UCX_NET_DEVICES)", pe));
+    check(ucp_ep_create(worker_.get(), &peer, &known.endpoint), fmt::format("reach PE {}", pe));
     return known.endpoint;
+  }
+
+  bool is_all_tcp(Pe pe) {
+    std::optional<bool>& known = peers_.at(pe).is_all_tcp;
+    if (!known) known = ucx::lanes_of(endpoint(pe)).is_all_tcp;
+    return *known;
+  }
+
+  /// With memory events on, UCX keeps the registration until the memory is freed.
+  [[nodiscard]] UcxSegment::Memory map_memory(std::span<std::byte> bytes, unsigned access) const {
+    ucp_mem_map_params_t range{};
+    range.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                       UCP_MEM_MAP_PARAM_FIELD_PROT;
+    range.address = bytes.data();
+    range.length = bytes.size();
+    range.prot = UCP_MEM_MAP_PROT_LOCAL_READ | access;
+    ucp_mem_h memory = nullptr;
+    if (const ucs_status_t status = ucp_mem_map(context_.get(), &range, &memory); status != UCS_OK)
+      throw_unregistered("ucx", bytes.size(), ucs_status_string(status));
+    return {memory, {context_.get()}};
+  }
+
+  // A put completes when its source may be reused, and a flush when the target's card has the
+  // bytes. Only a read behind them shows that they have also crossed that host's bus.
+
+  void flush_put(Operation& operation) noexcept {
+    operation.next_step = &UcxLamella::read_behind_put;
+    const ucp_request_param_t ending = ends(operation);
+    add_request(operation, ucp_ep_flush_nbx(peers_.at(operation.pe).endpoint, &ending));
+  }
+
+  void read_behind_put(Operation& operation) noexcept {
+    const ucp_request_param_t ending = ends(operation);
+    add_request(operation, ucp_get_nbx(peers_.at(operation.pe).endpoint, &operation.envelope, 1,
+                                       operation.remote + operation.local.size() - 1,
+                                       operation.key.get(), &ending));
+  }
+
+  /// UCX's own emulation copies each piece at the sender too.
+  void put_by_messages(Operation& operation) noexcept {
+    const ucp_request_param_t ending =
+        ends(operation, with_flags(UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_REPLY));
+    const std::size_t round = std::min(operation.local.size(), largest_round);
+    if (round == 0) return;
+    operation.next_step = &UcxLamella::put_by_messages;
+    ++operation.pending;  // for the acknowledgement
+    PutHead* head = operation.put_heads.data();
+    for (std::size_t left = round; left != 0; ++head) {
+      const std::size_t size =
+          left <= largest_last_piece ? left : std::min(left / 2, largest_piece);
+      *head = {operation.remote, operation.index, static_cast<std::uint32_t>(round)};
+      add_request(operation, ucp_am_send_nbx(peers_.at(operation.pe).endpoint, put_id, head,
+                                             sizeof *head, operation.local.data(), size, &ending));
+      operation.remote += size;
+      operation.local = operation.local.subspan(size);
+      left -= size;
+    }
+  }
+
+  static ucs_status_t on_put(void* argument, const void* header, std::size_t /*header_size*/,
+                             void* data, std::size_t size,
+                             const ucp_am_recv_param_t* how) noexcept {
+    auto& self = *static_cast<UcxLamella*>(argument);
+    PutHead head{};
+    std::memcpy(&head, header, sizeof head);
+    std::memcpy(reinterpret_cast<void*>(head.address), data, size);  // NOLINT(*-no-int-to-ptr)
+    const std::pair round(how->reply_ep, head.operation);
+    const std::size_t landed = self.landed_[round] += size;
+    if (landed < head.round_size) return UCS_OK;
+    self.landed_.erase(round);
+    Operation& ack = self.begin(self.my_pe_, "acknowledge a put to");
+    ack.put_heads.front() = head;
+    const ucp_request_param_t ending = ends(ack);
+    self.add_request(ack, ucp_am_send_nbx(how->reply_ep, put_ack_id, ack.put_heads.data(),
+                                          sizeof head, nullptr, 0, &ending));
+    self.end(ack, UCS_OK);
+    return UCS_OK;
+  }
+
+  static ucs_status_t on_put_ack(void* argument, const void* header, std::size_t /*header_size*/,
+                                 void* /*data*/, std::size_t /*size*/,
+                                 const ucp_am_recv_param_t* /*how*/) noexcept {
+    auto& self = *static_cast<UcxLamella*>(argument);
+    PutHead head{};
+    std::memcpy(&head, header, sizeof head);
+    self.end(self.operations_.at(head.operation), UCS_OK);
+    return UCS_OK;
   }
 
   // It is also called inside a send to this same PE, so it only keeps the command.
@@ -294,7 +436,11 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
 
   Operation& begin(Pe pe, const char* action) {
     Operation* operation = spare_.pop_front();
-    if (operation == nullptr) operation = &operations_.emplace_back();
+    if (operation == nullptr) {
+      operation = &operations_.emplace_back();
+      operation->index = static_cast<std::uint32_t>(operations_.size() - 1);
+    }
+    operation->pending = 1;
     operation->owner = this;
     operation->pe = pe;
     operation->action = action;
@@ -314,37 +460,53 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     return parameters;
   }
 
+  /// For the request that `begin` has counted.
   void track(Operation& operation, ucs_status_ptr_t request) {
     if (!UCS_PTR_IS_PTR(request)) end(operation, UCS_PTR_STATUS(request));
     if (error_) std::rethrow_exception(error_);
   }
 
+  /// For a further one, while the operation is kept from ending.
+  void add_request(Operation& operation, ucs_status_ptr_t request) noexcept {
+    if (UCS_PTR_IS_PTR(request)) ++operation.pending;
+    if (UCS_PTR_IS_ERR(request)) note_failure(operation, UCS_PTR_STATUS(request));
+  }
+
+  void note_failure(const Operation& operation, ucs_status_t status) noexcept {
+    error_ = std::make_exception_ptr(Error(fmt::format("ucx cannot {} PE {}: {}", operation.action,
+                                                       operation.pe, ucs_status_string(status))));
+  }
+
+  /// Ends one request of the operation. After the last it takes its next step, or is done.
   void end(Operation& operation, ucs_status_t status) noexcept {
-    if (ucp_rkey_h key = std::exchange(operation.key, nullptr)) ucp_rkey_destroy(key);
+    if (status != UCS_OK) note_failure(operation, status);
+    while (operation.pending == 1 && operation.next_step != nullptr && !error_)
+      (this->*std::exchange(operation.next_step, nullptr))(operation);
+    if (--operation.pending != 0) return;
+    operation.key.reset();
     Completion* const completion = std::exchange(operation.completion, nullptr);
-    if (status != UCS_OK) {
-      error_ = std::make_exception_ptr(Error(fmt::format(
-          "ucx cannot {} PE {}: {}", operation.action, operation.pe, ucs_status_string(status))));
-    } else if (completion != nullptr) {
-      completion->on_complete();
-    }
+    if (completion != nullptr && !error_) completion->on_complete();
     --under_way_;
     spare_.push_front(operation);
   }
 
   const Pe my_pe_;
+  const std::string settings_ = setting("UCX_TLS") + ' ' + setting("UCX_NET_DEVICES");
   std::unordered_map<Pe, Peer> peers_;
   CommandBuffer arrivals_;
   std::deque<Operation> operations_;
   IntrusiveQueue<Operation> spare_;
+  /// The bytes that have come of each round of a peer's put.
+  std::map<std::pair<ucp_ep_h, std::uint32_t>, std::size_t> landed_;
   std::size_t under_way_ = 0;
   std::exception_ptr error_;
   bool flushed_ = false;
   int descriptor_ = -1;
 
-  // Last, as destroying the worker may call back.
+  // After the rest, as destroying the worker may call back.
   Owned<ucp_context_h, ucp_cleanup> context_;
   Owned<ucp_worker_h, ucp_worker_destroy> worker_;
+  ucx::RemoteKeys keys_;
 };
 
 }  // namespace

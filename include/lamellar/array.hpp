@@ -179,6 +179,16 @@ class Array final : public detail::ArrayElements<T, Kind> {
     }
   }
 
+  /// One-sided, for an UnsafeArray. In a block layout it puts with no copy in between. The range
+  /// must live, unchanged, until the future is ready.
+  template <detail::RangeOf<T> R>
+    requires(Kind == detail::ArrayKind::unsafe)
+  Future<void> put_from(std::size_t start, R&& values) const {
+    if constexpr (!std::ranges::borrowed_range<R>) return put(start, values);
+    return put_borrowed_elements(this->part(), range(start, std::ranges::size(values)),
+                                 std::ranges::data(values));
+  }
+
   /// One-sided. Adds values to the elements from `start`.
   template <detail::RangeOf<T> R = std::initializer_list<T>>
     requires detail::Updates<op::Add, T, Kind>

@@ -62,6 +62,7 @@ struct LAMELLAR_EXPORT Config {
   std::string handler_thread;
   std::string mem_size;
   std::string routing;  ///< A World replaces `auto` by what it has chosen.
+  std::string port_range;
 };
 
 }  // namespace lamellar

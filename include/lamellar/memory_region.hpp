@@ -26,8 +26,12 @@ class SharedMemoryRegion final : public detail::RegionBase<T> {
   using detail::RegionBase<T>::RegionBase;
 
   /// Collective. Throws OutOfMemory on every member if one lacks the memory.
-  SharedMemoryRegion(const Team& team, std::size_t size)
-      : detail::RegionBase<T>(team_state_of(team), detail::ObjectScope::members, size) {}
+  SharedMemoryRegion(const Team& team, std::size_t size, Atomics atomics = Atomics::cpu)
+      : detail::RegionBase<T>(team_state_of(team), detail::ObjectScope::members, size, atomics) {}
+
+  /// Whether it asked for `Atomics::network` and got them, which is the same on all members. That
+  /// takes 64-bit integers, a team that uses the network, and InfiniBand or RoCE on every member.
+  [[nodiscard]] bool has_network_atomics() const { return this->part().has_network_atomics; }
 
   [[nodiscard]] Team team() const { return Team(this->part().team_state()); }
 
@@ -40,6 +44,12 @@ class SharedMemoryRegion final : public detail::RegionBase<T> {
   template <detail::RangeOf<T> R = std::initializer_list<T>>
   Future<void> put(Pe pe, std::size_t offset, const R& values) const {
     return this->put_to(world_pe(pe), offset, detail::span_of(values));
+  }
+
+  /// Puts with no copy in between. The range must live, unchanged, until the future is ready.
+  template <detail::RangeOf<T> R>
+  Future<void> put_from(Pe pe, std::size_t offset, R&& values) const {
+    return this->template lend_to<R>(world_pe(pe), offset, detail::span_of(values));
   }
 
   /// Puts to every member, this one included.
@@ -69,8 +79,8 @@ class SharedMemoryRegion final : public detail::RegionBase<T> {
   }
 
   /// @name Atomic operations
-  /// Atomic with each other from any PE, and with `std::atomic_ref` on `local()`. They give the
-  /// element's previous value.
+  /// Atomic with each other from any PE and, unless `has_network_atomics()`, with `std::atomic_ref`
+  /// on `local()`. They give the element's previous value.
   /// @{
   Future<T> fetch_add(Pe pe, std::size_t offset, Value value) const
     requires detail::Word<T>
@@ -118,6 +128,11 @@ class OneSidedMemoryRegion final : public detail::RegionBase<T> {
   template <detail::RangeOf<T> R = std::initializer_list<T>>
   Future<void> put(std::size_t offset, const R& values) const {
     return this->put_to(owner(), offset, detail::span_of(values));
+  }
+
+  template <detail::RangeOf<T> R>
+  Future<void> put_from(std::size_t offset, R&& values) const {
+    return this->template lend_to<R>(owner(), offset, detail::span_of(values));
   }
 
   /// The signal goes to the owner of `signals`.

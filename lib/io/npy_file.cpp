@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <limits>
 #include <numeric>
 #include <string>
 #include <vector>
@@ -20,6 +21,7 @@
 
 #include "lib/collectives/agreement.hpp"
 #include "lib/collectives/barrier.hpp"
+#include "lib/io/long_double.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -102,7 +104,8 @@ struct Destination {
   }
 };
 
-void begin_file(Destination& destination, const fs::path& path, std::string_view header) {
+void begin_file(Destination& destination, const fs::path& path, std::string_view header,
+                std::uint64_t size) {
   destination.target = fs::weakly_canonical(fs::absolute(path));
   struct stat old{};
   const bool replaces = stat(destination.target.c_str(), &old) == 0;
@@ -114,14 +117,65 @@ void begin_file(Destination& destination, const fs::path& path, std::string_view
   destination.temporary = name;
   if (replaces) or_throw(fchmod(file.get(), (old.st_mode & 0777) | S_IWUSR));
   move_all(pwrite, file, std::span(header), 0);
+  // An NFS client takes what lies past the end that it knows for zeros.
+  or_throw(ftruncate(file.get(), static_cast<off_t>(size)));
   sync(file);
 }
+
+/// One PE's run of bytes in a file that other hosts write at the same time.
+class RunWriter {
+ public:
+  RunWriter(const std::string& path, std::uint64_t begin, std::uint64_t end)
+      : file_(open_for_writing(path, 0)),
+        shared_pages_(open_for_writing(path, O_DSYNC)),
+        first_own_(round_up(begin, page_size())),
+        last_own_(std::max(first_own_, end - end % page_size())) {}
+
+  void write(std::span<const std::byte> bytes, std::uint64_t offset) const {
+    const auto write_up_to = [&](std::uint64_t end, const UniqueFd& file) {
+      const std::size_t size = std::min<std::uint64_t>(bytes.size(), end - std::min(end, offset));
+      move_all(pwrite, file, bytes.first(size), offset);
+      bytes = bytes.subspan(size);
+      offset += size;
+    };
+    write_up_to(first_own_, shared_pages_);
+    write_up_to(last_own_, file_);
+    write_up_to(offset + bytes.size(), shared_pages_);
+  }
+
+  void finish() const { sync(file_); }
+
+ private:
+  static UniqueFd open_for_writing(const std::string& path, int flags) {
+    UniqueFd file(open(path.c_str(), O_WRONLY | O_CLOEXEC | flags));
+    if (!file && errno == ENOENT) throw Error("the PEs do not all see the same directory");
+    or_throw(file.get());
+    return file;
+  }
+
+  const UniqueFd file_;
+  // Without O_DSYNC, Linux's NFS client widens a write to its page, over the next host's bytes.
+  const UniqueFd shared_pages_;
+  const std::uint64_t first_own_;  // the bounds of the pages that the run fills
+  const std::uint64_t last_own_;
+};
 
 void check_size_limit(std::uint64_t size) {
   rlimit limit{};
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
     throw Error(fmt::format("its {} bytes exceed the file size limit (`ulimit -f`) of {}", size,
                             limit.rlim_cur));
+  }
+}
+
+void check_long_doubles(std::span<const std::byte> bytes, const NpyHeader& header) {
+  constexpr int own = std::numeric_limits<long double>::digits;
+  if (!is_long_double(header.type)) return;
+  if (header.long_double_digits != 0 ? header.long_double_digits != own
+                                     : is_foreign_long_double(bytes, own)) {
+    throw Error(
+        "its long doubles are in the format of another kind of CPU; convert them to float64 where "
+        "it was written");
   }
 }
 
@@ -147,20 +201,19 @@ void save_npy_file(TeamState& team, const fs::path& path, NpyType type,
   barrier(team, {.size = size, .call = Call::save_npy});
   Destination destination;
   try {
-    job.step([&] { check_size_limit(header.size() + size * type.size); });
+    const auto offset_of = [&](std::uint64_t index) { return header.size() + index * type.size; };
+    job.step([&] { check_size_limit(offset_of(size)); });
     job.step([&] {
-      if (leads) begin_file(destination, path, header);
+      if (leads) begin_file(destination, path, header, offset_of(size));
     });
     destination = Team(team).async_broadcast(destination, 0).get();
     job.step([&] {
-      const UniqueFd file(open(destination.temporary.c_str(), O_WRONLY | O_CLOEXEC));
-      if (!file && errno == ENOENT) throw Error("the PEs do not all see the same directory");
-      or_throw(file.get());
+      const RunWriter run(destination.temporary, offset_of(own.begin), offset_of(own.end));
       for_each_chunk(own, type.size, [&](View indices, std::span<std::byte> memory) {
         get(indices, memory.data());
-        move_all(pwrite, file, memory, header.size() + indices.begin * type.size);
+        run.write(memory, offset_of(indices.begin));
       });
-      sync(file);
+      run.finish();
     });
     job.step([&] {
       if (!leads) return;
@@ -209,7 +262,7 @@ NpyReader::NpyReader(TeamState& team, const fs::path& path) : team_state_(team),
 void NpyReader::require(NpyType type, std::size_t dimensions, std::string_view container) const {
   FileJob(team_state_, Call::load_npy, path_).step([&] {
     const std::vector<std::uint64_t>& shape = header_.shape;
-    if (header_.type != type) {
+    if (!type.accepts(header_.type)) {
       throw Error(fmt::format("its elements are {}, and the {}'s are {}", name_of(header_.type),
                               container, name_of(type)));
     }
@@ -233,6 +286,7 @@ void NpyReader::read(Slice own, MoveElements put) const {
           memory.size())
         throw Error("it was cut off while it was being read");
       make_native(memory, header_);
+      check_long_doubles(memory, header_);
       put(positions, memory.data());
     });
   });

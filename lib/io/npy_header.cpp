@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <limits>
 #include <set>
 #include <utility>
 
@@ -18,6 +19,9 @@ namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr char own_order = std::endian::native == std::endian::little ? '<' : '>';
+
+/// A comment after the dictionary, which NumPy passes over.
+constexpr std::string_view digits_comment = "# significand bits:";
 
 /// Reads the few Python literals that a header holds.
 class Literals {
@@ -130,6 +134,7 @@ NpyHeader parse_npy_header(std::string_view start) {
     header.fortran_order = text.boolean();
   });
   if (keys.size() != 3) throw Error("its header lacks one of descr, fortran_order and shape");
+  if (text.take(digits_comment)) header.long_double_digits = text.number();
   return header;
 }
 
@@ -139,6 +144,8 @@ std::string format_npy_header(NpyType type, const std::vector<std::uint64_t>& sh
   std::string text = fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                                  type.size == 1 || type.kind == 'V' ? '|' : own_order, type.kind,
                                  type.size, fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
+  if (is_long_double(type))
+    text += fmt::format(" {} {}", digits_comment, std::numeric_limits<long double>::digits);
   text.append(alignment - 1 - (text_offset + text.size()) % alignment, ' ').push_back('\n');
   return std::string(magic) + std::string{'\1', '\0', static_cast<char>(text.size()), '\0'} + text;
 }

@@ -20,7 +20,14 @@ struct NpyHeader {
   bool fortran_order = false;
   std::vector<std::uint64_t> shape;
   std::uint64_t data_offset = 0;
+  /// The bits of a `long double`'s significand where it was written; 0 if the header does not say.
+  std::uint64_t long_double_digits = 0;
 };
+
+/// Whether its numbers are `long double`s, to which NumPy gives one name whatever their format.
+constexpr bool is_long_double(NpyType type) noexcept {
+  return (type.kind == 'f' && type.size == 16) || (type.kind == 'c' && type.size == 32);
+}
 
 /// Reads versions 1 to 3 from the start of a file. Throws Error with the cause.
 NpyHeader parse_npy_header(std::string_view start);

@@ -19,6 +19,7 @@ struct Budget {
         open(total / 4),
         forwarding(total / 8),
         spare(total / 8),
+        registered(total / 2),
         transfers(total / 16),
         deferred(total / 8),
         locked(total / 2),
@@ -31,6 +32,7 @@ struct Budget {
   std::size_t open;        ///< Buffers that are being filled.
   std::size_t forwarding;  ///< On the grid: forwarded on one lane and not yet released.
   std::size_t spare;       ///< Buffers kept for reuse.
+  std::size_t registered;  ///< The same on a network, where a new one must be registered.
   std::size_t transfers;   ///< Puts, gets and atomic operations under way.
   std::size_t deferred;    ///< Copies of messages that wait for `main` or for a lock.
   std::size_t locked;      ///< Operations that wait for an array's lock.

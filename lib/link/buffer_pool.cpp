@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include <lamellar/error.hpp>
+
 namespace lamellar::detail {
 
 BufferPtr BufferPool::take(std::size_t size) {
@@ -19,14 +21,20 @@ BufferPtr BufferPool::take(std::size_t size) {
       return buffer;
     }
   }
-  auto buffer = std::make_unique<Buffer>(Buffer{heap_.allocate(size), nullptr});
-  buffer->segment = lamella_.expose(buffer->block);
+  BufferPtr buffer;
+  try {
+    buffer = std::make_unique<Buffer>(Buffer{heap_.allocate(size), nullptr});
+  } catch (const OutOfMemory&) {
+    if (std::exchange(slow_work_.to_free_, {}).empty()) throw;
+    return take(size);
+  }
+  if (!lamella_.registers_memory()) buffer->segment = lamella_.expose(buffer->block);
   return buffer;
 }
 
 void BufferPool::give_back(BufferPtr buffer) {
   const std::size_t size = buffer->capacity();
-  if (!std::has_single_bit(size) || size > most_kept_) return;
+  if (!std::has_single_bit(size) || size > most_kept_) return free(std::move(buffer));
   // The size that has gone longest without a request makes room.
   while (kept_ + size > most_kept_) {
     SizeClass& stalest =
@@ -34,11 +42,39 @@ void BufferPool::give_back(BufferPtr buffer) {
           return std::pair(size_class.buffers.empty(), size_class.last_asked);
         });
     kept_ -= stalest.buffers.back()->capacity();
+    free(std::move(stalest.buffers.back()));
     stalest.buffers.pop_back();
   }
   kept_ += size;
   size_classes_[static_cast<std::size_t>(std::countr_zero(size))].buffers.push_back(
       std::move(buffer));
+}
+
+void BufferPool::free(BufferPtr buffer) {
+  if (!lamella_.registers_memory()) return;
+  slow_work_.to_free_.push_back(std::move(buffer));
+  has_slow_work_ = true;
+}
+
+void BufferPool::register_later(Buffer& buffer, std::function<void()> then) {
+  slow_work_.registrations_.push_back({&buffer, std::move(then), nullptr});
+  has_slow_work_ = true;
+}
+
+BufferPool::SlowWork BufferPool::take_slow_work() noexcept {
+  has_slow_work_ = false;
+  return std::exchange(slow_work_, {});
+}
+
+void BufferPool::SlowWork::perform(Lamella& lamella) {
+  LAMELLAR_ASSERT(held_locks::empty());
+  to_free_.clear();
+  for (Registration& each : registrations_) each.segment = lamella.expose(each.buffer->block);
+}
+
+void BufferPool::SlowWork::finish() {
+  for (Registration& each : registrations_) each.buffer->segment = std::move(each.segment);
+  for (const Registration& each : registrations_) each.then();
 }
 
 }  // namespace lamellar::detail

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -13,7 +14,7 @@ namespace lamellar::detail {
 /// Memory that a batch travels in, and that peers can read.
 struct Buffer {
   HeapBlock block;
-  std::unique_ptr<Segment> segment;
+  std::unique_ptr<Segment> segment;  ///< On a network, null until the buffer is first to travel.
 
   [[nodiscard]] std::byte* data() const noexcept { return block.data(); }
   [[nodiscard]] std::size_t capacity() const noexcept { return block.size(); }
@@ -24,6 +25,27 @@ using BufferPtr = std::unique_ptr<Buffer>;
 /// registration. Not thread-safe.
 class BufferPool {
  public:
+  /// Registrations and the freeing of buffers, which take too long for the caller's lock.
+  class SlowWork {
+   public:
+    /// With no lock held. Throws OutOfMemory.
+    void perform(Lamella& lamella);
+    /// Under the pool's lock again.
+    void finish();
+
+   private:
+    friend class BufferPool;
+
+    struct Registration {
+      Buffer* buffer;
+      std::function<void()> then;
+      std::unique_ptr<Segment> segment;
+    };
+
+    std::vector<Registration> registrations_;
+    std::vector<BufferPtr> to_free_;
+  };
+
   BufferPool(Heap& heap, Lamella& lamella, std::size_t most_kept)
       : heap_(heap), lamella_(lamella), most_kept_(most_kept) {}
 
@@ -31,17 +53,28 @@ class BufferPool {
   BufferPtr take(std::size_t size);
   void give_back(BufferPtr buffer);
 
+  /// For a buffer with no segment, which must not be given back before `then` has been called.
+  void register_later(Buffer& buffer, std::function<void()> then);
+
+  [[nodiscard]] bool has_slow_work() const noexcept { return has_slow_work_; }
+  SlowWork take_slow_work() noexcept;
+
  private:
   struct SizeClass {
     std::vector<BufferPtr> buffers;
     std::uint64_t last_asked = 0;
   };
+
+  void free(BufferPtr buffer);
+
   Heap& heap_;
   Lamella& lamella_;
   const std::size_t most_kept_;
   std::size_t kept_ = 0;
   std::uint64_t requests_ = 0;
   std::array<SizeClass, 64> size_classes_;
+  SlowWork slow_work_;
+  bool has_slow_work_ = false;
 };
 
 }  // namespace lamellar::detail

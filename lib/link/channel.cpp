@@ -5,6 +5,9 @@
 #include <chrono>
 #include <utility>
 
+#include <lamellar/detail/support/no_suspend_scope.hpp>
+
+#include "executor/worker.hpp"
 #include "lib/link/parcel.hpp"
 #include "lib/support/failure.hpp"
 
@@ -20,7 +23,7 @@ Channel::Channel(const Config& config, Pe my_pe, const Grid& grid, MessageCounte
       counter_(counter),
       lamella_(lamella),
       doorbell_(doorbell),
-      pool_(heap, lamella, budget_.spare),
+      pool_(heap, lamella, lamella.registers_memory() ? budget_.registered : budget_.spare),
       queue_(
           make_command_queue(lamella, pool_, my_pe, grid.num_pes(), QueueParameters::from(config))),
       forwarder_(config.routing == "grid"
@@ -33,7 +36,8 @@ Channel::Channel(const Config& config, Pe my_pe, const Grid& grid, MessageCounte
 void Channel::unlock() noexcept {
   const bool backlog = queue_->must_retry() || !queue_->inbox(Lane::control).empty() ||
                        !queue_->inbox(Lane::follow_up).empty() ||
-                       !queue_->inbox(Lane::request).empty() || !queue_->to_forward().empty();
+                       !queue_->inbox(Lane::request).empty() || !queue_->to_forward().empty() ||
+                       pool_.has_slow_work();
   if (backlog != has_backlog()) backlog_.store(backlog, std::memory_order_relaxed);
   lock_.unlock();
 }
@@ -127,18 +131,38 @@ void Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pi
     send(pe, lane, std::span(batch).first(size));
     return;
   }
-  ScopedLock guard(*this);
-  BufferPtr buffer = pool_.take(size);
-  guard.unlock();
+  BufferPtr buffer = take_buffer(size, lane != Lane::request);
   try {
     write(buffer->data());
   } catch (...) {
-    guard.lock();
+    const ScopedLock guard(*this);
     pool_.give_back(std::move(buffer));
     throw;
   }
-  guard.lock();
+  const ScopedLock guard(*this);
   send(pe, lane, std::move(buffer), size);
+}
+
+BufferPtr Channel::take_buffer(std::size_t size, bool may_hold_locks) {
+  ScopedLock guard(*this);
+  BufferPtr buffer = pool_.take(size);
+  guard.unlock();
+  if (!buffer->segment && !may_hold_locks && current_no_suspend_scope == nullptr) {
+    // A thread of the program's holds only a mutex, for the buffers that it shares.
+    LAMELLAR_ASSERT(held_locks::empty() || Worker::current() == nullptr);
+    buffer->segment = lamella_.expose(buffer->block);
+  }
+  return buffer;
+}
+
+[[gnu::noinline]] void Channel::do_slow_work() noexcept {
+  ScopedLock guard(*this);
+  BufferPool::SlowWork work = pool_.take_slow_work();
+  guard.unlock();
+  or_fail([&] { work.perform(lamella_); });
+  guard.lock();
+  or_fail_in_network([&] { work.finish(); });
+  credit_.wake_senders();
 }
 
 void Channel::count_direct(Pe pe, std::size_t bytes) noexcept {
@@ -186,29 +210,34 @@ void Channel::consumed(Batch& batch) noexcept {
 
 void Channel::listen(const Admission& admission, Deadline deadline) {
   ScopedLock guard(*this);
-  if (inboxes_.has(admission) || !queue_->to_forward().empty()) return;
-  const Lamella::Rest rest = or_fail_in_network([this] { return lamella_.arm(); });
-  // Nothing rings when a full ring drains, or when requests that were held back may start.
-  if (rest == Lamella::Rest::brief || queue_->must_retry() ||
-      !queue_->inbox(Lane::request).empty() || has_deferred_runs() || has_blocked_bundles()) {
-    deadline = std::min(deadline, Clock::now() + 1ms);
-  }
-  if (rest != Lamella::Rest::none) {
+  while (!inboxes_.has(admission) && queue_->to_forward().empty() && !pool_.has_slow_work()) {
+    const Lamella::Rest rest = or_fail_in_network([this] { return lamella_.arm(); });
+    // Nothing rings when a full ring drains, or when requests that were held back may start.
+    if (rest == Lamella::Rest::brief || queue_->must_retry() ||
+        !queue_->inbox(Lane::request).empty() || has_deferred_runs() || has_blocked_bundles()) {
+      deadline = std::min(deadline, Clock::now() + 1ms);
+    }
+    if (rest == Lamella::Rest::none) return lamella_.disarm();
+    const Deadline end = rest == Lamella::Rest::light
+                             ? std::min(deadline, Clock::now() + Lamella::light_rest)
+                             : deadline;
     const auto [first, second] = lamella_.descriptors();
     std::array<pollfd, 3> fds{
         {{doorbell_.fd(), POLLIN, 0}, {first, POLLIN, 0}, {second, POLLIN, 0}}};
     guard.unlock();
-    poll_until(fds, deadline);
+    const bool is_woken = poll_until(fds, end);
     if (fds[0].revents != 0) doorbell_.silence();
     guard.lock();
+    lamella_.disarm();
+    // Back in its loop the worker would spin, and keep the progress thread ticking.
+    if (is_woken || end == deadline || poll()) return;
   }
-  lamella_.disarm();
 }
 
 bool Channel::drain() {
   const ScopedLock guard(*this);
   queue_->end_braking();
-  return !queue_->must_retry() && lamella_.drain();
+  return !queue_->must_retry() && !pool_.has_slow_work() && lamella_.drain();
 }
 
 void Channel::add_counters(Stats& stats) {

@@ -74,6 +74,16 @@ class LAMELLAR_CAPABILITY Channel {
 
   void recycle(Batch& batch) noexcept LAMELLAR_REQUIRES(this) { queue_->recycle(batch); }
 
+  /// Does what the pool has put off. The thread must hold no lock.
+  void do_slow_work() noexcept LAMELLAR_EXCLUDES(this);
+
+  /// A buffer from the pool. It is registered at once if the thread can hold no lock, so that a
+  /// refusal goes to the caller. Throws OutOfMemory.
+  BufferPtr take_buffer(std::size_t size, bool may_hold_locks) LAMELLAR_EXCLUDES(this);
+
+  /// For the calls that need not be serialised.
+  [[nodiscard]] Lamella& lamella() const noexcept { return lamella_; }
+
   /// Sends one run as a batch of its own, with a new pin on each of `pins`.
   void send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pinnable* const> pins,
                   Payload payload) LAMELLAR_EXCLUDES(this);
@@ -89,7 +99,7 @@ class LAMELLAR_CAPABILITY Channel {
   /// Waits until the lane is not congested, or has just been so.
   void wait_for_credit(Pe pe, Lane lane) LAMELLAR_EXCLUDES(this);
 
-  /// Batches wait to be run, or commands to be sent.
+  /// Batches wait to be run, commands to be sent, or buffers to be registered.
   [[nodiscard]] bool has_backlog() const noexcept {
     return backlog_.load(std::memory_order_relaxed);
   }

@@ -109,6 +109,7 @@ void CommandQueue::send_buffer(Pe pe, VirtualChannel channel, BufferPtr buffer, 
   ChannelState& state = peer(pe).channels[channel];
   state.queued_bytes += buffer->capacity();
   held_bytes_[channel] += buffer->capacity();
+  if (!buffer->segment) pool_.register_later(*buffer, [=, this] { fill_slots(pe, channel); });
   state.queued.push_back({std::move(buffer), size, {}});
   fill_slots(pe, channel);
 }
@@ -122,7 +123,8 @@ void CommandQueue::put_notify(const PrivateBytes& bytes, Completion& completion,
 void CommandQueue::fill_slots(Pe pe, VirtualChannel channel) {
   ChannelState& state = peer(pe).channels[channel];
   for (; !state.queued.empty() && state.slots_taken < parameters_.slots; ++state.slots_taken) {
-    if (state.queued.front().buffer) {
+    if (const BufferPtr& buffer = state.queued.front().buffer) {
+      if (!buffer->segment) return;
       announce(pe, channel);
       continue;
     }
@@ -143,6 +145,7 @@ void CommandQueue::announce(Pe pe, VirtualChannel channel) {
   for (std::size_t listed = 0; listed < parameters_.buffers_per_command; ++listed) {
     if (state.queued.empty() || !state.queued.front().buffer) break;
     Outgoing& next = state.queued.front();
+    if (!next.buffer->segment) break;
     const std::string_view key = key_to_announce(*next.buffer);
     if (out.size() + sizeof(Offer) + key.size() > payload.size()) break;
     encode(out, Offer{++last_ticket_, next.size, key.size()});
@@ -318,12 +321,15 @@ bool CommandQueue::advance_fetches() {
 
 bool CommandQueue::make_room(Fetch& fetch) {
   Batch& batch = *fetch.batch;
+  if (batch.fetched) return batch.fetched->segment != nullptr;
   const std::size_t budget = parameters_.fetch_budget / (batch.hop == Hop::direct ? 1 : 2);
   if (fetched_bytes_[channel_of(batch)] >= budget) return false;
   batch.fetched = pool_.take(fetch.size);
   batch.bytes = {batch.fetched->data(), fetch.size};
   fetched_bytes_[channel_of(batch)] += batch.fetched->capacity();
-  return true;
+  if (batch.fetched->segment) return true;
+  pool_.register_later(*batch.fetched, [this] { advance_fetches(); });
+  return false;
 }
 
 void CommandQueue::started(const Batch& batch) {

@@ -129,7 +129,8 @@ class CommandQueue : private CommandSink {
     bool done = false;
   };
 
-  /// Gives the batch a buffer of its own. False while its lane has too much that is unread.
+  /// Gives the batch a buffer of its own. False while its lane has too much that is unread, or the
+  /// buffer has yet to be registered.
   bool make_room(Fetch& fetch);
 
   /// A buffer that this PE has announced and that has not been released.

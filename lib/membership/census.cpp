@@ -4,6 +4,7 @@
 #include "lib/membership/census.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <map>
 #include <utility>
@@ -89,6 +90,8 @@ void place_on_kernel(std::span<const PeerInfo> peers, Placements& placements) {
     auto& [host, of_hub] = placements[hub->second];
     own.threads = shares.threads(peer);
     own.cpus = peer.cpus.size();
+    if (peer.quota.cpus != 0)
+      own.cpus = std::min(own.cpus, static_cast<std::uint64_t>(std::ceil(peer.quota.cpus)));
     own.is_oversubscribed = shares.oversubscribed(peer);
     own.pes_on_kernel = peers.size();
     own.is_first_on_kernel = &peer == peers.data();

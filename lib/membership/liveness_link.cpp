@@ -21,30 +21,51 @@ LivenessLink::LivenessLink(Pe pe, UniqueFd socket) : pe_(pe), socket_(std::move(
 void LivenessLink::tell(const LivenessMessage& message) {
   {
     const ScopedLock lock(mutex_);
-    unsent_.append(reinterpret_cast<const char*>(&message), sizeof message);
+    unsent_.push_back(message);
   }
   flush();
 }
 
 void LivenessLink::flush() {
   const ScopedLock lock(mutex_);
-  while (!unsent_.empty()) {
-    // One at a time, as a Unix socket keeps the boundaries.
-    const std::size_t size = (unsent_.size() - 1) % sizeof(LivenessMessage) + 1;
-    const auto sent = ::send(socket_.get(), unsent_.data(), size, MSG_NOSIGNAL | MSG_DONTWAIT);
-    if (sent < 0 && errno == EAGAIN) return;
-    // A neighbour that has gone is noticed by reading.
-    unsent_.erase(0, sent < 0 ? size : static_cast<std::size_t>(sent));
-  }
+  while (!unsent_.empty() && write(&unsent_.front())) unsent_.pop_front();
+  if (rest_ != 0) write(nullptr);
 }
 
-void LivenessLink::tell_at_once(const LivenessMessage& message) const noexcept {
-  ::send(socket_.get(), &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT);
+void LivenessLink::tell_at_once(const LivenessMessage& message) const noexcept { write(&message); }
+
+bool LivenessLink::write(const LivenessMessage* message) const noexcept {
+  // Not for ever, as the writer may be the thread that a signal has interrupted.
+  constexpr int most_milliseconds = 200;
+  for (int waited = 0; is_writing_.exchange(true); ++waited) {
+    if (waited == most_milliseconds) return false;
+    poll(nullptr, 0, 1);
+  }
+  const bool is_clear = send_rest();
+  if (is_clear && message != nullptr) {
+    begun_ = std::bit_cast<Record>(*message);
+    rest_ = begun_.size();
+    send_rest();
+  }
+  is_writing_ = false;
+  return is_clear;
+}
+
+bool LivenessLink::send_rest() const noexcept {
+  while (rest_ != 0) {
+    const auto sent =
+        ::send(socket_.get(), &begun_[begun_.size() - rest_], rest_, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent < 0 && errno == EAGAIN) return false;
+    // A neighbour that has gone is noticed by reading.
+    rest_ -= sent < 0 ? rest_.load() : static_cast<std::size_t>(sent);
+  }
+  return true;
 }
 
 pollfd LivenessLink::events() {
   const ScopedLock lock(mutex_);
-  return {socket_.get(), static_cast<short>(unsent_.empty() ? POLLIN : POLLIN | POLLOUT), 0};
+  const bool has_more = !unsent_.empty() || rest_ != 0;
+  return {socket_.get(), static_cast<short>(has_more ? POLLIN | POLLOUT : POLLIN), 0};
 }
 
 std::optional<LivenessMessage> LivenessLink::receive() {

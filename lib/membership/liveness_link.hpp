@@ -1,9 +1,10 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
+#include <deque>
 #include <optional>
-#include <string>
 
 #include <lamellar/detail/support/locks.hpp>
 #include <lamellar/pe.hpp>
@@ -55,7 +56,8 @@ class LivenessLink {
   void tell(const LivenessMessage& message);
   void flush();
 
-  /// Safe in a signal handler. The message is lost if there is no room.
+  /// Safe in a signal handler. The message passes those that are kept, and is lost if there is no
+  /// room.
   void tell_at_once(const LivenessMessage& message) const noexcept;
 
   // For one thread.
@@ -69,14 +71,27 @@ class LivenessLink {
   void signal_neighbour(int number) const noexcept;
 
  private:
+  using Record = std::array<char, sizeof(LivenessMessage)>;
+
+  /// Ends the record that has begun, and then begins the message if there is one. False if it could
+  /// not. Safe in a signal handler.
+  bool write(const LivenessMessage* message) const noexcept;
+  bool send_rest() const noexcept;
+
   const Pe pe_;
   const UniqueFd socket_;
   const CloseOnFork close_on_fork_{socket_.get()};
 
   ThreadMutex mutex_;
-  std::string unsent_ LAMELLAR_GUARDED_BY(mutex_);
+  std::deque<LivenessMessage> unsent_ LAMELLAR_GUARDED_BY(mutex_);
 
-  std::array<char, sizeof(LivenessMessage)> partial_{};
+  // TCP may take part of a record. The flag admits one writer, as a signal handler can take no
+  // lock.
+  mutable std::atomic<bool> is_writing_{false};
+  mutable Record begun_{};
+  mutable std::atomic<std::size_t> rest_{0};  // of `begun_`
+
+  Record partial_{};
   std::size_t received_ = 0;
   bool closed_ = false;
 };

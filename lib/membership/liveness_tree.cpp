@@ -9,7 +9,6 @@
 
 #include <lamellar/detail/support/locks.hpp>
 
-#include "lib/bootstrap/host_star.hpp"
 #include "lib/bootstrap/interfaces.hpp"
 #include "lib/bootstrap/kvs/client.hpp"
 #include "lib/bootstrap/kvs/server.hpp"
@@ -22,12 +21,13 @@ namespace {
 /// A PE's port for the hosts below it. A store of its own does the work of keeping strangers out.
 class HostListener {
  public:
-  explicit HostListener(const std::string& own_address)
-      : server_({own_address, 0, random_token()}, [this](const std::string& name, UniqueFd socket) {
-          const ScopedLock lock(mutex_);
-          arrived_[name] = std::move(socket);
-          changed_.notify_one();
-        }) {}
+  HostListener(const std::string& own_address, std::string_view port_range)
+      : server_({own_address, 0, random_token()}, port_range,
+                [this](const std::string& name, UniqueFd socket) {
+                  const ScopedLock lock(mutex_);
+                  arrived_[name] = std::move(socket);
+                  changed_.notify_one();
+                }) {}
 
   [[nodiscard]] const kvs::Address& address() const noexcept { return server_.address(); }
 
@@ -76,12 +76,11 @@ UniqueFd call_parent(Pe parent, const std::string& address, Pe my_pe, Seconds ti
 
 }  // namespace
 
-LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap, const Census& census) {
+LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap, const Census& census,
+                                HostStar host) {
   LivenessTree tree;
   const Pe my_pe = bootstrap.my_pe();
   const Seconds timeout(config.startup_timeout);
-  HostStar host(census.own.tokens.front() + "/liveness", census.layout.pes_on_host_of(my_pe), my_pe,
-                timeout);
   const bool is_hub = host.is_hub();
   tree.report_token = host.broadcast(is_hub ? ReportToken::create() : UniqueFd());
   for (HostStar::Link& link : std::move(host).take_links())
@@ -101,7 +100,9 @@ LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap, cons
   std::optional<HostListener> listener;
   const auto listen = [&] {
     if (below.empty()) return std::string();
-    return listener.emplace(own_interface(config.interface, bootstrap.reachable_host()).address)
+    return listener
+        .emplace(own_interface(config.interface, bootstrap.reachable_host()).address,
+                 config.port_range)
         .address()
         .whole();
   };

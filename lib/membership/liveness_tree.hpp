@@ -5,6 +5,7 @@
 
 #include <lamellar/config.hpp>
 
+#include "lib/bootstrap/host_star.hpp"
 #include "lib/membership/census.hpp"
 #include "lib/support/posix.hpp"
 
@@ -23,7 +24,8 @@ struct LivenessTree {
   UniqueFd report_token;  ///< See ReportToken.
 };
 
-/// Collective. Throws Error after the start-up timeout.
-LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap, const Census& census);
+/// Collective. It takes over the host's links. Throws Error after the start-up timeout.
+LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap, const Census& census,
+                                HostStar host);
 
 }  // namespace lamellar::detail

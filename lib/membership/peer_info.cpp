@@ -23,6 +23,7 @@ PeerInfo PeerInfo::of_this_process(Pe pe, const Config& config, const std::strin
                 .kernel = {},
                 .place = {},
                 .cpus = allowed_cpus(),
+                .quota = cpu_quota().value_or(CpuQuota()),
                 .threads = config.threads,
                 .buffer_budget = config.buffer_budget,
                 .program = program_id(),
@@ -39,10 +40,12 @@ PeerInfo PeerInfo::of_this_process(Pe pe, const Config& config, const std::strin
 CpuShares::CpuShares(std::span<const PeerInfo> peers) : sharers_(most_cpus), load_(most_cpus) {
   for (const PeerInfo& info : peers) {
     for (const std::uint16_t cpu : info.cpus) ++sharers_[cpu];
+    ++cgroups_[info.quota.cgroup].pes;
   }
   for (const PeerInfo& info : peers) {
     const double each = static_cast<double>(threads(info)) / static_cast<double>(info.cpus.size());
     for (const std::uint16_t cpu : info.cpus) load_[cpu] += each;
+    cgroups_[info.quota.cgroup].workers += threads(info);
   }
 }
 
@@ -50,10 +53,16 @@ std::size_t CpuShares::threads(const PeerInfo& info) const {
   if (info.threads != 0) return info.threads;
   double share = slack;
   for (const std::uint16_t cpu : info.cpus) share += 1.0 / static_cast<double>(sharers_[cpu]);
+  if (info.quota.cpus != 0) {
+    const auto pes = static_cast<double>(cgroups_.at(info.quota.cgroup).pes);
+    share = std::min(share, info.quota.cpus / pes + slack);
+  }
   return std::max<std::size_t>(static_cast<std::size_t>(share), 1);
 }
 
 bool CpuShares::oversubscribed(const PeerInfo& info) const {
+  const auto workers = static_cast<double>(cgroups_.at(info.quota.cgroup).workers);
+  if (info.quota.cpus != 0 && workers > info.quota.cpus + slack) return true;
   return std::ranges::any_of(info.cpus,
                              [this](std::uint16_t cpu) { return load_[cpu] > 1 + slack; });
 }

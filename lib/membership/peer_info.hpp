@@ -2,11 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
 #include <lamellar/config.hpp>
+
+#include "lib/memory/resource_limits.hpp"
 
 namespace lamellar::detail {
 
@@ -17,6 +20,7 @@ struct PeerInfo {
   std::string kernel;               ///< The same for PEs that share CPUs.
   std::string place;                ///< The same for PEs that can share memory.
   std::vector<std::uint16_t> cpus;  ///< The CPUs that the PE may run on.
+  CpuQuota quota;                   ///< With no CPUs where there is none.
   std::uint64_t threads = 0;        ///< 0 where it wants its share of them.
   std::uint64_t buffer_budget = 0;
   std::uint64_t program = 0;
@@ -27,7 +31,7 @@ struct PeerInfo {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(pe, host, kernel, place, cpus, threads, buffer_budget, program, settings, token);
+    archive(pe, host, kernel, place, cpus, quota, threads, buffer_budget, program, settings, token);
   }
 };
 
@@ -36,13 +40,20 @@ class CpuShares {
  public:
   explicit CpuShares(std::span<const PeerInfo> peers);
 
-  /// What the PE asked for, or else its CPUs, each divided among the PEs that may run on it.
+  /// What the PE asked for, or else its CPUs, each divided among the PEs that may run on it, but
+  /// no more than its share of a cgroup's quota.
   [[nodiscard]] std::size_t threads(const PeerInfo& info) const;
 
-  /// Whether more than one worker falls on any CPU of the PE.
+  /// Whether more than one worker falls on any CPU of the PE, or of its quota.
   [[nodiscard]] bool oversubscribed(const PeerInfo& info) const;
 
  private:
+  struct Cgroup {
+    std::size_t pes = 0;
+    std::size_t workers = 0;
+  };
+
+  std::map<std::uint64_t, Cgroup> cgroups_;
   std::vector<std::size_t> sharers_;  // by CPU
   std::vector<double> load_;          // by CPU, in workers
 };

@@ -1,16 +1,17 @@
 #include "lib/memory/heap.hpp"
 
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <iterator>
+#include <thread>
 
 #include <fmt/format.h>
 
 #include <lamellar/error.hpp>
 
-#include "lib/memory/memory_limits.hpp"
+#include "lib/memory/numa.hpp"
+#include "lib/support/cpu_mask.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -37,15 +38,24 @@ HeapBlock::~HeapBlock() {
   if (heap_) heap_->free(*this);
 }
 
-Heap::Heap(std::size_t pool_size, Growth growth)
+Heap::Heap(std::size_t pool_size, Growth growth, HostUsage host)
     : pool_size_(round_up(pool_size, page_size())),
       growth_(growth),
-      file_(make_memory_file("lamellar-heap")) {
+      numa_node_(numa_node_of(allowed_cpus())),
+      file_(make_memory_file("lamellar-heap")),
+      host_(std::move(host)) {
+  host_.set_heap(fd());
   add_pool(pool_size_);
 }
 
 HeapBlock Heap::allocate(std::size_t size) {
   const ScopedLock lock(mutex_);
+  // However this ends, the host's other PEs are told what is now in use.
+  const auto publish = [](Heap* heap) {
+    heap->mutex_.assert_held();
+    heap->host_.set_used(heap->usage_.used);
+  };
+  const std::unique_ptr<Heap, decltype(publish)> at_end(this);
   check_backing(size);
   size = round_up(std::max<std::size_t>(size, 1), block_alignment);
 
@@ -81,24 +91,28 @@ void Heap::check_backing(std::size_t size) {
   unchecked_bytes_ += std::min(size, check_interval);
   if (unchecked_bytes_ < check_interval) return;
   unchecked_bytes_ = 0;
-  struct stat file{};
-  checked(fstat(fd(), &file), "measure the heap");
-  const auto touched = static_cast<std::uint64_t>(file.st_blocks) * 512;
-  const std::uint64_t promised = usage_.used - std::min<std::uint64_t>(usage_.used, touched);
-  const std::uint64_t headroom = memory_headroom();
-  const std::uint64_t room = headroom - std::min(headroom, promised);
-  if (size > room) {
-    throw OutOfMemory(
-        fmt::format("cannot allocate {} bytes: the host and the job's memory limit leave {}; use "
-                    "more hosts or ask for more memory (Slurm's --mem)",
-                    size, room));
+  // No host has more, and the sum over its PEs must not overflow.
+  const std::uint64_t asked = std::min(size, std::size_t{1} << 50);
+  host_.set_used(usage_.used + asked);
+  std::int64_t left = host_.room_left();
+  // A buffer must not fail for another PE's large request, which counts until it has been refused.
+  for (int looks = 0; left < 0 && size < check_interval && looks < 10; ++looks) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    left = host_.room_left();
+  }
+  if (left < 0) {
+    throw OutOfMemory(fmt::format(
+        "cannot allocate {} bytes: the host and the job's memory limit leave {}, after what the "
+        "host's PEs have allocated; use more hosts or ask for more memory (Slurm's --mem)",
+        size, asked - std::min(asked, static_cast<std::uint64_t>(-left))));
   }
 }
 
 void Heap::add_pool(std::size_t size) {
   const std::uint64_t offset = usage_.capacity;
   grow_memory_file(fd(), offset + size);
-  pools_.emplace(offset, Mapping(fd(), offset, size));
+  const Mapping& pool = pools_.emplace(offset, Mapping(fd(), offset, size)).first->second;
+  if (numa_node_) prefer_numa_node({pool.data(), size}, *numa_node_);
   add_gap(offset, size);
   usage_.capacity += size;
   ++usage_.pools;
@@ -113,6 +127,7 @@ void Heap::free(const HeapBlock& block) noexcept {
   const ScopedLock lock(mutex_);
   LAMELLAR_ASSERT(size <= usage_.used && !gaps_.contains(offset));
   usage_.used -= size;
+  host_.set_used(usage_.used);
   // Pools are mapped apart, so gaps never join across their edges.
   const auto after = gaps_.find(offset + size);
   if (after != gaps_.end() && after->first != place.pool_offset + place.pool_size) {

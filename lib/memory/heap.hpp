@@ -4,12 +4,14 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <utility>
 #include <vector>
 
 #include <lamellar/detail/support/locks.hpp>
 
+#include "lib/memory/host_usage.hpp"
 #include "lib/support/posix.hpp"
 
 namespace lamellar::detail {
@@ -57,7 +59,8 @@ class Heap : public std::enable_shared_from_this<Heap> {
     std::size_t pools = 0;
   };
 
-  Heap(std::size_t pool_size, Growth growth);
+  /// Its pages go to the NUMA node of the calling thread's CPUs, if they are all on one.
+  Heap(std::size_t pool_size, Growth growth, HostUsage host = {});
 
   /// Throws OutOfMemory, naming the size and the setting to change.
   HeapBlock allocate(std::size_t size);
@@ -79,9 +82,11 @@ class Heap : public std::enable_shared_from_this<Heap> {
 
   const std::size_t pool_size_;
   const Growth growth_;
+  const std::optional<unsigned> numa_node_;
   UniqueFd file_;
 
   mutable ThreadMutex mutex_;
+  HostUsage host_ LAMELLAR_GUARDED_BY(mutex_);
   std::map<std::uint64_t, Mapping> pools_ LAMELLAR_GUARDED_BY(mutex_);  // by offset in the file
   std::map<std::uint64_t, std::uint64_t> gaps_
       LAMELLAR_GUARDED_BY(mutex_);  // offset in the file, size

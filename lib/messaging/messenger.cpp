@@ -184,6 +184,12 @@ bool Messenger::poll(Worker& worker) {
   ScopedLock lock(channel_, std::adopt_lock);
   while (Batch* spent = thread.spent.pop_front()) channel_.recycle(*spent);
   bool progress = channel_.poll();
+  if (channel_.pool().has_slow_work()) [[unlikely]] {
+    lock.unlock();
+    channel_.do_slow_work();
+    progress = true;
+    lock.lock();
+  }
   // Control batches come first and are short, so they do not use up the turn.
   while (Batch* batch = channel_.inboxes().take(admission)) {
     lock.unlock();
@@ -247,6 +253,7 @@ bool Messenger::tick() {
   }
   if (!channel_.has_backlog() && !channel_.has_blocked_bundles()) return in_use;
   poll_transport();
+  channel_.do_slow_work();
   return true;
 }
 

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstddef>
 
-#include <lamellar/detail/rma/word_op.hpp>
+#include <lamellar/detail/support/word_op.hpp>
 
 namespace lamellar::detail {
 

@@ -11,24 +11,14 @@ Rma::Rma(Channel& channel, TeamState& world)
   world.set_attribute(*this);
 }
 
-std::unique_ptr<Segment> Rma::register_block(const HeapBlock& block) {
+Path Rma::path_to(Pe pe) {
   const ScopedLock lock(channel_);
-  return channel_.port().lamella().expose(block);
-}
-
-void Rma::deregister(std::unique_ptr<Segment> segment) noexcept {
-  const ScopedLock lock(channel_);
-  segment.reset();
+  return lamella().path_to(pe);
 }
 
 std::byte* Rma::map(Pe pe, std::string_view key) {
   const ScopedLock lock(channel_);
-  return channel_.port().lamella().map(pe, key);
-}
-
-BufferPtr Rma::take_buffer(std::size_t size) {
-  const ScopedLock lock(channel_);
-  return channel_.pool().take(size);
+  return lamella().map(pe, key);
 }
 
 void Rma::give_back(BufferPtr buffer) {
@@ -42,6 +32,24 @@ void Rma::transfer(const Transfer& transfer, Completion& completion) noexcept {
     channel_.assert_held();
     channel_.port().transfer(transfer, completion);
   });
+}
+
+void Rma::transfer(Transfer transfer, Buffer& local, Completion& completion) noexcept {
+  auto start = [this, transfer, &local, &completion]() mutable {
+    channel_.assert_held();
+    transfer.local = local.segment.get();
+    channel_.port().transfer(transfer, completion);
+  };
+  const ScopedLock lock(channel_);
+  or_fail_in_network([&] {
+    channel_.assert_held();
+    local.segment ? start() : channel_.pool().register_later(local, start);
+  });
+}
+
+void Rma::start(const RemoteAtomic& atomic, Completion& completion) noexcept {
+  const ScopedLock lock(channel_);
+  or_fail_in_network([&] { lamella().atomics()->start(atomic, completion); });
 }
 
 void Rma::complete_later(Bytes batch) noexcept {

@@ -18,20 +18,26 @@ class Rma {
 
   Rma(Channel& channel, TeamState& world);
 
-  /// Lets peers reach a heap block by the segment's key. Throws OutOfMemory.
-  std::unique_ptr<Segment> register_block(const HeapBlock& block);
-  void deregister(std::unique_ptr<Segment> segment) noexcept;
+  /// For the calls that make segments, with no spin lock held, and for `atomics`.
+  [[nodiscard]] Lamella& lamella() const noexcept { return channel_.lamella(); }
+
+  /// What carries the commands to a PE that has been sent some.
+  Path path_to(Pe pe);
 
   /// This process's address of a peer's segment, or null if only transfers can reach it.
   std::byte* map(Pe pe, std::string_view key);
 
-  /// Registered memory for a transfer to pass through. Throws OutOfMemory.
-  BufferPtr take_buffer(std::size_t size);
+  /// Memory for a transfer to pass through. Throws OutOfMemory.
+  BufferPtr take_buffer(std::size_t size) { return channel_.take_buffer(size, false); }
   void give_back(BufferPtr buffer);
 
   /// Starts a put or a get. The completion runs under the channel's lock, so all that it may call
   /// is `complete_later`.
   void transfer(const Transfer& transfer, Completion& completion) noexcept;
+  /// The same with a buffer as its local side, once that is registered.
+  void transfer(Transfer transfer, Buffer& local, Completion& completion) noexcept;
+  /// The same for an atomic operation, where the lamella has them.
+  void start(const RemoteAtomic& atomic, Completion& completion) noexcept;
 
   /// From a Completion: has a small control batch handled on this PE, once the lock is free.
   void complete_later(Bytes batch) noexcept;

@@ -23,6 +23,8 @@ namespace {
 /// Checks the settings, and applies those that hold for the whole process.
 Config adopt(const Config& given) {
   fill_standard_descriptors();
+  // A PE holds descriptors for each peer, and Slurm passes on the soft limit of a login shell.
+  raise_descriptor_limit();
   Config config = validated(given);
   constexpr std::array levels{"error", "warn", "info", "debug"};
   set_log_level(static_cast<LogLevel>(std::ranges::find(levels, config.log) - levels.begin()));
@@ -60,7 +62,7 @@ Runtime::Runtime(const Config& config, Join join)
       census_(meet_peers(*bootstrap_, config_, watchdog_)),
       grid_(census_.layout),
       liveness_(join_liveness_tree(), census_.layout, my_pe_, config_),
-      transport_(config_, *bootstrap_, census_, grid_),
+      transport_(config_, *bootstrap_, census_, grid_, std::move(*host_usage_)),
       teams_(my_pe_, census_.layout),
       routes_(config_.routing == "grid" ? std::make_unique<Routes>(grid_, my_pe_) : nullptr),
       channel_(config_, my_pe_, grid_, teams_, *transport_.heap(), transport_.lamella(),
@@ -85,7 +87,13 @@ Runtime::Runtime(const Config& config, Join join)
 
 LivenessTree Runtime::join_liveness_tree() {
   watchdog_.begin(census_, my_pe_);
-  LivenessTree tree = grow_liveness_tree(config_, *bootstrap_, census_);
+  const std::vector<Pe> near = census_.layout.pes_on_host_of(my_pe_);
+  HostStar host(census_.own.tokens.front() + "/liveness", near, my_pe_,
+                Seconds(config_.startup_timeout));
+  host_usage_ = std::make_unique<HostUsage>(
+      host.broadcast(host.is_hub() ? HostUsage::create(near.size()) : UniqueFd()), near.size(),
+      std::ranges::find(near, my_pe_) - near.begin());
+  LivenessTree tree = grow_liveness_tree(config_, *bootstrap_, census_, std::move(host));
   watchdog_.end();
   return tree;
 }

@@ -44,7 +44,7 @@ class Runtime {
   [[nodiscard]] const Config& config() const noexcept { return config_; }
   [[nodiscard]] const Liveness& liveness() const noexcept { return liveness_; }
   [[nodiscard]] Stats stats();
-  [[nodiscard]] Pe first_pe_on_host() const noexcept { return census_.own.host; }
+  [[nodiscard]] const Placement& placement() const noexcept { return census_.own; }
 
  private:
   Executor::Options plan_threads(const AllOpenMpPlaces& openmp_places);
@@ -64,6 +64,7 @@ class Runtime {
   StartupWatchdog watchdog_;
   const Census census_;
   const Grid grid_;
+  std::unique_ptr<HostUsage> host_usage_;  // comes with the liveness tree, and goes to the heap
   Liveness liveness_;
   Transport transport_;
   TeamTable teams_;

@@ -2,8 +2,12 @@
 
 #include <lamellar/version.hpp>
 
+#include "backends/cards.hpp"
 #include "backends/plugins.hpp"
+#include "lib/bootstrap/interfaces.hpp"
 #include "lib/bootstrap/launcher.hpp"
+#include "lib/memory/numa.hpp"
+#include "lib/runtime/runtime.hpp"
 #include "lib/support/features.hpp"
 #include "lib/support/setting_values.hpp"
 #include "lib/support/settings.hpp"
@@ -63,6 +67,20 @@ Report make_report() {
     report.backends.push_back(backend);
   }
   return report;
+}
+
+PeReport report_pe(const World& world) {
+  const Placement& own = runtime_of(world).placement();
+  const std::vector<std::uint16_t> cpus = allowed_cpus();
+  const std::optional<unsigned> node = numa_node_of(cpus);
+  const bool spans_nodes = !node && numa_node_of(std::span(cpus).first(1));
+  PeReport report{host_name(), own.host, own.cpus, own.is_oversubscribed, node, spans_nodes, {}};
+  for (const Card& card : find_cards()) report.cards.push_back(card.name);
+  return report;
+}
+
+Path path_to(const World& world, Pe pe) {
+  return team_state_of(world).attribute<Rma>().path_to(pe);
 }
 
 }  // namespace lamellar::detail

@@ -1,6 +1,5 @@
 #include "lib/runtime/transport.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include <fmt/format.h>
@@ -8,25 +7,12 @@
 #include <lamellar/version.hpp>
 
 #include "backends/local/local_lamella.hpp"
-#include "backends/mux/mux_lamella.hpp"
 #include "backends/shmem/shmem_lamella.hpp"
-#include "lib/bootstrap/interfaces.hpp"
 #include "lib/link/budget.hpp"
+#include "lib/runtime/network_start.hpp"
 #include "lib/support/failure.hpp"
-#include "lib/support/setting_values.hpp"
 
 namespace lamellar::detail {
-namespace {
-
-/// The PEs whose network addresses are read at start-up. The others' are asked for on first use.
-std::vector<Pe> first_contacts(const Config& config, const HostLayout& layout, const Grid& grid,
-                               Pe my_pe) {
-  if (config.routing == "grid" || layout.num_pes() > RankBlocks::least_size)
-    return grid.neighbours_of(my_pe);
-  return {layout.all_pes().begin(), layout.all_pes().end()};
-}
-
-}  // namespace
 
 void choose_routing(Config& config, std::size_t num_pes, std::size_t budget_per_worker) {
   if (config.routing != "auto") return;
@@ -64,10 +50,12 @@ void choose_backend(Config& config, const Census& census, Pe my_pe) {
 }
 
 Transport::Transport(const Config& config, Bootstrap& bootstrap, const Census& census,
-                     const Grid& grid, const std::filesystem::path& plugins, NetworkOptions network)
-    : heap_(std::make_shared<Heap>(config.heap_size, config.heap_mode == "static"
-                                                         ? Heap::Growth::fixed
-                                                         : Heap::Growth::dynamic)) {
+                     const Grid& grid, HostUsage host, const std::filesystem::path& plugins,
+                     NetworkOptions network)
+    : heap_(std::make_shared<Heap>(
+          config.heap_size,
+          config.heap_mode == "static" ? Heap::Growth::fixed : Heap::Growth::dynamic,
+          std::move(host))) {
   if (config.backend == "local") {
     lamella_ = std::make_unique<LocalLamella>(bootstrap.my_pe(), *heap_, doorbell_);
     return;
@@ -79,31 +67,15 @@ Transport::Transport(const Config& config, Bootstrap& bootstrap, const Census& c
     lamella_ = std::make_unique<ShmemLamella>(census.own.tokens.front(), near, my_pe,
                                               Seconds(config.startup_timeout), *heap_, doorbell_);
   }
-  if (config.backend == "shmem") return;
-
-  network.my_pe = my_pe;
-  network.num_pes = bootstrap.num_pes();
-  network.spans_hosts = near.size() < bootstrap.num_pes();
-  network.provider = lower_case(config.rofi_provider);
-  network.domain = config.rofi_domain;
-  network.within_host = config.disable_on_node_shmem;
-  std::unique_ptr<NetworkLamella> far;
-  const auto open = [&] {
-    network.interface = network.spans_hosts
-                            ? own_interface(config.interface, bootstrap.reachable_host()).name
-                            : "lo";
-    far = open_network(plugins, config.backend, network);
-    return far->address();
-  };
-  const std::vector<Pe> contacts = first_contacts(config, census.layout, grid, my_pe);
-  std::vector<std::string> addresses = bootstrap.exchange_or_throw(open, contacts);
-  log(LogLevel::info, "the network is " + far->description());
-  auto both = std::make_unique<MuxLamella>(std::move(lamella_),
-                                           shares_memory ? std::span(near) : std::span<const Pe>(),
-                                           std::move(far), grid, my_pe, doorbell_);
-  for (std::size_t i = 0; i < contacts.size(); ++i)
-    both->connect(contacts[i], std::move(addresses[i]));
-  lamella_ = std::move(both);
+  // A step on one node may have no right to the network, as on Slingshot.
+  if (shares_memory && near.size() == bootstrap.num_pes()) {
+    if (config.backend != "shmem" && my_pe == 0)
+      log(LogLevel::info, "all PEs share this host's memory, so no network is opened");
+    return;
+  }
+  lamella_ = start_network(
+      {config, bootstrap, census.layout, grid, doorbell_, plugins, std::move(network)},
+      std::move(lamella_));
 }
 
 }  // namespace lamellar::detail

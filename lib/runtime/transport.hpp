@@ -24,7 +24,8 @@ class Transport {
  public:
   /// Collective. `config` names the back end. `network` needs only what no setting says.
   Transport(const Config& config, Bootstrap& bootstrap, const Census& census, const Grid& grid,
-            const std::filesystem::path& plugins = plugin_directory(), NetworkOptions network = {});
+            HostUsage host, const std::filesystem::path& plugins = plugin_directory(),
+            NetworkOptions network = {});
 
   [[nodiscard]] const std::shared_ptr<Heap>& heap() const noexcept { return heap_; }
   [[nodiscard]] const Doorbell& doorbell() const noexcept { return doorbell_; }

@@ -57,7 +57,7 @@ World& Context::world() const noexcept { return detail::world_of(*team_state_); 
 
 Team Team::split_by_host() const {
   return split(
-      static_cast<std::int64_t>(team_state_->attribute<detail::Runtime>().first_pe_on_host()));
+      static_cast<std::int64_t>(team_state_->attribute<detail::Runtime>().placement().host));
 }
 
 World::World() : World(Config::from_env()) {}

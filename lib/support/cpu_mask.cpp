@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <fstream>
 #include <set>
 
 #include "lib/support/posix.hpp"
@@ -43,6 +44,18 @@ std::vector<std::uint16_t> allowed_cpus() {
   std::vector<std::uint16_t> cpus;
   for (std::uint16_t cpu = 0; cpu < most_cpus; ++cpu) {
     if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+std::vector<std::uint16_t> read_cpu_list(const std::filesystem::path& path) {
+  std::vector<std::uint16_t> cpus;
+  std::ifstream file(path);
+  for (std::size_t first = 0; file >> first;) {
+    std::size_t last = first;
+    if (file.get() == '-') (file >> last).ignore();
+    for (; first <= last && first < most_cpus; ++first)
+      cpus.push_back(static_cast<std::uint16_t>(first));
   }
   return cpus;
 }

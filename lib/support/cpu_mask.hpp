@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <vector>
 
@@ -12,6 +13,9 @@ inline constexpr std::size_t most_cpus = 8192;
 
 /// The CPUs that the calling thread may run on, in order.
 std::vector<std::uint16_t> allowed_cpus();
+
+/// The CPUs in a file of the kernel's that lists them as "0-3,8", in order. None if it is missing.
+std::vector<std::uint16_t> read_cpu_list(const std::filesystem::path& path);
 
 /// With OMP_PROC_BIND or OMP_PLACES, OpenMP binds the main thread to its first place before `main`.
 /// While this lives the thread has the CPUs of all the places, which the threads that it starts

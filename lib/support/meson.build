@@ -2,6 +2,7 @@ features = configuration_data()
 foreach name, found : {
   'UCX': ucx.found(),
   'LIBFABRIC': libfabric.found(),
+  'VERBS': verbs.found(),
   'PMIX': pmix.found(),
   'PMI2': pmi2.found(),
 }

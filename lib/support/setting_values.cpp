@@ -78,6 +78,16 @@ std::optional<std::pair<std::string, std::uint16_t>> parse_host_and_port(std::st
   return std::pair(lower_case(host), *port);
 }
 
+std::optional<std::pair<std::uint16_t, std::uint16_t>> parse_port_range(std::string_view text) {
+  const std::size_t dash = text.find('-');
+  const auto first = parse_number<std::uint16_t>(trimmed(text.substr(0, dash)));
+  const auto last = dash == std::string_view::npos
+                        ? first
+                        : parse_number<std::uint16_t>(trimmed(text.substr(dash + 1)));
+  if (!first || !last || *first == 0 || *first > *last) return std::nullopt;
+  return std::pair(*first, *last);
+}
+
 std::string format_size(std::uint64_t bytes) {
   std::size_t units = 0;
   for (; units < unit_letters.size() && bytes != 0 && bytes % 1024 == 0; ++units) bytes /= 1024;

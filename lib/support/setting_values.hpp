@@ -23,6 +23,9 @@ std::optional<double> parse_seconds(std::string_view text);
 /// "host:port", or "[host]:port" for an IPv6 address.
 std::optional<std::pair<std::string, std::uint16_t>> parse_host_and_port(std::string_view text);
 
+/// "FIRST-LAST" or one port, from 1 to 65535.
+std::optional<std::pair<std::uint16_t, std::uint16_t>> parse_port_range(std::string_view text);
+
 /// The shortest exact spelling that parse_size reads back.
 std::string format_size(std::uint64_t bytes);
 

@@ -122,6 +122,17 @@ SettingField host_and_port(std::string Config::* member) {
       std::identity{});
 }
 
+SettingField port_range(std::string Config::* member) {
+  return field(
+      member, "FIRST-LAST, with ports from 1 to 65535",
+      [](std::string_view text) {
+        const auto ports = parse_port_range(text);
+        return ports ? std::optional(fmt::format("{}-{}", ports->first, ports->second))
+                     : std::nullopt;
+      },
+      std::identity{});
+}
+
 std::vector<Setting> make_table() {
   using enum Setting::Scope;
   constexpr double above_zero = std::numeric_limits<double>::min();
@@ -162,6 +173,7 @@ std::vector<Setting> make_table() {
       {"JOB_ID", "", pe, text(&Config::job_id)},
       {"KVS_ADDRESS", "", pe, host_and_port(&Config::kvs_address)},
       {"INTERFACE", "", pe, text(&Config::interface)},
+      {"PORT_RANGE", "", pe, port_range(&Config::port_range)},
       {"STARTUP_TIMEOUT", "60", pe,
        seconds(&Config::startup_timeout, "a number of seconds above 0", above_zero, false)},
       {"HEARTBEAT_TIMEOUT", "60", job,

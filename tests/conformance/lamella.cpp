@@ -40,7 +40,7 @@ class Node final : CommandSink {
         pes(bootstrap_->num_pes()),
         next((me + 1) % pes),
         previous((me + pes - 1) % pes),
-        transport(config_, *bootstrap_, census_, grid_, PLUGIN_DIR, options()),
+        transport(config_, *bootstrap_, census_, grid_, {}, PLUGIN_DIR, options()),
         lamella(transport.lamella()) {}
 
   void poll_until(const std::function<bool()>& done) {
@@ -84,7 +84,8 @@ class Node final : CommandSink {
     CHECK(completed.count == transfers.size());
   }
 
-  /// Polls once, and otherwise sleeps as the lamella says. False if it slept out a sound rest.
+  /// Polls once, and otherwise sleeps as the lamella says. False if it was not woken from a rest
+  /// that should have a wake-up, for which it waits far longer than the runtime would.
   bool poll_or_sleep() {
     if (lamella.poll(*this)) return true;
     const Lamella::Rest rest = lamella.arm();
@@ -93,7 +94,7 @@ class Node final : CommandSink {
         {{transport.doorbell().fd(), POLLIN, 0}, {first, POLLIN, 0}, {second, POLLIN, 0}}};
     const bool woken =
         rest == Lamella::Rest::none ||
-        detail::poll_until(fds, deadline_after(rest == Lamella::Rest::sound ? 20'000ms : 1ms));
+        detail::poll_until(fds, deadline_after(rest == Lamella::Rest::brief ? 1ms : 20'000ms));
     transport.doorbell().silence();
     lamella.disarm();
     return woken || rest == Lamella::Rest::brief;

@@ -17,6 +17,7 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
 DEADLINE = 120
+SLOW = "_in_the_slow_suite"
 CPUS = sorted(os.sched_getaffinity(0))
 
 _build = None
@@ -89,6 +90,13 @@ def launched(pes, command, *options):
     return [built("tools/lamellar-run"), "-n", pes, *options, *command]
 
 
+def emulated(word):
+    """The words that run a program of a cross build; any other word is left as it is."""
+    is_foreign = isinstance(word, Path) and word.is_relative_to(_build) and (_build / "sysroot").exists()
+    libraries = f"LD_LIBRARY_PATH={_build}/sysroot/usr/lib/aarch64-linux-gnu:{_build}/sysroot/lib/aarch64-linux-gnu"
+    return ["qemu-aarch64", "-cpu", "neoverse-n1", "-L", "/usr/aarch64-linux-gnu", "-E", libraries, word] if is_foreign else [word]
+
+
 @dataclass
 class Result:
     status: int
@@ -104,6 +112,7 @@ class Process:
 
     def __init__(self, command, deadline=DEADLINE, cpus=None, environment=None, **options):
         settings = {f"LAMELLAR_{k}": str(options.pop(k)) for k in list(options) if k.isupper()}
+        command = [word for given in command for word in emulated(given)]
         if cpus:
             command = ["taskset", "-c", ",".join(map(str, cpus)), *command]
         self.popen = subprocess.Popen(
@@ -198,5 +207,6 @@ class JobTest(unittest.TestCase):
         return Path(directory.name)
 
 
-def add_test(case, name, body, *arguments):
-    setattr(case, f"test_{name}", lambda self: body(self, *arguments))
+def add_test(case, name, body, *arguments, slow=False):
+    """A slow one runs with the slow suite instead."""
+    setattr(case, f"test_{name}{SLOW if slow else ''}", lambda self: body(self, *arguments))

@@ -1,11 +1,11 @@
-"""Jobs on a real Slurm cluster of two nodes, which each test starts in namespaces of its own."""
+"""Jobs on the Slurm cluster of two nodes."""
 
 import itertools
 import shlex
-import shutil
 
 from harness import deaths
-from harness.launch import PINS, SOURCE, JobTest, add_test, built, scenario
+from harness.launch import SOURCE, add_test, built, scenario
+from harness.slurm import SlurmTest, words
 
 SRUN = "srun -Q -N2 --ntasks-per-node=2"
 MPIRUN = "salloc -Q -N2 --ntasks-per-node=2 mpirun.openmpi --allow-run-as-root --oversubscribe -n 4"
@@ -25,26 +25,13 @@ LAUNCHERS = {
 NETWORKS = ("ucx", "libfabric")
 
 
-def words(*command):
-    return shlex.join(map(str, command))
-
-
-class Cluster(JobTest):
+class Cluster(SlurmTest):
     def setUp(self):
-        self.need_root()
-        for program in ("slurmctld", "munged", "mpirun.openmpi", "mpiexec.hydra"):
-            if not shutil.which(program):
-                self.skipTest(f"needs {program}; tools/test.sh --cluster installs it")
-        self.scratch = self.directory()
+        super().setUp()
         # The complete graph on 120 vertices, in enough bytes for every PE to read some.
         self.graph = self.scratch / "graph.txt"
         self.graph.write_text("".join(f"{u} {v}\n" for u, v in itertools.combinations(range(120), 2)))
         self.triangles = "triangles: 280840\n"
-
-    def on_cluster(self, script, **settings):
-        """The cluster has no way out, so every library chooses its interface as it would for a user."""
-        command = [SOURCE / "tests/cluster/two-nodes.sh", "sh", "-ec", script]
-        return self.run_job(command, cwd=self.scratch, environment=dict.fromkeys(PINS), **settings)
 
     def runs_the_examples(self, launcher, network):
         feature, launch = LAUNCHERS[launcher]
@@ -167,6 +154,12 @@ class Cluster(JobTest):
         self.need("PMI-2")
         result = self.on_cluster(f"""srun -Q -n1 --mpi=pmi2 sh -c '"$0" && "$0"' {words(built('examples/hello'))}""")
         self.assertIn("only one program in a task can use it", result.err, result)
+
+    def test_lamellar_check_sees_both_nodes(self):
+        self.need("PMIx", "ucx")
+        result = self.on_cluster(f"{SRUN} --mpi=pmix {words(built('tools/lamellar-check'))}")
+        self.assertEqual(result.status, 0, result)
+        self.assertRegex(result.out, r"(?s)4 PEs on 2 hosts.*PEs 0-3: UCX .*, tcp on .*between hosts, PE 2")
 
     def test_mpi_and_lamellar_share_a_process(self):
         self.need("ucx")

@@ -83,7 +83,7 @@ for network in ("ucx", "libfabric"):
     add_test(Conformance, f"{network}_routed", Conformance.check, network, "", {"pes_per_host": 2})
 for lamella in LAMELLAE[2:]:
     name = "_".join(lamella).replace(";", "_").strip("_")
-    add_test(Conformance, f"{name}_looking_up_addresses", Conformance.check, *lamella, NETWORK_ONLY | {"ROUTING": "grid"})
+    add_test(Conformance, f"{name}_looking_up_addresses", Conformance.check, *lamella, NETWORK_ONLY | {"ROUTING": "grid"}, slow="sockets" in name)
 
 for source in sorted((SOURCE / "tests/unit").glob("*.cpp")):
     if source.name != "main.cpp":

@@ -10,13 +10,13 @@ from harness.launch import CPUS, JobTest, add_test, built, launched, scenario
 
 
 class Exit(JobTest):
-    def ends_cleanly_200_times(self, backend, pes):
+    def ends_cleanly(self, backend, pes, runs):
         """With chains of messages in flight when main returns."""
         self.need(backend)
         command = launched(pes, scenario("chains_at_exit"), "--backend", backend)
         # More workers than CPUs earns a warning, which is not what is tested here.
         kinds = [{"THREADS": 1}, {"THREADS": 4, "LOG": "error"}] * 2
-        for _ in range(200 // len(kinds)):
+        for _ in range(runs // len(kinds)):
             for job in [self.start(command, deadline=60, DISABLE_ON_NODE_SHMEM=1, **kind) for kind in kinds]:
                 result = job.finish()
                 self.assertEqual((result.status, result.out, result.err), (0, "", ""))
@@ -30,7 +30,9 @@ class Exit(JobTest):
 
 
 for name, size in (("local", 1), ("shmem", 3), ("ucx", 3), ("libfabric", 3)):
-    add_test(Exit, f"200_runs_end_cleanly_on_{name}", Exit.ends_cleanly_200_times, name, size)
+    is_slow = name == "libfabric"  # to load
+    add_test(Exit, f"200_runs_end_cleanly_on_{name}", Exit.ends_cleanly, name, size, 200, slow=is_slow)
+add_test(Exit, "20_runs_end_cleanly_on_libfabric", Exit.ends_cleanly, "libfabric", 3, 20)
 
 
 class Leftovers(JobTest):
@@ -45,7 +47,7 @@ class Leftovers(JobTest):
         """All that the PE shares or has open dies with it."""
         maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
         shared = {line.split(maxsplit=5)[5] for line in maps if line.split()[1].endswith("s")}
-        self.assertEqual(shared, {f"/memfd:lamellar-{kind} (deleted)" for kind in ("heap", "mailbox")})
+        self.assertEqual(shared, {f"/memfd:lamellar-{kind} (deleted)" for kind in ("heap", "mailbox", "usage")})
         for descriptor in Path(f"/proc/{pid}/fd").iterdir():
             self.assertRegex(os.readlink(descriptor), r"^(pipe:|socket:|anon_inode:|/memfd:|/dev/null)")
 

@@ -32,9 +32,9 @@ class Floods(JobTest):
 KINDS = ("slow_pe", "chain", "replies")
 for name in KINDS:
     for network in ("shmem", "ucx", "libfabric"):
-        add_test(Floods, f"{name}_on_{network}", Floods.stays_bounded, name, network)
+        add_test(Floods, f"{name}_on_{network}", Floods.stays_bounded, name, network, slow=(name, network) == ("chain", "libfabric"))
     for size in (4, 5, 7, 12):
-        add_test(Floods, f"{name}_on_a_grid_of_{size}", Floods.stays_bounded, name, "shmem", size)
+        add_test(Floods, f"{name}_on_a_grid_of_{size}", Floods.stays_bounded, name, "shmem", size, slow=size > 5)
 
 
 class Queues(JobTest):

@@ -44,7 +44,7 @@ class Choice(JobTest):
 
     def test_libfabric_takes_the_provider_and_the_domain_that_are_named(self):
         self.need("libfabric")
-        command = launched(2, scenario("describe"))
+        command = ["env", "LAMELLAR_DISABLE_ON_NODE_SHMEM=1", *launched(2, scenario("describe"))]
         for settings, chosen in (({}, "tcp(;ofi_rxm)? on lo"), ({"ROFI_PROVIDER": " Sockets", "ROFI_DOMAIN": "LO"}, "sockets on lo")):
             self.assertRegex(self.succeeds(command, BACKEND="rofi_c", LOG="info", **settings).err, chosen)
         environment = {"FI_PROVIDER": "sockets"}
@@ -76,6 +76,34 @@ class Networks(JobTest):
             before = loopback_bytes()
             self.succeeds(launched(2, [built("examples/histogram")]), BACKEND=name, DISABLE_ON_NODE_SHMEM=disabled)
             self.assertEqual(loopback_bytes() - before > 1_900_000, disabled)
+
+    def is_not_opened_for_one_host(self, name):
+        self.need(name)
+        result = self.succeeds(launched(2, scenario("footprint")), BACKEND=name, LOG="info")
+        self.assertEqual((f"/{NETWORKS[name]}.so" in result.out, result.err.count("no network is opened")), (False, 1))
+
+    def a_device_that_cannot_be_opened_is_one_error(self, name):
+        self.need(name)
+        options = {"BACKEND": name, "DISABLE_ON_NODE_SHMEM": 1, "ROFI_DOMAIN": "mlx5_9", "environment": {"UCX_NET_DEVICES": "mlx5_9:1"}}
+        self.all_fail([self.start(launched(3, scenario("describe")), **options)], "mlx5_9", "lamellar-info" if name == "ucx" else "it has: ")
+
+    def a_firewall_is_one_error(self, name):
+        """The runtime's own sockets get through, and no other."""
+        self.need(name)
+        self.need_root()
+        firewall = (
+            "ip link set lo up && ip rule add pref 1 dport 7000 lookup local && ip rule add pref 1 sport 7000 lookup local && "
+            'ip rule add pref 2 ipproto tcp blackhole && ip rule add pref 3 lookup local && ip rule del pref 0 && exec "$@"'
+        )
+        command = ["unshare", "--net", "sh", "-c", firewall, "-", *launched(2, on_hosts(1, scenario("describe")))]
+        job = self.start(command, BACKEND=name, PORT_RANGE=7000, STARTUP_TIMEOUT=4)
+        self.all_fail([job], "is out of reach over", " on lo", "the firewall")
+
+    def test_ucx_unpacks_a_key_once(self):
+        self.need("ucx")
+        command = ["env", f"LD_PRELOAD={built('tests/libcounting.so')}", built("tests/spmd"), "--test-case=*many gets*"]
+        result = self.succeeds(launched(2, command), BACKEND="ucx", DISABLE_ON_NODE_SHMEM=1)
+        self.assertEqual(result.out.count("unpacked a key"), 2, result)
 
     def leaves_signals_and_the_environment_alone(self, name):
         self.need(name)
@@ -114,7 +142,7 @@ class Networks(JobTest):
         shutil.copy(built("liblamellar.so.0"), bare)
         only_last = ["sh", "-c", '[ $LAMELLAR_PE_ID != 2 ] || export LD_LIBRARY_PATH="$0"; exec "$@"', bare]
         for command, environment in (([], {"LD_LIBRARY_PATH": str(bare)}), (only_last, {})):
-            job = self.start(launched(3, command + scenario("describe")), BACKEND=name, environment=environment)
+            job = self.start(launched(3, command + scenario("describe")), BACKEND=name, DISABLE_ON_NODE_SHMEM=1, environment=environment)
             self.all_fail([job], f"cannot load the {name} back end: {bare}/liblamellar-{name}.so")
 
     def test_an_abort_inside_ucx_does_not_hide_the_death_that_caused_it(self):
@@ -135,6 +163,9 @@ class Networks(JobTest):
 for network in NETWORKS:
     for body in (
         Networks.carries_the_bytes_only_when_it_should,
+        Networks.is_not_opened_for_one_host,
+        Networks.a_device_that_cannot_be_opened_is_one_error,
+        Networks.a_firewall_is_one_error,
         Networks.leaves_signals_and_the_environment_alone,
         Networks.missing_plug_in_is_one_error,
         Networks.a_death_on_another_host_ends_the_job,
@@ -176,6 +207,15 @@ class Store(JobTest):
             self.assertEqual(client.recv(1), b"K")
         for pe in [self.start(scenario("from_store", rank, address)) for rank in (1, 2)] + [first]:
             self.assertEqual(pe.finish().status, 0)
+
+    def test_takes_a_free_port_of_the_range(self):
+        _, address = self.held_port()
+        held = int(address.split(":")[1])
+        job = self.start(scenario("from_store", 0), PORT_RANGE=f"{held} - {held + 50}")
+        self.assertIn(int(re.split("[:/]", job.read_line())[1]), range(held + 1, held + 51))
+        job.kill()
+        job.finish()
+        self.fails(scenario("from_store", 0), f"no port of LAMELLAR_PORT_RANGE={held}-{held} is free", PORT_RANGE=held)
 
     def test_absent_pes_are_named_with_the_address(self):
         address = self.free_address()

@@ -26,6 +26,19 @@ for name in names:
     assert copy.dtype == given.dtype.newbyteorder("=") and np.array_equal(given, copy), name
 """)
 
+    def test_chars_of_either_sign_and_long_doubles_of_this_cpu_only(self):
+        self.numpy("""
+for name, values in {"ch signed": np.int8([-1, 2]), "ch unsigned": np.uint8([255, 2]), "ld": np.arange(9, dtype=np.longdouble) / 7}.items():
+    np.save(name, values)
+""")
+        self.assertEqual(self.succeeds(launched(2, scenario("npy_copy", *self.files())), cwd=self.scratch).out, "")
+        self.numpy("""
+assert np.array_equal(np.load("ld.npy.copy"), np.load("ld.npy"))
+assert np.load("ch unsigned.npy.copy").tobytes() == np.load("ch signed.npy.copy").tobytes() == bytes([255, 2])
+open("ld foreign", "wb").write(open("ld.npy.copy", "rb").read().replace(b"bits: ", b"bits:1"))
+""")
+        self.assertIn("another kind of CPU", self.succeeds(scenario("npy_copy", "ld foreign"), cwd=self.scratch).out)
+
     def test_a_file_saved_by_3_pes_loads_on_5(self):
         path = self.scratch / "i8.npy"
         self.assertEqual(self.succeeds(launched(3, scenario("npy_squares", path, 1000))).out, "")

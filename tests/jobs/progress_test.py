@@ -28,7 +28,13 @@ class Crowded(JobTest):
 class Large(JobTest):
     def test_64_pes_give_right_answers(self):
         self.assertIn("on 64 PEs", self.succeeds(launched(64, [built("examples/histogram")])).out)
-        self.succeeds(launched(64, [built("tests/chaos-mix"), 1]), deadline=600)
+
+    def pass_a_mix_of_all_features(self, pes):
+        self.succeeds(launched(pes, [built("tests/chaos-mix"), 1]), deadline=600)
+
+
+for size in (24, 64):
+    add_test(Large, f"{size}_pes_pass_a_mix_of_all_features", Large.pass_a_mix_of_all_features, size, slow=size > 24)
 
 
 class LargeCollectives(JobTest):

@@ -59,6 +59,11 @@ class ManyPes(JobTest):
         result = self.succeeds(launched(64, [built("benchmarks/random_posts")]), BUFFER_BUDGET="4M")
         self.assertGreaterEqual(float(re.search(r"posts_per_batch (\S+)", result.out)[1]), 150)
 
+    def test_100_write_their_traffic_matrix(self):
+        path = self.directory() / "stats.json"
+        self.succeeds(launched(100, [built("benchmarks/random_posts"), 1000]), ROUTING="grid", STATS=path)
+        self.assertEqual([(len(row), sum(row)) for row in json.loads(path.read_text())["traffic"]["messages"]], [(100, 1000)] * 100)
+
     def test_256_all_talk_to_each_other_with_1024_descriptors(self):
         # Without the right to pass the limit, descriptors in transit count against it too.
         limited = ["prlimit", "--nofile=1024:1024", "unshare", "--map-root-user"]

@@ -22,6 +22,8 @@ SCENARIO(npy_copy) {
   const World world;
   const std::map<std::string, void (*)(const World&, const std::string&, Distribution)> copiers{
       {"b1", copy_as<bool>},
+      {"ch", copy_as<char>},
+      {"ld", copy_as<long double>},
       {"i1", copy_as<std::int8_t>},
       {"u2", copy_as<std::uint16_t>},
       {"i8", copy_as<std::int64_t>},

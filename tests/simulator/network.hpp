@@ -32,6 +32,9 @@ class SimulatedNetwork {
     Endpoint(SimulatedNetwork& network, Pe my_pe) : network_(network), my_pe_(my_pe) {}
 
     std::unique_ptr<Segment> expose(const HeapBlock& block) override;
+    [[nodiscard]] bool registers_memory() const noexcept override {
+      return !network_.conditions_.maps;
+    }
     std::byte* map(Pe pe, std::string_view key) override;
     bool transfer(const Transfer& transfer, Completion& completion) override;
     bool send(Pe pe, std::uint64_t header, Bytes payload) override;

@@ -39,6 +39,7 @@ class Job {
     const RunHeader header{{}, {}, {}, true, Extent::of(1, 8 * words)};
     std::memcpy(batch.data(), &header, sizeof header);
     queue(from).send_copy(to, lane, std::as_bytes(std::span(batch)));
+    if (random() % 2 == 0) register_buffers(from);
     sent.emplace(from, to, lane, number_, words);
   }
 
@@ -46,6 +47,7 @@ class Job {
   void step(Pe pe, Lane lane) {
     network_.now += SimulatedNetwork::step;
     queue(pe).poll();
+    if (random() % 4 == 0) register_buffers(pe);
     Batch* batch = queue(pe).inbox(lane).pop_front();
     if (batch == nullptr) return;
     queue(pe).started(*batch);
@@ -86,6 +88,12 @@ class Job {
     BufferPool pool;
     std::unique_ptr<CommandQueue> queue;
   };
+
+  void register_buffers(Pe pe) {
+    BufferPool::SlowWork work = nodes_[pe].pool.take_slow_work();
+    work.perform(network_.endpoints[pe]);
+    work.finish();
+  }
 
   SimulatedNetwork network_;
   std::deque<Node> nodes_;

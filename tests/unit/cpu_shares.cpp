@@ -11,6 +11,7 @@ namespace {
 struct Wish {
   std::vector<std::uint16_t> cpus;
   std::uint64_t threads = 0;
+  CpuQuota quota{};
 };
 
 /// Each PE's workers, negative where it is oversubscribed.
@@ -19,6 +20,7 @@ std::vector<int> workers(const std::vector<Wish>& wishes) {
   for (std::size_t pe = 0; pe < peers.size(); ++pe) {
     peers[pe].cpus = wishes[pe].cpus;
     peers[pe].threads = wishes[pe].threads;
+    peers[pe].quota = wishes[pe].quota;
   }
   const CpuShares shares(peers);
   std::vector<int> counts(peers.size());
@@ -38,4 +40,13 @@ TEST_CASE("the default worker count follows the mask, and PEs that share one div
   CHECK(workers({{six}, {six}, {six}}) == std::vector{2, 2, 2});
   CHECK(workers({{{1, 3}}, {{1, 3}}, {{1, 3}}}) == std::vector{-1, -1, -1});
   CHECK(workers({{{1, 3}, 3}, {{0, 2}}}) == std::vector{-3, 2});
+}
+
+TEST_CASE("the PEs of a cgroup divide its quota") {
+  const std::vector<std::uint16_t> six{0, 1, 2, 3, 4, 5};
+  CHECK(workers({{six, 0, {4.5, 1}}}) == std::vector{4});
+  CHECK(workers({{six, 0, {4, 1}}, {six, 0, {4, 1}}}) == std::vector{2, 2});
+  CHECK(workers({{six, 0, {1, 1}}, {six, 0, {64, 2}}}) == std::vector{1, 3});
+  CHECK(workers({{six, 0, {0.5, 1}}}) == std::vector{-1});
+  CHECK(workers({{six, 3, {2, 1}}}) == std::vector{-3});
 }

@@ -5,7 +5,8 @@
 
 #include <lamellar/error.hpp>
 
-#include "lib/memory/memory_limits.hpp"
+#include "lib/memory/numa.hpp"
+#include "lib/memory/resource_limits.hpp"
 #include "tests/harness/property.hpp"
 #include "tests/harness/temporary_directory.hpp"
 
@@ -52,8 +53,53 @@ TEST_CASE("a fixed heap refuses what a dynamic one adds a pool for") {
   CHECK(dynamic->usage().pools == 2);
 }
 
-TEST_CASE("memory headroom is the least that the host and any enclosing cgroup leave") {
+TEST_CASE("what one PE has allocated and not touched counts against the others of its host") {
+  const UniqueFd file = HostUsage::create(2);
+  const auto first =
+      std::make_shared<Heap>(pool_size, Heap::Growth::dynamic, HostUsage(file, 2, 0));
+  const auto second =
+      std::make_shared<Heap>(pool_size, Heap::Growth::dynamic, HostUsage(file, 2, 1));
+  const std::size_t most = std::ranges::min(memory_room(), {}, &MemoryRoom::bytes).bytes / 4 * 3;
+  {
+    const HeapBlock block = first->allocate(most);
+    CHECK_THROWS_WITH_AS(second->allocate(most), doctest::Contains("the host's PEs"),
+                         lamellar::OutOfMemory);
+  }
+  CHECK(second->allocate(most).size() >= most);
+}
+
+TEST_CASE("a PE's NUMA node is the one that has all its CPUs") {
   const TemporaryDirectory root;
+  using Cpus = std::vector<std::uint16_t>;
+  CHECK(!numa_node_of(Cpus{0}, root.path()));
+  root.write("sys/devices/system/node/online", "0,2\n");
+  root.write("sys/devices/system/node/node0/cpulist", "0-3,8-11\n");
+  root.write("sys/devices/system/node/node2/cpulist", "4,5-7\n");
+  CHECK(numa_node_of(Cpus{3, 8, 11}, root.path()) == 0U);
+  CHECK(numa_node_of(Cpus{4, 7}, root.path()) == 2U);
+  CHECK(!numa_node_of(Cpus{3, 4}, root.path()));
+}
+
+TEST_CASE("the CPU quota is the lowest of any enclosing cgroup, in either version") {
+  const TemporaryDirectory root;
+  const auto cpus = [&] { return cpu_quota(root.path()).value_or(CpuQuota()).cpus; };
+  root.write("proc/self/cgroup", "0::/job/step\n");
+  root.write("sys/fs/cgroup/job/step/cpu.max", "max 100000\n");
+  CHECK(cpus() == 0);
+  root.write("sys/fs/cgroup/job/cpu.max", "450000 100000\n");
+  CHECK(cpus() == 4.5);
+  root.write("proc/self/cgroup", "3:cpuset:/other\n2:cpu,cpuacct:/job\n");
+  root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  root.write("sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "100000\n");
+  root.write("sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "50000\n");
+  CHECK(cpus() == 2);
+}
+
+TEST_CASE("memory is limited by the host and by each enclosing cgroup") {
+  const TemporaryDirectory root;
+  const auto memory_headroom = [](const std::filesystem::path& at) {
+    return std::ranges::min(memory_room("self", at), {}, &MemoryRoom::bytes).bytes;
+  };
   root.write("proc/meminfo", "MemTotal: 9000 kB\nMemAvailable:    8000 kB\n");
   CHECK(memory_headroom(root.path()) == 8000 * 1024);
   root.write("proc/self/cgroup", "0::/job/step\n");

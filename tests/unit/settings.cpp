@@ -94,6 +94,13 @@ TEST_CASE("Lamellar's names for libfabric select it") {
   }
 }
 
+TEST_CASE("a range of ports is two in order, or one") {
+  CHECK(parse_config({{"PORT_RANGE", " 7000 - 7010"}}).port_range == "7000-7010");
+  CHECK(parse_config({{"PORT_RANGE", "7000"}}).port_range == "7000-7000");
+  for (const char* bad : {"7010-7000", "0-10", "1-65536", "7000-", "-7000", "7000:7010", "1-2-3"})
+    CHECK_THROWS_WITH_AS(parse_config({{"PORT_RANGE", bad}}), Contains("FIRST-LAST"), ConfigError);
+}
+
 TEST_CASE("the store's address is a host and a port") {
   CHECK(parse_config({{"KVS_ADDRESS", " Node-1.example:7000 "}}).kvs_address ==
         "node-1.example:7000");

@@ -37,7 +37,7 @@ Kvs Kvs::create(std::string_view host_and_port) {
   detail::fill_standard_descriptors();
   address->token = detail::random_token();
   Kvs kvs;
-  kvs.server_ = std::make_shared<Server>(*address);
+  kvs.server_ = std::make_shared<Server>(*address, Config::from_env().port_range);
   address->port = kvs.server_->address().port;
   if (address->host == "0.0.0.0" || address->host == "::") address->host = own_address();
   kvs.client_ = connect(*address);

@@ -20,6 +20,7 @@
 #include "lib/bootstrap/interfaces.hpp"
 #include "lib/bootstrap/kvs/protocol.hpp"
 #include "lib/support/failure.hpp"
+#include "lib/support/setting_values.hpp"
 
 namespace lamellar::detail::kvs {
 namespace {
@@ -57,14 +58,32 @@ tcp::endpoint listening_place(const Address& address) {
   return is_alias ? tcp::endpoint(tcp::v4(), address.port) : tcp::endpoint(own, address.port);
 }
 
+tcp::acceptor listen_within(asio::io_context& io, const Address& address,
+                            std::string_view port_range) {
+  tcp::endpoint place = listening_place(address);
+  const auto ports = parse_port_range(port_range);
+  if (address.port != 0 || !ports) return {io, place};
+  for (unsigned port = ports->first; port <= ports->second; ++port) {
+    place.port(static_cast<std::uint16_t>(port));
+    try {
+      return {io, place};
+    } catch (const boost::system::system_error& error) {
+      if (error.code() != asio::error::address_in_use && error.code() != asio::error::access_denied)
+        throw;
+    }
+  }
+  throw Error(fmt::format("no port of LAMELLAR_PORT_RANGE={} is free for this user on {}; widen it",
+                          port_range, address.host));
+}
+
 }  // namespace
 
 /// All of this belongs to the server's thread, once that has started.
 class Server::Store {
  public:
-  Store(const Address& address, LinkHandler on_link)
+  Store(const Address& address, std::string_view port_range, LinkHandler on_link)
       : token(address.token), on_link(std::move(on_link)) {
-    acceptor_ = tcp::acceptor(io_, listening_place(address));
+    acceptor_ = listen_within(io_, address, port_range);
     fcntl(acceptor_.native_handle(), F_SETFD, FD_CLOEXEC);
     port = acceptor_.local_endpoint().port();
     accept();
@@ -243,9 +262,10 @@ void Server::Store::accept() {
   });
 }
 
-Server::Server(Address address, LinkHandler on_link) : address_(std::move(address)) {
+Server::Server(Address address, std::string_view port_range, LinkHandler on_link)
+    : address_(std::move(address)) {
   try {
-    store_ = std::make_unique<Store>(address_, std::move(on_link));
+    store_ = std::make_unique<Store>(address_, port_range, std::move(on_link));
   } catch (const boost::system::system_error& error) {
     throw Error(
         fmt::format("cannot serve the store at {}: {}", address_.place(), error.code().message()));

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "lib/bootstrap/kvs/address.hpp"
 #include "lib/support/posix.hpp"
@@ -16,8 +17,9 @@ class Server {
   /// Takes the connection of a `link` request, on the server's thread.
   using LinkHandler = std::function<void(const std::string& name, UniqueFd socket)>;
 
-  /// Port 0 takes any that is free. Throws Error if it cannot listen there.
-  explicit Server(Address address, LinkHandler on_link = {});
+  /// Port 0 takes any that is free, within `port_range` if that is set. Throws Error if it cannot
+  /// listen there.
+  explicit Server(Address address, std::string_view port_range = {}, LinkHandler on_link = {});
   ~Server();
 
   /// With the port that it got.

@@ -183,8 +183,9 @@ namespace {
 /// which spends milliseconds on calibrating a timer in every process that loads it.
 const Kernels* best_kernels() noexcept {
 #if HWY_TARGETS & HWY_AVX3
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"))
+  // The CPUs before VBMI2 lower their clock for AVX-512, by more than it gains.
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vbmi2"))
     return &N_AVX3::kernels;
 #endif
 #if HWY_TARGETS & HWY_AVX2

@@ -77,6 +77,15 @@ Future<void> put_elements(ArrayPart& part, View indices, const void* values) {
   });
 }
 
+Future<void> put_borrowed_elements(ArrayPart& part, View indices, const void* values) {
+  const Bytes from(static_cast<const std::byte*>(values), indices.size * part.element_size);
+  if (!part.layout.is_in_rank_order() || part.overlaps(from))
+    return put_elements(part, indices, values);
+  return for_each_share(part, indices, [&](const Share& share) {
+    return put_borrowed(share.place(), from.subspan(share.start(), share.bytes()));
+  });
+}
+
 Future<void> get_elements(ArrayPart& part, View indices, void* values) {
   auto* const to = static_cast<std::byte*>(values);
   return for_each_share(part, indices, [&](const Share& share) {

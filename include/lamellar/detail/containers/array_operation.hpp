@@ -144,6 +144,9 @@ LAMELLAR_EXPORT void prepare_guarded_post(ArrayPart& part, Pe rank);
 
 // Copies that take no lock and run no handler, for indices of the whole array.
 LAMELLAR_EXPORT Future<void> put_elements(ArrayPart& part, View indices, const void* values);
+/// Reads the values until the future is ready.
+LAMELLAR_EXPORT Future<void> put_borrowed_elements(ArrayPart& part, View indices,
+                                                   const void* values);
 LAMELLAR_EXPORT Future<void> get_elements(ArrayPart& part, View indices, void* values);
 
 /// A reduction's result so far, as bytes; empty while it has met no element.

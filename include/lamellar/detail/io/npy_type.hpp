@@ -10,8 +10,13 @@ namespace lamellar::detail {
 struct NpyType {
   char kind;  ///< One of b, i, u, f and c, or V for bytes that NumPy has no type for.
   std::size_t size;
+  bool has_any_sign = false;  ///< As `char` has, whose sign depends on the CPU.
 
-  bool operator==(const NpyType&) const = default;
+  /// Whether a file's elements can be loaded as this type.
+  [[nodiscard]] constexpr bool accepts(NpyType stored) const noexcept {
+    return size == stored.size &&
+           (kind == stored.kind || (has_any_sign && (stored.kind == 'i' || stored.kind == 'u')));
+  }
 };
 
 template <class T>
@@ -26,6 +31,6 @@ inline constexpr NpyType npy_type{std::same_as<T, bool>                  ? 'b'
                                   : !std::integral<T> || (sizeof(T) > 8) ? 'V'
                                   : std::is_signed_v<T>                  ? 'i'
                                                                          : 'u',
-                                  sizeof(T)};
+                                  sizeof(T), std::same_as<T, char> || std::same_as<T, wchar_t>};
 
 }  // namespace lamellar::detail

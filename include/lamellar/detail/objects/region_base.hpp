@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include <lamellar/atomics.hpp>
 #include <lamellar/detail/collectives/ranges.hpp>
 #include <lamellar/detail/objects/window.hpp>
 #include <lamellar/detail/support/convert.hpp>
@@ -20,7 +21,7 @@ concept Word = std::integral<T> && (sizeof(T) == 4 || sizeof(T) == 8);
 
 /// Collective, unless it is one-sided. Throws OutOfMemory.
 LAMELLAR_EXPORT Handle create_region(TeamState& team, ObjectScope scope, std::size_t size,
-                                     std::size_t element_size, std::uint16_t type);
+                                     std::size_t element_size, std::uint16_t type, Atomics atomics);
 
 /// The world PE that made a one-sided region.
 LAMELLAR_EXPORT Pe owner_of(const Object& region) noexcept;
@@ -66,8 +67,10 @@ class RegionBase : public Handle {
   template <ArrayElement>
   friend class RegionBase;
 
-  RegionBase(TeamState& team, ObjectScope scope, std::size_t size)
-      : Handle(create_region(team, scope, size, sizeof(T), type_summary<T>)), view_{0, size} {}
+  RegionBase(TeamState& team, ObjectScope scope, std::size_t size, Atomics atomics = Atomics::cpu)
+      : Handle(create_region(team, scope, size, sizeof(T), type_summary<T>,
+                             Word<T> ? atomics : Atomics::cpu)),
+        view_{0, size} {}
 
   [[nodiscard]] WindowPart& part() const { return part_of<WindowPart>(*this); }
 
@@ -86,6 +89,13 @@ class RegionBase : public Handle {
 
   Future<void> put_to(Pe pe, std::size_t offset, std::span<const T> values) const {
     return put_bytes(place(pe, offset, values.size()), std::as_bytes(values));
+  }
+
+  /// A temporary that owns its elements would be gone too soon, and is copied.
+  template <class R>
+  Future<void> lend_to(Pe pe, std::size_t offset, std::span<const T> values) const {
+    if constexpr (!std::ranges::borrowed_range<R>) return put_to(pe, offset, values);
+    return put_borrowed(place(pe, offset, values.size()), std::as_bytes(values));
   }
 
   Future<std::vector<T>> get_from(Pe pe, std::size_t offset, std::size_t count) const {

@@ -7,8 +7,8 @@
 #include <lamellar/detail/executor/borrowing.hpp>
 #include <lamellar/detail/messaging/team_state.hpp>
 #include <lamellar/detail/objects/object.hpp>
-#include <lamellar/detail/rma/word_op.hpp>
 #include <lamellar/detail/support/function_ref.hpp>
+#include <lamellar/detail/support/word_op.hpp>
 #include <lamellar/future.hpp>
 
 // One-sided access to an object's memory, in bytes. The callers check the bounds.
@@ -24,6 +24,7 @@ class WindowPart : public Object {
 
   std::byte* data = nullptr;  ///< Null in a proxy.
   std::size_t size = 0;       ///< In bytes.
+  bool has_network_atomics = false;
 };
 
 [[noreturn]] LAMELLAR_EXPORT void throw_outside(std::size_t first, std::size_t count,
@@ -49,6 +50,9 @@ LAMELLAR_EXPORT Future<void> put_bytes(Place to, std::span<const std::byte> byte
 /// The same at that offset in every member's part.
 LAMELLAR_EXPORT Future<void> put_bytes_to_all(WindowPart& part, std::size_t offset,
                                               std::span<const std::byte> bytes);
+
+/// Reads the bytes until the future is ready.
+LAMELLAR_EXPORT Future<void> put_borrowed(Place to, std::span<const std::byte> bytes);
 
 /// Writes the bytes until the future is ready.
 LAMELLAR_EXPORT Future<void> get_bytes(Place from, std::span<std::byte> bytes);

@@ -4,7 +4,7 @@
 
 namespace lamellar::detail {
 
-/// An atomic operation on a word of 4 or 8 bytes. A CPU always performs it, never a network card.
+/// An atomic operation on a word of 4 or 8 bytes.
 struct WordOp {
   enum class Kind : std::uint8_t { add, swap, compare_exchange };
 
