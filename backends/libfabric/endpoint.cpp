@@ -107,7 +107,10 @@ Endpoint::Region::Region(Endpoint& endpoint, std::span<std::byte> bytes, std::ui
     result = fi_mr_reg(endpoint.domain_.get(), bytes.data(), bytes.size(), access, 0,
                        ++endpoint.keys_given_ & key_mask, 0, &region, nullptr);
   }
-  if (result != 0) throw_unregistered("libfabric", bytes.size(), fi_strerror(-result));
+  if (result != 0) {
+    throw_unregistered(("libfabric's " + describe(endpoint.info())).c_str(), bytes.size(),
+                       fi_strerror(-result));
+  }
   region_.reset(region);
 
   if ((domain.mr_mode & FI_MR_ENDPOINT) != 0) {

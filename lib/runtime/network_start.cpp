@@ -55,6 +55,21 @@ NetworkSite choose_card(const Config& config, std::span<const Pe> on_host,
   return site;
 }
 
+/// Ends the job if that takes too long. UCX tries for ever if it may not lock enough memory.
+std::unique_ptr<NetworkLamella> open_in_time(const NetworkStart& start, const NetworkSite& site) {
+  const Config& config = start.config;
+  std::jthread watchdog;
+  std::promise<void> ended;  // is broken, and so ready, before the thread is joined
+  watchdog = std::jthread([&config, end = ended.get_future()] {
+    if (end.wait_until(deadline_after(Seconds(config.startup_timeout))) !=
+        std::future_status::timeout)
+      return;
+    fail(fmt::format("{} has not opened its devices in {} s (LAMELLAR_STARTUP_TIMEOUT); {}",
+                     config.backend, config.startup_timeout, advice_for(config)));
+  });
+  return open_network(start.plugins, config.backend, start.options, site);
+}
+
 /// A PE that only the network reaches, and as a rule a different one for each that asks. It has
 /// the next rank on its host, so that the ping goes from each card to the next.
 Pe far_partner(const NetworkStart& start, std::size_t pes_on_host) {
@@ -124,7 +139,7 @@ std::unique_ptr<Lamella> start_network(NetworkStart start, std::unique_ptr<Lamel
                             : "lo";
     const NetworkSite site = choose_card(config, on_host, options);
     try {
-      far.lamella = open_network(start.plugins, config.backend, options, site);
+      far.lamella = open_in_time(start, site);
     } catch (const ConfigError&) {
       throw;
     } catch (const Error& error) {

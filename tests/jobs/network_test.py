@@ -96,7 +96,7 @@ class Networks(JobTest):
             'ip rule add pref 2 ipproto tcp blackhole && ip rule add pref 3 lookup local && ip rule del pref 0 && exec "$@"'
         )
         command = ["unshare", "--net", "sh", "-c", firewall, "-", *launched(2, on_hosts(1, scenario("describe")))]
-        job = self.start(command, BACKEND=name, PORT_RANGE=7000, STARTUP_TIMEOUT=4)
+        job = self.start(command, BACKEND=name, PORT_RANGE=7000, STARTUP_TIMEOUT=10)
         self.all_fail([job], "is out of reach over", " on lo", "the firewall")
 
     def test_ucx_unpacks_a_key_once(self):

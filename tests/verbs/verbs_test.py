@@ -105,7 +105,7 @@ class Devices(OverVerbs):
         self.assertIn("runs on sockets although rxe0 is up", report["warnings"][0])
 
     def test_ucx_has_no_unused_setting_to_warn_of(self):
-        only_card = dict.fromkeys(UCX) | {"UCX_NET_DEVICES": "rxe0:1", "UCX_IB_GID_INDEX": "1"}
+        only_card = {"UCX_TLS": None, "UCX_NET_DEVICES": "rxe0:1"}
         self.assertEqual(self.succeeds(scenario("describe"), BACKEND="ucx", environment=only_card).err, "")
 
     def a_registration_outlasts_its_put(self, backend):
@@ -113,13 +113,19 @@ class Devices(OverVerbs):
         # PE 0's own block and PE 1's region.
         self.assertEqual(len(re.findall(r"mrlen 300\d{4} ", result.out)), 2, result)
 
-    def a_low_limit_on_locked_memory_is_named(self, backend):
-        def limited(size, command):
-            return ["prlimit", f"--memlock={size}", "setpriv", "--bounding-set=-all", "--inh-caps=-all", *launched(2, command)]
+    def limited(self, size, command):
+        return ["prlimit", f"--memlock={size}", "setpriv", "--bounding-set=-all", "--inh-caps=-all", *launched(2, command)]
 
-        self.all_fail([self.start(limited(65536, scenario("describe")), BACKEND=backend)], "rxe", "`ulimit -l`")
-        large = limited(64 << 20, scenario("puts_from_its_own_memory", 80 << 20, 1, "true"))
-        self.fails(large, "cannot register", "(`ulimit -l`) is 67108864 bytes", BACKEND=backend)
+    def test_libfabric_names_a_limit_that_is_too_low_to_open(self):
+        self.all_fail([self.start(self.limited(65536, scenario("describe")), BACKEND="libfabric")], "rxe", "`ulimit -l`")
+
+    def test_ucx_is_not_waited_for_under_a_limit_that_is_too_low_to_open(self):
+        command = self.limited(65536, scenario("describe"))
+        self.fails(command, "ucx has not opened its devices in 10 s", "`ulimit -l`", BACKEND="ucx", STARTUP_TIMEOUT=10, deadline=120)
+
+    def a_low_limit_on_locked_memory_is_named(self, backend):
+        command = self.limited(64 << 20, scenario("puts_from_its_own_memory", 80 << 20, 1, "true"))
+        self.fails(command, "cannot register", "(`ulimit -l`) is 67108864 bytes", BACKEND=backend, deadline=120)
 
     def a_link_that_goes_down_ends_the_job(self, backend):
         self.addCleanup(shell, "ip link set cable1 up && until rdma link show rxe1/1 | grep -q ACTIVE; do sleep 1; done")
