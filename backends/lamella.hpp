@@ -173,7 +173,7 @@ class Lamella {
     sound,  ///< The doorbell or a descriptor will.
   };
 
-  static constexpr std::chrono::milliseconds light_rest{25};
+  static constexpr std::chrono::milliseconds light_rest{40};
 
   Lamella() = default;
   Lamella(const Lamella&) = delete;
