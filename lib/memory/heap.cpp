@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <thread>
 
 #include <fmt/format.h>
 
@@ -93,13 +92,10 @@ void Heap::check_backing(std::size_t size) {
   unchecked_bytes_ = 0;
   // No host has more, and the sum over its PEs must not overflow.
   const std::uint64_t asked = std::min(size, std::size_t{1} << 50);
-  host_.set_used(usage_.used + asked);
-  std::int64_t left = host_.room_left();
-  // A buffer must not fail for another PE's large request, which counts until it has been refused.
-  for (int looks = 0; left < 0 && size < check_interval && looks < 10; ++looks) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    left = host_.room_left();
-  }
+  host_.set_used(usage_.used, asked);
+  // A message's buffer must not fail for another PE's large request that is about to be refused.
+  const std::int64_t left =
+      host_.room_left(size < check_interval ? HostUsage::Requests::own : HostUsage::Requests::all);
   if (left < 0) {
     throw OutOfMemory(fmt::format(
         "cannot allocate {} bytes: the host and the job's memory limit leave {}, after what the "

@@ -34,8 +34,7 @@ void HostUsage::set_heap(int fd) {
 }
 
 // A heap that cannot be seen, as in another PID namespace, counts as touched.
-std::int64_t HostUsage::untouched(const Entry& entry) const {
-  const auto used = static_cast<std::int64_t>(entry.used.load());
+std::int64_t HostUsage::untouched(const Entry& entry, std::int64_t used) const {
   if (used == 0) return 0;
   struct stat file{};
   const int result =
@@ -46,9 +45,12 @@ std::int64_t HostUsage::untouched(const Entry& entry) const {
   return std::max<std::int64_t>(used - file.st_blocks * 512, 0);
 }
 
-std::int64_t HostUsage::room_left() const {
+std::int64_t HostUsage::room_left(Requests requests) const {
   std::vector<std::int64_t> used;
-  for (const Entry& entry : entries()) used.push_back(static_cast<std::int64_t>(entry.used));
+  for (const Entry& entry : entries()) {
+    const bool counts_request = requests == Requests::all || &entry == &entries()[index_];
+    used.push_back(static_cast<std::int64_t>(counts_request ? entry.claimed : entry.granted));
+  }
   const std::int64_t all_used = std::reduce(used.begin(), used.end());
   auto least = std::numeric_limits<std::int64_t>::max();
   for (const MemoryRoom& room : memory_room()) {
@@ -61,7 +63,7 @@ std::int64_t HostUsage::room_left() const {
     std::int64_t left = static_cast<std::int64_t>(room.bytes) - all_used;
     std::vector<std::int64_t> counted = used;
     for (std::size_t i = 0; left < 0 && i < used.size(); ++i) {
-      counted[i] = std::min(used[i], untouched(entries()[i]));
+      counted[i] = untouched(entries()[i], used[i]);
       left += used[i] - counted[i];
     }
     for (std::size_t i = 0; left < 0 && i < used.size(); ++i) {

@@ -23,17 +23,25 @@ class HostUsage {
   HostUsage() : HostUsage(create(1), 1, 0) {}
 
   void set_heap(int fd);
-  /// PEs that ask at the same moment each set their bytes first, so the later sees the earlier's.
-  void set_used(std::uint64_t bytes) noexcept { entries()[index_].used = bytes; }
+  /// `asked` are the bytes of a request that may yet be refused. PEs that ask at the same moment
+  /// each set theirs first, so the later sees the earlier's.
+  void set_used(std::uint64_t bytes, std::uint64_t asked = 0) noexcept {
+    entries()[index_].claimed = bytes + asked;
+    entries()[index_].granted = bytes;
+  }
+
+  /// Whose open requests count as allocated.
+  enum class Requests : std::uint8_t { own, all };
 
   /// What would be left of the host's memory, and under each limit of this process's cgroups, if
   /// the PEs touched all that they have allocated: the least of these, which may be negative.
-  [[nodiscard]] std::int64_t room_left() const;
+  [[nodiscard]] std::int64_t room_left(Requests requests) const;
 
  private:
   struct alignas(64) Entry {
-    std::atomic<std::uint64_t> used;
-    // Written before `used` first is.
+    std::atomic<std::uint64_t> granted;
+    std::atomic<std::uint64_t> claimed;  // with an open request
+    // Written before those first are.
     pid_t process;
     int heap_fd;
     ino_t heap_inode;
@@ -42,7 +50,7 @@ class HostUsage {
   [[nodiscard]] std::span<Entry> entries() const noexcept {
     return {reinterpret_cast<Entry*>(mapping_.data()), mapping_.size() / sizeof(Entry)};
   }
-  [[nodiscard]] std::int64_t untouched(const Entry& entry) const;
+  [[nodiscard]] std::int64_t untouched(const Entry& entry, std::int64_t used) const;
 
   Mapping mapping_;
   std::size_t index_;

@@ -25,6 +25,14 @@ def shell(command):
     subprocess.run(command, shell=True, check=True)
 
 
+def mend_cable():
+    """The devices are made anew: after a cut, Soft-RoCE's connection manager stays dead."""
+    shell("ip link set cable1 up")
+    for end in (0, 1):
+        shell(f"rdma link delete rxe{end} && rdma link add rxe{end} type rxe netdev cable{end}")
+    shell("chmod 666 /dev/infiniband/*; until [ $(rdma link show | grep -c ACTIVE) = 2 ]; do sleep 1; done")
+
+
 class OverVerbs(ParallelCases):
     def start(self, command, environment=None, **options):
         settings = {"DISABLE_ON_NODE_SHMEM": 1, "THREADS": 1, "ROFI_PROVIDER": "verbs", "deadline": 900} | options
@@ -128,7 +136,7 @@ class Devices(OverVerbs):
         self.fails(command, "cannot register", "(`ulimit -l`) is 67108864 bytes", BACKEND=backend, deadline=120)
 
     def a_link_that_goes_down_ends_the_job(self, backend):
-        self.addCleanup(shell, "ip link set cable1 up && until rdma link show rxe1/1 | grep -q ACTIVE; do sleep 1; done")
+        self.addCleanup(mend_cable)
         command = launched(2, scenario("talks_across_a_command", "ip link set cable1 down"))
         self.assertRegex(self.fails(command, BACKEND=backend, STARTUP_TIMEOUT=20, deadline=120).err, r"error: the link of rxe.* has been down for 20 s")
 
