@@ -24,6 +24,7 @@ boost_context = dependency('boost', modules: ['context'], version: '>=1.74', inc
 dl = dependency('dl')
 json = dependency('nlohmann_json', include_type: 'system')
 highway = dependency('libhwy', version: '>=1.0.3', include_type: 'system')
+checksums = [dependency('zlib'), dependency('libdeflate')]
 ucx = dependency('ucx', version: '>=1.13', include_type: 'system', required: get_option('ucx'))
 libfabric = dependency('libfabric', version: '>=1.9', include_type: 'system', required: get_option('libfabric'))
 verbs = dependency('libibverbs', version: '>=1.11', include_type: 'system', required: get_option('verbs'))
@@ -84,7 +85,7 @@ core = static_library(
   include_directories: [public_include, private_include],
   cpp_args: core_args,
   link_whole: [pmi_clients, simd],
-  dependencies: [threads, fmt, json, boost_context, dl, pmix.partial_dependency(link_args: true), pmi2],
+  dependencies: [threads, fmt, json, checksums, boost_context, dl, pmix.partial_dependency(link_args: true), pmi2],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )

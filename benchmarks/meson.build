@@ -11,7 +11,7 @@ programs += executable(
   dependencies: lamellar_dep,
   kwargs: settings,
 )
-foreach name : ['random_posts', 'start_stop']
+foreach name : ['checkpoints', 'random_posts', 'start_stop']
   programs += executable(name, name + '.cpp', dependencies: lamellar_dep, kwargs: settings)
 endforeach
 

@@ -1,10 +1,14 @@
 // Logistic regression on sparse, generated data, by asynchronous stochastic gradient descent. Each
 // worker pulls the weights that its batch needs and pushes a step, without waiting for the others.
+// With a directory it goes on from the checkpoint there, on any number of PEs. On SIGUSR1 it then
+// saves, and exits with status 75.
 //
-//     lamellar-run -n 4 build/examples/logistic_regression
-#include <array>
+//     lamellar-run -n 4 --max-restarts 3 build/examples/logistic_regression [DIRECTORY [EPOCHS]]
+#include <atomic>
 #include <cmath>
+#include <csignal>
 #include <cstdint>
+#include <cstdlib>
 #include <iostream>
 #include <random>
 #include <vector>
@@ -18,6 +22,9 @@ constexpr std::size_t features_per_sample = 10;
 constexpr std::size_t samples_per_batch = 50;
 constexpr std::size_t batches_per_epoch = 100;
 constexpr double learning_rate = 0.1;
+constexpr int unfinished_status = 75;
+
+std::atomic<bool> is_warned = false;
 
 using Weights = lamellar::ParameterServer<double>;
 
@@ -49,24 +56,37 @@ double train(const Weights& weights, std::mt19937_64& random) {
 
 }  // namespace
 
-int main() {
-  using lamellar::Role;
+int main(int argc, char** argv) {
+  using lamellar::Checkpoint, lamellar::Role;
+  if (argc > 1) std::signal(SIGUSR1, [](int /*number*/) { is_warned = true; });
   const lamellar::World world;
-  if (world.num_pes() == 1) {
-    std::cerr << "logistic_regression: needs two PEs or more, for a server and a worker\n";
+  const long epochs = argc > 2 ? std::atol(argv[2]) : 8;
+  if (world.num_pes() == 1 || epochs < 1) {
+    std::cerr
+        << "logistic_regression: needs two PEs or more, for a server and a worker, and an epoch\n";
     return 1;
   }
   const lamellar::Roles roles(world, world.my_pe() % 3 == 0 ? Role::server : Role::worker);
   const Weights weights(roles, features, 1);
-  const auto workers = roles.team(Role::worker);
-  if (!workers) return 0;  // a server serves until every PE has left main
+  std::vector<double> losses;  // of the epochs so far
 
-  std::mt19937_64 random(roles.rank());
-  std::array<double, 8> losses{};
-  for (std::size_t epoch = 0; double& loss : losses) {
-    for (std::size_t i = 0; i < batches_per_epoch; ++i) loss += train(weights, random);
-    loss = workers->all_reduce(loss / batches_per_epoch, lamellar::op::mean);
-    if (roles.rank() == 0) std::cout << "epoch " << ++epoch << ": loss " << loss << '\n';
+  Checkpoint checkpoint =
+      argc > 1 ? Checkpoint(world, argv[1]) : Checkpoint::in_memory(world, "model");
+  checkpoint.track("weights", weights);
+  checkpoint.track("losses", losses);
+  checkpoint.restore();
+
+  while (std::ssize(losses) < epochs) {
+    std::mt19937_64 random(losses.size() * world.num_pes() + world.my_pe());
+    double loss = 0;
+    for (std::size_t i = 0; i < batches_per_epoch && roles.role() == Role::worker; ++i)
+      loss += train(weights, random) / static_cast<double>(batches_per_epoch * roles.num_workers());
+    losses.push_back(world.all_reduce(loss, lamellar::op::sum));
+    checkpoint.save();
+    if (world.my_pe() == 0)
+      std::cout << "epoch " << losses.size() << ": loss " << losses.back() << '\n';
+    // The PEs get the signal at different times, and must agree to stop.
+    if (world.all_reduce(is_warned.load(), lamellar::op::bit_or)) return unfinished_status;
   }
-  return losses.back() < 0.8 * losses.front() ? 0 : 1;
+  return epochs < 8 || losses.back() < 0.8 * losses.front() ? 0 : 1;
 }

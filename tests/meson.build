@@ -12,6 +12,7 @@ simulator = static_library(
 unit = executable(
   'unit',
   files(
+    'fuzz/checkpoint.cpp',
     'fuzz/kvs_parser.cpp',
     'fuzz/npy_header.cpp',
     'unit/address_book.cpp',
@@ -32,6 +33,7 @@ unit = executable(
     'unit/line_reader.cpp',
     'unit/liveness_link.cpp',
     'unit/main.cpp',
+    'unit/manifest.cpp',
     'unit/misuse.cpp',
     'unit/networks.cpp',
     'unit/npy_header.cpp',
@@ -47,7 +49,7 @@ unit = executable(
   ),
   cpp_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
   link_with: [doctest_runner, simulator],
-  dependencies: [core_dep, boost_context, rapidcheck],
+  dependencies: [core_dep, boost_context, json, rapidcheck],
   override_options: ['optimization=1'],
 )
 
@@ -75,6 +77,7 @@ if get_option('b_sanitize') == 'none'
     'spmd/aliasing.cpp',
     'spmd/array_model.cpp',
     'spmd/array_operations.cpp',
+    'spmd/checkpoints.cpp',
     'spmd/every_collective.cpp',
     'spmd/floating_point.cpp',
     'spmd/hash_maps.cpp',
@@ -103,6 +106,7 @@ scenarios = executable(
     'harness/scenario_main.cpp',
     'scenarios/barriers.cpp',
     'scenarios/budgets.cpp',
+    'scenarios/checkpoints.cpp',
     'scenarios/checks.cpp',
     'scenarios/containers.cpp',
     'scenarios/deaths.cpp',
@@ -129,6 +133,7 @@ scenarios = executable(
 )
 
 chaos = executable('chaos-mix', 'chaos/mix.cpp', include_directories: private_include, dependencies: lamellar_dep, override_options: ['optimization=1'])
+iterate = executable('chaos-iterate', 'chaos/iterate.cpp', dependencies: lamellar_dep, override_options: ['optimization=1'])
 
 simulated_clock = ['-Wl,--wrap=_ZNSt6chrono3_V212steady_clock3nowEv,--wrap=sched_yield']
 simulate = executable(
@@ -147,7 +152,7 @@ if get_option('b_sanitize') != 'none'
     include_directories: private_include,
     dependencies: lamellar_dep,
   )
-  alias_target('sanitized', spmd, chaos, simulate, planted, launcher, info)
+  alias_target('sanitized', spmd, chaos, iterate, simulate, planted, launcher, info)
 endif
 
 conformance = executable(

@@ -2,7 +2,17 @@ cli11 = dependency('CLI11', include_type: 'system')
 
 launcher = executable(
   'lamellar-run',
-  files('run/job.cpp', 'run/line_relay.cpp', 'run/main.cpp', 'run/placement.cpp'),
+  files(
+    'run/job.cpp',
+    'run/launchers.cpp',
+    'run/line_relay.cpp',
+    'run/main.cpp',
+    'run/pe_service.cpp',
+    'run/peer_link.cpp',
+    'run/placement.cpp',
+    'run/signals.cpp',
+    'run/verdict.cpp',
+  ),
   dependencies: [core_dep, cli11, dependency('hwloc')],
   install: true,
 )

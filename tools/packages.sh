@@ -3,7 +3,7 @@
 
 # Without dpkg-dev, Meson installs into lib64, where neither pkg-config nor CMake looks.
 build_packages=(g++ dpkg-dev meson ninja-build pkg-config libboost-context-dev libcereal-dev libcli11-dev
-  libfmt-dev libhwloc-dev libhwy-dev nlohmann-json3-dev)
+  libdeflate-dev libfmt-dev libhwloc-dev libhwy-dev nlohmann-json3-dev zlib1g-dev)
 network_packages=(libucx-dev libfabric-dev libibverbs-dev libpmix-dev libpmi2-0-dev)
 test_packages=(doctest-dev librapidcheck-dev python3 python3-numpy util-linux iproute2 hostname
   binutils cmake doxygen git make xz-utils)

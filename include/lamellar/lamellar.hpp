@@ -7,6 +7,7 @@
 #include <lamellar/array_elements.hpp>
 #include <lamellar/array_local.hpp>
 #include <lamellar/atomics.hpp>
+#include <lamellar/checkpoint.hpp>
 #include <lamellar/collectives.hpp>
 #include <lamellar/config.hpp>
 #include <lamellar/context.hpp>

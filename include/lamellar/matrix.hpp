@@ -65,6 +65,16 @@ class Matrix final : public detail::Handle {
          Partition partition = Partition::rows)
       : Handle(create_matrix(team_state_of(team), {rows, cols, partition, sizeof(T)})) {}
 
+  /// Collective. Joins the members' bands, of any sizes, in rank order; each keeps its own.
+  /// `values` are a band's in row-major order. `rows` and `cols` are that band's too, or on every
+  /// member those of the whole matrix. If the bands do not fit together, all throw Error.
+  template <detail::RangeOf<T> R = List>
+  [[nodiscard]] static Matrix from_local(const Team& team, std::size_t rows, std::size_t cols,
+                                         const R& values, Partition partition = Partition::rows) {
+    return Matrix(create_matrix_from(team_state_of(team), {rows, cols, partition, sizeof(T)},
+                                     std::as_bytes(detail::span_of(values))));
+  }
+
   /// Collective. Reads a NumPy file of two dimensions and this element type, in C or Fortran order.
   /// If it cannot, every member throws an Error that names the file and the cause.
   [[nodiscard]] static Matrix load_npy(const Team& team, const std::filesystem::path& path,
@@ -165,6 +175,34 @@ class Matrix final : public detail::Handle {
   }
   [[nodiscard]] ReadOnlyArray<std::size_t> col_argmin() const {
     return joined(find_extremes(part(), Lines::cols, Extreme::min));
+  }
+  /// @}
+
+  /// @name One-sided aggregates
+  /// One PE asks while the others do something else, and gets the collective's bits. They are
+  /// atomic with the block calls for each element.
+  /// @{
+  Future<double> get_aggregate(Aggregate kind) const {
+    return detail::transform(get_aggregates(part(), Lines::all, kind),
+                             [](const std::vector<double>& one) { return one.front(); });
+  }
+  Future<std::vector<double>> get_row_aggregate(Aggregate kind) const {
+    return get_aggregates(part(), Lines::rows, kind);
+  }
+  Future<std::vector<double>> get_col_aggregate(Aggregate kind) const {
+    return get_aggregates(part(), Lines::cols, kind);
+  }
+  Future<std::vector<std::size_t>> get_row_argmax() const {
+    return get_extremes(part(), Lines::rows, Extreme::max);
+  }
+  Future<std::vector<std::size_t>> get_row_argmin() const {
+    return get_extremes(part(), Lines::rows, Extreme::min);
+  }
+  Future<std::vector<std::size_t>> get_col_argmax() const {
+    return get_extremes(part(), Lines::cols, Extreme::max);
+  }
+  Future<std::vector<std::size_t>> get_col_argmin() const {
+    return get_extremes(part(), Lines::cols, Extreme::min);
   }
   /// @}
 

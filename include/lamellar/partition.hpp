@@ -5,7 +5,7 @@
 namespace lamellar {
 
 /// Whether each PE holds a band of a Matrix's rows or of its columns. The bands are in rank order,
-/// and the first `count % num_pes` are one wider.
+/// and but for those of `from_local` the first `count % num_pes` are one wider.
 enum class Partition : std::uint8_t { rows, cols };
 
 /// `var` and `stddev` divide by n - 1.

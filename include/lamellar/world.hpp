@@ -57,6 +57,12 @@ class LAMELLAR_EXPORT World final : public Team {
   /// This PE's workers, counting the main thread.
   [[nodiscard]] std::size_t num_threads() const noexcept { return config().threads; }
 
+  /// How often `lamellar-run --max-restarts` has started this job again.
+  [[nodiscard]] std::size_t restarts() const noexcept;
+  /// Whether this PE stands in for one that was lost in the attempt before. None does for the PEs
+  /// of a lost host.
+  [[nodiscard]] bool is_recovery() const noexcept;
+
   /// This PE's counters, with no communication. `Stats::Of::job` asks every PE, waits, and gives
   /// the sums; `heap_peak` is then the largest, which is what LAMELLAR_HEAP_SIZE has to hold.
   [[nodiscard]] Stats stats(Stats::Of whom = Stats::Of::this_pe) const;

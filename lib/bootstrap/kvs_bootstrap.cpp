@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "lib/bootstrap/kvs/server.hpp"
+#include "lib/bootstrap/supervisor.hpp"
 #include "lib/support/bytes.hpp"
 #include "lib/support/failure.hpp"
 
@@ -132,8 +133,9 @@ std::unique_ptr<Bootstrap> join_in_store(kvs::Client& store, Pe my_pe, std::size
 std::unique_ptr<Bootstrap> join_by_address(const std::string& place, const std::string& secret,
                                            Pe my_pe, std::size_t num_pes, Seconds timeout) {
   kvs::Address address = kvs::Address::parse(place + '/' + secret);
-  std::unique_ptr<kvs::Server> server =
-      my_pe == 0 ? std::make_unique<kvs::Server>(address) : nullptr;
+  std::unique_ptr<kvs::Server> server = my_pe == 0 && Supervisor::of_this_process() == nullptr
+                                            ? std::make_unique<kvs::Server>(address)
+                                            : nullptr;
   std::unique_ptr<kvs::Client> client;
   try {
     client = std::make_unique<kvs::Client>(std::move(address), deadline_after(timeout),

@@ -14,6 +14,7 @@ std::unique_ptr<Bootstrap> join_in_store(kvs::Client& store, Pe my_pe, std::size
                                          Seconds timeout);
 
 /// Meets in a store that PE 0 serves at `place`, "host:port", for as long as its result lives.
+/// Under `lamellar-run --join` a launcher serves it.
 std::unique_ptr<Bootstrap> join_by_address(const std::string& place, const std::string& secret,
                                            Pe my_pe, std::size_t num_pes, Seconds timeout);
 

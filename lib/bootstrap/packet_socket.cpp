@@ -76,12 +76,14 @@ std::optional<PacketSocket> PacketSocket::accept() const {
   return socket;
 }
 
-bool PacketSocket::peer_is_same_user() const {
+ucred PacketSocket::peer() const {
   ucred peer{};
   socklen_t size = sizeof peer;
   checked(getsockopt(fd_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size), "identify a peer");
-  return peer.uid == geteuid();
+  return peer;
 }
+
+bool PacketSocket::peer_is_same_user() const { return peer().uid == geteuid(); }
 
 bool PacketSocket::try_send(char kind, std::string_view bytes, std::span<const int> fds) const {
   std::array<iovec, 2> parts{{{&kind, 1}, {const_cast<char*>(bytes.data()), bytes.size()}}};
@@ -102,6 +104,13 @@ bool PacketSocket::try_send(char kind, std::string_view bytes, std::span<const i
   if (sent < 0 && errno == ETOOMANYREFS) return false;
   if (sent < 0 && errno != EPIPE && errno != ECONNRESET) throw_system_error("send to a PE");
   return true;
+}
+
+void PacketSocket::send(const Packet& packet) const {
+  std::vector<int> fds;
+  for (const UniqueFd& fd : packet.fds) fds.push_back(fd.get());
+  if (!try_send(packet.kind, packet.bytes, fds))
+    throw Error("too many descriptors are on their way between processes; raise `ulimit -n`");
 }
 
 std::optional<Packet> PacketSocket::receive() const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/socket.h>
+
 #include <optional>
 #include <span>
 #include <string>
@@ -45,8 +47,13 @@ class PacketSocket {
   /// counts against `ulimit -n`.
   [[nodiscard]] bool try_send(char kind, std::string_view bytes, std::span<const int> fds) const;
 
+  /// Throws Error where that gives false.
+  void send(const Packet& packet) const;
+
   /// Blocks. Nothing once the peer has gone.
   [[nodiscard]] std::optional<Packet> receive() const;
+
+  [[nodiscard]] ucred peer() const;
 
   /// For poll_until. An empty socket never has an event.
   [[nodiscard]] pollfd readable() const noexcept { return {fd_.get(), POLLIN, 0}; }

@@ -132,10 +132,21 @@ class PmiBootstrap final : public Bootstrap {
   const Seconds timeout_;
 };
 
+Session& pmi_session() {
+  static Session session;
+  return session;
+}
+
 }  // namespace
 
+void leave_pmi() {
+  Session& session = pmi_session();
+  replace_failure_observer(&session, nullptr);
+  if (!session.blocked) session.pmi.reset();
+}
+
 std::unique_ptr<Bootstrap> join_by_pmi(std::unique_ptr<Pmi> (*open)(), Seconds timeout) {
-  static Session session;
+  Session& session = pmi_session();
   if (!session.pmi && !session.blocked) {
     auto opened = call_within(timeout, open);
     session.blocked = !opened;

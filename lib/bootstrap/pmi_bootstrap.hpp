@@ -37,4 +37,8 @@ std::unique_ptr<Pmi> open_pmi2();
 /// exits.
 std::unique_ptr<Bootstrap> join_by_pmi(std::unique_ptr<Pmi> (*open)(), Seconds timeout);
 
+/// Ends that session early, if there is one. The launcher then does not end the job with this
+/// process.
+void leave_pmi();
+
 }  // namespace lamellar::detail

@@ -55,6 +55,10 @@ const char* name_of(Call call) {
                                     "a HashMap's erase_if",
                                     "the constructor of Roles",
                                     "a ParameterServer's constructor",
+                                    "a ParameterServer's for_each",
+                                    "a Checkpoint's constructor",
+                                    "a Checkpoint's save",
+                                    "a Checkpoint's restore",
                                     "~World"};
   static_assert(names.size() == static_cast<std::size_t>(Call::end_world) + 1);
   return names.at(static_cast<std::size_t>(call));

@@ -11,6 +11,7 @@
 
 #include <fmt/format.h>
 
+#include "lib/bootstrap/supervisor.hpp"
 #include "lib/membership/startup_watchdog.hpp"
 
 namespace lamellar::detail {
@@ -244,6 +245,11 @@ bool Liveness::reports_loss_of(const Neighbour& neighbour) const {
 
 void Liveness::lose(const Neighbour& neighbour) {
   if (starting_ && rings_within_grace(stop_)) return;
+  if (const std::optional<LivenessMessage>& notice = neighbour.exit_notice; !notice) {
+    leave_to_supervisor(neighbour, describe_signal(SIGKILL));
+  } else if (notice->kind == LivenessMessage::Kind::crashing && notice->number != SIGABRT) {
+    leave_to_supervisor(neighbour, describe_signal(static_cast<int>(notice->number)));
+  }
   // A host's first PE is also watched from another host, if there is one. But during start-up that
   // host may not have called yet.
   const bool is_own_hosts_first = neighbour.pe() == layout_.host_of(my_pe_);
@@ -254,7 +260,17 @@ void Liveness::lose(const Neighbour& neighbour) {
        peer_failure_status);
 }
 
+// A launcher that is to start the job again says why, and ends the other PEs.
+void Liveness::leave_to_supervisor(const Neighbour& neighbour, std::string cause) const {
+  const Supervisor* const supervisor = Supervisor::of_this_process();
+  if (supervisor == nullptr || !supervisor->attempt.is_retried()) return;
+  supervisor->report({neighbour.pe(), std::move(cause)});
+  tell_all_at_once({.kind = LivenessMessage::Kind::failed, .number = peer_failure_status});
+  exit_now(peer_failure_status);
+}
+
 void Liveness::give_up(const Neighbour& neighbour) {
+  leave_to_supervisor(neighbour, fell_silent);
   const bool remote = is_remote(neighbour);
   needs_launcher_ = remote;
   leaves_report_to_another_ = !reports_loss_of(neighbour);

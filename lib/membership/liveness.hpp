@@ -3,6 +3,7 @@
 #include <atomic>
 #include <deque>
 #include <map>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -73,6 +74,7 @@ class Liveness final : private FailureObserver {
   void announce_silence(const Neighbour& neighbour, bool silent);
   void note_silence(const LivenessMessage& message);
   void lose(const Neighbour& neighbour);
+  void leave_to_supervisor(const Neighbour& neighbour, std::string cause) const;
   [[noreturn]] void give_up(const Neighbour& neighbour);
   [[nodiscard]] bool is_remote(const Neighbour& neighbour) const;
   /// How long a neighbour has been silent, as a fraction of the silence that ends the job.

@@ -1,63 +1,33 @@
 #include "lib/membership/liveness_tree.hpp"
 
 #include <algorithm>
-#include <condition_variable>
 #include <map>
 #include <utility>
 
 #include <fmt/format.h>
 
-#include <lamellar/detail/support/locks.hpp>
-
 #include "lib/bootstrap/interfaces.hpp"
 #include "lib/bootstrap/kvs/client.hpp"
-#include "lib/bootstrap/kvs/server.hpp"
+#include "lib/bootstrap/kvs/link_listener.hpp"
 #include "lib/membership/report_token.hpp"
 #include "lib/support/tree.hpp"
 
 namespace lamellar::detail {
 namespace {
 
-/// A PE's port for the hosts below it. A store of its own does the work of keeping strangers out.
-class HostListener {
- public:
-  HostListener(const std::string& own_address, std::string_view port_range)
-      : server_({own_address, 0, random_token()}, port_range,
-                [this](const std::string& name, UniqueFd socket) {
-                  const ScopedLock lock(mutex_);
-                  arrived_[name] = std::move(socket);
-                  changed_.notify_one();
-                }) {}
-
-  [[nodiscard]] const kvs::Address& address() const noexcept { return server_.address(); }
-
-  /// An empty socket if the PE has not called by the deadline.
-  UniqueFd await(Pe pe, Deadline deadline) {
-    const std::string name = std::to_string(pe);
-    const ScopedLock lock(mutex_);
-    changed_.wait_until(mutex_, deadline, [&] {
-      mutex_.assert_held();
-      return arrived_.contains(name);
-    });
-    return std::move(arrived_[name]);
-  }
-
- private:
-  ThreadMutex mutex_;
-  std::condition_variable_any changed_;
-  std::map<std::string, UniqueFd> arrived_ LAMELLAR_GUARDED_BY(mutex_);
-  kvs::Server server_;
-};
-
 constexpr std::string_view advice = "set LAMELLAR_INTERFACE to an interface that all hosts reach";
 
-void await_hosts(LivenessTree& tree, std::span<const Pe> hosts, HostListener& listener,
+void await_hosts(LivenessTree& tree, std::span<const Pe> hosts, kvs::LinkListener& listener,
                  Seconds timeout) {
   const Deadline deadline = deadline_after(timeout);
+  std::map<std::string, UniqueFd> arrived;
+  for (pollfd bell = listener.readable();
+       arrived.size() < hosts.size() && poll_until({&bell, 1}, deadline);)
+    arrived.merge(listener.take());
   std::vector<Pe> missing;
   for (const Pe pe : hosts) {
-    if (!tree.children.emplace_back(LivenessTree::Link{pe, listener.await(pe, deadline)}).socket)
-      missing.push_back(pe);
+    tree.children.push_back({pe, std::move(arrived[std::to_string(pe)])});
+    if (!tree.children.back().socket) missing.push_back(pe);
   }
   if (missing.empty()) return;
   throw Error(fmt::format("{} at {}; {}", describe_missing(missing, timeout),
@@ -97,7 +67,7 @@ LivenessTree grow_liveness_tree(const Config& config, Bootstrap& bootstrap, cons
     for (const std::size_t other : tree_neighbours(own, hosts.size()))
       (other < own ? above : below).push_back(hosts[other]);
   }
-  std::optional<HostListener> listener;
+  std::optional<kvs::LinkListener> listener;
   const auto listen = [&] {
     if (below.empty()) return std::string();
     return listener

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include <lamellar/detail/objects/creation.hpp>
+#include <lamellar/error.hpp>
 #include <lamellar/team.hpp>
 
 #include "lib/collectives/barrier.hpp"
@@ -124,6 +125,7 @@ void OwnCodec<Team>::write(Writer& out, const Team& team) {
 }
 
 Team OwnCodec<Team>::read(Reader& in) {
+  if (in.team == nullptr) throw Error("it holds a team, which means nothing outside a message");
   TeamState& world = in.team->attribute<Messenger>().teams().world();
   auto* const part = static_cast<TeamPart*>(in.pinned(decode<ObjectId>(in)));
   if (part == nullptr) return Team(world);

@@ -9,6 +9,7 @@
 #include <lamellar/detail/support/locks.hpp>
 #include <lamellar/world.hpp>
 
+#include "lib/bootstrap/supervisor.hpp"
 #include "lib/collectives/collectives.hpp"
 #include "lib/diagnostics/blocked_threads.hpp"
 #include "lib/diagnostics/profile.hpp"
@@ -43,6 +44,8 @@ class Runtime {
   [[nodiscard]] TeamState& team_state() noexcept { return teams_.world(); }
   [[nodiscard]] const Config& config() const noexcept { return config_; }
   [[nodiscard]] const Liveness& liveness() const noexcept { return liveness_; }
+  /// Null unless the launcher may restart the job, or has joined others.
+  [[nodiscard]] const Supervisor* supervisor() const noexcept { return supervisor_; }
   [[nodiscard]] Stats stats();
   [[nodiscard]] const Placement& placement() const noexcept { return census_.own; }
 
@@ -55,6 +58,7 @@ class Runtime {
 
   World* world_ = nullptr;
   Config config_;
+  const Supervisor* const supervisor_ = Supervisor::of_this_process();
   const PlaceClaim place_claim_;
   const ForkWatch fork_watch_;
   std::unique_ptr<AllOpenMpPlaces> openmp_places_ =

@@ -100,6 +100,14 @@ World::~World() {
 
 const Config& World::config() const noexcept { return runtime_->config(); }
 
+std::size_t World::restarts() const noexcept {
+  return runtime_->supervisor() != nullptr ? runtime_->supervisor()->attempt.restarts : 0;
+}
+
+bool World::is_recovery() const noexcept {
+  return runtime_->supervisor() != nullptr && runtime_->supervisor()->attempt.is_recovery;
+}
+
 Stats World::stats(Stats::Of whom) const {
   if (whom == Stats::Of::this_pe) return runtime_->stats();
   using Counters = std::array<std::uint64_t, sizeof(Stats) / sizeof(std::uint64_t)>;

@@ -13,7 +13,7 @@ apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::
 boost=$(apt-cache depends libboost-context-dev | sed -n 's/.*libboost-context\(.*\)-dev$/\1/p' | tail -1)
 fmt=$(apt-cache depends libfmt-dev | awk '/Depends: libfmt/ { print $2 }')
 (cd apt && "${apt[@]}" download "libboost-context$boost"{-dev,.0} libfmt-dev "$fmt" libhwloc{-dev,15} libudev1 \
-  libhwy{-dev,1} librapidcheck-dev)
+  libhwy{-dev,1} librapidcheck-dev libdeflate{-dev,0} zlib1g{-dev,})
 for package in apt/*.deb; do dpkg-deb -x "$package" sysroot; done
 rm -r apt
 

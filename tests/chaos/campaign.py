@@ -2,21 +2,18 @@
 """Runs a random mix of all features under random settings, with more PEs than cores and at times
 beside busy threads. In half of the runs it kills or freezes a random PE at a random moment. A seed fixes all but the timing."""
 
-import argparse
-import collections
 import os
 import random
 import re
 import signal
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from harness import deaths, launch, suites  # noqa: E402
+from harness import campaigns, deaths, launch, suites  # noqa: E402
 
 
 def mix(seed, busy_threads=0, *fault):
@@ -59,30 +56,10 @@ def run(seed, grid=False):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=launch.SOURCE / "build-test")
-    parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--at-once", type=int, default=2)
+    parser = campaigns.parser(__doc__)
     parser.add_argument("--grid", action="store_true", help="route every run on the grid, with 4, 5, 7 or 12 PEs")
     options = parser.parse_args()
-    launch.isolate()
-    launch.set_up(options.build.resolve())
-    outcomes = collections.defaultdict(list)
-
-    def attempt(seed):
-        try:
-            kind, seconds = run(seed, options.grid)
-        except AssertionError as failure:
-            print(failure, flush=True)
-            kind, seconds = "FAILED", 0
-        outcomes[kind].append(seconds)
-
-    with ThreadPoolExecutor(options.at_once) as threads:
-        list(threads.map(attempt, range(options.first_seed, options.first_seed + options.runs)))
-    for kind, times in sorted(outcomes.items()):
-        print(f"{kind}: {len(times)} runs" + (f", the longest ended {max(times):.1f} s after its fault" if max(times) else ""))
-    return "FAILED" in outcomes
+    return campaigns.main(options, lambda seed: run(seed, options.grid))
 
 
 if __name__ == "__main__":

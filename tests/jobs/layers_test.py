@@ -18,9 +18,10 @@ LAYERS = {
     "objects": "am_group darc rw_darc team",
     "io": "npy",
     "containers": "array array_elements array_local hash_map iterators matrix onesided_range",
+    "checkpoint": "",
     "membership": "",
     "diagnostics": "",
-    "runtime": "lamellar memory_region parameter_server per_worker roles task_group world",
+    "runtime": "checkpoint lamellar memory_region parameter_server per_worker roles task_group world",
 }
 OWN = ("lib/", "backends/", "executor/", "lamellar/")
 

@@ -1,6 +1,6 @@
 """The core suites in a build with a sanitizer, which must stay silent but for planted faults."""
 
-from chaos import campaign
+from chaos import campaign, restarts
 from harness.launch import JobTest, add_test, build_option, built, launched, scenario
 from harness.suites import ParallelCases, spmd_suite
 
@@ -24,6 +24,11 @@ class Core(ParallelCases):
         for seed in range(3):
             result = self.succeeds(launched(3, campaign.mix(seed), "-t", 2), DEADLOCK_WARNING_TIMEOUT=0.2, **files)
             self.assertNotIn("Sanitizer", result.err)
+
+    def test_checkpoints_through_a_restart(self):
+        for store in ("memory", self.directory()):
+            command = launched(3, restarts.iterate(store, (0, 1, "work", 3, 0, 9)), "-t", 2, "--max-restarts", 1)
+            self.assertNotIn("Sanitizer", self.succeeds(command).err)
 
     def test_the_protocols_on_the_simulator(self):
         self.assertEqual(self.succeeds([built("tests/simulate"), 0, 20], deadline=600).err, "")

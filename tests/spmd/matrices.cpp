@@ -107,6 +107,69 @@ TEST_CASE("a long sum keeps its precision, and an aggregate moves no part of the
   CHECK(world().stats().bytes_sent - before < 50'000);
 }
 
+TEST_CASE("bands of any sizes join in rank order, and each member keeps its own") {
+  const auto lines_of = [](Pe rank) { return rank % 3 == 1 ? 0 : 2 * rank + 1; };
+  std::size_t first = 0;
+  std::size_t total = 0;
+  for (Pe rank = 0; rank < pes(); ++rank) {
+    if (rank == me()) first = total;
+    total += lines_of(rank);
+  }
+  const std::size_t own = lines_of(me());
+  for (const Partition partition : partitions) {
+    const bool by_rows = partition == Partition::rows;
+    const auto shape = [&](std::size_t lines) {
+      return by_rows ? std::pair(lines, 3UL) : std::pair(3UL, lines);
+    };
+    const auto [rows, cols] = shape(own);
+    const auto [all_rows, all_cols] = shape(total);
+    std::vector<float> band;
+    for (std::size_t at = 0; at < rows * cols; ++at) {
+      band.push_back(
+          static_cast<float>(by_rows ? first * cols + at : at / cols * total + first + at % cols));
+    }
+    std::vector<float> model(3 * total);
+    std::iota(model.begin(), model.end(), 0);
+    for (const Matrix<float>& matrix :
+         {Matrix<float>::from_local(world(), rows, cols, band, partition),
+          Matrix<float>::from_local(world(), all_rows, all_cols, band, partition)}) {
+      CHECK(std::pair(matrix.rows(), matrix.cols()) == shape(total));
+      CHECK(std::pair(matrix.local().rows(), matrix.local().cols()) == shape(own));
+      CHECK(matrix.get_block(0, 0, matrix.rows(), matrix.cols()).get() == model);
+      CHECK(matrix.row_argmax().to_vector().get() == std::vector(matrix.rows(), matrix.cols() - 1));
+    }
+  }
+  CHECK_FAILS(Error, "PE 0 gave 3 values for a band of 2 by 2",
+              Matrix<float>::from_local(world(), 2, 2, {1, 2, 3}));
+  if (pes() == 1) return;
+  CHECK_FAILS(Error, "PE 0 gave a band with 1 columns, but PE 1 one with 2",
+              Matrix<float>::from_local(world(), 1, me() + 1, std::vector<float>(me() + 1)));
+}
+
+TEST_CASE("one member that asks for an aggregate gets the collective's bits") {
+  for (const auto& [rows, cols] : {std::pair<std::size_t, std::size_t>{2, 3}, {2100, 19}}) {
+    for (const Partition partition : partitions) {
+      const Matrix<double> matrix(world(), rows, cols, partition);
+      matrix.fill([](std::size_t i, std::size_t j) { return std::sin(31 * i + 7 * j * j); });
+      const bool asks = me() + 1 == pes();
+      for (const Aggregate kind : {Aggregate::sum, Aggregate::max, Aggregate::stddev}) {
+        const double all = matrix.aggregate(kind);
+        const ReadOnlyArray<double> by_row = matrix.row_aggregate(kind);
+        const ReadOnlyArray<double> by_col = matrix.col_aggregate(kind);
+        if (!asks) continue;
+        CHECK(matrix.get_aggregate(kind).get() == all);
+        CHECK(matrix.get_row_aggregate(kind).get() == by_row.to_vector().get());
+        CHECK(matrix.get_col_aggregate(kind).get() == by_col.to_vector().get());
+      }
+      CHECK(matrix.get_row_argmax().get() == matrix.row_argmax().to_vector().get());
+      CHECK(matrix.get_row_argmin().get() == matrix.row_argmin().to_vector().get());
+      CHECK(matrix.get_col_argmax().get() == matrix.col_argmax().to_vector().get());
+      CHECK(matrix.get_col_argmin().get() == matrix.col_argmin().to_vector().get());
+    }
+  }
+  CHECK_FAILS(Error, "has no least", Matrix<float>(world(), 2, 0).get_aggregate(Aggregate::min));
+}
+
 TEST_CASE("misuse of a matrix is an error on every member") {
   const Matrix<float> matrix(world(), 4, 5);
   CHECK_FAILS(Error, "2 by 2 from (3, 0) is outside the matrix of 4 by 5",

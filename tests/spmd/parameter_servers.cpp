@@ -53,6 +53,46 @@ TEST_CASE("every union of roles is a team, in the order of roles and ranks") {
   CHECK(chosen.pes(Role::worker | Role::server | Role::scheduler) == expected);
 }
 
+TEST_CASE("groups of instances are counted, found and teamed, and share their server's keys") {
+  CHECK((to_string(Role::server) == "server" &&
+         to_string(Role::worker | Role::scheduler) == "scheduler|worker"));
+  CHECK_FAILS(Error, "do not make groups of 0", Roles(world(), 1, Instances{0}));
+  if (pes() < 3) return;
+  CHECK_FAILS(Error, "do not make groups of 9", Roles(world(), 1, Instances{9}));
+  CHECK(Roles(world(), me() == 0 ? Role::server : Role::worker, me() - (me() == 0 ? 0 : 1))
+            .preferred_rank() == me() - (me() == 0 ? 0 : 1));
+  const std::size_t size = pes() % 2 == 1 && pes() > 3 ? 2 : 1;
+  const Roles roles(world(), 1, Instances{size});
+  CHECK((roles.group_size() == size && roles.num_servers() == 1 && !roles.preferred_rank()));
+  CHECK(roles.num_workers() == (pes() - 1) / size - 1);
+  CHECK(roles.instance() == (me() == 0 ? 0 : (me() - 1) % size));
+  CHECK(roles.pe(roles.role(), roles.rank(), roles.instance()) == me());
+  CHECK_FAILS(Error, "there is no server 1: the job has 1", roles.pe(Role::server, 1, 0));
+  CHECK_FAILS(Error, "there is no instance 2", roles.team(Role::server, 2));
+  for (std::size_t instance = 0; instance < size; ++instance) {
+    std::vector<Pe> expected{0};
+    for (Pe pe = 1 + size + instance; pe < pes(); pe += size) expected.push_back(pe);
+    const std::optional<Team> team = roles.team(Role::scheduler | Role::worker, instance);
+    CHECK(team.has_value() == (std::ranges::count(expected, me()) == 1));
+    if (team) CHECK(team->all_gather(me()) == expected);
+  }
+
+  const ParameterServer<int> table(roles, 10, 2);
+  CHECK(table.key_ranges() == std::vector<KeyRange>{{0, 10}});
+  table.push({9, 0}, {1, 2, 3, 4}).detach();
+  std::vector<std::uint64_t> held;
+  table.for_each([&](std::uint64_t key, std::span<int> values) {
+    held.push_back(key);
+    values[0] = table.pull({key}).get()[1];
+  });
+  CHECK(std::ranges::count(held, 0) == (me() == 1 ? 1 : 0));
+  CHECK(std::ranges::count(held, 9) == (me() == size ? 1 : 0));
+  const int n = static_cast<int>(pes());
+  CHECK(table.pull({0, 9}).get() == std::vector{4 * n, 4 * n, 2 * n, 2 * n});
+  CHECK_FAILS(Error, "no good",
+              table.for_each([](std::uint64_t, std::span<int>) { throw Error("no good"); }));
+}
+
 TEST_CASE("concurrent pushes to the same keys sum exactly, one message to each server") {
   if (pes() == 1) return;
   const Roles roles = alternating();

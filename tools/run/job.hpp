@@ -1,57 +1,73 @@
 #pragma once
 
-#include <signal.h>  // NOLINT(*-deprecated-headers): for sigset_t
 #include <sys/types.h>
 
 #include <cstddef>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include <lamellar/pe.hpp>
 
+#include "tools/run/launchers.hpp"
 #include "tools/run/line_relay.hpp"
+#include "tools/run/pe_service.hpp"
 #include "tools/run/placement.hpp"
+#include "tools/run/signals.hpp"
 
 namespace lamellar::run {
 
-/// The PEs of one job as this process's children. They die with it.
+/// This host's PEs in one attempt, as this process's children. They die with it.
 class Job {
  public:
-  Job();
+  /// `service` is null unless the PEs are supervised. One that is stopped for `silence`, if that is
+  /// not 0, is lost.
+  Job(Signals& signals, Launchers& launchers, PeService* service, bool is_retried,
+      detail::Seconds silence);
 
-  /// Starts the next PE. Empty `cpus` leave it unbound. Throws CannotRun.
-  void start_pe(std::vector<std::string> command, const CpuList& cpus);
+  /// Starts the next PE. Empty `cpus` leave it unbound. False if the program cannot be run or the
+  /// user has asked for the end, which fails the job.
+  bool start_pe(std::vector<std::string> command, const CpuList& cpus);
 
-  /// Relays output and signals until every PE has ended, and ends the others when one fails.
-  /// Gives the status of the one that failed first, and else 0.
-  int supervise();
+  /// Relays output and signals until every PE has ended, and ends the others when one fails. The
+  /// status is that of the one that failed first, and else 0.
+  Report supervise();
 
  private:
+  struct Child {
+    std::optional<pid_t> pid;  // until it has ended
+    LineRelay out;
+    LineRelay err;
+    /// Counted, not timed, so that a job which is suspended as a whole loses nobody.
+    std::optional<std::size_t> ticks_stopped{};
+  };
+
   [[noreturn]] void become_pe(std::vector<std::string>& command, const CpuList& cpus, int out,
                               int err, int report) const noexcept;
-  void on_signal();
+  void give_up(int status);
+  void serve_pes();
+  void wait();
+  void on_signal(const signalfd_siginfo& info);
   void reap();
   void on_exit(Pe pe, int wait_status);
+  void note_loss(Pe pe, std::string cause);
+  void watch_stopped_pes();
+  void respond_to_trouble();
   void signal_all(int signal) const;
   void escalate();
 
+  Signals& signals_;
+  Launchers& launchers_;
+  PeService* const service_;
+  const bool is_retried_;
+  const detail::Seconds silence_;
   const pid_t launcher_;
-  sigset_t original_mask_{};
-  detail::UniqueFd signals_;
-  std::vector<std::optional<pid_t>> pids_;  // by PE, until it has ended
-  std::vector<LineRelay> relays_;           // two for each PE
-  int status_ = 0;
-  bool interrupted_ = false;
+  const Pe first_pe_;
+  std::vector<Child> children_;
+  Report report_;
   int last_sent_ = 0;  // the signal with which the launcher has tried to end the job
-  detail::Deadline next_escalation_ = detail::never;
-};
-
-/// The program could not be executed. `status` is what a shell would exit with.
-struct CannotRun : std::runtime_error {
-  CannotRun(const std::string& text, int status) : runtime_error(text), status(status) {}
-  int status;
+  std::optional<detail::Deadline> next_escalation_;
+  detail::Deadline next_tick_ = detail::never;
 };
 
 }  // namespace lamellar::run

@@ -1,5 +1,7 @@
-// lamellar-run: starts the PEs of a job on this host.
+// lamellar-run: starts the PEs of a job on this host, and again if one is lost.
+#include <algorithm>
 #include <cstdlib>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,12 +23,15 @@ constexpr int usage_status = 2;
 
 /// Each PE maps the memory of every other, so one host cannot hold many more.
 constexpr std::size_t most_pes = 4096;
+constexpr std::size_t most_restarts = 1'000'000'000;
 
 struct Options {
   std::size_t pes = 1;
   std::string threads;
   std::string backend;
   std::string bind = "cores";
+  std::size_t max_restarts = 0;
+  bool joins = false;
 };
 
 /// Lamellar's launcher takes `-N=2`, which CLI11 would read as the value "=2".
@@ -52,6 +57,14 @@ void add_options(CLI::App& app, Options& options) {
   app.add_option("--bind", options.bind, "Give each PE cores of its own, if there are enough")
       ->transform(CLI::IsMember({"cores", "none"}, CLI::ignore_case))
       ->capture_default_str();
+  app.add_option(
+         "--max-restarts", options.max_restarts,
+         "Start the job again, up to this often, when a PE is killed, crashes or falls silent")
+      ->check(CLI::Range(std::size_t{0}, most_restarts).description(""))
+      ->type_name("N")
+      ->capture_default_str();
+  app.add_flag("--join", options.joins,
+               "Make one job with the launchers on other hosts, which meet as PEs would");
   app.set_version_flag("--version", "lamellar-run " + version());
   app.footer("The program and its arguments follow the options.");
   app.prefix_command();
@@ -61,14 +74,47 @@ void export_setting(const char* name, const std::string& value) {
   if (!value.empty()) setenv(name, value.c_str(), 1);
 }
 
+/// What stays the same from one attempt to the next.
+struct Launch {
+  [[nodiscard]] run::Report run_attempt(run::Launchers& launchers, run::Signals& signals,
+                                        detail::Keeper& keeper) const {
+    const run::Plan& plan = launchers.plan();
+    export_setting("LAMELLAR_NUM_PES", std::to_string(launchers.num_pes()));
+    export_setting("LAMELLAR_JOB_ID", plan.job_id);
+    unsetenv("LAMELLAR_KVS_ADDRESS");
+    export_setting("LAMELLAR_KVS_ADDRESS", plan.store);
+
+    detail::Attempt attempt{plan.job, launchers.own_rank(), plan.restarts, options.max_restarts};
+    const auto service = options.joins || options.max_restarts != 0
+                             ? std::make_unique<run::PeService>(attempt, keeper)
+                             : nullptr;
+    run::Job job(signals, launchers, service.get(), attempt.is_retried(), silence);
+    for (Pe pe = launchers.first_pe(); const run::CpuList& cpus : placement) {
+      attempt.is_recovery = std::ranges::count(plan.replaced, pe++) != 0;
+      if (service) export_setting(detail::Attempt::variable, attempt.to_text());
+      if (!job.start_pe(command, cpus)) break;
+    }
+    return job.supervise();
+  }
+
+  const Options& options;
+  const std::vector<std::string>& command;
+  std::vector<run::CpuList> placement;
+  detail::Seconds silence;
+};
+
 int launch(const Options& options, const std::vector<std::string>& command) {
-  export_setting("LAMELLAR_NUM_PES", std::to_string(options.pes));
-  export_setting("LAMELLAR_JOB_ID", detail::random_token());
-  unsetenv("LAMELLAR_KVS_ADDRESS");
+  // The place that these give is the launcher's own among those that join, or else no concern of
+  // its.
+  unsetenv(detail::Attempt::variable);
+  if (!options.joins) {
+    for (const char* name : {"LAMELLAR_NUM_PES", "LAMELLAR_KVS_ADDRESS"}) unsetenv(name);
+  }
   export_setting("LAMELLAR_THREADS", options.threads);
   export_setting("LAMELLAR_BACKEND", options.backend);
   // A bad setting is reported here once, not by every PE.
-  const std::size_t threads = Config::from_env().threads;
+  const Config config = Config::from_env();
+  const std::size_t threads = config.threads;
 
   std::vector<run::CpuList> placement;
   if (options.bind == "cores") {
@@ -79,9 +125,15 @@ int launch(const Options& options, const std::vector<std::string>& command) {
   // to.
   detail::raise_descriptor_limit();
 
-  run::Job job;
-  for (const run::CpuList& cpus : placement) job.start_pe(command, cpus);
-  return job.supervise();
+  run::Launchers launchers(config, options.joins, options.pes, options.max_restarts);
+  run::Signals signals;
+  detail::Keeper keeper;
+  const Launch job{options, command, std::move(placement),
+                   detail::Seconds(config.heartbeat_timeout)};
+  for (;;) {
+    if (const std::optional<int> status = launchers.plan().final_status) return *status;
+    launchers.conclude(job.run_attempt(launchers, signals, keeper), signals);
+  }
 }
 
 int report(const char* text, int status) {
@@ -114,8 +166,6 @@ int main(int argc, char** argv) {
   try {
     detail::fill_standard_descriptors();
     return parse_and_launch(argc, argv);
-  } catch (const run::CannotRun& error) {
-    return report(error.what(), error.status);
   } catch (const ConfigError& error) {
     return report(error.what(), usage_status);
   } catch (const std::exception& error) {

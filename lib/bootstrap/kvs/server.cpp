@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <map>
 #include <thread>
 #include <utility>
@@ -87,6 +88,13 @@ class Server::Store {
     fcntl(acceptor_.native_handle(), F_SETFD, FD_CLOEXEC);
     port = acceptor_.local_endpoint().port();
     accept();
+    // The owner may go on to wait for signals on a descriptor, which this thread must not take.
+    sigset_t all;
+    sigset_t own;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &own);
+    const auto restore = [](const sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); };
+    const std::unique_ptr<sigset_t, decltype(restore)> at_end(&own);
     thread_ = std::thread([this] {
       pthread_setname_np(pthread_self(), "lam-store");
       or_fail([this] { io_.run(); });

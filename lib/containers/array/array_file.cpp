@@ -4,9 +4,7 @@
 #include "lib/io/npy_file.hpp"
 
 namespace lamellar::detail {
-namespace {
 
-/// This member's elements where they are one run of the file, and else an equal share.
 Slice run_in_file(ArrayRef array) {
   const TeamState& team = array.part.team_state();
   const Layout& layout = array.part.layout;
@@ -16,8 +14,6 @@ Slice run_in_file(ArrayRef array) {
       own.size == 0 ? 0 : layout.index_of({team.my_rank, own.begin}) - array.view.begin;
   return {begin, begin + own.size};
 }
-
-}  // namespace
 
 void save_array(ArrayRef array, const std::filesystem::path& path, NpyType type,
                 FunctionRef<void(View, void*)> get) {

@@ -5,7 +5,7 @@
 namespace lamellar::detail {
 namespace {
 
-std::size_t block_length(std::size_t size, Distribution distribution) {
+std::size_t length_dealt(std::size_t size, Distribution distribution) {
   const bool in_turns = spec_of(distribution).kind == DistributionSpec::Kind::cyclic ||
                         spec_of(distribution).kind == DistributionSpec::Kind::block_cyclic;
   // One that is longer than the array deals as one just as long does.
@@ -18,7 +18,7 @@ Layout::Layout(std::size_t size, std::size_t members, Distribution distribution,
                const std::vector<std::size_t>& counts)
     : size_(size),
       members_(members),
-      block_(block_length(size, distribution)),
+      block_(length_dealt(size, distribution)),
       share_(size / members),
       longer_(size % members),
       by_members_(members),

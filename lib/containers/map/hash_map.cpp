@@ -32,6 +32,10 @@ void throw_unequal_key() {
       "find it");
 }
 
+void require_outside_loops(const MapBase& map) {
+  if (map.is_in_whole_call) throw Error("its for_each or erase_if has not ended");
+}
+
 namespace {
 
 /// The team of the innermost call on a whole map that this thread is in. Such calls are refused in
@@ -77,7 +81,7 @@ std::uint64_t between_visits(MapBase& map, Call call, FunctionRef<void()> begin,
     return 0U;
   });
   const std::uint64_t sum = on_all(team, {.call = call}, work);
-  if (call == Call::map_for_each || call == Call::map_erase_if) quiesce(team, call);
+  if (call != Call::map_size && call != Call::map_clear) quiesce(team, call);
   return sum;
 }
 

@@ -12,6 +12,7 @@
 #include "lib/collectives/agreement.hpp"
 #include "lib/collectives/barrier.hpp"
 #include "lib/containers/fan_out.hpp"
+#include "lib/containers/matrix/file_order.hpp"
 #include "lib/io/npy_file.hpp"
 #include "lib/objects/input_snapshot.hpp"
 #include "lib/objects/registry.hpp"
@@ -143,46 +144,35 @@ Future<void> start_grid(MatrixPart& part, BlockOp op, const StridedBlock& values
   });
 }
 
-/// How a matrix lies in a file: as one row after another, or one column.
-struct FileOrder {
-  MatrixPart& part;
-  bool by_cols;
-
-  [[nodiscard]] std::size_t line_length() const {
-    return by_cols ? part.shape.rows : part.shape.cols;
-  }
-
-  /// This member's band if that is one run of the file, and else an equal share.
-  [[nodiscard]] Slice own_run() const {
-    const Block band = part.band;
-    if (by_cols != (part.shape.partition == Partition::cols)) {
-      return Slice::share(part.shape.rows * part.shape.cols, part.team_state().size,
-                          part.team_state().my_rank);
-    }
-    const std::size_t begin = (by_cols ? band.col : band.row) * line_length();
-    return {begin, begin + band.size()};
-  }
-
-  /// A run of the file is the end of one line, whole lines, and the start of another.
-  void transfer(BlockOp op, View run, std::byte* memory) const {
-    const std::size_t length = line_length();
-    const std::size_t size = part.shape.element_size;
-    for (std::size_t done = 0; done < run.size;) {
-      const std::size_t line = (run.begin + done) / length;
-      const std::size_t first = (run.begin + done) % length;
-      const std::size_t width = std::min(length - first, run.size - done);
-      const std::size_t lines = width == length ? (run.size - done) / length : 1;
-      std::byte* const data = memory + done * size;
-      start_grid(part, op,
-                 by_cols ? StridedBlock{data, {first, line, width, lines}, size, width * size}
-                         : StridedBlock::row_major(data, {line, first, lines, width}, size))
-          .get();
-      done += lines * width;
-    }
-  }
-};
-
 }  // namespace
+
+Slice FileOrder::own_run() const {
+  const Block band = part.band;
+  if (by_cols != (part.shape.partition == Partition::cols)) {
+    return Slice::share(part.shape.rows * part.shape.cols, part.team_state().size,
+                        part.team_state().my_rank);
+  }
+  const std::size_t begin = (by_cols ? band.col : band.row) * line_length();
+  return {begin, begin + band.size()};
+}
+
+// A run of the file is the end of one line, whole lines, and the start of another.
+void FileOrder::transfer(BlockOp op, View run, std::byte* memory) const {
+  const std::size_t length = line_length();
+  const std::size_t size = part.shape.element_size;
+  for (std::size_t done = 0; done < run.size;) {
+    const std::size_t line = (run.begin + done) / length;
+    const std::size_t first = (run.begin + done) % length;
+    const std::size_t width = std::min(length - first, run.size - done);
+    const std::size_t lines = width == length ? (run.size - done) / length : 1;
+    std::byte* const data = memory + done * size;
+    start_grid(part, op,
+               by_cols ? StridedBlock{data, {first, line, width, lines}, size, width * size}
+                       : StridedBlock::row_major(data, {line, first, lines, width}, size))
+        .get();
+    done += lines * width;
+  }
+}
 
 std::size_t check_block(const MatrixPart& part, Block block) {
   const MatrixShape& shape = part.shape;
@@ -208,7 +198,7 @@ Future<void> start_block(MatrixPart& part, BlockOp op, Block block, const void* 
   return start_grid(part, op, StridedBlock::row_major(input.data(), block, size));
 }
 
-Handle create_matrix(TeamState& team, MatrixShape shape) {
+Handle create_matrix(TeamState& team, const MatrixShape& shape) {
   require_same(team, Call::make_matrix, {{"rows", shape.rows}, {"columns", shape.cols}});
   const auto type =
       static_cast<std::uint16_t>(shape.element_size + static_cast<std::size_t>(shape.partition));

@@ -66,6 +66,10 @@ enum class Call : std::uint8_t {
   map_erase_if,
   make_roles,
   make_parameter_server,
+  server_for_each,
+  make_checkpoint,
+  checkpoint_save,
+  checkpoint_restore,
   end_world,
 };
 

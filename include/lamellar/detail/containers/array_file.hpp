@@ -7,6 +7,9 @@
 
 namespace lamellar::detail {
 
+/// This member's elements where they are one run of the file, and else an equal share.
+Slice run_in_file(ArrayRef array);
+
 // Both are collective, and throw the same Error on every member.
 
 /// `get(indices, memory)` reads some of the array's elements, and waits for them.

@@ -34,9 +34,7 @@ class FlatTable {
 
   /// Adds a key that is absent.
   V& add(K key, std::uint64_t hash, V value) {
-    // While a table fits the cache, a second probe's mispredicted branch is the main cost.
-    const bool is_small = slots_.size() * sizeof(Slot) < std::size_t{128} << 10;
-    if ((is_small ? 8 : 2) * (size_ + 1) > slots_.size()) grow();
+    if (!fits(size_ + 1, slots_.size())) reserve(size_ + 1);
     Slot& slot = slots_[probe(key, hash)];
     V& added = slot.emplace(std::move(key), std::move(value)).second;
     ++size_;
@@ -65,8 +63,36 @@ class FlatTable {
     }
   }
 
+  /// Calls `f(key, value)` for the entries from that slot on, until it gives false. Gives the slot
+  /// to go on from, or nothing at the end.
+  template <class F>
+  std::optional<std::size_t> scan(std::size_t from, F& f) const {
+    for (std::size_t at = from; at < slots_.size(); ++at) {
+      if (const Slot& slot = slots_[at]; slot && !f(slot->first, slot->second)) return at + 1;
+    }
+    return {};
+  }
+
+  /// Makes room for that many entries in all.
+  [[gnu::noinline]] void reserve(std::size_t count) {
+    if (fits(count, slots_.size())) return;
+    std::size_t slots = 8;
+    while (!fits(count, slots)) slots *= 2;
+    std::vector<Slot> old(slots);
+    old.swap(slots_);
+    shift_ = std::countl_zero(slots_.size()) + 1;
+    for (Slot& slot : old) {
+      if (slot) slots_[probe(slot->first, H{}(slot->first))].emplace(std::move(*slot));
+    }
+  }
+
  private:
   using Slot = std::optional<Entry>;
+
+  // While a table fits the cache, a second probe's mispredicted branch is the main cost.
+  static bool fits(std::size_t count, std::size_t slots) noexcept {
+    return (slots * sizeof(Slot) < std::size_t{128} << 10 ? 8 : 2) * count <= slots;
+  }
 
   [[nodiscard]] std::size_t home(std::uint64_t hash) const noexcept {
     return hash * multiplier_ >> shift_;
@@ -76,15 +102,6 @@ class FlatTable {
   [[nodiscard]] std::size_t probe(const K& key, std::uint64_t hash) const {
     for (std::size_t at = home(hash);; at = (at + 1) & (slots_.size() - 1)) {
       if (const Slot& slot = slots_[at]; !slot || slot->first == key) return at;
-    }
-  }
-
-  [[gnu::noinline]] void grow() {
-    std::vector<Slot> old(std::max<std::size_t>(2 * slots_.size(), 8));
-    old.swap(slots_);
-    shift_ = std::countl_zero(slots_.size()) + 1;
-    for (Slot& slot : old) {
-      if (slot) slots_[probe(slot->first, H{}(slot->first))].emplace(std::move(*slot));
     }
   }
 

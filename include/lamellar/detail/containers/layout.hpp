@@ -80,6 +80,9 @@ class LAMELLAR_EXPORT Layout {
   /// Whether each member holds one run of indices, in rank order.
   [[nodiscard]] bool is_in_rank_order() const noexcept { return block_ == 0 || members_ == 1; }
 
+  /// The length of what is dealt in turns; 0 where nothing is.
+  [[nodiscard]] std::size_t block_length() const noexcept { return block_; }
+
   /// How many of a member's elements come before an index.
   [[nodiscard]] std::size_t offset_from(Pe rank, std::size_t index) const noexcept;
 

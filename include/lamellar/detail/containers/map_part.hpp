@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -27,6 +28,9 @@ class MapBase : public Object {
  public:
   std::atomic<bool> is_in_whole_call{false};
 };
+
+/// Throws Error inside a `for_each` on it, where an entry is out on loan.
+LAMELLAR_EXPORT void require_outside_loops(const MapBase& map);
 
 /// Collective. Once no work is left on the team, every member calls `begin`, and then every member
 /// `work`; what either throws on one is thrown on all. Gives the sum of what `work` gave.
@@ -91,9 +95,25 @@ class MapPart final : public MapBase {
     return keys;
   }
 
-  void clear() {
+  /// Calls `f(key, value)` for each entry under its lock, and `pause()` with no lock held whenever
+  /// `f` gives false.
+  template <class F>
+  void scan(F f, FunctionRef<void()> pause) {
+    for (Shard& shard : shards_) {
+      for (std::optional<std::size_t> from = 0; from;) {
+        ScopedLock lock(shard.lock);
+        from = shard.table.scan(*from, f);
+        lock.unlock();
+        if (from) pause();
+      }
+    }
+  }
+
+  /// Removes all entries, and makes room for about that many.
+  void clear(std::size_t room = 0) {
     for (Shard& shard : shards_) {
       Table old(new_salt());
+      old.reserve(room / shards_.size());
       const ScopedLock lock(shard.lock);
       std::swap(shard.table, old);
       shard.publish_size();

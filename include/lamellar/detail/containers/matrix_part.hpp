@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include <lamellar/detail/collectives/collective.hpp>
@@ -28,10 +30,13 @@ struct MatrixShape {
   std::size_t cols;
   Partition partition;
   std::size_t element_size;
+  /// Where each band begins, and the last ends. Empty for equal shares.
+  std::vector<std::size_t> starts{};
 
   [[nodiscard]] Block band(std::size_t members, Pe rank) const noexcept {
     const bool by_rows = partition == Partition::rows;
-    const Slice share = Slice::share(by_rows ? rows : cols, members, rank);
+    const Slice share = starts.empty() ? Slice::share(by_rows ? rows : cols, members, rank)
+                                       : Slice{starts[rank], starts[rank + 1]};
     return by_rows ? Block{share.begin, 0, share.size(), cols}
                    : Block{0, share.begin, rows, share.size()};
   }
@@ -40,7 +45,7 @@ struct MatrixShape {
 /// One PE's band, in row-major order with no gaps.
 class MatrixPart final : public WindowPart {
  public:
-  MatrixPart(MatrixShape shape, Block band) : shape(shape), band(band) {}
+  MatrixPart(MatrixShape shape, Block band) : shape(std::move(shape)), band(band) {}
 
   const MatrixShape shape;
   const Block band;
@@ -63,9 +68,19 @@ enum class Lines : std::uint8_t { all, rows, cols };
 
 enum class Extreme : std::uint8_t { min, max };
 
+// One-sided. Each gives the results for all lines.
+LAMELLAR_EXPORT Future<std::vector<double>> get_aggregates(MatrixPart& part, Lines lines,
+                                                           Aggregate kind);
+LAMELLAR_EXPORT Future<std::vector<std::size_t>> get_extremes(MatrixPart& part, Lines lines,
+                                                              Extreme kind);
+
 // These are collective.
 
-LAMELLAR_EXPORT Handle create_matrix(TeamState& team, MatrixShape shape);
+LAMELLAR_EXPORT Handle create_matrix(TeamState& team, const MatrixShape& shape);
+
+/// `given` is the shape of this member's band, or on all members that of the whole.
+LAMELLAR_EXPORT Handle create_matrix_from(TeamState& team, const MatrixShape& given,
+                                          std::span<const std::byte> own);
 
 /// Gives `fill` all of this PE's band in pieces, on its workers.
 LAMELLAR_EXPORT void fill_matrix(MatrixPart& part, FunctionRef<void(Block)> fill);

@@ -36,10 +36,10 @@ class LAMELLAR_EXPORT ParameterStore : public Handle {
   /// Takes one key's stored values and its pushed ones, and their number.
   using Update = std::function<void(void*, const void*, std::size_t)>;
 
-  /// Collective over the world. `servers` are world PEs, by rank.
-  ParameterStore(TeamState& world, std::vector<Pe> servers, std::uint64_t key_count,
-                 std::size_t values_per_key, std::size_t value_size, std::uint16_t type,
-                 Update update);
+  /// Collective over the world. `servers` are world PEs, by rank and then by instance.
+  ParameterStore(TeamState& world, std::vector<Pe> servers, std::size_t instances,
+                 std::uint64_t key_count, std::size_t values_per_key, std::size_t value_size,
+                 std::uint16_t type, Update update);
 
   /// Throws Error for a bad key or, if a number of pushed values is given, a wrong one. Gives the
   /// number of values that the keys have.
@@ -47,6 +47,8 @@ class LAMELLAR_EXPORT ParameterStore : public Handle {
 
   /// Either pointer may be null. It has read `pushed` when it returns.
   Future<void> start(const Indices& keys, const void* pushed, void* pulled) const;
+
+  void each_key(FunctionRef<void(std::uint64_t, void*)> visit) const;
 };
 
 }  // namespace detail
