@@ -7,8 +7,8 @@ project(
 )
 
 cpp = meson.get_compiler('cpp')
-if get_option('unity') != 'off' and cpp.get_id() == 'gcc'
-  # It takes the included sources for headers.
+if cpp.get_id() == 'gcc'
+  # It takes the sources that a unity build includes for headers.
   add_project_arguments('-Wno-subobject-linkage', language: 'cpp')
 endif
 if cpp.get_id() == 'clang'

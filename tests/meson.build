@@ -50,7 +50,7 @@ unit = executable(
   cpp_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
   link_with: [doctest_runner, simulator],
   dependencies: [core_dep, boost_context, json, rapidcheck],
-  override_options: ['optimization=1'],
+  override_options: ['optimization=1', 'unity=on'],
 )
 
 spmd_sources = files(
@@ -97,7 +97,7 @@ spmd = executable(
   include_directories: private_include,
   link_with: doctest_runner,
   dependencies: lamellar_dep,
-  override_options: ['optimization=1'],
+  override_options: ['optimization=1', 'unity=on'],
 )
 
 scenarios = executable(
@@ -129,7 +129,7 @@ scenarios = executable(
   ),
   include_directories: private_include,
   dependencies: lamellar_dep,
-  override_options: ['optimization=1'],
+  override_options: ['optimization=1', 'unity=on'],
 )
 
 chaos = executable('chaos-mix', 'chaos/mix.cpp', include_directories: private_include, dependencies: lamellar_dep, override_options: ['optimization=1'])
@@ -243,6 +243,9 @@ if ucx.found()
   foreach name : ['brittle', 'counting', 'unflushed']
     shared_module(name, f'modules/@name@.cpp', dependencies: [dl, ucx.partial_dependency(compile_args: true)])
   endforeach
+endif
+if libfabric.found()
+  shared_module('impostor', 'modules/impostor.cpp', dependencies: [dl, libfabric.partial_dependency(compile_args: true)])
 endif
 if ucx.found() and libfabric.found()
   shared_module(

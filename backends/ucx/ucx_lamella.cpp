@@ -40,10 +40,10 @@ struct PutHead {
 };
 
 // Such a put goes in rounds. A round's pieces get shorter towards its end, as the sender waits
-// while the last one lands.
+// while the last one lands. Each but the last fills whole packets of 64 KiB, headers included.
 constexpr std::size_t largest_round = std::size_t{3} << 20;
-constexpr std::size_t largest_piece = (std::size_t{128} << 10) - 1024;
-constexpr std::size_t largest_last_piece = std::size_t{96} << 10;
+constexpr std::size_t packet_size = (std::size_t{64} << 10) - 256;
+constexpr std::size_t largest_piece = 4 * packet_size;
 constexpr std::size_t most_pieces = largest_round / largest_piece + 4;
 
 using ucx::check;
@@ -350,8 +350,8 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     ++operation.pending;  // for the acknowledgement
     PutHead* head = operation.put_heads.data();
     for (std::size_t left = round; left != 0; ++head) {
-      const std::size_t size =
-          left <= largest_last_piece ? left : std::min(left / 2, largest_piece);
+      const std::size_t packets = std::max<std::size_t>(left / 4 * 3 / packet_size, 1);
+      const std::size_t size = std::min({left, packets * packet_size, largest_piece});
       *head = {operation.remote, operation.index, static_cast<std::uint32_t>(round)};
       add_request(operation, ucp_am_send_nbx(peers_.at(operation.pe).endpoint, put_id, head,
                                              sizeof *head, operation.local.data(), size, &ending));

@@ -1,5 +1,6 @@
 #include "lib/memory/heap.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -20,13 +21,15 @@ constexpr std::size_t block_alignment = 64;
 /// Reading the limits costs about as much as touching a megabyte, so it is done this seldom.
 constexpr std::size_t check_interval = std::size_t{16} << 20;
 
-/// Zeroes memory, and returns its whole pages to the system. That is done by address and not
-/// through the file, so that a network library's cache of registrations hears of it.
-void clear(std::span<std::byte> bytes) noexcept {
-  const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
-  const std::size_t head = std::min(round_up(address, page_size()) - address, bytes.size());
+/// Zeroes a file's mapped bytes at that offset, and returns their whole pages to the system. That
+/// is first done by address, so that a network library's cache of registrations hears of it. But an
+/// emulator may take that for mere advice.
+void clear(std::span<std::byte> bytes, int file, std::uint64_t offset) noexcept {
+  const std::size_t head = std::min(round_up(offset, page_size()) - offset, bytes.size());
   const std::size_t pages = (bytes.size() - head) / page_size() * page_size();
-  const bool removed = pages != 0 && madvise(&bytes[head], pages, MADV_REMOVE) == 0;
+  const bool removed = pages != 0 && madvise(&bytes[head], pages, MADV_REMOVE) == 0 &&
+                       fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                 static_cast<off_t>(offset + head), static_cast<off_t>(pages)) == 0;
   std::ranges::fill(bytes.first(head), std::byte{0});
   std::ranges::fill(bytes.subspan(head + (removed ? pages : 0)), std::byte{0});
 }
@@ -118,7 +121,7 @@ void Heap::free(const HeapBlock& block) noexcept {
   const HeapPlace& place = block.place();
   std::uint64_t offset = place.pool_offset + place.offset_in_pool;
   std::uint64_t size = block.size();
-  clear({block.data(), size});
+  clear({block.data(), size}, fd(), offset);
 
   const ScopedLock lock(mutex_);
   LAMELLAR_ASSERT(size <= usage_.used && !gaps_.contains(offset));

@@ -105,6 +105,19 @@ class Networks(JobTest):
         result = self.succeeds(launched(2, command), BACKEND="ucx", DISABLE_ON_NODE_SHMEM=1)
         self.assertEqual(result.out.count("unpacked a key"), 2, result)
 
+    def test_large_buffers_stay_registered(self):
+        self.need("ucx")
+        command = ["env", f"LD_PRELOAD={built('tests/libcounting.so')}", *scenario("sends_large_messages_in_turn")]
+        result = self.succeeds(launched(2, command), BACKEND="ucx", DISABLE_ON_NODE_SHMEM=1)
+        # One on each side, and a second if a message leaves before the last one's buffer is back.
+        self.assertIn(result.out.count("registered a block"), (2, 3, 4), result)
+
+    def test_libfabric_ranks_efa_above_tcp_and_psm3_below(self):
+        self.need("libfabric")
+        for name, chosen in (("psm3", "tcp;ofi_rxm on lo"), ("efa", "efa on lo")):
+            command = ["env", f"LD_PRELOAD={built('tests/libimpostor.so')}", f"IMPOSTOR={name}", *scenario("describe")]
+            self.assertIn(chosen, self.run_job(command, BACKEND="libfabric", DISABLE_ON_NODE_SHMEM=1, LOG="info").err)
+
     def leaves_signals_and_the_environment_alone(self, name):
         self.need(name)
 

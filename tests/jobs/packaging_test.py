@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 
-from harness.launch import SOURCE, JobTest, built, features
+from harness.launch import SOURCE, JobTest, add_test, built, features
 
 QUICKLY = ["-Dbuildtype=plain", "-Dunity=on", "-Dunity_size=50"]
 CMAKE = """
@@ -61,7 +61,7 @@ class Outside(JobTest):
         self.do("cmake", "--build", "build")
         self.runs(prefix / "bin/lamellar-run", self.root / "build/main")
 
-    def test_a_meson_subproject(self):
+    def as_a_meson_subproject(self):
         (self.user / "meson.build").write_text(MESON)
         (self.user / "subprojects").mkdir()
         revision = self.do("git", "-C", SOURCE, "rev-parse", "HEAD").strip()
@@ -70,6 +70,9 @@ class Outside(JobTest):
         self.do("meson", "setup", "build", "user", "--force-fallback-for=lamellar", *QUICKLY)
         self.do("ninja", "-C", "build", "-j2")
         self.runs(self.root / "build/subprojects/lamellar/tools/lamellar-run", self.root / "build/main")
+
+
+add_test(Outside, "a_meson_subproject", Outside.as_a_meson_subproject, slow=True)
 
 
 class Library(JobTest):

@@ -36,7 +36,8 @@ class OneHost(JobTest):
         self.assertEqual(results_in(result.out), {undisturbed()})
 
     def test_the_status_is_that_of_the_last_attempt(self):
-        result = self.fails(restartable(2, iterate("memory", (0, 1, "work", 1, 0, KILL), (1, 1, "work", 2, 0, signal.SIGBUS.value)), 1), "no restart is left of 1")
+        faults = (0, 1, "work", 1, 0, KILL), (1, 1, "work", 2, 0, signal.SIGBUS.value)
+        result = self.fails(restartable(2, iterate("memory", *faults), 1), "no restart is left of 1")
         self.assertEqual((result.status, result.err.count("; restart ")), (128 + signal.SIGBUS, 1), result)
 
     def test_the_programs_own_errors_are_not_retried(self):

@@ -33,6 +33,13 @@ SCENARIO(pings_a_sleeper) {
   std::cout << answers << " answers\n";
 }
 
+SCENARIO(sends_large_messages_in_turn) {
+  const World world;
+  const std::string text(std::size_t{12} << 20, 'x');
+  for (int i = 0; i < 10 && world.my_pe() == 0; ++i)
+    world.exec_am_pe(1, [](const std::string& /*text*/) {}, text).get();
+}
+
 SCENARIO(reaches_a_stopped_pe) {
   const World world;
   const Words words(world, 100'000, Atomics::network);
