@@ -90,9 +90,10 @@ void fill_or_restore(const World& world, const Path& directory, bool fills) {
   checkpoint.track("map", map);
   print(world, fills ? "map_fill" : "map_restore", once(world, [&] {
           if (!fills) return require(checkpoint.restore());
-          for (std::uint64_t key = world.my_pe(); key < entries; key += world.num_pes())
+          for (std::uint64_t key = world.my_pe(); key < entries; key += world.num_pes()) {
             map.post_visit(
                 key, [](std::uint64_t& value, std::uint64_t given) { value = given; }, key);
+          }
         }));
   require(map.size() == entries);
   if (fills) checkpoint.save();

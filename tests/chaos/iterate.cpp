@@ -121,9 +121,10 @@ void run(const std::string& store, Faults& faults) {
     world.abort(3, error.what());
   }
   if (world.is_recovery()) std::cout << "PE " << world.my_pe() << " stands in\n";
-  if (world.my_pe() == 0)
+  if (world.my_pe() == 0) {
     std::cout << "attempt " << world.restarts() << " on " << world.num_pes() << " from "
               << state.step << '\n';
+  }
   while (state.step < steps) {
     const int step = state.step;
     faults.begin("work", step);

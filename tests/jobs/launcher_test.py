@@ -80,10 +80,12 @@ class Launcher(JobTest):
         self.assertEqual(self.fails(launched(3, shell(script)), "ending the others").status, 7)
 
     def test_pes_die_with_the_launcher(self):
-        job = self.start(launched(2, scenario("endless")))
-        pes = [os.pidfd_open(int(job.read_line().split()[1])) for _ in range(2)]
-        job.popen.kill()
-        for pe in pes:
-            self.assertEqual(select.select([pe], [], [], 30)[0], [pe])
-            os.close(pe)
-        job.finish()
+        under_a_script = [*shell('"$@"; exit $?'), "-", *scenario("endless")]
+        for command in (launched(2, scenario("endless")), launched(2, under_a_script, "--max-restarts", 1)):
+            job = self.start(command)
+            pes = [os.pidfd_open(int(job.read_line().split()[1])) for _ in range(2)]
+            job.popen.kill()
+            for pe in pes:
+                self.assertEqual(select.select([pe], [], [], 30)[0], [pe])
+                os.close(pe)
+            job.finish()

@@ -1,8 +1,6 @@
 """lamellar-run --max-restarts and --join."""
 
-import os
 import re
-import select
 import signal
 import uuid
 
@@ -44,6 +42,7 @@ class OneHost(JobTest):
         for command, status in (
             (["sh", "-c", "exit 7"], 7),
             (["./absent"], 127),
+            (scenario("post_throws"), 1),
             (iterate("/proc/no such directory"), 1),
             (iterate("memory", (0, 1, "work", 1, 0, signal.SIGABRT.value)), 128 + signal.SIGABRT),
             (in_script(iterate("memory", (0, 1, "work", 1, 0, signal.SIGABRT.value))), 128 + signal.SIGABRT),
@@ -64,15 +63,6 @@ class OneHost(JobTest):
         for pes, command in ((2, in_script(iterate("memory", (0, 1, "work", 2, 0, KILL)))), (1, iterate("memory", (0, 0, "work", 2, 0, STOP)))):
             result = self.succeeds(restartable(pes, command), HEARTBEAT_TIMEOUT=1)
             self.assertIn(f"attempt 1 on {pes} from 2", result.out)
-
-    def test_even_pes_under_a_script_die_with_the_launcher(self):
-        job = self.start(restartable(2, in_script(scenario("endless"))))
-        pes = [os.pidfd_open(int(job.read_line().split()[1])) for _ in range(2)]
-        job.popen.kill()
-        for pe in pes:
-            self.assertEqual(select.select([pe], [], [], 30)[0], [pe])
-            os.close(pe)
-        job.finish()
 
     def seeded(self, seed):
         restarts.run(seed)

@@ -22,8 +22,8 @@ using detail::deadline_after;
 using detail::Seconds;
 namespace kvs = detail::kvs;
 
-Launchers::Launchers(const Config& config, bool joins, std::size_t pes, std::size_t max_restarts)
-    : config_(config) {
+Launchers::Launchers(Config config, bool joins, std::size_t pes, std::size_t max_restarts)
+    : config_(std::move(config)) {
   meet(joins, {detail::host_name(), {}, pes, max_restarts});
   begin();
 }
@@ -109,9 +109,10 @@ void Launchers::admit_callers() {
   if (!listener_) return;
   for (auto& [name, socket] : listener_->take()) {
     const std::size_t caller = detail::parse_count(name).value_or(0);
-    if (caller > self_ && std::ranges::binary_search(plan_.members, caller))
+    if (caller > self_ && std::ranges::binary_search(plan_.members, caller)) {
       links_.insert_or_assign(caller,
                               PeerLink(std::move(socket), Seconds(config_.heartbeat_timeout)));
+    }
   }
 }
 
@@ -172,9 +173,10 @@ void Launchers::conclude(Report own, Signals& signals) {
     if (follow(own, signals)) return;
     links_.clear();
     trouble_ = Trouble::loss;
-    if (search_ends)
+    if (search_ends) {
       fmt::print(stderr, "lamellar-run: the launcher on {} does not answer\n",
                  roster_[leader_].host);
+    }
     search_ends = search_ends.value_or(deadline_after(10 * patience()));
     leader_ = candidates()[1];
     note_interruption(own, signals);

@@ -19,7 +19,7 @@ namespace lamellar::run {
 class Launchers {
  public:
   /// Meets the others as PEs would, if it joins. Throws Error if they do not all arrive.
-  Launchers(const Config& config, bool joins, std::size_t pes, std::size_t max_restarts);
+  Launchers(Config config, bool joins, std::size_t pes, std::size_t max_restarts);
 
   [[nodiscard]] const Plan& plan() const noexcept { return plan_; }
   [[nodiscard]] std::size_t own_rank() const noexcept { return self_; }

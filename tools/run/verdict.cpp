@@ -39,6 +39,10 @@ std::string describe_lost_hosts(Roster roster, const Plan& last, const Plan& nex
                      gone.size() == 1 ? "" : fmt::format(", and so were {} more", gone.size() - 1));
 }
 
+std::string describe_size(std::size_t pes) {
+  return fmt::format(", on {} PE{}", pes, pes == 1 ? "" : "s");
+}
+
 /// The new ranks of those whose launchers are still there.
 std::vector<Pe> replacements(Roster roster, const Plan& last, const Plan& next,
                              std::span<const Loss> losses) {
@@ -97,10 +101,8 @@ Verdict decide(Roster roster, const Plan& last, const std::map<std::size_t, Repo
   }
   next.replaced = replacements(roster, last, next, all.lost);
   const std::size_t pes = first_pe_of(roster, next.members, roster.size());
-  return {
-      next,
-      fmt::format("{}; restart {} of {}{}", cause, next.restarts, most,
-                  lost_hosts.empty() ? "" : fmt::format(", on {} PE{}", pes, pes == 1 ? "" : "s"))};
+  return {next, fmt::format("{}; restart {} of {}{}", cause, next.restarts, most,
+                            lost_hosts.empty() ? "" : describe_size(pes))};
 }
 
 }  // namespace lamellar::run
