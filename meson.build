@@ -24,6 +24,7 @@ boost_context = dependency('boost', modules: ['context'], version: '>=1.74', inc
 dl = dependency('dl')
 json = dependency('nlohmann_json', include_type: 'system')
 highway = dependency('libhwy', version: '>=1.0.3', include_type: 'system')
+vqsort = dependency('libhwy-contrib', include_type: 'system')
 checksums = [dependency('zlib'), dependency('libdeflate')]
 ucx = dependency('ucx', version: '>=1.13', include_type: 'system', required: get_option('ucx'))
 libfabric = dependency('libfabric', version: '>=1.9', include_type: 'system', required: get_option('libfabric'))
@@ -98,11 +99,23 @@ core_dep = declare_dependency(
 
 exports = files('packaging/exports.map')
 only_ours = '-Wl,--version-script=' + meson.current_source_dir() / 'packaging/exports.map'
+
+# The library looks for its plug-ins beside itself.
+plugin_settings = {
+  'include_directories': [public_include, private_include],
+  'cpp_args': core_args,
+  'link_args': [only_ours] + (get_option('b_sanitize') == 'none' ? ['-Wl,--no-undefined'] : []),
+  'link_depends': exports,
+  'gnu_symbol_visibility': 'inlineshidden',
+  'install': true,
+}
+sort_plugin = shared_module('lamellar-sort', vqsort_sources, dependencies: [vqsort, highway], kwargs: plugin_settings)
+
 library = shared_library(
   'lamellar',
   link_whole: core,
   link_args: build_id + ['-Wl,-Bsymbolic-functions', only_ours],
-  link_depends: exports,
+  link_depends: [exports, sort_plugin],
   version: meson.project_version(),
   install: true,
 )
@@ -115,7 +128,6 @@ lamellar_dep = declare_dependency(
 )
 meson.override_dependency('lamellar', lamellar_dep)
 
-# The network back ends are plug-ins, which the library looks for beside itself.
 networks = {
   'ucx': [ucx, files('backends/ucx/devices.cpp', 'backends/ucx/lanes.cpp', 'backends/ucx/ucx_lamella.cpp')],
   'libfabric': [
@@ -131,17 +143,7 @@ networks = {
 plugins = []
 foreach name, parts : networks
   if parts[0].found()
-    plugins += shared_module(
-      'lamellar-' + name,
-      parts[1],
-      include_directories: [public_include, private_include],
-      cpp_args: core_args,
-      link_args: [only_ours] + (get_option('b_sanitize') == 'none' ? ['-Wl,--no-undefined'] : []),
-      link_depends: exports,
-      dependencies: [parts[0], fmt],
-      gnu_symbol_visibility: 'inlineshidden',
-      install: true,
-    )
+    plugins += shared_module('lamellar-' + name, parts[1], dependencies: [parts[0], fmt], kwargs: plugin_settings)
   endif
 endforeach
 

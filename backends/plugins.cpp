@@ -32,27 +32,6 @@ class ScopedVariables {
 
 constexpr const char* network_symbol = "lamellar_network_plugin";
 
-/// A plug-in is never unloaded: its libraries leave threads and exit handlers behind.
-template <class Plugin>
-const Plugin& load(const std::filesystem::path& directory, std::string_view name,
-                   const char* symbol_name) {
-  const std::filesystem::path path = directory / fmt::format("liblamellar-{}.so", name);
-  void* const module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  const void* const symbol = module != nullptr ? dlsym(module, symbol_name) : nullptr;
-  if (symbol == nullptr) {
-    throw ConfigError(fmt::format(
-        "cannot load the {} back end: {}; install its plug-in and library on every host", name,
-        dlerror()));
-  }
-  const auto& plugin = *static_cast<const Plugin*>(symbol);
-  if (plugin.version != std::string_view(LAMELLAR_VERSION)) {
-    throw ConfigError(
-        fmt::format("{} is from lamellar {}, but the library is {}; install both from one build",
-                    path.string(), plugin.version, LAMELLAR_VERSION));
-  }
-  return plugin;
-}
-
 // Found as the library loads, since the path may be relative to a directory that the program
 // leaves.
 const std::filesystem::path library_directory = [] {
@@ -66,24 +45,44 @@ const std::filesystem::path library_directory = [] {
 
 std::filesystem::path plugin_directory() { return library_directory; }
 
+// A plug-in is never unloaded: its libraries leave threads and exit handlers behind.
+const void* find_plugin(const std::filesystem::path& directory, std::string_view name,
+                        const char* symbol_name) {
+  const std::filesystem::path path = directory / fmt::format("liblamellar-{}.so", name);
+  void* const module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  const void* const symbol = module != nullptr ? dlsym(module, symbol_name) : nullptr;
+  if (symbol == nullptr) {
+    throw ConfigError(fmt::format(
+        "cannot load the {} back end: {}; install its plug-in and library on every host", name,
+        dlerror()));
+  }
+  const std::string_view version = *static_cast<const char* const*>(symbol);
+  if (version != LAMELLAR_VERSION) {
+    throw ConfigError(
+        fmt::format("{} is from lamellar {}, but the library is {}; install both from one build",
+                    path.string(), version, LAMELLAR_VERSION));
+  }
+  return symbol;
+}
+
 std::unique_ptr<NetworkLamella> open_network(const std::filesystem::path& directory,
                                              std::string_view name, const NetworkOptions& options,
                                              const NetworkSite& site) {
   const ScopedVariables environment(library_defaults(name, site));
-  return load<NetworkPlugin>(directory, name, network_symbol).open(options);
+  return load_plugin<NetworkPlugin>(directory, name, network_symbol).open(options);
 }
 
 std::vector<std::string> find_devices(const std::filesystem::path& directory,
                                       std::string_view name) {
   const ScopedVariables environment(library_defaults(name, {1, !find_cards().empty(), {}}));
-  return load<NetworkPlugin>(directory, name, network_symbol).devices();
+  return load_plugin<NetworkPlugin>(directory, name, network_symbol).devices();
 }
 
 std::unique_ptr<CardAtomics> open_card_atomics(const std::filesystem::path& directory,
                                                const std::string& device) {
   const std::string name = device.substr(0, device.find(':'));
   if (!features::verbs || std::ranges::count(find_cards(), name, &Card::name) == 0) return nullptr;
-  return load<AtomicsPlugin>(directory, "verbs", "lamellar_atomics_plugin").open(device);
+  return load_plugin<AtomicsPlugin>(directory, "verbs", "lamellar_atomics_plugin").open(device);
 }
 
 }  // namespace lamellar::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -15,6 +16,17 @@ namespace lamellar::detail {
 
 /// Where the library itself is.
 std::filesystem::path plugin_directory();
+
+const void* find_plugin(const std::filesystem::path& directory, std::string_view name,
+                        const char* symbol_name);
+
+/// `Plugin` is the type of that symbol, and begins with the version.
+template <class Plugin>
+const Plugin& load_plugin(const std::filesystem::path& directory, std::string_view name,
+                          const char* symbol_name) {
+  static_assert(offsetof(Plugin, version) == 0);
+  return *static_cast<const Plugin*>(find_plugin(directory, name, symbol_name));
+}
 
 std::unique_ptr<NetworkLamella> open_network(const std::filesystem::path& directory,
                                              std::string_view name, const NetworkOptions& options,

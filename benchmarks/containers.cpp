@@ -1,6 +1,5 @@
-// Arrays, their iterators, the hash map and matrices.
+// Arrays, their iterators and matrices.
 #include <cmath>
-#include <unordered_map>
 
 #include "benchmarks/measure.hpp"
 
@@ -30,12 +29,18 @@ Result index_gather(const World& world, std::size_t per_pe, Distribution distrib
   return result;
 }
 
-template <class Array = Table>
+template <class Array = Table, bool Visits = false>
 Result array_post(const World& world, std::size_t per_pe) {
   const Array table(world, per_pe * world.num_pes(), Distribution::cyclic);
   const auto indices = random_indices(world, table.size());
   const Result result = rate(world, updates, [&] {
-    for (const std::uint64_t index : indices) table.post(lamellar::op::add, index, 1);
+    for (const std::uint64_t index : indices) {
+      if constexpr (Visits) {
+        table.post_visit(index, [](std::uint64_t& count, std::uint64_t by) { count += by; }, 1);
+      } else {
+        table.post(lamellar::op::add, index, 1);
+      }
+    }
     world.wait_all();
   });
   require(table.sum().get() == runs * updates * world.num_pes());
@@ -94,36 +99,6 @@ Result bulk_get(const World& world) {
   });
 }
 
-/// Calls `update` with random keys below a bound.
-template <class Update>
-Result count_keys(const World& world, std::size_t keys, Update update) {
-  const auto indices = random_indices(world, keys);
-  return rate(world, updates, [&] {
-    for (const std::uint64_t key : indices) update(key);
-    world.wait_all();
-  });
-}
-
-Result post_visit(const World& world, std::size_t per_pe) {
-  const lamellar::HashMap<std::uint64_t, std::uint64_t> counts(world);
-  const Result result = count_keys(world, per_pe * world.num_pes(), [&](std::uint64_t key) {
-    counts.post_visit(key, [](std::uint64_t& count) { ++count; });
-  });
-  std::uint64_t total = 0;
-  counts.for_each([&](std::uint64_t /*key*/, std::uint64_t count) { total += count; });
-  require(world.all_reduce(total, lamellar::op::sum) == runs * updates * world.num_pes());
-  return result;
-}
-
-Result unordered_map(const World& world, std::size_t per_pe) {
-  std::unordered_map<std::uint64_t, std::uint64_t> counts;
-  const Result result = count_keys(world, per_pe, [&](std::uint64_t key) { ++counts[key]; });
-  std::uint64_t total = 0;
-  for (const auto& entry : counts) total += entry.second;
-  require(total == runs * updates);
-  return result;
-}
-
 /// Of 1 GB, as `compare` has NumPy compute it.
 Result column_variance(const World& world) {
   constexpr std::size_t rows = 125'000;
@@ -150,11 +125,8 @@ void add_containers(Kernels& kernels) {
   const std::map<std::string, Distribution> layouts{{"", Distribution::cyclic},
                                                     {"_block", Distribution::block}};
   for (const auto& size : sizes) {
-    kernels["post_visit" + size.first] = [=](const World& world) {
-      return post_visit(world, size.second);
-    };
-    kernels["unordered_map" + size.first] = [=](const World& world) {
-      return unordered_map(world, size.second);
+    kernels["array_visit" + size.first] = [=](const World& world) {
+      return array_post<Table, true>(world, size.second);
     };
     kernels["array_post" + size.first] = [=](const World& world) {
       return array_post(world, size.second);

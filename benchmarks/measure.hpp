@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cmath>
 #include <cstdint>
+#include <fstream>
 #include <functional>
 #include <map>
 #include <random>
@@ -34,6 +36,8 @@ using Kernels = std::map<std::string, std::function<Result(const World&)>>;
 
 void add_messaging(Kernels& kernels);
 void add_containers(Kernels& kernels);
+void add_maps(Kernels& kernels);
+void add_sorts(Kernels& kernels);
 void add_tasks(Kernels& kernels);
 void add_locks(Kernels& kernels);
 
@@ -41,10 +45,13 @@ inline void require(bool holds) {
   if (!holds) throw lamellar::Error("a kernel gave a wrong result");
 }
 
-/// The median of the runs, barrier to barrier, as the yardstick takes it.
-inline double seconds(const World& world, const std::function<void()>& run) {
+/// The median of the runs, barrier to barrier, as the yardstick takes it. `prepare` is not timed.
+inline double seconds(
+    const World& world, const std::function<void()>& run,
+    const std::function<void()>& prepare = [] {}) {
   std::array<std::chrono::duration<double>, runs> times{};
   for (auto& time : times) {
+    prepare();
     world.barrier();
     const auto start = std::chrono::steady_clock::now();
     run();
@@ -55,8 +62,10 @@ inline double seconds(const World& world, const std::function<void()>& run) {
   return times[runs / 2].count();
 }
 
-inline Result rate(const World& world, std::size_t count, const std::function<void()>& run) {
-  return {static_cast<double>(count) / seconds(world, run) / 1e6, "M/s"};
+inline Result rate(
+    const World& world, std::size_t count, const std::function<void()>& run,
+    const std::function<void()>& prepare = [] {}) {
+  return {static_cast<double>(count) / seconds(world, run, prepare) / 1e6, "M/s"};
 }
 
 inline Result latency(const World& world, const std::function<void()>& step,
@@ -72,6 +81,26 @@ inline std::vector<std::uint64_t> random_indices(const World& world, std::uint64
   std::vector<std::uint64_t> indices(updates);
   for (std::uint64_t& index : indices) index = random() % bound;
   return indices;
+}
+
+/// An index `k` has a chance in proportion to `1 / (k + 1)`.
+inline std::vector<std::uint64_t> zipf_indices(const World& world, std::uint64_t bound) {
+  std::mt19937_64 random(world.my_pe() + 1);
+  std::uniform_real_distribution exponent(0.0, std::log(static_cast<double>(bound + 1)));
+  std::vector<std::uint64_t> indices(updates);
+  for (std::uint64_t& index : indices)
+    index = std::min(bound, static_cast<std::uint64_t>(std::exp(exponent(random)))) - 1;
+  return indices;
+}
+
+/// This process's `VmRSS:`, or its peak, `VmHWM:`. A kernel that asks should run alone.
+inline double megabytes(const std::string& name) {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != name;) {
+  }
+  double kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024 / 1e6;
 }
 
 }  // namespace bench

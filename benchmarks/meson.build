@@ -3,12 +3,15 @@ settings = {'include_directories': private_include, 'implicit_include_directorie
 # A short loop that happens to cross a cache line takes a third longer.
 aligned = '-falign-loops=32'
 
+abseil = dependency('absl_flat_hash_map', include_type: 'system', required: false)
+
 programs = [launcher] + plugins
 programs += executable(
   'kernels',
-  files('containers.cpp', 'kernels.cpp', 'locks.cpp', 'messaging.cpp', 'tasks.cpp'),
-  cpp_args: aligned,
-  dependencies: lamellar_dep,
+  files('containers.cpp', 'kernels.cpp', 'locks.cpp', 'maps.cpp', 'messaging.cpp', 'sorts.cpp', 'tasks.cpp'),
+  # Abseil's assertions are off, as they would be for its users.
+  cpp_args: [aligned] + (abseil.found() ? ['-DWITH_ABSEIL', '-DNDEBUG'] : []),
+  dependencies: [lamellar_dep, abseil],
   kwargs: settings,
 )
 foreach name : ['checkpoints', 'random_posts', 'start_stop']
@@ -17,7 +20,7 @@ endforeach
 
 if mpi.found()
   native = cpp.get_supported_arguments('-march=native')
-  programs += executable('yardstick', 'yardstick.cpp', cpp_args: native, dependencies: mpi, kwargs: settings)
+  programs += executable('yardstick', 'yardstick.cpp', cpp_args: native, dependencies: [mpi, vqsort, highway], kwargs: settings)
 endif
 
 tbb = dependency('tbb', include_type: 'system', required: false)

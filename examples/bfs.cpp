@@ -4,11 +4,10 @@
 //     lamellar-run -n 4 build/examples/bfs FILE [START]
 #include <algorithm>
 #include <charconv>
-#include <cstdint>
 #include <iostream>
 #include <limits>
 #include <optional>
-#include <unordered_map>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -19,29 +18,7 @@
 namespace {
 
 using edge_list::Vertex;
-
-struct Node {
-  std::vector<Vertex> neighbours;
-  bool reached = false;
-};
-
-/// One PE's vertices.
-struct Part {
-  std::unordered_map<Vertex, Node> nodes;
-  std::vector<const Node*> frontier;
-};
-using Graph = lamellar::LocalRwDarc<Part>;
-
-const auto add_neighbour = [](const Graph& graph, Vertex u, Vertex v) {
-  graph.write()->nodes[u].neighbours.push_back(v);
-};
-
-const auto reach = [](const Graph& graph, Vertex u) {
-  const auto part = graph.write();
-  const auto found = part->nodes.find(u);
-  if (found != part->nodes.end() && !std::exchange(found->second.reached, true))
-    part->frontier.push_back(&found->second);
-};
+using Neighbours = std::vector<Vertex>;
 
 Vertex parse_start(std::string_view word) {
   Vertex start = 0;
@@ -52,29 +29,33 @@ Vertex parse_start(std::string_view word) {
 }
 
 void search(const lamellar::World& world, const char* path, std::optional<Vertex> start) {
-  const Graph graph = lamellar::make_local_rw_darc<Part>(world);
+  const lamellar::HashMap<Vertex, Neighbours> unreached(world);
   Vertex lowest = std::numeric_limits<Vertex>::max();
   edge_list::read(world, path, [&](Vertex u, Vertex v) {
+    const auto link = [](Neighbours& neighbours, Vertex other) { neighbours.push_back(other); };
+    unreached.post_visit(u, link, v);
+    unreached.post_visit(v, link, u);
     lowest = std::min({lowest, u, v});
-    world.post(edge_list::owner(world, u), add_neighbour, graph, u, v);
-    world.post(edge_list::owner(world, v), add_neighbour, graph, v, u);
   });
   world.quiesce();
 
-  reach(graph, start ? *start : world.all_reduce(lowest, lamellar::op::min));
+  // The first visit to a vertex moves its neighbours into the frontier.
+  const lamellar::Bag<Neighbours> frontier(world);
+  const auto reach = [](Neighbours& neighbours, const lamellar::Bag<Neighbours>& next) {
+    if (!neighbours.empty()) next.insert_local(std::exchange(neighbours, {}));
+  };
+  unreached.post_visit_if_present(start.value_or(world.all_reduce(lowest, lamellar::op::min)),
+                                  reach, frontier);
   for (std::size_t distance = 0;; ++distance) {
-    const std::vector<const Node*> frontier = std::exchange(graph.write()->frontier, {});
+    world.quiesce();
+    const std::vector<Neighbours> level = frontier.take_local();
     // This also keeps a PE from sending the next level before the others have taken theirs.
-    const std::size_t count = world.all_reduce(frontier.size(), lamellar::op::sum);
+    const std::size_t count = world.all_reduce(level.size(), lamellar::op::sum);
     if (count == 0 && distance == 0)
       throw lamellar::Error("the start has no edge in " + std::string(path));
     if (count == 0) return;
     if (world.my_pe() == 0) std::cout << "distance " << distance << ": " << count << '\n';
-    for (const Node* node : frontier) {
-      for (const Vertex v : node->neighbours)
-        world.post(edge_list::owner(world, v), reach, graph, v);
-    }
-    world.quiesce();
+    for (const Vertex v : level | std::views::join) unreached.post_visit(v, reach, frontier);
   }
 }
 

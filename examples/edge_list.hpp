@@ -17,11 +17,6 @@ namespace edge_list {
 
 using Vertex = std::uint64_t;
 
-/// Ids often follow a pattern, so they are mixed before they are dealt out.
-inline lamellar::Pe owner(const lamellar::Team& team, Vertex u) {
-  return (u * 0x9e3779b97f4a7c15 >> 32) % team.num_pes();
-}
-
 constexpr std::string_view separators = " \t,;";
 
 /// Takes the next column off the line.

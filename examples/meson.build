@@ -1,6 +1,7 @@
 names = [
   'bfs',
   'column_stats',
+  'graph500',
   'hello',
   'histogram',
   'index_gather',

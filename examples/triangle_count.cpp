@@ -5,11 +5,8 @@
 // Each edge is kept by the end that has the lower degree. No vertex then keeps many, and each
 // triangle is found once: from its lowest vertex, at the owner of its middle one.
 #include <algorithm>
-#include <atomic>
 #include <cstdint>
 #include <iostream>
-#include <mutex>
-#include <unordered_map>
 #include <vector>
 
 #include <lamellar/lamellar.hpp>
@@ -19,71 +16,54 @@
 namespace {
 
 using edge_list::Vertex;
+using Vertices = std::vector<Vertex>;
 
 struct Node {
-  std::vector<Vertex> neighbours;
-  std::vector<Vertex> higher;  // the neighbours of higher degree, with ties broken by id
+  Vertices neighbours;
+  Vertices higher;  // the neighbours of higher degree, with ties broken by id
+  std::uint64_t triangles = 0;
 };
 
-/// One PE's vertices.
-struct Part {
-  lamellar::Mutex mutex;  // handlers run concurrently
-  std::unordered_map<Vertex, Node> nodes;
-  std::atomic<std::uint64_t> triangles{0};
-};
-using Graph = lamellar::Darc<Part>;
+const auto link = [](Node& node, Vertex other) { node.neighbours.push_back(other); };
 
-const auto add_neighbour = [](const Graph& graph, Vertex u, Vertex v) {
-  const std::lock_guard lock(graph->mutex);
-  graph->nodes[u].neighbours.push_back(v);
-};
-
-const auto learn_degree = [](const Graph& graph, Vertex u, Vertex v, std::size_t degree_of_v) {
-  const std::lock_guard lock(graph->mutex);
-  Node& node = graph->nodes.at(u);
+const auto learn_degree = [](Node& node, Vertex u, Vertex v, std::size_t degree_of_v) {
   if (std::pair(degree_of_v, v) > std::pair(node.neighbours.size(), u)) node.higher.push_back(v);
 };
 
-const auto count_common = [](const Graph& graph, Vertex u, const std::vector<Vertex>& others) {
-  const std::vector<Vertex>& higher = graph->nodes.at(u).higher;
-  graph->triangles += std::ranges::count_if(
-      others, [&](Vertex v) { return std::ranges::binary_search(higher, v); });
+const auto count_common = [](Node& node, const Vertices& others) {
+  for (std::size_t i = 0, j = 0; i < others.size() && j < node.higher.size();) {
+    const Vertex a = others[i];
+    const Vertex b = node.higher[j];
+    node.triangles += a == b ? 1 : 0;
+    i += a <= b ? 1 : 0;
+    j += b <= a ? 1 : 0;
+  }
 };
 
 std::uint64_t count_triangles(const lamellar::World& world, const char* path) {
-  const Graph graph = lamellar::make_darc<Part>(world);
-  const auto owner = [&](Vertex u) { return edge_list::owner(world, u); };
-
+  const lamellar::HashMap<Vertex, Node> graph(world);
   edge_list::read(world, path, [&](Vertex u, Vertex v) {
-    world.post(owner(u), add_neighbour, graph, u, v);
-    world.post(owner(v), add_neighbour, graph, v, u);
+    graph.post_visit(u, link, v);
+    graph.post_visit(v, link, u);
   });
-  world.quiesce();
-  for (auto& [u, node] : graph->nodes) {
+
+  // Each loop begins when all earlier visits have finished.
+  graph.parallel_for_each([](Vertex /*u*/, Node& node) {
     std::ranges::sort(node.neighbours);
     node.neighbours.erase(std::ranges::unique(node.neighbours).begin(), node.neighbours.end());
-  }
-  world.barrier();  // no PE may begin a phase while another is still preparing for it
-
-  for (const auto& [u, node] : graph->nodes) {
+  });
+  graph.parallel_for_each([&](Vertex u, const Node& node) {
     for (const Vertex v : node.neighbours)
-      world.post(owner(v), learn_degree, graph, v, u, node.neighbours.size());
-  }
-  world.quiesce();
-  for (auto& [u, node] : graph->nodes) std::ranges::sort(node.higher);
-  world.barrier();
+      graph.post_visit(v, learn_degree, v, u, node.neighbours.size());
+  });
+  graph.parallel_for_each([](Vertex /*u*/, Node& node) { std::ranges::sort(node.higher); });
+  graph.parallel_for_each([&](Vertex /*u*/, const Node& node) {
+    for (const Vertex v : node.higher) graph.post_visit(v, count_common, node.higher);
+  });
 
-  for (const auto& [u, node] : graph->nodes) {
-    for (const Vertex v : node.higher) world.post(owner(v), count_common, graph, v, node.higher);
-  }
-  world.quiesce();
-
-  // The check: every edge is listed at both its ends, and kept at exactly one.
-  std::int64_t balance = 0;
-  for (const auto& [u, node] : graph->nodes)
-    balance += std::ssize(node.neighbours) - 2 * std::ssize(node.higher);
-  if (world.all_reduce(balance, lamellar::op::sum) != 0) throw lamellar::Error("edges were lost");
-  return world.all_reduce(graph->triangles.load(), lamellar::op::sum);
+  std::uint64_t triangles = 0;
+  graph.for_each([&](Vertex /*u*/, const Node& node) { triangles += node.triangles; });
+  return world.all_reduce(triangles, lamellar::op::sum);
 }
 
 }  // namespace

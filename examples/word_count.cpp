@@ -2,27 +2,15 @@
 // separates.
 //
 //     lamellar-run -n 4 build/examples/word_count FILE [HOW_MANY]
-#include <algorithm>
 #include <charconv>
 #include <cstdint>
 #include <iostream>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include <lamellar/lamellar.hpp>
 
 namespace {
-
-using Counted = std::pair<std::string, std::uint64_t>;
-
-void keep_commonest(std::vector<Counted>& words, std::size_t how_many) {
-  const auto end = words.begin() + static_cast<std::ptrdiff_t>(std::min(how_many, words.size()));
-  std::partial_sort(words.begin(), end, words.end(), [](const Counted& one, const Counted& other) {
-    return std::tie(other.second, one.first) < std::tie(one.second, other.first);
-  });
-  words.erase(end, words.end());
-}
 
 void count_words(const lamellar::World& world, const char* path, std::size_t how_many) {
   const lamellar::HashMap<std::string, std::uint64_t> counts(world);
@@ -31,26 +19,17 @@ void count_words(const lamellar::World& world, const char* path, std::size_t how
     constexpr std::string_view space = " \t\v\f";
     for (std::size_t at = line.find_first_not_of(space); at < line.size(); ++read) {
       const std::size_t end = line.find_first_of(space, at);
-      counts.post_visit(line.substr(at, end - at), [](std::uint64_t& count) { ++count; });
+      counts.post(lamellar::op::add, line.substr(at, end - at), 1);
       at = line.find_first_not_of(space, end);
     }
   });
 
-  std::vector<Counted> own;
-  std::uint64_t counted = 0;
-  counts.for_each([&](const std::string& word, std::uint64_t count) {
-    own.emplace_back(word, count);
-    counted += count;
-  });
-  const auto totals = world.all_reduce(std::array{read, counted}, lamellar::op::sum);
-  if (totals[0] != totals[1]) throw lamellar::Error("words were lost");
-
+  const std::uint64_t words = world.all_reduce(read, lamellar::op::sum);
   const std::size_t distinct = counts.size();
-  keep_commonest(own, how_many);
-  std::vector<Counted> all = world.gatherv(own, 0);
-  keep_commonest(all, how_many);
-  if (world.my_pe() == 0) std::cout << "words: " << totals[0] << "\ndistinct: " << distinct << '\n';
-  for (const auto& [word, count] : all) std::cout << count << ' ' << word << '\n';
+  const auto commonest = counts.top_k(how_many);
+  if (world.my_pe() != 0) return;
+  std::cout << "words: " << words << "\ndistinct: " << distinct << '\n';
+  for (const auto& [word, count] : commonest) std::cout << count << ' ' << word << '\n';
 }
 
 std::size_t parse_count(std::string_view text) {

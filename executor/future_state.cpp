@@ -94,6 +94,11 @@ void FutureState::when_ready(Continuation& continuation) noexcept {
   }
 }
 
+bool FutureState::withdraw(Continuation& continuation) noexcept {
+  auto address = reinterpret_cast<std::uintptr_t>(&continuation) + continuation_bit;
+  return word_.compare_exchange_strong(address, is_pending, std::memory_order_acq_rel);
+}
+
 void FutureState::end_borrowing() noexcept {
   if (NoSuspendScope::may_wait()) {
     wait_until(never);
@@ -112,7 +117,8 @@ void FutureState::abandon() noexcept {
 }
 
 void FutureState::discard() noexcept {
-  if (error_) fail("a dropped or detached future holds an exception: " + describe(error_));
+  if (error_ && !error_is_harmless_)
+    fail("a dropped or detached future holds an exception: " + describe(error_));
   delete this;
 }
 

@@ -37,6 +37,7 @@ core_sources = waiting_sources + files(
   'memory/heap.cpp',
   'memory/host_usage.cpp',
   'memory/numa.cpp',
+  'memory/pages.cpp',
   'memory/resource_limits.cpp',
   'bootstrap/bootstrap.cpp',
   'bootstrap/grid.cpp',
@@ -68,6 +69,7 @@ core_sources = waiting_sources + files(
   '../executor/stack_overflow.cpp',
   '../executor/mismatch_site.cpp',
   '../executor/stall_watch.cpp',
+  '../executor/wait_any.cpp',
   'link/brake.cpp',
   'link/buffer_pool.cpp',
   'link/channel.cpp',
@@ -83,6 +85,7 @@ core_sources = waiting_sources + files(
   'messaging/batcher.cpp',
   'messaging/bundler.cpp',
   'messaging/code_table.cpp',
+  'messaging/combiners.cpp',
   'messaging/deferred_message.cpp',
   'messaging/direct_batcher.cpp',
   'messaging/grid_batcher.cpp',
@@ -96,6 +99,7 @@ core_sources = waiting_sources + files(
   'rma/rma.cpp',
   'collectives/agreement.cpp',
   'collectives/algorithms.cpp',
+  'collectives/all_to_allv.cpp',
   'collectives/barrier.cpp',
   'collectives/block_exchange.cpp',
   'collectives/collectives.cpp',
@@ -129,11 +133,18 @@ core_sources = waiting_sources + files(
   'containers/array/batch.cpp',
   'containers/array/bucketing.cpp',
   'containers/array/fold.cpp',
+  'containers/array/index_order.cpp',
   'containers/array/layout.cpp',
   'containers/array/loop.cpp',
   'containers/array/posts.cpp',
+  'containers/array/sort.cpp',
+  'containers/array/sort_words.cpp',
+  'containers/array/splitters.cpp',
   'containers/array/stripes.cpp',
   'containers/array/transfer.cpp',
+  'containers/array/visits.cpp',
+  'containers/bag.cpp',
+  'containers/container_part.cpp',
   'containers/fan_out.cpp',
   'containers/map/hash_map.cpp',
   'containers/matrix/aggregate.cpp',
@@ -174,6 +185,7 @@ core_sources = waiting_sources + files(
 )
 
 simd_sources = files('containers/array/simd_partitioner.cpp')
+vqsort_sources = files('containers/array/vqsort.cpp')
 
 pmi_sources = pmix.found() ? files('bootstrap/pmix.cpp') : []
 pmi_sources += pmi2.found() ? files('bootstrap/pmi2.cpp') : []

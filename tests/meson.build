@@ -65,7 +65,9 @@ spmd_sources = files(
   'spmd/large_exchanges.cpp',
   'spmd/lock_scopes.cpp',
   'spmd/locks.cpp',
+  'spmd/map_updates.cpp',
   'spmd/messages.cpp',
+  'spmd/promises.cpp',
   'spmd/regions.cpp',
   'spmd/rw_darcs.cpp',
   'spmd/tasks.cpp',
@@ -77,6 +79,7 @@ if get_option('b_sanitize') == 'none'
     'spmd/aliasing.cpp',
     'spmd/array_model.cpp',
     'spmd/array_operations.cpp',
+    'spmd/array_visits.cpp',
     'spmd/checkpoints.cpp',
     'spmd/every_collective.cpp',
     'spmd/floating_point.cpp',
@@ -86,6 +89,8 @@ if get_option('b_sanitize') == 'none'
     'spmd/matrices.cpp',
     'spmd/parameter_servers.cpp',
     'spmd/paths.cpp',
+    'spmd/sets_and_bags.cpp',
+    'spmd/sorts.cpp',
     'spmd/travel.cpp',
   )
 endif

@@ -8,7 +8,7 @@ network_packages=(libucx-dev libfabric-dev libibverbs-dev libpmix-dev libpmi2-0-
 test_packages=(doctest-dev librapidcheck-dev python3 python3-numpy util-linux iproute2 hostname
   binutils cmake doxygen git make xz-utils)
 guest_packages=(qemu-system-x86 busybox-static cpio kmod ibverbs-providers)
-cluster_packages=(slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev mpich libtbb-dev)
+cluster_packages=(slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev mpich libtbb-dev libabsl-dev)
 
 # Installs those of the Debian packages that are missing. Where there is no apt it lists them all,
 # and leaves it to the build to say which are absent.

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <ranges>
 #include <span>
@@ -13,6 +14,8 @@
 
 #include <lamellar/array_elements.hpp>
 #include <lamellar/array_local.hpp>
+#include <lamellar/counted.hpp>
+#include <lamellar/detail/containers/array_algorithms.hpp>
 #include <lamellar/detail/containers/array_file.hpp>
 #include <lamellar/distribution.hpp>
 #include <lamellar/iterators.hpp>
@@ -269,6 +272,61 @@ class Array final : public detail::ArrayElements<T, Kind> {
     using Function = detail::TravellingOf<F>;
     static_assert(detail::check_travels<Function>() && std::is_trivially_copyable_v<Function>);
     return detail::FoldKernel<T, T, Function>::start(this->ref(), detail::travelling(f));
+  }
+  /// @}
+
+  /// @name The array as a sequence
+  /// Collective. Each first quiesces the team, and so throws Error in a task or handler, and
+  /// nothing else may use the array until it returns. A `key` or an `op` may capture, runs on all
+  /// workers at once and does not call the runtime. If it throws on one member, all throw.
+  /// @{
+
+  /// Ascending by index. NaNs go last.
+  void sort() const
+    requires writable && detail::SortKey<T>
+  {
+    sort_by(std::identity());
+  }
+
+  /// Stable. `key(element)` gives a number or a tuple of them; anything else that has `<` is
+  /// slower.
+  template <detail::KeyOf<T> F>
+    requires writable
+  void sort_by(F key) const {
+    detail::sort_array<T>(*this, this->view_, std::move(key));
+  }
+
+  /// The indices in the order that a stable sort would give their elements.
+  [[nodiscard]] ReadOnlyArray<std::size_t> argsort() const
+    requires detail::SortKey<T>
+  {
+    return ReadOnlyArray<std::size_t>::from_local(this->team(),
+                                                  detail::argsort_array<T>(*this, this->view_));
+  }
+
+  /// `{values, counts}`: the distinct elements, ascending, and how often each occurs. All NaNs
+  /// count as one value.
+  [[nodiscard]] Counted<ReadOnlyArray<T>, ReadOnlyArray<std::size_t>> unique_counts() const
+    requires detail::SortKey<T>
+  {
+    const auto [values, counts] = detail::unique_counts_of<T>(*this, this->view_);
+    return {
+        ReadOnlyArray<T>::from_local(this->team(), values.template as<T>().first(counts.size())),
+        ReadOnlyArray<std::size_t>::from_local(this->team(), counts)};
+  }
+
+  /// Replaces each element with the combination of those up to it. `op` is associative.
+  template <detail::Folds<T> Op>
+    requires writable
+  void inclusive_scan(Op op) const {
+    detail::ArrayScan<T, Op>(*this, std::move(op), std::nullopt).run(this->view_);
+  }
+
+  /// Replaces each element with the combination of `init` and those before it.
+  template <detail::Folds<T> Op>
+    requires writable
+  void exclusive_scan(Op op, const detail::Given<T>& init) const {
+    detail::ArrayScan<T, Op>(*this, std::move(op), init.value).run(this->view_);
   }
   /// @}
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <lamellar/detail/containers/array_kernels.hpp>
+#include <lamellar/detail/containers/guarded_visit.hpp>
 #include <lamellar/detail/support/convert.hpp>
 #include <lamellar/team.hpp>
 
@@ -33,6 +34,11 @@ class ArrayElements : public Handle {
   using List = std::initializer_list<T>;
 
   static constexpr bool writable = Kind != ArrayKind::read_only;
+  using Visited = std::conditional_t<writable, T, const T>;
+  template <class F, class... Args>
+  using VisitOf =
+      std::conditional_t<has_guards(Kind), GuardedVisit<ElementVisit<Visited, F, Args...>>,
+                         ElementVisit<Visited, F, Args...>>;
 
  public:
   using value_type = T;
@@ -149,6 +155,22 @@ class ArrayElements : public Handle {
            static_cast<const Handle&>(*this), offset,
            std::bit_cast<std::array<std::byte, sizeof(T)>>(value.value));
     }
+  }
+
+  /// Runs `f(element, args...)` on the owner, under the rules of a HashMap's visitor, and
+  /// atomically with the array's other operations. `f` takes `T&`, or in a ReadOnlyArray `const
+  /// T&`. The future gives its result.
+  template <Callable F, class... Args>
+  auto visit(std::size_t index, F f, Args&&... args) const {
+    const auto [rank, offset] = locate(index);
+    return VisitOf<F, Args...>::request(part(), rank, offset, f, std::forward<Args>(args)...);
+  }
+
+  /// The same with no future. If `f` throws, the job ends.
+  template <Callable F, class... Args>
+  [[gnu::always_inline]] void post_visit(std::size_t index, F f, Args&&... args) const {
+    const auto [rank, offset] = locate(index);
+    VisitOf<F, Args...>::post(part(), rank, offset, f, std::forward<Args>(args)...);
   }
 
   /// Stores `desired` if the element equals `expected`.

@@ -77,6 +77,9 @@ class AtomicElement {
  private:
   template <class Change>
   auto change(const typename Change::Operand& operand) const {
+    if (detail::NoSuspendScope::holds_array()) [[unlikely]] {
+      detail::throw_element_in_visitor();
+    }
     const detail::ScopedLock lock(*lock_);
     return Change::apply(*element_, operand);
   }

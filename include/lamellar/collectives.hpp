@@ -1,14 +1,15 @@
 #pragma once
 
 #include <concepts>
+#include <initializer_list>
 #include <iterator>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include <lamellar/detail/collectives/all_to_allv.hpp>
 #include <lamellar/detail/collectives/elementwise.hpp>
-#include <lamellar/detail/collectives/exchange.hpp>
 #include <lamellar/detail/collectives/ranges.hpp>
 
 namespace lamellar::detail {
@@ -123,11 +124,11 @@ class LAMELLAR_EXPORT TeamCollectives {
   template <std::movable T>
   [[nodiscard]] T broadcast(const T& value, Pe root, Where where = Where::current()) const {
     const Blocking site(Call::broadcast, where);
-    return exchange<T, AsOne>(Call::broadcast, root, Waiting::at_once).of_value(value).get();
+    return moving<T, AsOne>(Call::broadcast, root, Waiting::at_once).of_value(value).get();
   }
   template <std::movable T>
   Future<T> async_broadcast(const T& value, Pe root) const {
-    return exchange<T, AsOne>(Call::broadcast, root).of_value(value);
+    return moving<T, AsOne>(Call::broadcast, root).of_value(value);
   }
 
   /// Copies the root's range over the others', which have the same length. The twin borrows it.
@@ -148,13 +149,13 @@ class LAMELLAR_EXPORT TeamCollectives {
   [[nodiscard]] std::vector<ValueOf<R>> scatter(const R& range, Pe root,
                                                 Where where = Where::current()) const {
     const Blocking site(Call::scatter, where);
-    return exchange<std::vector<ValueOf<R>>, AsOne>(Call::scatter, root, Waiting::at_once)
+    return moving<std::vector<ValueOf<R>>, AsOne>(Call::scatter, root, Waiting::at_once)
         .of_elements(span_of(range))
         .get();
   }
   template <Range R, class Vector = std::vector<ValueOf<R>>>
   Future<Vector> async_scatter(const R& range, Pe root) const {
-    return exchange<Vector, AsOne>(Call::scatter, root).of_elements(span_of(range));
+    return moving<Vector, AsOne>(Call::scatter, root).of_elements(span_of(range));
   }
 
   /// Gives the root every member's value by rank, and the others an empty vector.
@@ -162,22 +163,22 @@ class LAMELLAR_EXPORT TeamCollectives {
   [[nodiscard]] std::vector<T> gather(const T& value, Pe root,
                                       Where where = Where::current()) const {
     const Blocking site(Call::gather, where);
-    return exchange<T, AsVector>(Call::gather, root, Waiting::at_once).of_value(value).get();
+    return moving<T, AsVector>(Call::gather, root, Waiting::at_once).of_value(value).get();
   }
   template <std::movable T>
   Future<std::vector<T>> async_gather(const T& value, Pe root) const {
-    return exchange<T, AsVector>(Call::gather, root).of_value(value);
+    return moving<T, AsVector>(Call::gather, root).of_value(value);
   }
 
   /// Gives every member all the values by rank.
   template <std::movable T>
   [[nodiscard]] std::vector<T> all_gather(const T& value, Where where = Where::current()) const {
     const Blocking site(Call::all_gather, where);
-    return exchange<T, AsVector>(Call::all_gather, 0, Waiting::at_once).of_value(value).get();
+    return moving<T, AsVector>(Call::all_gather, 0, Waiting::at_once).of_value(value).get();
   }
   template <std::movable T>
   Future<std::vector<T>> async_all_gather(const T& value) const {
-    return exchange<T, AsVector>(Call::all_gather, 0).of_value(value);
+    return moving<T, AsVector>(Call::all_gather, 0).of_value(value);
   }
 
   /// Gives the root the ranges, of any lengths, joined in rank order.
@@ -185,13 +186,13 @@ class LAMELLAR_EXPORT TeamCollectives {
   [[nodiscard]] std::vector<ValueOf<R>> gatherv(const R& range, Pe root,
                                                 Where where = Where::current()) const {
     const Blocking site(Call::gatherv, where);
-    return exchange<std::vector<ValueOf<R>>, AsOne>(Call::gatherv, root, Waiting::at_once)
+    return moving<std::vector<ValueOf<R>>, AsOne>(Call::gatherv, root, Waiting::at_once)
         .of_elements(span_of(range))
         .get();
   }
   template <Range R, class Vector = std::vector<ValueOf<R>>>
   Future<Vector> async_gatherv(const R& range, Pe root) const {
-    return exchange<Vector, AsOne>(Call::gatherv, root).of_elements(span_of(range));
+    return moving<Vector, AsOne>(Call::gatherv, root).of_elements(span_of(range));
   }
 
   /// Gives every member the ranges, of any lengths, joined in rank order.
@@ -199,13 +200,13 @@ class LAMELLAR_EXPORT TeamCollectives {
   [[nodiscard]] std::vector<ValueOf<R>> all_gatherv(const R& range,
                                                     Where where = Where::current()) const {
     const Blocking site(Call::all_gatherv, where);
-    return exchange<std::vector<ValueOf<R>>, AsOne>(Call::all_gatherv, 0, Waiting::at_once)
+    return moving<std::vector<ValueOf<R>>, AsOne>(Call::all_gatherv, 0, Waiting::at_once)
         .of_elements(span_of(range))
         .get();
   }
   template <Range R, class Vector = std::vector<ValueOf<R>>>
   Future<Vector> async_all_gatherv(const R& range) const {
-    return exchange<Vector, AsOne>(Call::all_gatherv, 0).of_elements(span_of(range));
+    return moving<Vector, AsOne>(Call::all_gatherv, 0).of_elements(span_of(range));
   }
 
   /// Sends entry `i` to rank `i`, and gives what each rank sent to this one. There is one entry for
@@ -214,11 +215,37 @@ class LAMELLAR_EXPORT TeamCollectives {
   [[nodiscard]] std::vector<T> all_to_all(const std::vector<T>& entries,
                                           Where where = Where::current()) const {
     const Blocking site(Call::all_to_all, where);
-    return exchange<T, AsVector>(Call::all_to_all, 0, Waiting::at_once).of_values(entries).get();
+    return moving<T, AsVector>(Call::all_to_all, 0, Waiting::at_once).of_values(entries).get();
   }
   template <std::movable T>
   Future<std::vector<T>> async_all_to_all(const std::vector<T>& entries) const {
-    return exchange<T, AsVector>(Call::all_to_all, 0).of_values(entries);
+    return moving<T, AsVector>(Call::all_to_all, 0).of_values(entries);
+  }
+
+  /// Sends the first `counts[0]` values to rank 0, the next `counts[1]` to rank 1, and so on. Gives
+  /// `{values, counts}` of what each rank sent to this one.
+  template <Range R, Counts C = std::initializer_list<std::size_t>>
+  [[nodiscard]] Received<ValueOf<R>> all_to_allv(const R& values, const C& counts,
+                                                 Where where = Where::current()) const {
+    const Blocking site(Call::all_to_allv, where);
+    return start_all_to_allv(*team_state_, span_of(values), counts, Waiting::at_once).get();
+  }
+  template <Range R, Counts C = std::initializer_list<std::size_t>>
+  Future<Received<ValueOf<R>>> async_all_to_allv(const R& values, const C& counts) const {
+    return start_all_to_allv(*team_state_, span_of(values), counts, Waiting::later);
+  }
+
+  /// Sends each value to rank `owner_of(value)`, which is called once for each, in order. Gives
+  /// those that were sent to this one, by source and in order.
+  template <Range R, OwnerOf<ValueOf<R>> F>
+  [[nodiscard]] std::vector<ValueOf<R>> exchange(const R& values, F&& owner_of,
+                                                 Where where = Where::current()) const {
+    const Blocking site(Call::exchange, where);
+    return async_exchange(values, owner_of).get();
+  }
+  template <Range R, OwnerOf<ValueOf<R>> F>
+  Future<std::vector<ValueOf<R>>> async_exchange(const R& values, F&& owner_of) const {
+    return start_exchange_by_owner<ValueOf<R>>(*team_state_, span_of(values), owner_of);
   }
 
  protected:
@@ -243,8 +270,8 @@ class LAMELLAR_EXPORT TeamCollectives {
   };
 
   template <class T, template <class> class As>
-  [[nodiscard]] ExchangeOf<T, As> exchange(Call call, Pe root,
-                                           Waiting waiting = Waiting::later) const {
+  [[nodiscard]] ExchangeOf<T, As> moving(Call call, Pe root,
+                                         Waiting waiting = Waiting::later) const {
     return {*team_state_, call, root, waiting};
   }
 };

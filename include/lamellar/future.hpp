@@ -3,6 +3,8 @@
 #include <chrono>
 #include <concepts>
 #include <memory>
+#include <ranges>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -114,7 +116,29 @@ class [[nodiscard]] Future {
 /// throws the exception of the first that has one.
 template <class T>
 Future<detail::ManyOf<T>> when_all(std::vector<Future<T>> futures) {
-  return detail::AllOf<T>::start(std::move(futures));
+  return detail::AllOf<std::vector<Future<T>>>::start(std::move(futures));
+}
+
+/// The same for futures of any types, which it leaves empty. The result is a tuple of those results
+/// that are not void.
+template <class... Futures>
+  requires(sizeof...(Futures) != 0 && (detail::IsFuture<std::remove_reference_t<Futures>> && ...))
+auto when_all(Futures&&... futures) {
+  (static_cast<void>(state_of(futures)), ...);  // if one is empty, none is taken
+  using All = std::tuple<std::remove_reference_t<Futures>...>;
+  return detail::AllOf<All>::start(All(std::move(futures)...));  // NOLINT(*-move-forwarding-*)
+}
+
+/// Waits until one of the valid futures is ready, and gives the position of the first that is.
+/// Throws Error if none is valid.
+template <std::ranges::input_range R>
+  requires detail::IsFuture<std::ranges::range_value_t<R>> &&
+           std::is_lvalue_reference_v<std::ranges::range_reference_t<R>>
+std::size_t wait_any(R&& futures, detail::Where where = detail::Where::current()) {
+  std::vector<detail::FutureState*> states;
+  for (const auto& future : futures) states.push_back(future.valid() ? &state_of(future) : nullptr);
+  const detail::WaitSite site("wait_any", where);
+  return detail::wait_for_any(states);
 }
 
 }  // namespace lamellar

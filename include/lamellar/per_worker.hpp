@@ -10,15 +10,10 @@
 #include <type_traits>
 #include <vector>
 
+#include <lamellar/detail/messaging/threads.hpp>
 #include <lamellar/world.hpp>
 
 namespace lamellar {
-
-namespace detail {
-/// The number of the runtime's threads, and the caller's place among them: past them for a user's.
-LAMELLAR_EXPORT std::size_t runtime_threads(const World& world) noexcept;
-LAMELLAR_EXPORT std::size_t runtime_thread_index() noexcept;
-}  // namespace detail
 
 /// One `T` for each thread that may run the program's code, as scratch state that needs no lock.
 /// It is a range over all of them, to be read once the work has finished. Other tasks run on the
@@ -57,7 +52,7 @@ class PerWorker {
     requires std::constructible_from<T, const Args&...>
   explicit PerWorker(const World& world, Args... args)
       : make_([args...] { return new Slot{T(args...)}; }) {
-    for (std::size_t left = detail::runtime_threads(world); left > 0; --left)
+    for (std::size_t left = detail::count_threads(team_state_of(world)); left > 0; --left)
       indexed_.push_back(&add({}));
   }
   PerWorker(const PerWorker&) = delete;
@@ -68,7 +63,7 @@ class PerWorker {
 
   /// The calling thread's. A thread that the user made gets one on its first call.
   T& local() {
-    const std::size_t index = detail::runtime_thread_index();
+    const std::size_t index = detail::current_thread_index;
     if (index < indexed_.size()) return indexed_[index]->value;
     for (Slot* slot = first_; slot != nullptr; slot = slot->next) {
       if (slot->thread == std::this_thread::get_id()) return slot->value;

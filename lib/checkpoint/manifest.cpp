@@ -36,13 +36,15 @@ struct KindTraits {
   std::size_t dimensions;
 };
 
-constexpr std::array<KindTraits, 6> kinds{
-    {{"value", "a value", "bin", 0},
-     {"local", "a local value", "bin", 0},
-     {"array", "an array", "npy", 1},
-     {"matrix", "a matrix", "npy", 2},
-     {"map", "a map", "records", 0},
-     {"parameter_server", "a parameter server", "records", 2}}};
+constexpr std::array<KindTraits, 9> kinds{{{"value", "a value", "bin", 0},
+                                           {"local", "a local value", "bin", 0},
+                                           {"array", "an array", "npy", 1},
+                                           {"matrix", "a matrix", "npy", 2},
+                                           {"map", "a map", "records", 0},
+                                           {"parameter_server", "a parameter server", "records", 2},
+                                           {"set", "a set", "records", 0},
+                                           {"bag", "a bag", "records", 0},
+                                           {"disjoint_set", "a disjoint set", "records", 0}}};
 
 const KindTraits& traits_of(ItemKind kind) { return kinds.at(static_cast<std::size_t>(kind)); }
 

@@ -6,8 +6,7 @@
 #include <string>
 #include <utility>
 
-#include <lamellar/detail/collectives/collective.hpp>
-#include <lamellar/detail/support/function_ref.hpp>
+#include <lamellar/detail/collectives/on_all.hpp>
 
 namespace lamellar::detail {
 
@@ -33,10 +32,6 @@ struct Agreement {
 
 /// Collective. Lets a call that failed on one member fail on all, instead of leaving them waiting.
 Agreement agree(TeamState& team, Signature signature, const Outcome& own);
-
-/// Collective. Gives the sum of what `work` gives on the members. If it throws on any, this throws
-/// on all: the same exception there, and Error elsewhere.
-std::uint64_t on_all(TeamState& team, Signature signature, FunctionRef<std::uint64_t()> work);
 
 /// Collective. Throws CollectiveMismatch on all unless the members give the same numbers, each with
 /// the name of what it counts.

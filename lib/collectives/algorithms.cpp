@@ -246,7 +246,7 @@ Future<std::vector<Packed>> start_exchange(TeamState& team, const Signature& sig
   check_call(team, signature);
   if (signature.call == Call::broadcast)
     return start_as<Broadcast>(team, signature, std::move(given), std::move(unpack));
-  if (signature.call != Call::all_to_all)
+  if (!is_all_to_all(signature.call))
     return start_as<Gathering>(team, signature, std::move(given), std::move(unpack));
   return start_as<AllToAll>(team, signature, std::move(given), std::move(unpack));
 }

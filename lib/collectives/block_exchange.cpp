@@ -35,7 +35,8 @@ class BlockExchange : public ValueState<void>, public Collective {
       : team_state_(team),
         signature_(signature),
         blocks_(std::move(blocks)),
-        is_lent_(waiting == Waiting::at_once && !handlers_share_callers_data(team)) {}
+        is_lent_(waiting == Waiting::at_once &&
+                 (blocks_.is_private || !handlers_share_callers_data(team))) {}
 
   void write(Writer& out, Slice slice) const final {
     if (!is_streaming_) return write_summaries(out, slice);
@@ -100,10 +101,12 @@ class BlockExchange : public ValueState<void>, public Collective {
       const std::uint64_t begin = std::uint64_t{peer} << Step::size_bits;
       return Slice{begin, begin + (blocks.empty() ? 0 : blocks[peer].size())};
     };
-    return plan_pairwise(rank_info_of(team_state_),
-                         {[&](Pe peer) { return slice_of(outgoing_, peer); },
-                          [&](Pe peer) { return slice_of(incoming_, peer); }, largest_},
-                         segment_bytes);
+    const bool is_on_grid = team_state_.attribute<Messenger>().channel().is_on_grid();
+    return plan_pairwise(
+        rank_info_of(team_state_),
+        {[&](Pe peer) { return slice_of(outgoing_, peer); },
+         [&](Pe peer) { return slice_of(incoming_, peer); }, largest_, is_on_grid ? bulk_bytes : 0},
+        segment_bytes);
   }
 
   TeamState& team_state_;
@@ -297,8 +300,8 @@ Future<void> start_block_exchange(TeamState& team, const Signature& signature, B
   check_call(team, signature);
   const Call call = signature.call;
   const auto start = call == Call::broadcast || call == Call::scatter ? start_blocks_as<FromRoot>
-                     : call == Call::all_to_all ? start_blocks_as<AllToAllBlocks>
-                                                : start_blocks_as<Gather>;
+                     : is_all_to_all(call) ? start_blocks_as<AllToAllBlocks>
+                                           : start_blocks_as<Gather>;
   return start(team, signature, std::move(blocks), waiting);
 }
 

@@ -188,6 +188,9 @@ inline void Collectives::send(const Slot& slot, const SendRecv& move) {
   step.tag = move.tag;
   if (move.way != SendKind::carries) return slot.schedule->direct->send(move, step);
   const Pe pe = team_state_.member(move.peer);
+  if (move.is_routed) [[unlikely]] {
+    return send_routed_step(team_state_, pe, step, *slot.collective, move.slice);
+  }
   const Bytes plain = move.slice.end == Slice::all().end ? slot.collective->lendable() : Bytes();
   if (move.slice.size() == 0 || (!plain.empty() && plain.size() <= most_plain_value))
     return send_plain_step(team_state_, pe, step, plain);

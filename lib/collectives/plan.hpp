@@ -30,7 +30,8 @@ struct SendRecv {
   Slice slice;
   Merge merge = Merge::replace;  ///< How the receiver combines it with its own data.
   SendKind way = SendKind::carries;
-  std::uint32_t tag = 0;  ///< Counts the earlier transfers between the same two members.
+  std::uint32_t tag = 0;   ///< Counts the earlier transfers between the same two members.
+  bool is_routed = false;  ///< It may go through another PE, so that the two need no connection.
 };
 
 /// A member sends, and then waits for what it is to receive, in any order.
@@ -121,6 +122,7 @@ struct Transfers {
   FunctionRef<Slice(Pe)> to;
   FunctionRef<Slice(Pe)> from;
   std::uint64_t largest;
+  std::uint64_t most_routed = 0;  ///< Transfers up to this size take the routes of the grid.
 };
 
 /// Pairwise exchange: each member sends to the next rank, then to the one after, and so on. A

@@ -31,6 +31,11 @@ class PlanBuilder {
     plan_.back().sends.push_back({peer, slice, merge, way, sent_[peer]++});
   }
 
+  void send_routed(Pe peer, Slice slice, bool is_routed) {
+    send(peer, slice);
+    plan_.back().sends.back().is_routed = is_routed;
+  }
+
   void receive(Pe peer, Slice slice, Merge merge = Merge::replace,
                SendKind way = SendKind::carries) {
     if (!plan_.empty() && !plan_.back().receives.empty()) plan_.emplace_back();

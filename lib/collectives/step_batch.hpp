@@ -2,11 +2,12 @@
 
 #include <bit>
 #include <cstddef>
+#include <vector>
 
 #include "lib/collectives/signature.hpp"
 #include "lib/messaging/messenger.hpp"
 
-// Steps with a few plain bytes or none, which need no measuring.
+// Steps with plain bytes or none, which need no measuring.
 namespace lamellar::detail {
 
 inline constexpr std::size_t most_plain_value = 64;
@@ -26,6 +27,18 @@ inline void send_plain_step(const TeamState& team, Pe pe, const Step& step, Byte
   Channel& channel = team.attribute<Messenger>().channel();
   const ScopedLock lock(channel);
   channel.send(pe, Lane::control, batch.bytes());
+}
+
+/// For a collective whose elements are bytes.
+inline void send_routed_step(const TeamState& team, Pe pe, const Step& step,
+                             const Collective& collective, Slice slice) {
+  const std::size_t size = sizeof step + slice.size();
+  std::vector<std::byte> batch(run_size(size));
+  Writer out(batch);
+  encode(out, service_header(ServiceId::collectives, team.id, size));
+  encode(out, step);
+  if (slice.size() != 0) collective.write(out, slice);
+  team.attribute<Messenger>().send_routed(pe, batch);
 }
 
 }  // namespace lamellar::detail

@@ -3,15 +3,12 @@
 #include <cstddef>
 #include <vector>
 
-#include <lamellar/detail/messaging/team_state.hpp>
+#include <lamellar/detail/containers/workers.hpp>
 #include <lamellar/detail/support/function_ref.hpp>
 #include <lamellar/future.hpp>
 
 // How one call on a container becomes many pieces of work.
 namespace lamellar::detail {
-
-/// Calls `work` with each number below `count`, on this PE's workers.
-void on_workers(const TeamState& team, std::size_t count, FunctionRef<void(std::size_t)> work);
 
 /// The future of all that `start` adds to the list. If it throws with some under way, the future
 /// gets the exception instead, as they may still write to the caller's memory.

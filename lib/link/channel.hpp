@@ -136,6 +136,7 @@ class LAMELLAR_CAPABILITY Channel {
   void redirect_answer(Pe callee, Pe source) noexcept LAMELLAR_EXCLUDES(this);
 
   [[nodiscard]] const Budget& budget() const noexcept { return budget_; }
+  [[nodiscard]] bool is_on_grid() const noexcept { return static_cast<bool>(forwarder_); }
   [[nodiscard]] const Grid& grid() const noexcept { return grid_; }
   [[nodiscard]] Pe my_pe() const noexcept { return my_pe_; }
 

@@ -9,6 +9,7 @@
 #include "executor/worker.hpp"
 #include "lib/messaging/activity.hpp"
 #include "lib/messaging/batcher.hpp"
+#include "lib/messaging/combiners.hpp"
 #include "lib/messaging/control_batch.hpp"
 #include "lib/messaging/team_table.hpp"
 
@@ -63,6 +64,7 @@ struct alignas(64) ThreadState {
   BatchRun* running = nullptr;  ///< Null unless a handler has the thread.
   IntrusiveQueue<Batch> spent;  ///< To be recycled when the thread next holds the channel's lock.
 
+  Combiners::Open combiners;
   std::vector<Pe> shipped_to;  ///< By sends that could not wait for credit.
   /// Waits for room that code under a lock could not make, each under the address of its queue.
   std::map<const void*, std::function<void()>> postponed;

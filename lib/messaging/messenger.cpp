@@ -1,11 +1,22 @@
 #include "lib/messaging/messenger.hpp"
 
+#include <chrono>
+
+#include <lamellar/detail/messaging/threads.hpp>
 #include <lamellar/detail/support/no_suspend_scope.hpp>
+#include <lamellar/task.hpp>
 
 namespace lamellar::detail {
 
 constinit thread_local Outbox* current_outboxes = nullptr;
 constinit thread_local const GridOutboxes* current_grid_outboxes = nullptr;
+constinit thread_local std::size_t current_thread_index = users_thread;
+
+std::size_t count_threads(const TeamState& team) noexcept {
+  return team.attribute<Messenger>().executor().num_threads();
+}
+
+void catch_up(const TeamState& team) { team.attribute<Messenger>().catch_up(); }
 
 void send_payload(TeamState& team, Pe pe, const Handler& handler, Payload payload) {
   team.attribute<Messenger>().send(pe, {team, handler, payload});
@@ -68,7 +79,10 @@ void Messenger::send(Pe pe, const Message& message) {
     // It never waits, as a queued bucket is answered under its array's lock.
     if (thread.follow_ups->append(pe, message)) poll_transport();
   } else if (current_no_suspend_scope != nullptr) {
-    if (thread.requests->append(pe, message)) thread.shipped_to.push_back(pe);
+    if (thread.requests->append(pe, message)) {
+      thread.shipped_to.push_back(pe);
+      pace_loop(thread);
+    }
   } else {
     const bool waits_first = !handlers_share_callers_data();
     if (waits_first) wait_for_credit(*thread.requests, pe);
@@ -83,10 +97,54 @@ void Messenger::catch_up() {
   Worker* const worker = Worker::current();
   if (worker == nullptr) return;
   ThreadState& thread = *threads_[worker->index()];
+  if (current_no_suspend_scope != nullptr) return pace_loop(thread);
+  if (thread.running != nullptr) {
+    const Pe any = channel_.my_pe();  // that lane has one budget for all
+    if (Dispatcher::lane_of(*thread.running) != Lane::request) return;
+    while (thread.follow_ups->has_tables() && thread.follow_ups->recheck(any))
+      channel_.wait_for_credit(any, Lane::follow_up);
+    return;
+  }
   if (!thread.postponed.empty()) thread.wait_for_postponed();
   if (thread.shipped_to.empty()) return;
   worker->serve();
   for (const Pe pe : std::exchange(thread.shipped_to, {})) wait_for_credit(*thread.requests, pe);
+}
+
+// Most calls of a loop's body send little, and are caught up with when they return.
+void Messenger::pace_loop(ThreadState& thread) {
+  constexpr std::size_t usual_batches = 8;
+  constexpr std::chrono::microseconds between_looks{50};
+  Reservation* const entry = current_no_suspend_scope->reservation();
+  if (entry == nullptr || thread.shipped_to.size() < usual_batches || entry->is_wanted) return;
+  entry->is_held = true;
+  {
+    const NoSuspendScope::Pause pause;
+    const WaitSite site("a send");
+    const LongWait stalls;
+    Worker::current()->serve();
+    for (const Pe pe : std::exchange(thread.shipped_to, {})) {
+      while (!entry->is_wanted && thread.requests->recheck(pe)) sleep_for(between_looks);
+    }
+  }
+  entry->is_held = false;
+}
+
+void Messenger::open(Combiner& combiner) {
+  combiners_.open(combiner, threads_[current_thread_index]->combiners);
+  executor_.rouse_progress_thread();
+}
+
+bool Messenger::has_credit() {
+  const ScopedLock lock(channel_);
+  return !channel_.credit().congested(channel_.my_pe(), Lane::request);
+}
+
+// This thread cannot wait for credit. While there is none, the owners soon do.
+void Messenger::send_stale_updates() {
+  if (!has_credit()) return;
+  combiners_.send_stale();
+  threads_[current_thread_index]->shipped_to.clear();
 }
 
 void Messenger::wait_for_room(const void* queue, std::function<void()> wait) {
@@ -97,8 +155,10 @@ void Messenger::wait_for_room(const void* queue, std::function<void()> wait) {
   }
   if (worker == nullptr || !NoSuspendScope::may_send()) return;
   ThreadState& thread = *threads_[worker->index()];
-  // That leaves a visitor, whose run ends here, and a `for_each`, which calls `catch_up`.
-  if (thread.running == nullptr && !NoSuspendScope::may_wait()) return;
+  // That leaves a visitor, whose run ends here, and a loop, which calls `catch_up`.
+  const bool is_in_loop =
+      NoSuspendScope::may_wait() || current_no_suspend_scope->reservation() != nullptr;
+  if (thread.running == nullptr && !is_in_loop) return;
   thread.postponed.try_emplace(queue, std::move(wait));
   if (thread.running != nullptr) Dispatcher::let_go(*thread.running);
 }
@@ -128,7 +188,8 @@ void Messenger::send_from_handler(ThreadState& thread, Pe pe, const Message& mes
 [[gnu::noinline]] void Messenger::send_from_user_thread(Pe pe, const Message& message) {
   ScopedLock lock(user_mutex_);
   if (!user_requests_->has_tables()) user_requests_->make_tables();
-  while (user_requests_->was_congested(pe) && user_requests_->recheck(pe)) {
+  while (user_requests_->was_congested(pe) && NoSuspendScope::may_wait() &&
+         user_requests_->recheck(pe)) {
     lock.unlock();
     channel_.wait_for_credit(pe, Lane::request);
     lock.lock();
@@ -154,7 +215,10 @@ void Messenger::send_routed(Pe pe, Bytes batch) noexcept {
 }
 
 void Messenger::flush_all() {
-  if (Worker* worker = Worker::current()) flush(*worker);
+  Worker* const worker = Worker::current();
+  if (worker != nullptr) combiners_.close(threads_[worker->index()]->combiners, true);
+  if (combiners_.in_use()) combiners_.send_all();
+  if (worker != nullptr) flush(*worker);
   for (const auto& thread : threads_) {
     thread->requests->ship_copies(Batcher::Age::any);
     thread->follow_ups->ship_copies(Batcher::Age::any);
@@ -164,9 +228,13 @@ void Messenger::flush_all() {
   user_requests_->flush();
 }
 
-void Messenger::attach(Worker& worker) { threads_[worker.index()]->requests->select(); }
+void Messenger::attach(Worker& worker) {
+  current_thread_index = worker.index();
+  threads_[worker.index()]->requests->select();
+}
 
 void Messenger::detach(Worker& /*worker*/) {
+  current_thread_index = users_thread;
   current_outboxes = nullptr;
   current_grid_outboxes = nullptr;
 }
@@ -215,6 +283,9 @@ void Messenger::poll_transport() {
 
 void Messenger::flush(Worker& worker) {
   ThreadState& thread = *threads_[worker.index()];
+  if (!thread.combiners.empty()) [[unlikely]] {
+    combiners_.close(thread.combiners, has_credit());
+  }
   thread.follow_ups->flush();
   thread.requests->flush();
   // The progress thread also comes here after each tick, while busy workers fill the bundles.
@@ -224,7 +295,8 @@ void Messenger::flush(Worker& worker) {
 }
 
 bool Messenger::tick() {
-  bool in_use = false;
+  bool in_use = combiners_.in_use();
+  if (in_use) send_stale_updates();
   for (const auto& thread : threads_) {
     for (Batcher* batcher : {thread->requests.get(), thread->follow_ups.get()}) {
       batcher->ship_copies(Batcher::Age::stale);

@@ -25,8 +25,12 @@ class Messenger final : public Poller {
   /// From any thread. `pe` is a world PE. May wait for credit, and run other handlers meanwhile.
   void send(Pe pe, const Message& message);
 
-  /// Serves messages and waits for credit, as the sends in a NoSuspendScope scope would have.
+  /// Serves messages and waits for credit, as the sends in a NoSuspendScope would have. It does as
+  /// much of that as the caller's own scope allows.
   void catch_up();
+
+  /// For the thread that owns the combiner, before it appends.
+  void open(Combiner& combiner);
 
   /// For a caller that has found a queue over its budget: calls `wait`. Under a lock that is
   /// postponed until the visitor or the call of a `for_each` has returned.
@@ -41,7 +45,7 @@ class Messenger final : public Poller {
   /// The same for a batch with no pins, which may wait a moment to share a bundle on the grid.
   void send_routed(Pe pe, Bytes batch) noexcept;
 
-  /// Ships every message that any thread has buffered.
+  /// Ships every message that any thread has buffered, or keeps to be combined.
   void flush_all();
 
   [[nodiscard]] const Config& config() const noexcept { return config_; }
@@ -76,6 +80,9 @@ class Messenger final : public Poller {
 
  private:
   void wait_for_credit(Batcher& batcher, Pe pe);
+  void pace_loop(ThreadState& thread);
+  bool has_credit();
+  void send_stale_updates();
   void send_from_handler(ThreadState& thread, Pe pe, const Message& message);
   void send_from_user_thread(Pe pe, const Message& message);
   void poll_transport();
@@ -85,6 +92,7 @@ class Messenger final : public Poller {
   Executor& executor_;
   Channel& channel_;
   Activity activity_;
+  Combiners combiners_{activity_};
   Batcher::Common batching_;
   Spawner spawner_{*this};
   Dispatcher dispatcher_;

@@ -40,15 +40,6 @@ std::unique_ptr<detail::Runtime> start_only_runtime(const Config& config,
 
 }  // namespace
 
-std::size_t detail::runtime_threads(const World& world) noexcept {
-  return team_state_of(world).attribute<detail::Messenger>().executor().num_threads();
-}
-
-std::size_t detail::runtime_thread_index() noexcept {
-  const Worker* worker = Worker::current();
-  return worker != nullptr ? worker->index() : ~std::size_t{0};
-}
-
 World& detail::world_of(const TeamState& team) noexcept {
   return team.attribute<Runtime>().world();
 }

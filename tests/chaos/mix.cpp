@@ -125,10 +125,34 @@ void locks(Stage& stage) {
 void maps(Stage& stage) {
   const HashMap<std::uint64_t, std::uint64_t> map(stage.team);
   const std::uint64_t keys = stage.size(13);
-  for (std::uint64_t key = 0; key < keys; ++key)
+  for (std::uint64_t key = 0; key < keys; ++key) {
     map.post_visit(key, [](std::uint64_t& count) { ++count; });
-  map.for_each([&](std::uint64_t /*key*/, std::uint64_t count) { check(count == stage.pes); });
+    map.post(op::add, key, 2);
+  }
+  map.for_each([&](std::uint64_t /*key*/, std::uint64_t count) { check(count == 3 * stage.pes); });
   check(map.size() == keys);
+}
+
+/// Keys pass through a bag, a set and a sort.
+void sorts(Stage& stage) {
+  const std::uint64_t count = stage.size(16);
+  const Bag<std::uint64_t> bag(stage.team);
+  const HashSet<std::uint64_t> seen(stage.team);
+  const DisjointSet<std::uint64_t> sets(stage.team);
+  const AtomicArray<std::uint64_t> array(stage.team, count, Distribution::cyclic);
+  const Pe crowded = stage.below(stage.pes);
+  for (std::uint64_t key = stage.me; key < count; key += stage.pes) bag.post_insert(crowded, key);
+  bag.rebalance();
+  bag.for_each([&](std::uint64_t key) {
+    seen.post_insert(key / 2);
+    sets.post_union(key, key / 2);
+    array.post_visit(
+        count - 1 - key, [](std::uint64_t& element, std::uint64_t by) { element += by; }, key);
+  });
+  sets.for_each([](std::uint64_t /*key*/, std::uint64_t least) { check(least == 0); });
+  array.sort();
+  check(std::ranges::equal(array.to_vector().get(), std::views::iota(std::uint64_t{0}, count)));
+  check(seen.size() == (count + 1) / 2);
 }
 
 /// Visitors make one-sided calls on objects that have not been used before.
@@ -216,6 +240,7 @@ void play(Stage& stage, std::uint64_t steps) {
                              regions,
                              locks,
                              maps,
+                             sorts,
                              groups,
                              matrices,
                              teams,

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <string>
 
 #include <doctest/doctest.h>
@@ -20,6 +21,13 @@ inline lamellar::Pe me() { return world().my_pe(); }
 inline std::size_t pes() { return world().num_pes(); }
 inline lamellar::Pe next_pe() { return (me() + 1) % pes(); }
 inline lamellar::Pe previous_pe() { return (me() + pes() - 1) % pes(); }
+
+/// Calls `test` with the world, and then with the even and the odd PEs, each in reverse order.
+inline void on_teams(const std::function<void(const lamellar::Team&)>& test) {
+  test(world());
+  const auto rank = static_cast<std::int64_t>(me());
+  if (pes() > 2) test(world().split(rank % 2, -rank));
+}
 
 inline std::string host_name() {
   std::array<char, 256> name{};
@@ -48,7 +56,7 @@ std::string thrown_by(Action&& action) {
 inline void check_holds(const std::string& text, const std::string& part, const char* file,
                         int line) {
   INFO(std::string(file) << ':' << line << ": " << text);
-  CHECK(text.find(part) != std::string::npos);
+  CHECK((text.find(part) != std::string::npos && text != "(nothing was thrown)"));
 }
 
 /// Checks that an expression throws an exception of that type whose text holds `part`.

@@ -46,6 +46,22 @@ class Search(JobTest):
         self.fails(launched(2, [built("examples/bfs"), path, 3000]), "the start has no edge")
 
 
+class Graph500(JobTest):
+    def figures(self, pes, scale):
+        lines = self.succeeds(launched(pes, [built("examples/graph500"), scale])).out.splitlines()
+        return {name: float(value) for name, value in (line.split(": ") for line in lines)}
+
+    def test_validates_the_same_graph_on_any_number_of_pes(self):
+        one, three = self.figures(1, 9), self.figures(3, 9)
+        self.assertEqual((three["NBFS"], three["bfs_max_nedge"]), (64, one["bfs_max_nedge"]))
+        self.assertTrue(0.99 * 16 * 512 < one["bfs_max_nedge"] <= 16 * 512, one)
+        self.assertEqual(self.figures(3, 1)["NBFS"], 2)
+
+    def test_refuses_a_bad_scale(self):
+        for scale in ("0", "9x", "49"):
+            self.fails(launched(2, [built("examples/graph500"), scale]), "a scale from 1 to 48")
+
+
 class TriangleCount(JobTest):
     def command(self, text, pes=3):
         path = self.directory() / "a graph.txt"

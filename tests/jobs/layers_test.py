@@ -6,18 +6,18 @@ from harness.launch import SOURCE, JobTest
 
 # From the bottom up, each with its public headers.
 LAYERS = {
-    "support": "arch atomics config distribution error exchanged hash op partition pe schedule stats trace version",
+    "support": "arch atomics config counted distribution error exchanged hash op partition pe schedule stats trace version",
     "memory": "",
     "bootstrap": "kvs",
     "backends": "",
-    "executor": "future sync task",
+    "executor": "future promise sync task",
     "link": "",
     "messaging": "context reply",
     "rma": "",
     "collectives": "collectives",
     "objects": "am_group darc rw_darc team",
     "io": "npy",
-    "containers": "array array_elements array_local hash_map iterators matrix onesided_range",
+    "containers": "array array_elements array_local bag disjoint_set hash_map hash_set hash_table iterators matrix onesided_range",
     "checkpoint": "",
     "membership": "",
     "diagnostics": "",

@@ -57,6 +57,16 @@ class Queues(JobTest):
         for sender in ("main", "handlers"):
             self.stays_bounded("shmem", 4, 1, "floods_a_locked_array", "local", "post", sender, 4_000_000, ROUTING="grid")
 
+    def test_of_a_sort_beside_one_copy_of_the_array(self):
+        for layout in ("block", "cyclic"):
+            self.stays_bounded("shmem", 3, 2, "sorts_an_array", layout, 4 * self.BUDGET, budgets=1)
+
+    def test_of_a_few_updates_between_waits(self):
+        self.stays_bounded("shmem", 2, 1, "floods_with_updates", 40_000)
+
+    def test_of_posts_from_one_entry_of_a_loop(self):
+        self.stays_bounded("shmem", 2, 1, "floods_from_a_loop", 8_000_000)
+
     def test_wait_all_covers_posts_behind_a_guard(self):
         self.succeeds(launched(2, scenario("wait_all_covers_posts_behind_a_guard")))
 
@@ -65,14 +75,14 @@ class Queues(JobTest):
 
 
 for sender in ("main", "handlers", "visitors"):
-    for lock, call, count in (("local", "post", 4_000_000), ("local", "fetch_add", 200_000), ("global", "post", 200_000)):
+    for lock, call, count in (("local", "post", 4_000_000), ("local", "post_visit", 1_000_000), ("local", "fetch_add", 200_000), ("global", "post", 200_000)):
         flood = ("floods_a_locked_array", lock, call, sender, count)
         add_test(Queues, f"of_{call}_on_a_{lock}_lock_from_{sender}", Queues.stays_bounded, "shmem", 2, 1, *flood)
     for network in ("ucx", "libfabric"):
         add_test(Queues, f"of_puts_from_{sender}_on_{network}", Queues.stays_bounded, network, 2, 1, "floods_with_puts", sender, 25_000)
 for spawner in ("main", "task", "thread"):
     add_test(Queues, f"of_tasks_from_{spawner}", Queues.stays_bounded, "local", 1, 1, "floods_with_tasks", spawner, 2_000_000)
-for name in ("all_gatherv", "all_gather", "gatherv", "gather", "scatter", "broadcast", "all_to_all"):
+for name in ("all_gatherv", "all_gather", "gatherv", "gather", "scatter", "broadcast", "all_to_all", "all_to_allv"):
     add_test(Queues, f"of_{name}", Queues.of_a_collective, name, "shmem")
 add_test(Queues, "of_all_to_all_on_ucx", Queues.of_a_collective, "all_to_all", "ucx")
 
@@ -113,6 +123,14 @@ for name in ("requests", "follow_ups", "tasks"):
         add_test(Stacks, f"{name}_on_one_lock_with_{workers}_workers", Stacks.waiters_on_a_lock_leave_some, name, workers)
 for chain in (("then", 1, 10**6), ("spawn", 1, 10**6), ("when_all", 1, 10**6), ("handler", 2, 10**5)):
     add_test(Stacks, f"a_chain_by_{chain[0]}", Stacks.a_long_chain_needs_none_for_each_step, *chain)
+
+
+class MapMemory(JobTest):
+    def test_is_little_more_than_the_entries_and_goes_back_to_the_system(self):
+        for way, most in (("grown", 35), ("reserved", 25)):
+            peak, left = map(int, self.succeeds(scenario("fills_a_map", way), THREADS=1).out.split())
+            self.assertLess(peak, most)
+            self.assertLess(left, 3)
 
 
 class KeyOrder(JobTest):

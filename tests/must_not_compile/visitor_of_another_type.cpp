@@ -1,4 +1,4 @@
-// this visitor takes another type than the map's values
+// this visitor takes another type than the container's values
 #include <lamellar/lamellar.hpp>
 
 void count(const lamellar::HashMap<int, long>& map) {

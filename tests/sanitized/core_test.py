@@ -10,7 +10,8 @@ CONFIGURATIONS = [
     ("shmem", 3, 2, {"BUFFER_BUDGET": "1M"}),
     ("shmem", 2, 1, {"CMD_QUEUE": "putslots", "BATCHER": "team_am"}),
 ]
-SUITES = "arrays collective_errors collectives completion darcs flow_control groups large_exchanges lock_scopes locks messages regions rw_darcs tasks teams"
+SUITES = "arrays collective_errors collectives completion darcs flow_control groups large_exchanges lock_scopes locks"
+SUITES += " map_updates messages promises regions rw_darcs tasks teams"
 
 
 class Core(ParallelCases):

@@ -5,6 +5,7 @@
 #include <functional>
 #include <mutex>
 #include <numeric>
+#include <random>
 #include <thread>
 
 #include "tests/harness/scenario.hpp"
@@ -85,12 +86,14 @@ void flood_locked(const World& world, const scenario::Arguments& arguments) {
   const Array array(world, 1000);
   const auto sent = make_darc<std::atomic<std::uint64_t>>(world, 0);
   const std::uint64_t count = std::stoull(arguments.at(3));
-  const bool posts = arguments.at(1) == "post";
+  const std::string& call = arguments.at(1);
   const MemoryGrowth growth(world);
   const std::jthread holder =
       hold_while_flooded(world, [&] { return array.write_local_data(); }, sent);
   flood_from(world, arguments.at(2), world.my_pe() == 1 ? count : 0, [&](std::uint64_t i) {
-    posts ? array.post(op::add, i % 100, 1) : array.fetch_add(i % 100, 1).detach();
+    if (call == "post") array.post(op::add, i % 100, 1);
+    if (call == "post_visit") array.post_visit(i % 100, [](std::uint64_t& element) { ++element; });
+    if (call == "fetch_add") array.fetch_add(i % 100, 1).detach();
     ++*sent;
   });
   require(array.sum().get() == count, "every update was applied once");
@@ -263,11 +266,83 @@ SCENARIO(moves_large_blocks) {
       {"gather", {[&] { return total(world.gather(own, 0)); }, all_at_root}},
       {"scatter", {[&] { return world.scatter(own, 0).size(); }, size}},
       {"broadcast", {[&] { return world.broadcast(own, 0).size(); }, size}},
+      {"all_to_allv",
+       {[&] { return world.all_to_allv(own, std::vector(pes, size / pes)).values.size(); }, size}},
       {"all_to_all", {[&] { return total(world.all_to_all(entries)); }, size}}};
   const MemoryGrowth growth(world);
   const auto& [run, result_size] = calls.at(call);
   require(run() == result_size, "the size of the result");
   growth.print(result_size);
+}
+
+SCENARIO(sorts_an_array) {
+  const World world;
+  const std::size_t bytes = std::stoull(arguments.at(1));
+  const UnsafeArray<std::uint64_t> array(
+      world, bytes / 8 * world.num_pes(),
+      arguments.at(0) == "block" ? Distribution::block : Distribution::cyclic);
+  std::ranges::generate(array.local_data(), std::mt19937_64(world.my_pe()));
+  const MemoryGrowth growth(world);
+  array.sort();
+  growth.print(bytes);
+}
+
+/// PE 0 posts fewer updates than fill a log between its waits, and PE 1 applies them slowly.
+SCENARIO(floods_with_updates) {
+  struct Slow {
+    Slow operator+(Slow other) const {
+      if (count % 4096 == 0) std::this_thread::sleep_for(1ms);
+      return {count + other.count};
+    }
+    std::uint64_t count;
+  };
+  const World world;
+  const HashMap<std::uint64_t, Slow> map(world);
+  std::vector<std::uint64_t> keys;
+  for (std::uint64_t key = 0; keys.size() < 100; ++key) {
+    if (map.owner(key) == 1) keys.push_back(key);
+  }
+  const MemoryGrowth growth(world);
+  for (int round = 0; world.my_pe() == 0 && round < std::stoi(arguments.at(0)); ++round, yield()) {
+    for (const std::uint64_t key : keys) map.post(op::add, key, Slow{1});
+  }
+  world.quiesce();
+  growth.print();
+}
+
+/// One call of a loop's callable posts that many visits.
+SCENARIO(floods_from_a_loop) {
+  const World world;
+  const HashMap<std::uint64_t, std::uint64_t> map(world);
+  for (std::uint64_t key = 0; key < 8; ++key) map.post(op::add, key, 0);
+  const std::uint64_t count = std::stoull(arguments.at(0));
+  const MemoryGrowth growth(world);
+  map.for_each([&](std::uint64_t key, std::uint64_t& /*value*/) {
+    for (std::uint64_t i = 0; key == 0 && i < count; ++i)
+      map.post_visit(1 + i % 7, [](std::uint64_t& value) { ++value; });
+  });
+  require(map.find(1).get() == (count + 6) / 7, "the visits of a key");
+  growth.print();
+}
+
+/// Prints the bytes for each entry of 12: at the peak, and after 99% have gone.
+SCENARIO(fills_a_map) {
+  constexpr std::uint64_t size = 3'000'000;
+  const World world;
+  const HashMap<std::uint64_t, std::uint32_t> map(world);
+  const auto resident = []() -> std::uint64_t {
+    return std::stoull(scenario::status_field("VmRSS:")) << 10;
+  };
+  const std::uint64_t before = resident();
+  if (arguments.at(0) == "reserved") map.reserve(size);
+  for (std::uint64_t key = 0; key < size; ++key)
+    map.post_visit(key, [](std::uint32_t& count) { ++count; });
+  require(map.erase_if([](std::uint64_t key, std::uint32_t) { return key % 100 != 0; }) ==
+              size / 100 * 99,
+          "the entries that were erased");
+  map.shrink_to_fit();
+  for (const std::uint64_t bytes : {scenario::peak_resident(), resident()})
+    std::puts(std::to_string((bytes - before) / size).c_str());
 }
 
 }  // namespace

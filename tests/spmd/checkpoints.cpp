@@ -67,6 +67,40 @@ TEST_CASE("a restore replaces contents however they are dealt, and fills empty h
   });
 }
 
+TEST_CASE("sets, bags and disjoint sets are restored, into used handles and empty ones") {
+  with_each_store([](const auto& open) {
+    HashSet<std::string> set(world());
+    Bag<std::string> bag(world());
+    DisjointSet<std::uint64_t> sets(world());
+    Checkpoint checkpoint = open();
+    checkpoint.track("set", set);
+    checkpoint.track("bag", bag);
+    checkpoint.track("sets", sets);
+    for (std::uint64_t i = me(); i < 1000; i += pes()) {
+      set.post_insert(std::to_string(i / 2));
+      bag.post_insert(0, std::to_string(i));
+      sets.post_union(i, i % 7);
+    }
+    checkpoint.save();
+    set.post_insert("later");
+    bag.insert_local("later");
+    sets.post_union(0, 1);
+    for (int turn = 0; turn < 2; ++turn) {
+      CHECK(checkpoint.restore());
+      std::array<std::uint64_t, 3> sums{};
+      set.for_each([&](const std::string& key) { sums[0] += std::stoul(key); });
+      bag.for_each([&](const std::string& value) { sums[1] += std::stoul(value); });
+      sets.for_each(
+          [&](std::uint64_t key, std::uint64_t least) { sums[2] += least == key % 7 ? 1 : 0; });
+      CHECK((world().all_reduce(sums, op::sum) ==
+             std::array<std::uint64_t, 3>{124'750, 499'500, 1000}));
+      set = {};
+      bag = {};
+      sets = {};
+    }
+  });
+}
+
 TEST_CASE("a save waits for posts, and takes sub-arrays, local values and a parameter server") {
   with_each_store([](const auto& open) {
     const UnsafeArray<int> whole(world(), 20, Distribution::cyclic);

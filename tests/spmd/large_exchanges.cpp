@@ -23,6 +23,27 @@ Words block_for(unsigned trial, Pe from, Pe to) {
   return block;
 }
 
+std::size_t append(Words& all, const Words& more) {
+  all.insert(all.end(), more.begin(), more.end());
+  return more.size();
+}
+
+/// The values are made of one block for each member, and dealt by their places in it.
+template <class T>
+void check_exchange(const Team& team, unsigned trial, T (*make)(std::uint32_t)) {
+  const auto owner_at = [&](std::size_t place) { return (place * place + trial) % team.num_pes(); };
+  std::vector<T> given;
+  std::vector<T> expected;
+  for (Pe pe = 0; pe < team.num_pes(); ++pe) {
+    for (std::size_t place = 0; const std::uint32_t word : block_for(trial, pe, 0)) {
+      if (pe == team.my_pe()) given.push_back(make(word));
+      if (owner_at(place++) == team.my_pe()) expected.push_back(make(word));
+    }
+  }
+  std::size_t asked = 0;
+  CHECK((team.exchange(given, [&](const T& /*value*/) { return owner_at(asked++); }) == expected));
+}
+
 }  // namespace
 
 TEST_SUITE_BEGIN("large_exchanges");
@@ -65,6 +86,44 @@ TEST_CASE("strings and large structs move as blocks too") {
   const auto pages = world().all_gather(*page);
   for (Pe pe = 0; pe < pes(); ++pe)
     CHECK((pages.at(pe).front() == pe && pages.at(pe).back() == pe));
+}
+
+TEST_CASE("all_to_allv and exchange give the values by source and in order") {
+  on_teams([](const Team& team) {
+    for (unsigned trial = 0; trial < 4; ++trial) {
+      Words given;
+      Words expected;
+      std::vector<int> counts;
+      std::vector<std::size_t> expected_counts;
+      for (Pe pe = 0; pe < team.num_pes(); ++pe) {
+        counts.push_back(static_cast<int>(append(given, block_for(trial, team.my_pe(), pe))));
+        expected_counts.push_back(append(expected, block_for(trial, pe, team.my_pe())));
+      }
+      const auto [values, received] = team.my_pe() % 2 == 0
+                                          ? team.all_to_allv(given, counts)
+                                          : team.async_all_to_allv(Words(given), counts).get();
+      CHECK((values == expected && received == expected_counts));
+      check_exchange<std::uint32_t>(team, trial, [](std::uint32_t word) { return word; });
+    }
+    check_exchange<std::string>(team, 1, [](std::uint32_t word) { return std::to_string(word); });
+    check_exchange<std::pair<char, double>>(
+        team, 3, [](std::uint32_t word) { return std::pair(static_cast<char>(word), word / 2.0); });
+  });
+}
+
+TEST_CASE("bad counts or a bad owner on one member fail the exchange on all") {
+  const bool is_bad = me() == pes() - 1;
+  const Words words(pes());
+  const auto counts = [&](std::size_t size, int each) {
+    return is_bad ? std::vector(size, each) : std::vector(pes(), 1);
+  };
+  CHECK_FAILS(Error, is_bad ? "one count for each" : "",
+              world().all_to_allv(words, counts(pes() + 1, 0)));
+  CHECK_FAILS(Error, is_bad ? "add up to" : "", world().all_to_allv(words, counts(pes(), 2)));
+  CHECK_FAILS(Error, is_bad ? "-1" : "", world().all_to_allv(words, counts(pes(), -1)));
+  CHECK_FAILS(Error, is_bad ? "there is no PE -1" : "",
+              world().exchange(words, [&](std::uint32_t) { return is_bad ? -1 : 0; }));
+  CHECK(world().all_to_allv(words, std::vector(pes(), 1)).values == words);
 }
 
 TEST_SUITE_END();

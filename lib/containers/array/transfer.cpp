@@ -31,14 +31,7 @@ struct Share {
   /// Calls `copy(in_share, in_range, bytes)` with byte offsets, for all its elements.
   template <class Copy>
   void for_each_run(Copy copy) const {
-    const std::size_t size = part.element_size;
-    part.layout.for_each_stretch(owner, offsets, [&](const Stretch& stretch) {
-      const std::size_t in_share = (stretch.offset - offsets.begin) * size;
-      const std::size_t in_range = (stretch.index - range.begin) * size;
-      if (stretch.index_step == 1) return copy(in_share, in_range, stretch.count * size);
-      for (std::size_t i = 0; i < stretch.count; ++i)
-        copy(in_share + i * size, in_range + i * stretch.index_step * size, size);
-    });
+    part.layout.for_each_run({owner, offsets, range.begin}, part.element_size, copy);
   }
 };
 

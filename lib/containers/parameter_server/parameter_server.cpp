@@ -68,10 +68,7 @@ void ParameterStore::each_key(FunctionRef<void(std::uint64_t, void*)> visit) con
       part, Call::server_for_each, [&] { count = part.size(); },
       [&] {
         for (std::size_t place = 0; place < count; ++place) {
-          {
-            NoSuspendScope scope(NoSuspendScope::Allows::waits);
-            part.visit_at(place, scope, visit);
-          }
+          part.lend(place, visit);
           catch_up(part.team_state());
         }
         return 0U;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include <lamellar/task.hpp>
 #include <lamellar/team.hpp>
 
 #include "lib/containers/array/bucketing.hpp"
@@ -82,6 +83,11 @@ ServerPart::Rows ServerPart::serve(const Keys& keys, const Rows& pushed, Action 
   NoSuspendScope scope;
   scope.hold(lock_);
   lock_.assert_held();
+  while (reservation_.is_held && std::ranges::find(keys, lent_key_) != keys.end()) {
+    reservation_.is_wanted = true;
+    const NoSuspendScope::Pause pause;
+    yield();
+  }
   for (std::size_t i = 0; i < pushed.size() / row_size; ++i) {
     if (action == Action::assign) {
       std::memcpy(row_for(keys[i]), &pushed[i * row_size], row_size);
@@ -90,8 +96,8 @@ ServerPart::Rows ServerPart::serve(const Keys& keys, const Rows& pushed, Action 
     }
   }
   for (std::size_t i = 0; i < pulled.size() / row_size; ++i) {
-    if (std::byte* const* row = rows_.find(keys[i], KeyHash{}(keys[i])))
-      std::memcpy(&pulled[i * row_size], *row, row_size);
+    if (const auto* const row = rows_.find(keys[i], KeyHash{}(keys[i])))
+      std::memcpy(&pulled[i * row_size], row->value, row_size);
   }
   return pulled;
 }
@@ -102,11 +108,11 @@ std::size_t ServerPart::size() {
 }
 
 void ServerPart::clear() {
-  Table rows(new_salt());
+  Table rows;
   Keys keys;
   std::vector<Rows> pages;
   const ScopedLock lock(lock_);
-  std::swap(rows_, rows);
+  rows_.swap(rows);
   keys_.swap(keys);
   pages_.swap(pages);
 }
@@ -118,17 +124,26 @@ void ServerPart::visit_at(std::size_t place, NoSuspendScope& scope,
   visit(keys_[place], row_at(place));
 }
 
+void ServerPart::lend(std::size_t place, FunctionRef<void(std::uint64_t, void*)> body) {
+  NoSuspendScope scope(NoSuspendScope::Allows::waits, "the callable of a for_each", &reservation_);
+  scope.hold(lock_);
+  lock_.assert_held();
+  reservation_.is_wanted = false;
+  lent_key_ = keys_[place];
+  body(lent_key_, row_at(place));
+}
+
 std::byte* ServerPart::row_at(std::size_t place) {
   return &pages_[place / rows_per_page_][place % rows_per_page_ * row_size];
 }
 
 std::byte* ServerPart::row_for(std::uint64_t key) {
   const std::uint64_t hash = KeyHash{}(key);
-  if (std::byte* const* row = rows_.find(key, hash)) return *row;
+  if (const auto* const row = rows_.find(key, hash)) return row->value;
   const std::size_t place = keys_.size();
   if (place == pages_.size() * rows_per_page_) pages_.emplace_back(rows_per_page_ * row_size);
   keys_.push_back(key);
-  return rows_.add(key, hash, row_at(place));
+  return rows_.add(key, hash, row_at(place)).value;
 }
 
 }  // namespace lamellar::detail

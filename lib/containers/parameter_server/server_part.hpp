@@ -3,13 +3,16 @@
 #include <functional>
 #include <vector>
 
-#include <lamellar/detail/containers/map_part.hpp>
+#include <lamellar/detail/containers/container_part.hpp>
+#include <lamellar/detail/containers/flat_table.hpp>
 #include <lamellar/detail/containers/parameter_store.hpp>
+#include <lamellar/detail/messaging/threads.hpp>
+#include <lamellar/hash.hpp>
 
 namespace lamellar::detail {
 
 /// One PE's keys of a ParameterServer, each with a row of values.
-class ServerPart final : public MapBase {
+class ServerPart final : public ContainerPart {
  public:
   using Keys = std::vector<std::uint64_t>;
   using Rows = std::vector<std::byte>;
@@ -34,6 +37,9 @@ class ServerPart final : public MapBase {
   void visit_at(std::size_t place, NoSuspendScope& scope,
                 FunctionRef<void(std::uint64_t, void*)> visit);
 
+  /// The same for the body of a `for_each`, which may send and wait.
+  void lend(std::size_t place, FunctionRef<void(std::uint64_t, void*)> body);
+
   const std::vector<Pe> servers;
   const std::uint64_t key_count;
   const std::size_t values_per_key;
@@ -51,9 +57,11 @@ class ServerPart final : public MapBase {
   std::vector<std::uint64_t> range_ends_;  // of each PE in `servers`
   Update update_;
   SpinLock lock_{LockRank::user_values};
-  Table rows_ LAMELLAR_GUARDED_BY(lock_){new_salt()};
+  Table rows_ LAMELLAR_GUARDED_BY(lock_);
   Keys keys_ LAMELLAR_GUARDED_BY(lock_);  // in the order of the rows in the pages
   std::vector<Rows> pages_ LAMELLAR_GUARDED_BY(lock_);
+  Reservation reservation_;  // of the key that a loop has, and under the same lock
+  std::uint64_t lent_key_ LAMELLAR_GUARDED_BY(lock_) = 0;
 };
 
 }  // namespace lamellar::detail

@@ -15,7 +15,17 @@
 // What a checkpoint tracks is an item. Its stored bytes are the PEs' parts, joined in rank order.
 namespace lamellar::detail {
 
-enum class ItemKind : std::uint8_t { value, local, array, matrix, map, parameter_server };
+enum class ItemKind : std::uint8_t {
+  value,
+  local,
+  array,
+  matrix,
+  map,
+  parameter_server,
+  set,
+  bag,
+  disjoint_set
+};
 
 /// What an item is. The first three must match for it to be restored.
 struct ItemInfo {

@@ -3,14 +3,18 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 
 #include <lamellar/array.hpp>
+#include <lamellar/bag.hpp>
 #include <lamellar/detail/checkpoint/records.hpp>
 #include <lamellar/detail/checkpoint/stored_type.hpp>
 #include <lamellar/detail/containers/parameter_store.hpp>
+#include <lamellar/disjoint_set.hpp>
 #include <lamellar/hash_map.hpp>
+#include <lamellar/hash_set.hpp>
 #include <lamellar/matrix.hpp>
 
 // The Item for each type that a checkpoint can track.
@@ -55,60 +59,60 @@ std::unique_ptr<Item> value_item(TeamState& world, ItemKind kind, T& value) {
                           [&value](Writer& out) { encode(out, value); }, read});
 }
 
-template <class K, class V, class H>
-class HashMapItem final : public RecordItem {
-  using Map = HashMap<K, V, H>;
-
+/// A container whose part scans records of those fields. `Insert` puts one back.
+template <class Container, class Part, class Insert, class... Fields>
+class FieldsItem final : public RecordItem {
  public:
-  HashMapItem(TeamState& world, TrackedHandle tracked, const Map& map)
-      : RecordItem(world, std::move(tracked), ItemKind::map, composed_of<K, V>("tuple").name),
-        map_(map) {}
+  FieldsItem(TeamState& world, TrackedHandle tracked, const Container& container, ItemKind kind,
+             const StoredType& type)
+      : RecordItem(world, std::move(tracked), kind, type.name), container_(container) {}
 
   void check(const StoredItem& stored) const override {
-    if constexpr (Flat<K> && Flat<V>) {
-      check_record_size(stored, world_.my_rank, world_.size, fixed_size<K> + fixed_size<V>);
+    if constexpr ((Flat<Fields> && ...)) {
+      check_record_size(stored, world_.my_rank, world_.size, (fixed_size<Fields> + ...));
     } else {
-      for_each_entry(stored, [](const K& /*key*/, const V& /*value*/) {});
+      for_each_record(stored, [](const Fields&... /*fields*/) {});
     }
   }
 
   [[nodiscard]] Handle make(const StoredItem& /*stored*/) const override {
-    return Map(Team(world_));
+    return Container(Team(world_));
   }
 
   void load(const StoredItem& stored) override {
-    for_each_entry(stored, [this](const K& key, const V& value) {
-      map_.post_visit(key, [](V& entry, V given) { entry = std::move(given); }, value);
-    });
+    for_each_record(stored,
+                    [this](Fields&&... fields) { Insert{}(container_, std::move(fields)...); });
   }
 
  private:
-  [[nodiscard]] MapPart<K, V, H>& part() const { return part_of<MapPart<K, V, H>>(map_); }
+  [[nodiscard]] Part& part() const { return part_of<Part>(container_); }
 
   void add_shape(ItemInfo& /*info*/) const override { require_outside_loops(part()); }
-  void clear(const StoredItem& stored) override { part().clear(stored.records / world_.size); }
+
+  void clear([[maybe_unused]] const StoredItem& stored) override {
+    part().clear();
+    if constexpr (requires { part().reserve(0); }) part().reserve(stored.records);
+  }
 
   void write_records(RecordWriter& out) const override {
     part().scan(
-        [&out](const K& key, const V& value) {
-          out.add(key, value);
+        [&out](const Fields&... fields) {
+          out.add(fields...);
           return !out.is_full();
         },
         [&out] { out.flush(); });
   }
 
   template <class F>
-  void for_each_entry(const StoredItem& stored, F f) const {
+  void for_each_record(const StoredItem& stored, F f) const {
     for_each_record_block(stored, world_.my_rank, world_.size,
                           [&](Reader& in, std::uint64_t count) {
-                            for (std::uint64_t i = 0; i < count; ++i) {
-                              const K key = decode<K>(in);
-                              f(key, decode<V>(in));
-                            }
+                            for (std::uint64_t i = 0; i < count; ++i)
+                              std::apply(f, decode<std::tuple<Fields...>>(in));
                           });
   }
 
-  const Map& map_;
+  const Container& container_;
 };
 
 template <class T, ArrayKind Kind>
@@ -127,7 +131,47 @@ std::unique_ptr<Item> container_item(TeamState& world, TrackedHandle tracked,
 template <class K, class V, class H>
 std::unique_ptr<Item> container_item(TeamState& world, TrackedHandle tracked,
                                      const HashMap<K, V, H>& map) {
-  return std::make_unique<HashMapItem<K, V, H>>(world, std::move(tracked), map);
+  struct Insert {
+    void operator()(const HashMap<K, V, H>& into, const K& key, const V& value) const {
+      into.post_visit(key, [](V& entry, V given) { entry = std::move(given); }, value);
+    }
+  };
+  return std::make_unique<FieldsItem<HashMap<K, V, H>, MapPart<K, V, H>, Insert, K, V>>(
+      world, std::move(tracked), map, ItemKind::map, composed_of<K, V>("tuple"));
+}
+
+template <class K, class H>
+std::unique_ptr<Item> container_item(TeamState& world, TrackedHandle tracked,
+                                     const HashSet<K, H>& set) {
+  struct Insert {
+    void operator()(const HashSet<K, H>& into, const K& key, Unit /*value*/) const {
+      into.post_insert(key);
+    }
+  };
+  return std::make_unique<FieldsItem<HashSet<K, H>, MapPart<K, Unit, H>, Insert, K, Unit>>(
+      world, std::move(tracked), set, ItemKind::set, stored_type<K>());
+}
+
+template <class T>
+std::unique_ptr<Item> container_item(TeamState& world, TrackedHandle tracked, const Bag<T>& bag) {
+  struct Insert {
+    void operator()(const Bag<T>& into, T&& value) const { into.insert_local(std::move(value)); }
+  };
+  return std::make_unique<FieldsItem<Bag<T>, BagPart<T>, Insert, T>>(
+      world, std::move(tracked), bag, ItemKind::bag, stored_type<T>());
+}
+
+/// A record is a key, and any other of its set or itself.
+template <class K, class H>
+std::unique_ptr<Item> container_item(TeamState& world, TrackedHandle tracked,
+                                     const DisjointSet<K, H>& sets) {
+  struct Insert {
+    void operator()(const DisjointSet<K, H>& into, const K& key, const K& other) const {
+      into.post_union(key, other);
+    }
+  };
+  return std::make_unique<FieldsItem<DisjointSet<K, H>, ForestPart<K, H>, Insert, K, K>>(
+      world, std::move(tracked), sets, ItemKind::disjoint_set, stored_type<K>());
 }
 
 template <std::derived_from<ParameterStore> Server>

@@ -34,6 +34,8 @@ enum class Call : std::uint8_t {
   all_gather,
   all_gatherv,
   all_to_all,
+  all_to_allv,
+  exchange,
   quiesce,
   for_each_line,
   split,
@@ -54,16 +56,30 @@ enum class Call : std::uint8_t {
   into_global_lock,
   fill,
   dist_iter,
+  sort,
+  argsort,
+  unique_counts,
+  array_inclusive_scan,
+  array_exclusive_scan,
   save_npy,
   load_npy,
   make_matrix,
   aggregate,
   index_aggregate,
   make_hash_map,
-  map_size,
-  map_clear,
-  map_for_each,
-  map_erase_if,
+  make_hash_set,
+  make_bag,
+  make_disjoint_set,
+  size,
+  clear,
+  reserve,
+  shrink_to_fit,
+  for_each,
+  parallel_for_each,
+  erase_if,
+  top_k,
+  rebalance,
+  count_sets,
   make_roles,
   make_parameter_server,
   server_for_each,
@@ -74,6 +90,11 @@ enum class Call : std::uint8_t {
 };
 
 LAMELLAR_EXPORT const char* name_of(Call call);
+
+/// Whether each member gives an entry for every other.
+constexpr bool is_all_to_all(Call call) {
+  return call == Call::all_to_all || call == Call::all_to_allv || call == Call::exchange;
+}
 
 /// What all members must agree on.
 struct Signature {
@@ -176,6 +197,8 @@ struct Blocks {
   std::size_t element_size;
   /// Makes the result, for blocks of these sizes in bytes, and gives where each of them goes.
   std::function<std::vector<std::span<std::byte>>(std::span<const std::uint64_t>)> allocate;
+  /// No handler can reach the blocks, so they are lent even where handlers share `main`'s data.
+  bool is_private = false;
 };
 
 /// Like `start_exchange`, but large blocks go in segments from where they are to where they belong.

@@ -4,19 +4,35 @@
 #include <iterator>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <span>
+#include <tuple>
 #include <utility>
 #include <vector>
 
+#include <lamellar/counted.hpp>
 #include <lamellar/detail/collectives/collective.hpp>
+#include <lamellar/detail/memory/pages.hpp>
 
 namespace lamellar::detail {
 
-/// A vector or a string whose elements travel as their bytes.
+/// Its bytes are all there is to it. The standard does not call a pair trivially copyable.
 template <class T>
-concept PlainContainer = travel_of<T> == Travel::container && FlatContainer<T> &&
-                         !std::is_empty_v<typename T::value_type> &&
-                         requires(T& container) { container.resize(std::size_t{}); };
+inline constexpr bool is_plain = Flat<T>;
+template <class First, class Second>
+inline constexpr bool is_plain<std::pair<First, Second>> = is_plain<First> && is_plain<Second>;
+template <class... Members>
+inline constexpr bool is_plain<std::tuple<Members...>> = (is_plain<Members> && ...);
+
+/// A vector or a string whose elements can be moved as their bytes.
+template <class T>
+concept PlainContainer =
+    travel_of<T> == Travel::container && std::ranges::contiguous_range<T> &&
+    is_plain<typename T::value_type> && std::default_initializable<typename T::value_type> &&
+    !std::is_empty_v<typename T::value_type> && requires(T& container) {
+      container.reserve(std::size_t{});
+      container.resize(std::size_t{});
+    };
 
 /// A value that is one block of memory, and may be large enough to be worth moving in place.
 template <class T>
@@ -35,7 +51,12 @@ std::span<const std::byte> block_of(const T& value) {
 /// Gives the value a size of that many bytes, and gives those.
 template <PlainBlock T>
 std::span<std::byte> resized_block(T& value, [[maybe_unused]] std::uint64_t bytes) {
-  if constexpr (PlainContainer<T>) value.resize(bytes / sizeof(typename T::value_type));
+  if constexpr (PlainContainer<T>) {
+    const std::size_t count = bytes / sizeof(typename T::value_type);
+    value.reserve(count);
+    prefer_huge_pages(value.data(), bytes);
+    value.resize(count);
+  }
   const std::span<const std::byte> block = block_of(value);
   return {const_cast<std::byte*>(block.data()), block.size()};
 }
@@ -93,6 +114,26 @@ struct AsOne {
   }
 };
 
+/// The concatenation of vectors, and their lengths.
+template <class T>
+struct AsCounted {
+  using Result = Counted<T, std::vector<std::size_t>>;
+
+  static Result of(std::vector<T> parts) {
+    Result result;
+    for (const T& part : parts) result.counts.push_back(part.size());
+    result.values = AsOne<T>::of(std::move(parts));
+    return result;
+  }
+
+  static void allocate(Result& result, std::span<const std::uint64_t> sizes,
+                       std::vector<std::span<std::byte>>& places) {
+    for (const std::uint64_t size : sizes)
+      result.counts.push_back(size / sizeof(typename T::value_type));
+    AsOne<T>::allocate(result.values, sizes, places);
+  }
+};
+
 /// One member's call of a collective that moves `T`s, and makes its result as `As` does.
 template <class T, template <class> class As>
 struct ExchangeOf {
@@ -135,10 +176,49 @@ struct ExchangeOf {
     }
   }
 
+  /// `T` is a vector, and this member gives each other in turn that many of the elements from
+  /// `first`. Those are plain bytes in a row if the vector's are.
+  template <std::random_access_iterator Iterator>
+  [[nodiscard]] Future<Result> of_runs(Iterator first, std::span<const std::size_t> counts) const {
+    const auto next = [&first](std::size_t count) {
+      const Iterator begin =
+          std::exchange(first, first + static_cast<std::iter_difference_t<Iterator>>(count));
+      return std::ranges::subrange(begin, first);
+    };
+    if constexpr (PlainBlock<T>) {
+      std::vector<std::span<const std::byte>> given;
+      for (const std::size_t count : counts) given.push_back(std::as_bytes(std::span(next(count))));
+      return of_blocks(std::move(given), sizeof(typename T::value_type));
+    } else {
+      return of_packed([&](std::vector<Packed>& given) {
+        for (const std::size_t count : counts) {
+          given.emplace_back().append([count, run = next(count)](Writer& out) {
+            encode(out, std::uint64_t{count});
+            for (const auto& element : run) encode<typename T::value_type>(out, element);
+          });
+        }
+      });
+    }
+  }
+
+  /// Gives what `work` gives. If that throws, so does the other members' call.
+  template <class Work>
+  auto prepare(Work work) const {
+    team.require_member();
+    NoSuspendScope::check_send();
+    try {
+      return work();
+    } catch (...) {
+      fail_call(team, signature(team.size));
+      throw;
+    }
+  }
+
   TeamState& team;
   Call call;
   Pe root;
   Waiting waiting;
+  bool is_private = false;  ///< See Blocks.
 
  private:
   [[nodiscard]] Signature signature(std::size_t given) const {
@@ -156,19 +236,14 @@ struct ExchangeOf {
     };
     const Signature own = signature(given.size());
     return transform(
-        start_block_exchange(team, own, {std::move(given), element_size, allocate}, waiting),
+        start_block_exchange(team, own, {std::move(given), element_size, allocate, is_private},
+                             waiting),
         [result = std::move(result)] { return std::move(*result); });
   }
 
   [[nodiscard]] Future<Result> of_packed(FunctionRef<void(std::vector<Packed>&)> pack) const {
-    NoSuspendScope::check_send();
     std::vector<Packed> given;
-    try {
-      pack(given);
-    } catch (...) {
-      fail_call(team, signature(team.size));
-      throw;
-    }
+    prepare([&] { pack(given); });
     const auto unpack = [own = &team](std::vector<Packed> entries) {
       std::vector<T> values;
       values.reserve(entries.size());

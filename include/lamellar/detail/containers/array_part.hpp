@@ -34,7 +34,8 @@ class ArrayPart : public WindowPart {
   ArrayKind kind{};             ///< Changes only while the team is quiet.
 
   /// Makes operations atomic for any element type. It is taken once for each bucket of a batch,
-  /// by the owner alone, and held across no code of the user's but the element's operators.
+  /// by the owner alone. Of the user's code, only visitors and the element's operators run under
+  /// it.
   StripedLock lock;
 };
 
@@ -74,5 +75,6 @@ LAMELLAR_EXPORT void fill_array(const Handle& handle, View view, FunctionRef<voi
 [[noreturn]] LAMELLAR_EXPORT void throw_bad_offset(std::size_t offset, std::size_t local_size);
 [[noreturn]] LAMELLAR_EXPORT void throw_unequal_lengths(std::size_t indices, std::size_t values);
 [[noreturn]] LAMELLAR_EXPORT void throw_zero_divisor();
+[[noreturn]] LAMELLAR_EXPORT void throw_element_in_visitor();
 
 }  // namespace lamellar::detail

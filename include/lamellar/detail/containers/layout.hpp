@@ -98,6 +98,27 @@ class LAMELLAR_EXPORT Layout {
   /// Covers some of a member's offsets, in order, with stretches whose `offset_step` is 1.
   void for_each_stretch(Pe rank, View offsets, FunctionRef<void(const Stretch&)> visit) const;
 
+  /// A member's elements among the indices from `first_index`.
+  struct Share {
+    Pe rank;
+    View offsets;
+    std::size_t first_index;
+  };
+
+  /// Calls `copy(in_share, in_range, bytes)` with byte offsets, for all the elements of a share.
+  template <class Copy>
+  void for_each_run(const Share& share, std::size_t element_size, Copy copy) const {
+    for_each_stretch(share.rank, share.offsets, [&](const Stretch& stretch) {
+      const std::size_t in_share = (stretch.offset - share.offsets.begin) * element_size;
+      const std::size_t in_range = (stretch.index - share.first_index) * element_size;
+      if (stretch.index_step == 1) return copy(in_share, in_range, stretch.count * element_size);
+      for (std::size_t i = 0; i < stretch.count; ++i) {
+        copy(in_share + i * element_size, in_range + i * stretch.index_step * element_size,
+             element_size);
+      }
+    });
+  }
+
   /// Whether a locator can work in 32 bits.
   [[nodiscard]] bool is_narrow() const noexcept { return size_ >> 31 == 0; }
 

@@ -1,48 +1,39 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include <lamellar/detail/containers/container_part.hpp>
 #include <lamellar/detail/containers/flat_table.hpp>
-#include <lamellar/detail/objects/creation.hpp>
+#include <lamellar/detail/messaging/combiner.hpp>
+#include <lamellar/detail/messaging/threads.hpp>
 #include <lamellar/detail/support/no_suspend_scope.hpp>
+#include <lamellar/hash.hpp>
 
 namespace lamellar::detail {
+
+template <class H, class K>
+concept HashOf = std::is_empty_v<H> && std::invocable<H, const K&>;
 
 /// How many locks one PE's entries are divided among; a power of two.
 LAMELLAR_EXPORT std::size_t count_shards(const TeamState& team);
 
-/// Another number each time, in every process.
-LAMELLAR_EXPORT std::uint64_t new_salt() noexcept;
+/// What one of that many equal shares of randomly dealt things hardly ever exceeds.
+LAMELLAR_EXPORT std::size_t share_with_margin(std::size_t total, std::size_t shares) noexcept;
 
 [[noreturn]] LAMELLAR_EXPORT void throw_unequal_key();
 
-/// What a MapPart has whatever its types.
-class MapBase : public Object {
- public:
-  std::atomic<bool> is_in_whole_call{false};
-};
-
-/// Throws Error inside a `for_each` on it, where an entry is out on loan.
-LAMELLAR_EXPORT void require_outside_loops(const MapBase& map);
-
-/// Collective. Once no work is left on the team, every member calls `begin`, and then every member
-/// `work`; what either throws on one is thrown on all. Gives the sum of what `work` gave.
-LAMELLAR_EXPORT std::uint64_t between_visits(MapBase& map, Call call, FunctionRef<void()> begin,
-                                             FunctionRef<std::uint64_t()> work);
-
-/// Serves messages and waits for credit, as the sends of a NoSuspendScope scope would have.
-LAMELLAR_EXPORT void catch_up(const TeamState& team);
-
-/// One PE's entries of a HashMap.
+/// One PE's entries of a HashMap, a HashSet or a DisjointSet.
 template <class K, class V, class H>
-class MapPart final : public MapBase {
+class MapPart : public ContainerPart {
  public:
   using Key = K;
   using Value = V;
@@ -53,29 +44,32 @@ class MapPart final : public MapBase {
     }
   };
 
-  /// A key's place, to be used while the scope that found it lasts.
-  class Spot;
+  /// How visits reach the entries.
+  class Cursor;
 
-  explicit MapPart(const TeamState& team) : shards_(count_shards(team)) { clear(); }
+  explicit MapPart(const TeamState& team)
+      : shards_(count_shards(team)), hints_(shards_.size()), combiners_(count_threads(team)) {}
 
   /// The hash's high half chooses the member, and its low bits the shard.
-  [[nodiscard]] Pe owner(const K& key) const {
-    return (Mixed{}(key) >> 32) * team_state().size >> 32;
+  [[nodiscard]] Pe owner_by_hash(std::uint64_t hash) const {
+    return (hash >> 32) * team_state().size >> 32;
   }
+  [[nodiscard]] Pe owner(const K& key) const { return owner_by_hash(Mixed{}(key)); }
 
-  [[gnu::always_inline]] Spot lock(NoSuspendScope& scope, const K& key) {
-    const std::uint64_t hash = Mixed{}(key);
-    Shard& shard = shards_[hash & (shards_.size() - 1)];
-    scope.hold(shard.lock);
-    return {shard, hash};
-  }
-
-  /// The same for a key that is to be sent. Throws Error for one that could never be found again.
-  [[nodiscard, gnu::always_inline]] Pe checked_owner(const K& key) const {
+  /// Throws Error for a key that could never be found again.
+  [[gnu::always_inline]] static void check_key(const K& key) {
     if constexpr (!std::integral<K> && !is_instance<K, std::basic_string>) {
       if (!(key == key)) throw_unequal_key();  // NOLINT(misc-redundant-expression)
     }
+  }
+  [[nodiscard, gnu::always_inline]] Pe checked_owner(const K& key) const {
+    check_key(key);
     return owner(key);
+  }
+
+  /// The place for the combiner of one of the runtime's threads and one of the operations.
+  [[nodiscard]] std::unique_ptr<Combiner>& combiner(std::size_t thread, unsigned op) noexcept {
+    return combiners_[thread][op - 1];
   }
 
   /// Takes no lock, as the caller may hold one.
@@ -85,18 +79,10 @@ class MapPart final : public MapBase {
     return size;
   }
 
-  [[nodiscard]] std::vector<K> keys() {
-    std::vector<K> keys;
-    keys.reserve(size());
-    for (Shard& shard : shards_) {
-      const ScopedLock lock(shard.lock);
-      shard.table.append_keys(keys);
-    }
-    return keys;
-  }
+  [[nodiscard]] std::size_t num_shards() const noexcept { return shards_.size(); }
 
-  /// Calls `f(key, value)` for each entry under its lock, and `pause()` with no lock held whenever
-  /// `f` gives false.
+  /// While no entry is added: calls `f(key, value)` for each under its lock, and `pause()` with no
+  /// lock held whenever `f` gives false.
   template <class F>
   void scan(F f, FunctionRef<void()> pause) {
     for (Shard& shard : shards_) {
@@ -109,95 +95,212 @@ class MapPart final : public MapBase {
     }
   }
 
-  /// Removes all entries, and makes room for about that many.
-  void clear(std::size_t room = 0) {
+  /// The same with no pause.
+  template <class F>
+  void scan(F f) {
+    const auto each = [&f](const K& key, const V& value) {
+      f(key, value);
+      return true;
+    };
+    scan(each, [] {});
+  }
+
+  void clear() {
     for (Shard& shard : shards_) {
-      Table old(new_salt());
-      old.reserve(room / shards_.size());
-      const ScopedLock lock(shard.lock);
-      std::swap(shard.table, old);
-      shard.publish_size();
+      Table old;
+      change(shard, [&old](Table& table) { table.swap(old); });
     }
   }
 
-  /// Calls `f(key, value)` if the key is present, and erases it if that gives true. The lock is let
-  /// go while `f` waits, so the value is moved to where no other entry can displace it.
+  /// Makes room for this PE's share of that many entries.
+  void reserve(std::size_t total) {
+    const std::size_t each = share_with_margin(total, team_state().size * shards_.size());
+    change_all([each](Table& table) { table.reserve(each); });
+  }
+
+  void shrink_to_fit() {
+    change_all([](Table& table) { table.shrink_to_fit(); });
+    trim_free_memory();
+  }
+
+  // A loop marks the entries, calls `for_each_marked` for every shard, and ends.
+
+  void begin_loop() {
+    change_all([](Table& table) { table.mark_all(); });
+  }
+  void end_loop() noexcept {
+    change_all([](Table& table) { table.unmark_all(); });
+  }
+
+  /// Calls `f(key, value)` on those that are still there, and erases one if that gives true. Gives
+  /// their number. The lock is let go while `f` waits, so the value is moved to where no other
+  /// entry can displace it.
   template <class F>
-  bool lend(const K& key, F& f) {
-    NoSuspendScope scope(NoSuspendScope::Allows::waits);
-    const Spot spot = lock(scope, key);
-    V* const stored = spot.find(key);
-    if (stored == nullptr) return false;
-    const Loan loan(spot, key, *stored);
-    return f(key, loan.value) && spot.shard_.loan == &loan && spot.erase(key);
+  std::size_t for_each_marked(std::size_t index, NoSuspendScope::Allows allows, F& f) {
+    Shard& shard = shards_[index];
+    std::size_t erased = 0;
+    for (;; catch_up(team_state())) {
+      Reservation reservation;
+      NoSuspendScope scope(allows, "the callable of a parallel_for_each", &reservation);
+      scope.hold(shard.lock);
+      Entry* const entry = shard.table.take_marked();
+      if (entry == nullptr) break;
+      const Loan loan(shard, *entry, reservation);
+      if (f(loan.key, loan.value) && shard.loan == &loan)
+        erased += shard.erase(loan.key, Mixed{}(loan.key)) ? 1 : 0;
+    }
+    if (erased != 0) change(shard, [](Table& table) { table.trim(); });
+    return erased;
   }
 
  private:
   using Table = FlatTable<K, V, Mixed>;
+  using Entry = typename Table::Entry;
   struct Loan;
 
   struct alignas(64) Shard {
-    void publish_size() noexcept { size.store(table.size(), std::memory_order_relaxed); }
+    bool erase(const K& key, std::uint64_t hash) {
+      if (loan != nullptr && loan->key == key) loan = nullptr;
+      Entry* const entry = table.find(key, hash);
+      if (entry != nullptr) table.erase(*entry);
+      size.store(table.size(), std::memory_order_relaxed);
+      return entry != nullptr;
+    }
 
     // Guards the next two. A NoSuspendScope holds it, so the compiler cannot check that.
     SpinLock lock{LockRank::user_values};
     const Loan* loan = nullptr;
-    Table table;
     // Relaxed is enough, as no reader goes on from the size to the table.
     std::atomic<std::size_t> size{0};
+    Table table;
+  };
+
+  /// A shard's slots, for prefetching with no lock. Relaxed is enough, as nothing there is read.
+  struct Hint {
+    void store(const typename Table::Slots& slots) noexcept {
+      tags.store(slots.tags, std::memory_order_relaxed);
+      entries.store(slots.entries, std::memory_order_relaxed);
+      count.store(slots.count, std::memory_order_relaxed);
+      salt.store(slots.salt, std::memory_order_relaxed);
+    }
+    [[nodiscard]] typename Table::Slots load() const noexcept {
+      return {tags.load(std::memory_order_relaxed), entries.load(std::memory_order_relaxed),
+              count.load(std::memory_order_relaxed), salt.load(std::memory_order_relaxed)};
+    }
+
+    std::atomic<std::uint8_t*> tags{nullptr};
+    std::atomic<Entry*> entries{nullptr};
+    std::atomic<std::size_t> count{0};
+    std::atomic<std::uint64_t> salt{0};
   };
 
   struct Loan {
-    Loan(const Spot& spot, const K& key, V& stored)
-        : spot(spot), key(key), value(std::move(stored)) {
-      spot.shard_.loan = this;
+    Loan(Shard& shard, Entry& entry, Reservation& reservation)
+        : shard(shard), reservation(reservation), key(entry.key), value(std::move(entry.value)) {
+      shard.loan = this;
     }
     Loan(const Loan&) = delete;
     Loan& operator=(const Loan&) = delete;
     ~Loan() {
-      if (std::exchange(spot.shard_.loan, nullptr) != nullptr) *spot.find(key) = std::move(value);
+      if (std::exchange(shard.loan, nullptr) != nullptr)
+        shard.table.find(key, Mixed{}(key))->value = std::move(value);
     }
 
-    const Spot& spot;
-    const K& key;
+    Shard& shard;
+    Reservation& reservation;
+    const K key;
     mutable V value;
   };
 
-  std::vector<Shard> shards_;
-};
-
-template <class K, class V, class H>
-class MapPart<K, V, H>::Spot {
- public:
-  Spot(Shard& shard, std::uint64_t hash) noexcept : shard_(shard), hash_(hash) {}
-
-  /// Null if the key is absent.
-  [[nodiscard, gnu::always_inline]] V* find(const K& key) const {
-    return is_lent(key) ? &shard_.loan->value : shard_.table.find(key, hash_);
+  /// Under the shard's lock, after its table has changed.
+  void publish(Shard& shard) noexcept {
+    shard.size.store(shard.table.size(), std::memory_order_relaxed);
+    Hint& hint = hints_[static_cast<std::size_t>(&shard - shards_.data())];
+    if (hint.tags.load(std::memory_order_relaxed) != shard.table.slots().tags)
+      hint.store(shard.table.slots());
   }
 
-  V& add(K key) const {
-    V& added = shard_.table.add(std::move(key), hash_, V{});
-    shard_.publish_size();
+  void change(Shard& shard, FunctionRef<void(Table&)> work) {
+    const ScopedLock lock(shard.lock);
+    work(shard.table);
+    publish(shard);
+  }
+  void change_all(FunctionRef<void(Table&)> work) {
+    for (Shard& shard : shards_) change(shard, work);
+  }
+
+  std::vector<Shard> shards_;
+  std::vector<Hint> hints_;  // apart from the locks, whose lines are written all the time
+  std::vector<std::array<std::unique_ptr<Combiner>, op_id<op::BitXor>>> combiners_;
+};
+
+/// Each call takes its key's lock in the scope, and what it gives is valid until the next.
+template <class K, class V, class H>
+class MapPart<K, V, H>::Cursor {
+ public:
+  using Key = K;
+  using Value = V;
+
+  explicit Cursor(Pinnable& object) noexcept
+      : part_(static_cast<MapPart&>(object)),
+        shards_(part_.shards_.data()),
+        hints_(part_.hints_.data()),
+        mask_(part_.shards_.size() - 1) {}
+
+  [[nodiscard]] MapPart& part() const noexcept { return part_; }
+
+  /// Whether the entries are too many for the nearest caches.
+  [[nodiscard]] bool is_large() const noexcept {
+    return hints_->count.load(std::memory_order_relaxed) * (mask_ + 1) * sizeof(Entry) > 256 << 10;
+  }
+
+  void prefetch(const K& key) const {
+    const std::uint64_t hash = Mixed{}(key);
+    hints_[hash & mask_].load().prefetch(hash);
+  }
+
+  /// Null if the key is absent.
+  [[nodiscard, gnu::always_inline]] V* find(NoSuspendScope& scope, const K& key) const {
+    const std::uint64_t hash = Mixed{}(key);
+    Shard& shard = shards_[hash & mask_];
+    scope.hold(shard.lock);
+    if (shard.loan != nullptr) [[unlikely]] {
+      if (V* const lent = find_lent(shard, key)) return lent;
+    }
+    Entry* const entry = shard.table.find(key, hash);
+    return entry != nullptr ? &entry->value : nullptr;
+  }
+
+  /// After `find` has given null.
+  [[gnu::noinline]] V& add(K key) const {
+    const std::uint64_t hash = Mixed{}(key);
+    Shard& shard = shards_[hash & mask_];
+    V& added = shard.table.add(std::move(key), hash, V{}).value;
+    part_.publish(shard);
     return added;
   }
 
-  bool erase(const K& key) const {
-    if (is_lent(key)) shard_.loan = nullptr;
-    const bool was_present = shard_.table.erase(key, hash_);
-    shard_.publish_size();
-    return was_present;
+  bool erase(NoSuspendScope& scope, const K& key) const {
+    const std::uint64_t hash = Mixed{}(key);
+    return find(scope, key) != nullptr && shards_[hash & mask_].erase(key, hash);
   }
 
  private:
-  friend MapPart;
-
-  [[nodiscard]] bool is_lent(const K& key) const {
-    return shard_.loan != nullptr && shard_.loan->key == key;
+  /// Waits while a loop has the key reserved.
+  [[gnu::noinline]] static V* find_lent(Shard& shard, K key) {
+    while (shard.loan != nullptr && shard.loan->key == key) {
+      if (!shard.loan->reservation.is_held) return &shard.loan->value;
+      shard.loan->reservation.is_wanted = true;
+      const NoSuspendScope::Pause pause;
+      yield();
+    }
+    return nullptr;
   }
 
-  Shard& shard_;
-  std::uint64_t hash_;
+  MapPart& part_;
+  Shard* const shards_;
+  const Hint* const hints_;
+  const std::size_t mask_;
 };
 
 }  // namespace lamellar::detail

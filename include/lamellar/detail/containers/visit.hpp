@@ -7,69 +7,117 @@
 #include <type_traits>
 #include <utility>
 
-#include <lamellar/detail/containers/map_part.hpp>
-#include <lamellar/detail/messaging/remote_call.hpp>
+#include <lamellar/team.hpp>
 
-// Makes a handler of a function that takes one of a HashMap's values first.
+// Makes a handler of a function that takes one of a container's values first. The container's
+// Cursor says how a key leads to its value, and takes the lock.
 namespace lamellar::detail {
 
 /// What a visit does where its key is absent.
-enum class Absent : std::uint8_t { add, skip };
+enum class Absent : std::uint8_t { add, skip, impossible };
 
 /// What a visitor takes before its arguments.
-enum class VisitorForm : std::uint8_t { value_only, with_context, wrong_type };
+enum class VisitorForm : std::uint8_t {
+  value_only,
+  with_context,
+  own,  ///< One of the runtime's, which takes the part, the key, the value and whether it is new.
+  wrong_type,
+};
 
-template <class Part, class Entry>
+template <class Cursor, class Entry>
 constexpr VisitorForm checked_form(VisitorForm form) {
-  return std::is_convertible_v<typename Part::Value&, Entry> ? form : VisitorForm::wrong_type;
+  return std::is_convertible_v<typename Cursor::Value&, Entry> ? form : VisitorForm::wrong_type;
 }
 
-template <class Part, Absent IfAbsent, class F, class R, VisitorForm Form, class... Params>
+template <class Cursor, Absent IfAbsent, class F, class R, VisitorForm Form, class... Params>
 struct Visit {
-  using Key = typename Part::Key;
+  using Key = typename Cursor::Key;
   using Result =
-      std::conditional_t<IfAbsent == Absent::add, R,
+      std::conditional_t<IfAbsent != Absent::skip, R,
                          std::conditional_t<std::is_void_v<R>, bool, std::optional<Stored<R>>>>;
 
-  Result operator()(Context& context, const Handle& map, Key key, F f, Params... arguments) const {
-    NoSuspendScope scope;
-    return apply(scope, context, map, std::move(key), f, std::move(arguments)...);
+  template <class G, class... Args>
+  static auto request(Object& part, Pe rank, const Key& key, const G& f, Args&&... args) {
+    return Team(part.team_state())
+        .exec_am_pe(rank, Visit{}, Handle(Handle::Lent{&part}), key, travelling(f),
+                    std::forward<Args>(args)...);
   }
 
-  /// The loop for posts. A run of them keeps its lock, and so their cache misses overlap.
+  template <class G, class... Args>
+  [[gnu::always_inline]] static void post(Object& part, Pe rank, const Key& key, const G& f,
+                                          Args&&... args) {
+    TeamState& team = part.team_state();
+    with_call(
+        [&](auto /*call*/, const auto&... values) __attribute__((always_inline)) {
+          send(team, team.member(rank), handler_for<&serve, RunKind::one_way, Visit>, values...);
+        },
+        Visit{}, Handle(Handle::Lent{&part}), key, travelling(f), std::forward<Args>(args)...);
+  }
+
+  Result operator()(Context& context, const Handle& container, Key key, F f,
+                    Params... arguments) const {
+    Cursor cursor(*object_of(container));
+    NoSuspendScope scope;
+    return apply(cursor, scope, context, std::move(key), f, std::move(arguments)...);
+  }
+
+  /// The loop for posts. Those in a row to one container keep its lock.
   static void serve(Delivery& delivery) {
     Context context(*delivery.in.team, delivery.source);
-    NoSuspendScope scope;
+    Reader& in = delivery.in;
     while (delivery.more()) {
-      Reader& in = delivery.in;
-      const Loan<Handle> map(in);
-      Argument<Key> key(in);
-      Argument<F> f(in);
-      // NOLINTNEXTLINE(misc-const-correctness): only where there are none
-      std::tuple<Argument<Params>...> arguments{Argument<Params>(in)...};
-      delivery.count();
-      try {
-        std::apply(
-            [&](auto&... each) __attribute__((always_inline)) {
-              F&& function = f.pass();
-              static_cast<void>(
-                  apply(scope, context, map.pass(), key.pass(), function, each.pass()...));
-            },
-            arguments);
-      } catch (...) {
-        fail_one_way(delivery.source, std::current_exception());
-      }
+      const auto id = load_bytes<ObjectId>(in.at);
+      Cursor cursor(*in.pinned(id));
+      NoSuspendScope scope;
+      const bool is_large = cursor.is_large();
+      do {
+        if (is_large) prefetch_ahead(cursor, in);
+        in.at += sizeof id;
+        serve_one(delivery, cursor, scope, context);
+      } while (delivery.more() && load_bytes<ObjectId>(in.at) == id);
     }
   }
 
  private:
-  [[gnu::always_inline]] static Result apply(NoSuspendScope& scope,
-                                             [[maybe_unused]] Context& context, const Handle& map,
-                                             Key&& key, F& f, Params&&... arguments) {
-    const auto call = [&](typename Part::Value& value) -> R {
-      static_assert(Form != VisitorForm::wrong_type,
-                    "lamellar: this visitor takes another type than the map's values; for a "
-                    "HashMap<K, V> take `V&`, `const V&` or `auto&` first");
+  template <class Plain>
+  friend class GuardedVisit;
+
+  /// A later message may be for another container, which costs only the prefetch.
+  [[gnu::always_inline]] static void prefetch_ahead(const Cursor& cursor, const Reader& in) {
+    if constexpr (Flat<Key> && Fixed<F> && (Fixed<Params> && ...)) {
+      constexpr std::size_t ahead = 16 * fixed_message_size<Handle, Key, F, Params...>;
+      if (static_cast<std::size_t>(in.end - in.at) > ahead)
+        cursor.prefetch(load_bytes<Key>(in.at + ahead + sizeof(ObjectId)));
+    }
+  }
+
+  [[gnu::always_inline]] static void serve_one(Delivery& delivery, Cursor& cursor,
+                                               NoSuspendScope& scope, Context& context) {
+    Reader& in = delivery.in;
+    Argument<Key> key(in);
+    Argument<F> f(in);
+    // NOLINTNEXTLINE(misc-const-correctness): only where there are none
+    std::tuple<Argument<Params>...> arguments{Argument<Params>(in)...};
+    delivery.count();
+    try {
+      std::apply(
+          [&](auto&... each) __attribute__((always_inline)) {
+            F&& function = f.pass();
+            static_cast<void>(apply(cursor, scope, context, key.pass(), function, each.pass()...));
+          },
+          arguments);
+    } catch (...) {
+      fail_one_way(delivery.source, std::current_exception());
+    }
+  }
+
+  [[gnu::always_inline]] static Result apply(Cursor& cursor, NoSuspendScope& scope,
+                                             [[maybe_unused]] Context& context, Key&& key, F& f,
+                                             Params&&... arguments) {
+    static_assert(Form != VisitorForm::wrong_type,
+                  "lamellar: this visitor takes another type than the container's values; for "
+                  "values of type V take `V&`, `const V&` or `auto&` first");
+    [[maybe_unused]] const auto call = [&](auto& value) -> R {
       if constexpr (Form == VisitorForm::wrong_type) {
         std::terminate();
       } else if constexpr (Form == VisitorForm::with_context) {
@@ -78,10 +126,14 @@ struct Visit {
         return f(value, std::move(arguments)...);
       }
     };
-    const auto spot = static_cast<Part*>(object_of(map))->lock(scope, key);
-    auto* const found = spot.find(key);
-    if constexpr (IfAbsent == Absent::add) {
-      return call(found != nullptr ? *found : spot.add(std::move(key)));
+    auto* const found = cursor.find(scope, key);
+    if constexpr (Form == VisitorForm::own) {
+      return f(cursor.part(), key, found != nullptr ? *found : cursor.add(key), found == nullptr,
+               std::move(arguments)...);
+    } else if constexpr (IfAbsent == Absent::impossible) {
+      return call(*found);
+    } else if constexpr (IfAbsent == Absent::add) {
+      return call(found != nullptr ? *found : cursor.add(std::move(key)));
     } else if constexpr (std::is_void_v<R>) {
       if (found != nullptr) call(*found);
       return found != nullptr;
@@ -91,35 +143,43 @@ struct Visit {
   }
 };
 
+template <class Part, class F, class R, class... Params>
+using OwnVisit = Visit<typename Part::Cursor, Absent::add, F, R, VisitorForm::own, Params...>;
+
 /// The Visit for a function with that signature.
-template <class Part, Absent IfAbsent, class F, class R, class First, class... Params>
+template <class Cursor, Absent IfAbsent, class F, class R, class First, class... Params>
 auto visit_with(const std::function<R(First, Params...)>* /*signature*/) {
   static_assert(std::is_lvalue_reference_v<First>,
                 "lamellar: a visitor that takes the entry by value would change a copy, so take it "
                 "as `V&` or `const V&`");
-  return Visit<Part, IfAbsent, F, std::remove_cvref_t<R>,
-               checked_form<Part, First>(VisitorForm::value_only),
+  return Visit<Cursor, IfAbsent, F, std::remove_cvref_t<R>,
+               checked_form<Cursor, First>(VisitorForm::value_only),
                std::remove_cvref_t<Params>...>{};
 }
-template <class Part, Absent IfAbsent, class F, class R, class First, class Entry, class... Params>
+template <class Cursor, Absent IfAbsent, class F, class R, class First, class Entry,
+          class... Params>
   requires std::same_as<std::remove_cvref_t<First>, Context>
 auto visit_with(const std::function<R(First, Entry, Params...)>* /*signature*/) {
-  visit_with<Part, IfAbsent, F>(static_cast<const std::function<R(Entry)>*>(nullptr));
-  return Visit<Part, IfAbsent, F, std::remove_cvref_t<R>,
-               checked_form<Part, Entry>(VisitorForm::with_context),
+  visit_with<Cursor, IfAbsent, F>(static_cast<const std::function<R(Entry)>*>(nullptr));
+  return Visit<Cursor, IfAbsent, F, std::remove_cvref_t<R>,
+               checked_form<Cursor, Entry>(VisitorForm::with_context),
                std::remove_cvref_t<Params>...>{};
 }
 
 /// A function with `auto` parameters takes the arguments as they are.
-template <class Part, Absent IfAbsent, class F, class... Args>
+template <class Cursor, Absent IfAbsent, class F, class... Args>
 auto visit_for() {
   if constexpr (requires { typename SignatureOf<F>; }) {
-    return visit_with<Part, IfAbsent, TravellingOf<F>>(static_cast<const SignatureOf<F>*>(nullptr));
+    return visit_with<Cursor, IfAbsent, TravellingOf<F>>(
+        static_cast<const SignatureOf<F>*>(nullptr));
   } else {
-    using R = std::invoke_result_t<F&, typename Part::Value&, std::decay_t<Args>...>;
-    return Visit<Part, IfAbsent, F, std::remove_cvref_t<R>, VisitorForm::value_only,
+    using R = std::invoke_result_t<F&, typename Cursor::Value&, std::decay_t<Args>...>;
+    return Visit<Cursor, IfAbsent, F, std::remove_cvref_t<R>, VisitorForm::value_only,
                  std::decay_t<Args>...>{};
   }
 }
+
+template <class Cursor, Absent IfAbsent, class F, class... Args>
+using VisitFor = decltype(visit_for<Cursor, IfAbsent, F, Args...>());
 
 }  // namespace lamellar::detail

@@ -5,6 +5,7 @@
 #include <exception>
 #include <new>
 #include <optional>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -57,6 +58,11 @@ class LAMELLAR_EXPORT FutureState {
   /// The producer lets go, after storing the value or the error.
   void complete() noexcept;
   void set_error(std::exception_ptr error) noexcept { error_ = std::move(error); }
+  /// One that is no news to a consumer that has let go.
+  void set_harmless_error(std::exception_ptr error) noexcept {
+    error_ = std::move(error);
+    error_is_harmless_ = true;
+  }
   [[nodiscard]] bool failed() const noexcept { return error_ != nullptr; }
 
   /// The work reads or writes the caller's memory, so abandoning it waits for it.
@@ -71,6 +77,8 @@ class LAMELLAR_EXPORT FutureState {
   bool wait_until(Deadline deadline);
   /// In place of a wait. It is called before this returns if the work has ended.
   void when_ready(Continuation& continuation) noexcept;
+  /// Undoes that. False if the continuation has been called, or is about to be.
+  bool withdraw(Continuation& continuation) noexcept;
   void rethrow_error(Where where) const {
     if (error_) rethrow_at(error_, where);
   }
@@ -102,6 +110,7 @@ class LAMELLAR_EXPORT FutureState {
   std::exception_ptr error_;
   bool borrows_ = false;
   bool wait_was_refused_ = false;
+  bool error_is_harmless_ = false;
 };
 
 template <class T>
@@ -120,6 +129,9 @@ auto call_stored(F&& f) {
     return std::forward<F>(f)();
   }
 }
+
+/// Waits until one is ready, and gives its position. Those that are null do not count.
+LAMELLAR_EXPORT std::size_t wait_for_any(std::span<FutureState* const> states);
 
 LAMELLAR_EXPORT void warn_dropped_future() noexcept;
 [[noreturn]] LAMELLAR_EXPORT void throw_empty_future();

@@ -68,6 +68,8 @@ class LAMELLAR_CAPABILITY RankedLock {
     native_.unlock();
   }
 
+  [[nodiscard]] LockRank rank() const noexcept { return rank_; }
+
   /// For a lambda or a callback, where the compiler cannot see that its caller holds the lock.
   void assert_held() const noexcept LAMELLAR_ASSERT_CAPABILITY() {
     LAMELLAR_ASSERT(held_locks::contains(this));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <utility>
 
@@ -19,6 +20,14 @@ LAMELLAR_EXPORT extern constinit thread_local NoSuspendScope* current_no_suspend
 LAMELLAR_EXPORT extern constinit thread_local Outbox* current_outboxes
     [[gnu::tls_model("initial-exec")]];
 
+/// Lets the sends in a loop's body wait for credit, with the lock released and the loop's entry
+/// still its own. A visit of that entry would then hold up the messages behind it, so it ends the
+/// wait, and there is no other until the body returns.
+struct Reservation {
+  bool is_held = false;  ///< Under the scope's lock.
+  std::atomic<bool> is_wanted{false};
+};
+
 /// A scope in which the user's code runs under a spin lock. What it sends is buffered without a
 /// wait for credit, and no other handler runs on the thread.
 class NoSuspendScope {
@@ -30,10 +39,13 @@ class NoSuspendScope {
     waits,  ///< The lock is released for the time of each wait.
   };
 
-  explicit NoSuspendScope(
-      Allows allows = Allows::sends,
-      const char* what = "a HashMap's visitor or a ParameterServer's update") noexcept
-      : outer_(std::exchange(current_no_suspend_scope, this)), what_(what), allows_(allows) {}
+  explicit NoSuspendScope(Allows allows = Allows::sends,
+                          const char* what = "a visitor or a ParameterServer's update",
+                          Reservation* reservation = nullptr) noexcept
+      : outer_(std::exchange(current_no_suspend_scope, this)),
+        what_(what),
+        reservation_(reservation),
+        allows_(allows) {}
   NoSuspendScope(const NoSuspendScope&) = delete;
   NoSuspendScope& operator=(const NoSuspendScope&) = delete;
   ~NoSuspendScope() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
@@ -47,6 +59,22 @@ class NoSuspendScope {
     if (held_ != nullptr) held_->unlock();
     lock.lock();
     held_ = &lock;
+  }
+
+  [[nodiscard]] bool holds(const SpinLock& lock) const noexcept { return held_ == &lock; }
+
+  void let_go() noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
+    if (held_ != nullptr) std::exchange(held_, nullptr)->unlock();
+  }
+
+  /// Null unless this is a loop's scope.
+  [[nodiscard]] Reservation* reservation() const noexcept { return reservation_; }
+
+  /// Whether the caller is an array's visitor, and so may take no array's lock.
+  [[nodiscard]] static bool holds_array() noexcept {
+    const NoSuspendScope* const scope = current_no_suspend_scope;
+    return scope != nullptr && scope->held_ != nullptr &&
+           scope->held_->rank() == LockRank::array_part;
   }
 
   [[nodiscard]] static bool may_wait() noexcept {
@@ -100,6 +128,7 @@ class NoSuspendScope {
 
   NoSuspendScope* const outer_;
   const char* const what_;
+  Reservation* const reservation_;
   SpinLock* held_ = nullptr;
   const Allows allows_;
 };

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include <lamellar/detail/support/locks.hpp>
+#include <lamellar/detail/support/no_suspend_scope.hpp>
 
 namespace lamellar::detail {
 
@@ -14,11 +15,18 @@ class LAMELLAR_CAPABILITY StripedLock {
 
   void lock() noexcept LAMELLAR_ACQUIRE() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
     whole_.lock();
-    if (!is_striped_) return;
-    for (Stripe& stripe : stripes_) const ScopedLock wait(stripe.lock);
-    is_striped_ = false;
+    wait_for_stripes();
   }
   void unlock() noexcept LAMELLAR_RELEASE() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS { whole_.unlock(); }
+
+  /// Takes it for as long as the scope holds it.
+  void lock_in(NoSuspendScope& scope) noexcept {
+    scope.hold(whole_);
+    wait_for_stripes();
+  }
+  [[nodiscard]] bool is_held_in(const NoSuspendScope& scope) const noexcept {
+    return scope.holds(whole_);
+  }
 
   /// Gives what `work` gives, which is called under the lock of one stripe.
   template <class Work>
@@ -34,6 +42,12 @@ class LAMELLAR_CAPABILITY StripedLock {
   struct alignas(64) Stripe {
     SpinLock lock{LockRank::elements};
   };
+
+  void wait_for_stripes() noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
+    if (!is_striped_) return;
+    for (Stripe& stripe : stripes_) const ScopedLock wait(stripe.lock);
+    is_striped_ = false;
+  }
 
   SpinLock whole_{LockRank::array_part};
   bool is_striped_ LAMELLAR_GUARDED_BY(whole_) = false;  // a stripe may be held

@@ -1,0 +1,12 @@
+#pragma once
+
+namespace lamellar {
+
+/// What `all_to_allv` and `unique_counts` give.
+template <class Values, class Counts>
+struct Counted {
+  Values values;
+  Counts counts;
+};
+
+}  // namespace lamellar

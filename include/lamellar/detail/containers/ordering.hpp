@@ -1,0 +1,217 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <limits>
+#include <span>
+#include <tuple>
+#include <type_traits>
+
+#include <lamellar/detail/memory/pages.hpp>
+#include <lamellar/detail/support/codec.hpp>
+#include <lamellar/op.hpp>
+
+// What the compiled sort needs to know of the elements.
+namespace lamellar::detail {
+
+/// An order of records of one size. Any number of threads may use it at once.
+class Ordering {
+ public:
+  using Records = std::span<const std::byte>;
+
+  [[nodiscard]] virtual bool less(const std::byte* one, const std::byte* other) const = 0;
+  /// Ties come from the first.
+  virtual void merge(Records first, Records second, std::byte* out) const = 0;
+  /// May use as many bytes at `scratch`. If it throws, the records are as they were.
+  virtual void sort(std::span<std::byte> records, std::byte* scratch) const = 0;
+
+  const std::size_t record_size;
+  const std::size_t most_sorted;  ///< The records that one call of `sort` can take.
+
+ protected:
+  Ordering(std::size_t size, std::size_t most) noexcept : record_size(size), most_sorted(most) {}
+  Ordering(const Ordering&) = default;
+  ~Ordering() = default;
+};
+
+enum class NumberKind : std::uint8_t { unsigned_integer, signed_integer, real };
+
+/// Numbers of 2, 4 or 8 bytes. NaNs go last.
+LAMELLAR_EXPORT void sort_numbers(std::span<std::byte> numbers, std::size_t size, NumberKind kind);
+
+inline constexpr unsigned position_bits = 20;
+
+/// Each of up to `2^position_bits` keys is `width` words, the first of which counts most. Gives
+/// their positions in a stable order, as numbers of 64 bits.
+LAMELLAR_EXPORT Pages order_by_words(std::span<const std::uint64_t> keys, std::size_t width);
+
+template <class N>
+concept Number = std::is_arithmetic_v<N> || std::is_enum_v<N> || WideInteger<N>;
+
+template <class N>
+concept NumberInWord = Number<N> && sizeof(N) <= sizeof(std::uint64_t);
+
+template <class K>
+concept TupleLike = requires { std::tuple_size<K>::value; };
+
+template <class K>
+consteval std::size_t count_words() {
+  if constexpr (NumberInWord<K>) {
+    return 1;
+  } else if constexpr (TupleLike<K>) {
+    return []<std::size_t... I>(std::index_sequence<I...>) {
+      const bool fits = (count_words<std::remove_cvref_t<std::tuple_element_t<I, K>>>() && ...);
+      return fits ? (count_words<std::remove_cvref_t<std::tuple_element_t<I, K>>>() + ... + 0) : 0;
+    }(std::make_index_sequence<std::tuple_size_v<K>>());
+  } else {
+    return 0;
+  }
+}
+
+/// Writes words that compare as the key does.
+template <class K>
+void write_words(const K& key, std::uint64_t*& out) {
+  constexpr std::uint64_t sign = std::uint64_t{1} << 63;
+  if constexpr (TupleLike<K>) {
+    std::apply([&out](const auto&... members) { (write_words(members, out), ...); }, key);
+  } else if constexpr (std::is_enum_v<K>) {
+    write_words(static_cast<std::underlying_type_t<K>>(key), out);
+  } else if constexpr (std::floating_point<K>) {
+    const auto bits = std::bit_cast<std::uint64_t>(static_cast<double>(key));
+    *out++ = is_nan(key) ? ~std::uint64_t{0} : bits >= sign ? sign - (bits - sign) : sign + bits;
+  } else {
+    *out++ = static_cast<std::uint64_t>(key) ^ (std::is_signed_v<K> ? sign : 0);
+  }
+}
+
+/// `<`, but with NaNs last and enums by their values, in the members of a tuple too.
+template <class K>
+[[gnu::always_inline]] inline bool key_less(const K& one, const K& other) {
+  if constexpr (std::floating_point<K>) {
+    return !(one >= other) && !is_nan(one);
+  } else if constexpr (std::is_enum_v<K>) {
+    return static_cast<std::underlying_type_t<K>>(one) <
+           static_cast<std::underlying_type_t<K>>(other);
+  } else if constexpr (TupleLike<K>) {
+    return [&]<std::size_t... I>(std::index_sequence<I...>) {
+      bool is_less = false;
+      static_cast<void>((((is_less = key_less(std::get<I>(one), std::get<I>(other))) ||
+                          key_less(std::get<I>(other), std::get<I>(one))) ||
+                         ...));
+      return is_less;
+    }(std::make_index_sequence<std::tuple_size_v<K>>());
+  } else {
+    return one < other;
+  }
+}
+
+template <class K>
+concept SortKey = requires(const K& key) {
+  { key < key } -> std::convertible_to<bool>;
+};
+
+template <class F, class T>
+concept KeyOf = SortKey<std::remove_cvref_t<std::invoke_result_t<const F&, const T&>>>;
+
+/// Records of type `T`, by what `F` gives for each. It is stable unless they are numbers and are
+/// their own keys.
+template <class T, class F>
+class OrderingBy final : public Ordering {
+  using Key = std::remove_cvref_t<std::invoke_result_t<const F&, const T&>>;
+  static constexpr bool is_of_numbers = std::same_as<F, std::identity> && std::is_arithmetic_v<T> &&
+                                        sizeof(T) >= 2 && sizeof(T) <= sizeof(std::uint64_t);
+
+ public:
+  explicit OrderingBy(F key)
+      : Ordering(sizeof(T), is_of_numbers ? std::numeric_limits<std::size_t>::max()
+                                          : (std::size_t{1} << position_bits) /
+                                                std::max<std::size_t>(count_words<Key>(), 1)),
+        key_(std::move(key)) {}
+
+  [[nodiscard]] bool less(const std::byte* one, const std::byte* other) const override {
+    return precedes(*typed(one), *typed(other));
+  }
+
+  // From both ends at once, as each step waits for the one before it, and with no branch on the
+  // data.
+  void merge(Records first, Records second, std::byte* out) const override {
+    const T *a = typed(first.data()), *a_end = a + first.size() / sizeof(T);
+    const T *b = typed(second.data()), *b_end = b + second.size() / sizeof(T);
+    T* front = reinterpret_cast<T*>(out);
+    T* back = front + (a_end - a) + (b_end - b);
+    while (std::ptrdiff_t steps = std::min(a_end - a, b_end - b) / 2) {
+      for (; steps != 0; --steps) {
+        const bool b_is_first = precedes(*b, *a);
+        *front++ = choose(b_is_first, *b, *a);
+        b += b_is_first;
+        a += !b_is_first;
+        const bool a_is_last = precedes(b_end[-1], a_end[-1]);
+        *--back = choose(a_is_last, a_end[-1], b_end[-1]);
+        a_end -= a_is_last;
+        b_end -= !a_is_last;
+      }
+    }
+    std::merge(a, a_end, b, b_end, front,
+               [this](const T& one, const T& other) { return precedes(one, other); });
+  }
+
+  void sort(std::span<std::byte> records, [[maybe_unused]] std::byte* scratch) const override {
+    if constexpr (is_of_numbers) {
+      sort_numbers(records, sizeof(T),
+                   std::floating_point<T> ? NumberKind::real
+                   : std::is_signed_v<T>  ? NumberKind::signed_integer
+                                          : NumberKind::unsigned_integer);
+    } else {
+      const T* const first = typed(records.data());
+      const Pages positions = order_of({first, records.size() / sizeof(T)});
+      T* out = reinterpret_cast<T*>(scratch);
+      for (const std::uint64_t position : positions.as<std::uint64_t>()) *out++ = first[position];
+      std::memcpy(records.data(), scratch, records.size());
+    }
+  }
+
+ private:
+  static const T* typed(const std::byte* record) { return reinterpret_cast<const T*>(record); }
+
+  [[gnu::always_inline]] static T choose(bool takes_one, const T& one, const T& other) {
+    if constexpr (std::integral<T>) {
+      const std::array both{other, one};
+      return takes_one ? both[1] : both[0];
+    } else {
+      const std::array both{std::addressof(other), std::addressof(one)};
+      return *both[takes_one ? 1 : 0];
+    }
+  }
+
+  [[nodiscard, gnu::always_inline]] bool precedes(const T& one, const T& other) const {
+    return key_less<Key>(std::invoke(key_, one), std::invoke(key_, other));
+  }
+
+  [[nodiscard]] Pages order_of(std::span<const T> records) const {
+    if constexpr (constexpr std::size_t width = count_words<Key>(); width != 0) {
+      const Pages keys(records.size(), width * sizeof(std::uint64_t));
+      std::uint64_t* out = keys.as<std::uint64_t>().data();
+      for (const T& record : records) write_words<Key>(std::invoke(key_, record), out);
+      return order_by_words(keys.as<std::uint64_t>(), width);
+    } else {
+      Pages order(records.size(), sizeof(std::uint64_t));
+      const std::span positions = order.as<std::uint64_t>();
+      for (std::size_t i = 0; i < positions.size(); ++i) positions[i] = i;
+      std::sort(positions.begin(), positions.end(), [&](std::uint64_t one, std::uint64_t other) {
+        return one < other ? !precedes(records[other], records[one])
+                           : precedes(records[one], records[other]);
+      });
+      return order;
+    }
+  }
+
+  F key_;
+};
+
+}  // namespace lamellar::detail

@@ -1,0 +1,74 @@
+#include <malloc.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+
+#include <fmt/format.h>
+
+#include <lamellar/detail/memory/pages.hpp>
+#include <lamellar/error.hpp>
+
+#include "lib/support/posix.hpp"
+
+namespace lamellar::detail {
+namespace {
+
+constexpr std::size_t least_mapped = std::size_t{256} << 10;
+constexpr std::size_t huge_page = std::size_t{2} << 20;
+
+void* allocate_zeroed(std::size_t size, std::size_t element_size) {
+  if (size >= least_mapped) {
+    void* const memory =
+        mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return memory != MAP_FAILED ? memory : nullptr;
+  }
+  const std::size_t alignment = std::clamp(element_size & -element_size, sizeof size, page_size());
+  void* const memory = std::aligned_alloc(alignment, round_up(size, alignment));
+  return memory != nullptr ? std::memset(memory, 0, size) : nullptr;
+}
+
+}  // namespace
+
+void prefer_huge_pages(const void* memory, std::size_t size) noexcept {
+  if (size < 2 * huge_page) return;
+  const auto address = reinterpret_cast<std::uintptr_t>(memory);
+  const std::size_t before = round_up(address, page_size()) - address;
+  madvise(static_cast<std::byte*>(const_cast<void*>(memory)) + before,
+          (size - before) / page_size() * page_size(), MADV_HUGEPAGE);
+}
+
+void trim_free_memory() noexcept { malloc_trim(0); }
+
+Pages::Pages(std::size_t count, std::size_t element_size) {
+  std::size_t size = 0;
+  const bool overflows = __builtin_mul_overflow(count, element_size, &size);
+  if (!overflows && size == 0) return;
+  void* const memory = overflows ? nullptr : allocate_zeroed(size, element_size);
+  if (memory == nullptr) {
+    throw OutOfMemory(
+        fmt::format("the system has no room for {} elements of {} bytes", count, element_size));
+  }
+  bytes_ = {static_cast<std::byte*>(memory), size};
+  prefer_huge_pages(memory, size);
+}
+
+Pages::~Pages() {
+  if (bytes_.size() < least_mapped) {
+    std::free(bytes_.data());
+  } else {
+    munmap(bytes_.data(), bytes_.size());
+  }
+}
+
+void Pages::discard(std::size_t size) noexcept {
+  // Up to the edge of a huge page, so that none is split.
+  const std::size_t over = (reinterpret_cast<std::uintptr_t>(bytes_.data()) + size) % huge_page;
+  if (bytes_.size() < least_mapped || size <= discarded_ + over) return;
+  madvise(bytes_.data() + discarded_, size - over - discarded_, MADV_DONTNEED);
+  discarded_ = size - over;
+}
+
+}  // namespace lamellar::detail

@@ -1,0 +1,155 @@
+// A HashMap's combining updates, its memory and its parallel calls, against std::map. All members
+// draw the same numbers.
+#include <atomic>
+#include <cmath>
+#include <map>
+#include <random>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "tests/harness/spmd.hpp"
+
+using namespace lamellar;
+
+namespace {
+
+using Totals = HashMap<std::uint64_t, std::uint64_t>;
+using TotalsModel = std::map<std::uint64_t, std::uint64_t>;
+
+template <class K, class V>
+void check_entries(const HashMap<K, V>& map, const std::map<K, V>& model) {
+  bool agree = true;
+  map.for_each([&](const K& key, const V& value) { agree &= model.at(key) == value; });
+  CHECK(agree);
+  CHECK(map.size() == model.size());
+}
+
+/// A few keys are common, and most are rare.
+template <class Op>
+void check_updates(const Team& team, Op op, std::size_t count) {
+  const Totals map(team);
+  TotalsModel model;
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> own;
+  std::mt19937_64 random(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::uint64_t key = random() % (std::uint64_t{1} << random() % 16);
+    const std::uint64_t value = random() | 1;
+    const auto [entry, is_new] = model.emplace(key, value);
+    if (!is_new) entry->second = op(entry->second, value);
+    if (random() % team.num_pes() == team.my_pe()) own.emplace_back(key, value);
+  }
+  world().parallel_for(std::size_t{0}, own.size(), [&](std::size_t i) {
+    map.post(op, own[i].first, own[i].second);
+    if (i % 5000 == 4999) yield();
+  });
+  check_entries(map, model);
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("map_updates");
+
+TEST_CASE("posted operations agree with std::map") {
+  on_teams([](const Team& team) {
+    check_updates(team, op::add, 60'000);
+    check_updates(team, op::add, 0);
+    check_updates(team, op::min, 10'000);
+    check_updates(team, op::bit_and, 100);
+    check_updates(team, op::mul, 3000);
+  });
+}
+
+TEST_CASE("wait_all covers updates, and they leave with no call at all") {
+  const HashMap<std::string, double> map(world());
+  const std::string key = std::to_string(me());
+  for (const int count : {1, 5000}) {
+    for (int i = 0; i < count; ++i) map.post(op::add, key, 0.5);
+    world().wait_all();
+    CHECK(map.find(key).get() == count / 2.0);
+    map.erase(key).get();
+  }
+  for (int i = 0; i < 5000; ++i) map.post(op::add, key, 1);
+  while (map.find(key).get() != 5000) yield();
+}
+
+TEST_CASE("updates come from visitors and a user's thread, and outlive their handle") {
+  const Totals map(world());
+  std::thread user([&] {
+    for (int i = 0; i < 100; ++i) map.post(op::add, 1, 1);
+  });
+  const auto pass_on = [](std::uint64_t& /*value*/, const Totals& own) { own.post(op::add, 2, 1); };
+  for (int i = 0; i < 2000; ++i) map.post_visit(0, pass_on, map);
+  user.join();
+  check_entries(map, {{0, 0}, {1, 100 * pes()}, {2, 2000 * pes()}});
+  const Totals dropped(world());
+  for (int i = 0; i < 2000; ++i) dropped.post(op::add, i, 1);
+}
+
+TEST_CASE("entries survive reserve, erasing and shrink_to_fit") {
+  on_teams([](const Team& team) {
+    const HashMap<std::string, double> map(team);
+    std::map<std::string, double> model;
+    for (int round = 0; round < 3; ++round) {
+      for (int i = 0; i < 2000; ++i) {
+        const std::string key = std::string(20, 'k') + std::to_string(1500 * round + i);
+        model[key] += i;
+        if (i % team.num_pes() == team.my_pe()) map.post(op::add, key, i);
+      }
+      map.reserve(round == 1 ? 20'000 : 0);
+      const auto goes = [round](double value) { return std::fmod(value, 5 + 20 * round) != 0; };
+      CHECK(map.erase_if([&](const std::string&, double value) { return goes(value); }) ==
+            std::erase_if(model, [&](const auto& entry) { return goes(entry.second); }));
+      if (round != 0) map.shrink_to_fit();
+      check_entries(map, model);
+    }
+    CHECK_FAILS(OutOfMemory, "no room", map.reserve(std::size_t{1} << 60));
+    check_entries(map, model);
+  });
+}
+
+TEST_CASE("parallel_for_each meets each entry once while the map grows, and may not wait") {
+  const Totals map(world());
+  TotalsModel model;
+  constexpr std::uint64_t size = 5000;
+  for (std::uint64_t key = 0; key < size; ++key) {
+    if (key % pes() == me()) map.post(op::add, key, key);
+    model[key] = key + 1;
+    model[size + key] = model[2 * size + key] = 7;
+  }
+  map.parallel_for_each([&](std::uint64_t key, std::uint64_t& value) {
+    ++value;
+    map.post(op::add, size + key, 7);
+    map.insert_or_assign(2 * size + key, 7).detach();
+  });
+  check_entries(map, model);
+  CHECK_FAILS(Error, "",
+              map.parallel_for_each([&](std::uint64_t, std::uint64_t&) { map.find(0).get(); }));
+  check_entries(map, model);
+}
+
+TEST_CASE("top_k gives all the first entries, with ties by key") {
+  on_teams([](const Team& team) {
+    using Entry = std::pair<std::uint64_t, std::uint64_t>;
+    const Totals map(team);
+    CHECK(map.top_k(3).empty());
+    std::vector<Entry> model;
+    for (std::uint64_t key = 0; key < 200; ++key) {
+      model.emplace_back(key, key * key % 17);
+      map.post(op::max, key, model.back().second);
+    }
+    const auto first = [&](std::size_t k, auto rank) {
+      std::ranges::sort(model, {}, [&](Entry each) { return Entry(rank(each), each.first); });
+      return std::vector(model.begin(), model.begin() + std::min<std::ptrdiff_t>(k, 200));
+    };
+    for (const std::size_t k : {0, 1, 30, 1000})
+      CHECK((map.top_k(k) == first(k, [](Entry each) { return ~each.second; })));
+    CHECK((map.top_k(30, std::less()) == first(30, [](Entry each) { return each.second; })));
+    const auto by_digit = [](const Entry& one, const Entry& other) {
+      return one.first % 10 < other.first % 10;
+    };
+    CHECK((map.top_k(30, by_digit) == first(30, [](Entry each) { return each.first % 10; })));
+  });
+}
+
+TEST_SUITE_END();
