@@ -23,8 +23,8 @@ LAMELLAR_EXPORT std::uint64_t new_salt() noexcept;
 /// hash, and a probe compares eight tags at once. `H` gives 64 well mixed bits, and callers pass
 /// each key's. Entries move only when one is added, or the table is resized.
 ///
-/// It may have any number of slots, so it grows by half, and is from 53% to 80% full. Growing keeps
-/// the entries in order, which lets it free the old slots as it fills the new.
+/// It may have any number of slots, so it grows by half, and once large is from 53% to 80% full.
+/// Growing keeps the entries in order, which lets it free the old slots as it fills the new.
 template <class K, class V, class H>
 class FlatTable {
   static_assert(std::endian::native == std::endian::little);
@@ -45,8 +45,9 @@ class FlatTable {
     void prefetch(std::uint64_t hash) const noexcept {
       const std::size_t at = home(hash);
       const std::uintptr_t entry = reinterpret_cast<std::uintptr_t>(entries) + at * sizeof(Entry);
+      constexpr std::size_t line = 64;
       for (const std::uintptr_t address :
-           {reinterpret_cast<std::uintptr_t>(tags) + at, entry, entry + 2 * sizeof(Entry)})
+           {reinterpret_cast<std::uintptr_t>(tags) + at, entry, entry + line})
         __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(*-no-int-to-ptr)
     }
 
@@ -172,8 +173,11 @@ class FlatTable {
     Pages entry_pages;
   };
 
+  /// A small table is kept emptier, as its probes cost only their mispredicted branches.
   static constexpr std::size_t slots_for(std::size_t entries) noexcept {
-    return entries == 0 ? 0 : entries + entries / 4 + 2;
+    constexpr std::size_t cheap_slots = (32 << 10) / sizeof(Entry);
+    return entries == 0 ? 0
+                        : entries + std::max(entries / 4, std::min(2 * entries, cheap_slots)) + 2;
   }
   static std::uint8_t tag_of(std::uint64_t hash) noexcept {
     return static_cast<std::uint8_t>(hash >> 24 | 0x80);

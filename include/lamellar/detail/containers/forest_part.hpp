@@ -11,6 +11,7 @@
 
 #include <lamellar/detail/containers/map_part.hpp>
 #include <lamellar/detail/containers/visit.hpp>
+#include <lamellar/detail/support/swap_if.hpp>
 
 namespace lamellar::detail {
 
@@ -31,15 +32,8 @@ class ForestPart : public MapPart<K, K, H> {
     NoSuspendScope::check_send();
     Ranked lower(one);
     Ranked upper(other);
-    if (upper < lower) std::swap(lower, upper);
-    if (!shorten(lower, upper)) return;
-    try {
-      OwnVisit<Map, Link, void, K>::post(*this, this->owner_by_hash(std::rotl(lower.rank, 32)),
-                                         lower.key, Link{}, upper.key);
-    } catch (...) {
-      if (current_thread_index != users_thread) recent_[current_thread_index].reset();
-      throw;
-    }
+    put_in_order(lower, upper);
+    post_step(lower, upper);
   }
 
   void clear() {
@@ -55,7 +49,10 @@ class ForestPart : public MapPart<K, K, H> {
         : rank(std::rotl(typename Map::Mixed{}(given), 32)), key(std::move(given)) {}
 
     bool operator<(const Ranked& other) const {
-      return rank != other.rank ? rank < other.rank : key < other.key;
+      if (rank == other.rank) [[unlikely]] {
+        return key < other.key;
+      }
+      return rank < other.rank;
     }
     bool operator==(const Ranked& other) const { return rank == other.rank && key == other.key; }
 
@@ -79,12 +76,31 @@ class ForestPart : public MapPart<K, K, H> {
       auto& forest = static_cast<ForestPart&>(map);
       if (is_new) parent = key;
       if (upper == key || upper == parent) return;
-      const K before = parent;
-      if (Ranked(before) < Ranked(upper)) parent = upper;
-      // A key that has only become a parent may have no entry yet.
-      forest.post_union(before == key ? upper : before, upper);
+      // A key that only becomes a parent may have no entry yet.
+      Ranked lower(parent == key ? upper : parent);
+      Ranked higher(std::move(upper));
+      put_in_order(lower, higher);
+      parent = higher.key;
+      forest.post_step(lower, higher);
     }
   };
+
+  [[gnu::always_inline]] static void put_in_order(Ranked& lower, Ranked& upper) {
+    const bool are_reversed = upper < lower;
+    swap_if(are_reversed, lower.rank, upper.rank);
+    swap_if(are_reversed, lower.key, upper.key);
+  }
+
+  [[gnu::always_inline]] void post_step(Ranked& lower, Ranked& upper) {
+    if (!shorten(lower, upper)) return;
+    try {
+      OwnVisit<Map, Link, void, K>::post(*this, this->owner_by_hash(std::rotl(lower.rank, 32)),
+                                         lower.key, Link{}, upper.key);
+    } catch (...) {
+      if (current_thread_index != users_thread) recent_[current_thread_index].reset();
+      throw;
+    }
+  }
 
   /// Takes those steps of a union that follow from the last few that this thread sent, so that the
   /// keys near a root, and those with many edges, get few messages. False if none is left.
@@ -100,7 +116,7 @@ class ForestPart : public MapPart<K, K, H> {
     }
     for (auto& unions = own->unions;;) {
       Sent& sent = unions[lower.rank % unions.size()];
-      const bool is_known = sent.is_used && sent.lower == lower;
+      const bool is_known = sent.lower == lower && sent.is_used;
       if (is_known && (upper == lower || upper == sent.upper)) return false;
       if (!is_known || sent.upper == lower) {
         sent = {true, lower, upper};

@@ -164,7 +164,7 @@ class LAMELLAR_EXPORT Layout {
     });
   }
 
-  [[nodiscard]] Location locate(std::size_t index) const noexcept {
+  [[nodiscard, gnu::always_inline]] Location locate(std::size_t index) const noexcept {
     return with_locator([index](auto locator) { return locator(index); });
   }
 

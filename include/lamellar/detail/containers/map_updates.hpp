@@ -6,11 +6,13 @@
 #include <concepts>
 #include <memory>
 #include <ranges>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include <lamellar/detail/containers/map_part.hpp>
 #include <lamellar/detail/containers/visit.hpp>
+#include <lamellar/detail/support/swap_if.hpp>
 
 // A HashMap's `post` of an operation, and the combining of those on their sender.
 namespace lamellar::detail {
@@ -91,29 +93,36 @@ class MapUpdates final : public Combiner {
     }
     Slot* const cache = cache_.data();
     const std::size_t mask = cache_.size() - 1;
-    std::array<std::uint32_t, log_size> places;  // NOLINT(*-member-init): filled at once
+    constexpr std::size_t ahead = 16;
+    std::array<std::uint32_t, log_size + ahead> places{};
     for (std::size_t i = first; i < log_size; ++i) {
       places[i] = static_cast<std::uint32_t>(typename Part::Mixed{}(log_[i].key) & mask);
-      __builtin_prefetch(cache + places[i]);
     }
+    // For numbers this has no branch, as none could be foreseen.
+    constexpr std::array<std::array<std::uint8_t, 5>, 2> next_weight{
+        {{1, 1, 1, 2, 3}, {0, 2, 3, 4, 4}}};
+    std::array<std::uint16_t, log_size> leaving;  // NOLINT(*-member-init): filled below
+    std::size_t count = 0;
     for (std::size_t i = first; i < log_size; ++i) {
-      constexpr std::uint8_t most_weight = 4;
+      __builtin_prefetch(cache + places[i + ahead]);
       Update& update = log_[i];
       Slot& slot = cache[places[i]];
-      if (slot.weight != 0 && slot.update.key == update.key) {
-        slot.update.value = Op{}(slot.update.value, update.value);
-        slot.weight += slot.weight < most_weight ? 1 : 0;
-      } else if (slot.weight == 0) {
-        slot = {std::move(update), 1};
-      } else {
-        if (slot.weight == 1) {
-          std::swap(slot.update, update);
-        } else {
-          --slot.weight;
-        }
-        send(part_, update.key, update.value);
+      const unsigned weight = slot.weight;
+      const unsigned is_used = weight != 0 ? 1 : 0;
+      const unsigned hits = is_used & (slot.update.key == update.key ? 1 : 0);
+      const bool stays = (hits | (weight <= 1 ? 1 : 0)) != 0;
+      if (std::integral<V> || hits != 0) {
+        V combined = Op{}(slot.update.value, update.value);
+        swap_if(hits != 0, update.value, combined);
       }
+      swap_if(stays, slot.update.key, update.key);
+      swap_if(stays, slot.update.value, update.value);
+      slot.weight = next_weight[hits][weight];
+      leaving[count] = static_cast<std::uint16_t>(i);
+      count += is_used - hits;
     }
+    for (const std::size_t i : std::span(leaving).first(count))
+      send(part_, log_[i].key, log_[i].value);
   }
 
   void send_all(std::size_t first, std::size_t end) override {

@@ -98,7 +98,7 @@ struct Visit {
     Argument<F> f(in);
     // NOLINTNEXTLINE(misc-const-correctness): only where there are none
     std::tuple<Argument<Params>...> arguments{Argument<Params>(in)...};
-    delivery.count();
+    delivery.count(Form != VisitorForm::own);
     try {
       std::apply(
           [&](auto&... each) __attribute__((always_inline)) {

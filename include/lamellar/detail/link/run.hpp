@@ -50,7 +50,7 @@ constexpr std::size_t message_size(std::size_t payload) noexcept {
 }
 
 template <Fixed T>
-void write_fixed(std::byte*& at, const T& value) noexcept {
+[[gnu::always_inline]] inline void write_fixed(std::byte*& at, const T& value) noexcept {
   if constexpr (IsHandle<T>) {
     write_fixed(at, id_of(value));
     if constexpr (ViewingHandle<T>) write_fixed(at, view_of(value));

@@ -36,9 +36,9 @@ class Delivery {
   }
 
   /// The message's bytes may be gone after this. It also undoes what the handler before did to the
-  /// floating-point mode.
-  void count() {
-    float_mode_.load();
+  /// floating-point mode, unless that was the runtime's own code.
+  void count(bool is_users = true) {
+    if (is_users) float_mode_.load();
     if (--left_ == 0) [[unlikely]] {
       on_last();
     }

@@ -111,6 +111,16 @@ template <class... Values>
                [&]([[maybe_unused]] Writer& out) { (encode(out, values), ...); });
 }
 
+/// A value whose address is passed on would have to be in memory on the hot path too.
+template <class T>
+[[gnu::always_inline]] inline decltype(auto) copy_if_small(const T& value) noexcept {
+  if constexpr (Flat<T> && std::is_trivially_copy_constructible_v<T> && sizeof(T) <= 16) {
+    return T(value);
+  } else {
+    return value;
+  }
+}
+
 /// The hot path: a message of fixed size that continues the open run is a copy and a store.
 template <class... Values>
 [[gnu::always_inline]] inline void send(TeamState& team, Pe pe, const Handler& handler,
@@ -123,7 +133,7 @@ template <class... Values>
       }
     }
   }
-  send_out_of_line(team, pe, handler, values...);
+  send_out_of_line(team, pe, handler, copy_if_small(values)...);
 }
 
 /// Whether the program's handlers may change the caller's arguments, with no lock, whenever the
