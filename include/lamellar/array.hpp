@@ -283,7 +283,7 @@ class Array final : public detail::ArrayElements<T, Kind> {
 
   /// Ascending by index. NaNs go last.
   void sort() const
-    requires writable && detail::SortKey<T>
+    requires(writable && detail::SortKey<T>)
   {
     sort_by(std::identity());
   }

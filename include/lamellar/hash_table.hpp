@@ -126,7 +126,10 @@ class HashTable : public Handle {
   std::size_t each_entry(Call call, F erases) const {
     using enum NoSuspendScope::Allows;
     Part& own = part();
-    const auto end = [](Part* looped) { looped->end_loop(); };
+    const auto end = [](Part* looped) {
+      const NoSuspendScope::Pause outside_outer_loops_lock;
+      looped->end_loop();
+    };
     std::unique_ptr<Part, decltype(end)> loop(nullptr, end);
     const auto begin = [&] {
       loop.reset(&own);

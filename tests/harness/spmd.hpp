@@ -56,9 +56,9 @@ std::string thrown_by(Action&& action) {
 inline void check_holds(const std::string& text, const std::string& part, const char* file,
                         int line) {
   INFO(std::string(file) << ':' << line << ": " << text);
-  CHECK((text.find(part) != std::string::npos && text != "(nothing was thrown)"));
+  CHECK((part.empty() ? text != "(nothing was thrown)" : text.find(part) != std::string::npos));
 }
 
-/// Checks that an expression throws an exception of that type whose text holds `part`.
+/// Checks that an expression throws an exception of that type whose text holds `part`, if any.
 #define CHECK_FAILS(Type, part, ...) \
   check_holds(thrown_by<Type>([&] { static_cast<void>(__VA_ARGS__); }), part, __FILE__, __LINE__)

@@ -98,6 +98,7 @@ void check_rebalance(const Team& team, T (*make)(std::size_t)) {
     model = contents_of(bag);
     bag.rebalance();
     CHECK(bag.local_size() == even);
+    team.barrier();
   }
   bag.clear();
   CHECK(bag.size() == 0);
