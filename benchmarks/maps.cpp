@@ -11,7 +11,7 @@
 namespace bench {
 namespace {
 
-using Counts = lamellar::HashMap<std::uint64_t, std::uint64_t>;
+using CountMap = lamellar::HashMap<std::uint64_t, std::uint64_t>;
 using Keys = std::vector<std::uint64_t>;
 
 enum class Start : std::uint8_t { empty, warm };
@@ -20,7 +20,7 @@ std::size_t passes(Start start) { return start == Start::empty ? 1 : runs; }
 
 template <bool Combines>
 Result count_keys(const World& world, const Keys& keys, Start start) {
-  const Counts counts(world);
+  const CountMap counts(world);
   const auto run = [&] {
     for (const std::uint64_t key : keys) {
       if constexpr (Combines) {
@@ -103,7 +103,7 @@ Result join_sets(const World& world, const Graph& graph) {
     require(sets.count() != 0);
   };
   const Result result = rate(world, own, run, [&] { sets.clear(); });
-  const Counts labels(world);
+  const CountMap labels(world);
   sets.for_each(
       [&](std::uint64_t key, std::uint64_t least) { labels.post(lamellar::op::add, key, least); });
   Keys ends;
@@ -123,10 +123,11 @@ void add_graphs(Kernels& kernels) {
       {"grid", {2, [](Id i, Id, Random&) { return Edge(i / 2, i / 2 + (i % 2 == 0 ? 1 : 1000)); }}},
       {"star", {1, [](Id i, Id, Random&) { return Edge(0, i + 1); }}},
       {"rmat", {4, rmat_edge}}};
-  for (const auto& graph : graphs)
+  for (const auto& graph : graphs) {
     kernels["union_" + graph.first] = [=](const World& world) {
       return join_sets(world, graph.second);
     };
+  }
 }
 
 }  // namespace

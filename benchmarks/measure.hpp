@@ -46,12 +46,11 @@ inline void require(bool holds) {
 }
 
 /// The median of the runs, barrier to barrier, as the yardstick takes it. `prepare` is not timed.
-inline double seconds(
-    const World& world, const std::function<void()>& run,
-    const std::function<void()>& prepare = [] {}) {
+inline double seconds(const World& world, const std::function<void()>& run,
+                      const std::function<void()>& prepare = {}) {
   std::array<std::chrono::duration<double>, runs> times{};
   for (auto& time : times) {
-    prepare();
+    if (prepare) prepare();
     world.barrier();
     const auto start = std::chrono::steady_clock::now();
     run();
@@ -62,9 +61,8 @@ inline double seconds(
   return times[runs / 2].count();
 }
 
-inline Result rate(
-    const World& world, std::size_t count, const std::function<void()>& run,
-    const std::function<void()>& prepare = [] {}) {
+inline Result rate(const World& world, std::size_t count, const std::function<void()>& run,
+                   const std::function<void()>& prepare = {}) {
   return {static_cast<double>(count) / seconds(world, run, prepare) / 1e6, "M/s"};
 }
 

@@ -14,12 +14,12 @@
 
 #include <lamellar/array_elements.hpp>
 #include <lamellar/array_local.hpp>
-#include <lamellar/counted.hpp>
 #include <lamellar/detail/containers/array_algorithms.hpp>
 #include <lamellar/detail/containers/array_file.hpp>
 #include <lamellar/distribution.hpp>
 #include <lamellar/iterators.hpp>
 #include <lamellar/onesided_range.hpp>
+#include <lamellar/values_and_counts.hpp>
 
 namespace lamellar {
 
@@ -306,7 +306,7 @@ class Array final : public detail::ArrayElements<T, Kind> {
 
   /// `{values, counts}`: the distinct elements, ascending, and how often each occurs. All NaNs
   /// count as one value.
-  [[nodiscard]] Counted<ReadOnlyArray<T>, ReadOnlyArray<std::size_t>> unique_counts() const
+  [[nodiscard]] ValuesAndCounts<ReadOnlyArray<T>, ReadOnlyArray<std::size_t>> unique_counts() const
     requires detail::SortKey<T>
   {
     const auto [values, counts] = detail::unique_counts_of<T>(*this, this->view_);

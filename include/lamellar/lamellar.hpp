@@ -12,7 +12,6 @@
 #include <lamellar/collectives.hpp>
 #include <lamellar/config.hpp>
 #include <lamellar/context.hpp>
-#include <lamellar/counted.hpp>
 #include <lamellar/darc.hpp>
 #include <lamellar/disjoint_set.hpp>
 #include <lamellar/distribution.hpp>
@@ -45,5 +44,6 @@
 #include <lamellar/task_group.hpp>
 #include <lamellar/team.hpp>
 #include <lamellar/trace.hpp>
+#include <lamellar/values_and_counts.hpp>
 #include <lamellar/version.hpp>
 #include <lamellar/world.hpp>

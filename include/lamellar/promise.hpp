@@ -30,9 +30,9 @@ class Promise {
     return *this;
   }
   ~Promise() {
-    if (unclaimed_ != nullptr) {
-      delete unclaimed_;
-    } else if (State* const state = unset_) {
+    State* const state = unclaimed_ == nullptr ? unset_.load() : nullptr;
+    delete unclaimed_;
+    if (state != nullptr) {
       state->set_harmless_error(std::make_exception_ptr(
           Error("this future's Promise was dropped with no value or exception")));
       state->complete();

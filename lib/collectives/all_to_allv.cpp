@@ -13,9 +13,10 @@ void check_counts(const TeamState& team, std::span<const std::size_t> counts, st
     throw Error(fmt::format("all_to_allv needs one count for each of the {} members, not {}",
                             team.size, counts.size()));
   }
-  if (const Uint128 sum = std::accumulate(counts.begin(), counts.end(), Uint128{0}); sum != size)
+  if (const Uint128 sum = std::accumulate(counts.begin(), counts.end(), Uint128{0}); sum != size) {
     throw Error(
         fmt::format("the counts of all_to_allv add up to {}, but there are {} values", sum, size));
+  }
 }
 
 void throw_bad_owner(const TeamState& team, Pe owner) {

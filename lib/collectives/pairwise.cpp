@@ -45,9 +45,10 @@ struct Stream {
 // Both ends put a round's data before its signals, and so number their messages alike.
 void add_round(PlanBuilder& plan, const std::vector<Stream>& out, const std::vector<Stream>& in,
                std::uint64_t round) {
-  for (const Stream& stream : out)
+  for (const Stream& stream : out) {
     stream.for_each_segment(
         round, [&](Slice slice) { plan.send_routed(stream.peer, slice, stream.is_routed); });
+  }
   for (const Stream& stream : in) {
     if (stream.has_signal(round)) plan.send_routed(stream.peer, {}, stream.is_routed);
   }
@@ -70,9 +71,10 @@ Plan plan_pairwise(RankInfo member, const Transfers& transfers, std::uint64_t se
     std::vector<Stream> in;
     std::uint64_t rounds = 0;
     const auto add = [&](std::vector<Stream>& streams, Pe peer, FunctionRef<Slice(Pe)> bytes_of) {
-      if (const Slice bytes = bytes_of(peer); bytes.size() != 0)
+      if (const Slice bytes = bytes_of(peer); bytes.size() != 0) {
         rounds = std::max(
             rounds, streams.emplace_back(peer, bytes, segment, transfers.most_routed).rounds());
+      }
     };
     for (std::size_t by = first; by < std::min<std::uint64_t>(first + at_once, size); ++by) {
       add(out, (rank + by) % size, transfers.to);

@@ -80,7 +80,7 @@ class Messenger final : public Poller {
 
  private:
   void wait_for_credit(Batcher& batcher, Pe pe);
-  void pace_loop(ThreadState& thread);
+  static void pace_loop(ThreadState& thread);
   bool has_credit();
   void send_stale_updates();
   void send_from_handler(ThreadState& thread, Pe pe, const Message& message);

@@ -6,7 +6,7 @@ from harness.launch import SOURCE, JobTest
 
 # From the bottom up, each with its public headers.
 LAYERS = {
-    "support": "arch atomics config counted distribution error exchanged hash op partition pe schedule stats trace version",
+    "support": "arch atomics config distribution error exchanged hash op partition pe schedule stats trace values_and_counts version",
     "memory": "",
     "bootstrap": "kvs",
     "backends": "",

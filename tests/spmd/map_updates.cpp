@@ -140,7 +140,7 @@ TEST_CASE("top_k gives all the first entries, with ties by key") {
     }
     const auto first = [&](std::size_t k, auto rank) {
       std::ranges::sort(model, {}, [&](Entry each) { return Entry(rank(each), each.first); });
-      return std::vector(model.begin(), model.begin() + std::min<std::ptrdiff_t>(k, 200));
+      return std::vector(model.begin(), model.begin() + std::min(static_cast<int>(k), 200));
     };
     for (const std::size_t k : {0, 1, 30, 1000})
       CHECK((map.top_k(k) == first(k, [](Entry each) { return ~each.second; })));

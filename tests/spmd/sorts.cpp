@@ -90,9 +90,10 @@ void check_special_reals() {
   const std::vector<T> numbers{-Limits::infinity(), -1, -Limits::denorm_min(), 0, 2,
                                Limits::infinity()};
   std::vector<T> values;
-  for (std::size_t i = 0; i < 400; ++i)
+  for (std::size_t i = 0; i < 400; ++i) {
     values.push_back(i % 8 < 6 ? numbers[i % 8]
                                : std::copysign(Limits::quiet_NaN(), values[i - 3]));
+  }
   const auto array = array_of<UnsafeArray<T>>(world(), values);
   CHECK(array.argsort().load(300).get() == 6);
   CHECK(array.unique_counts().counts.to_vector().get() ==

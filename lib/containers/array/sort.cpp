@@ -85,7 +85,7 @@ class RecordSort {
   /// Removes the edges of empty runs, and those at which the records are in order.
   void join_ordered(Edges& runs) const {
     const NoRuntimeCalls scope(key_code);
-    runs.erase(std::unique(runs.begin(), runs.end()), runs.end());
+    runs.erase(std::ranges::unique(runs).begin(), runs.end());
     std::erase_if(runs, [this](std::size_t edge) {
       return edge != 0 && edge != held_.size() &&
              !ordering_.less(&held_[edge], &held_[edge - size_]);

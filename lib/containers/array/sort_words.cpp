@@ -15,7 +15,7 @@ namespace lamellar::detail {
 namespace {
 
 void vqsort(std::span<std::byte> integers, std::size_t size, bool is_signed) {
-  static const SortPlugin& plugin =
+  static const auto& plugin =
       load_plugin<SortPlugin>(plugin_directory(), "sort", "lamellar_sort_plugin");
   plugin.sort(integers, size, is_signed);
 }

@@ -16,7 +16,7 @@
 namespace lamellar::detail {
 
 template <class T>
-using Received = Counted<std::vector<T>, std::vector<std::size_t>>;
+using Received = ValuesAndCounts<std::vector<T>, std::vector<std::size_t>>;
 
 template <class C>
 concept Counts = std::ranges::input_range<const C> && std::integral<std::ranges::range_value_t<C>>;
@@ -86,7 +86,8 @@ Future<std::vector<T>> start_exchange_by_owner(TeamState& team, std::span<const 
     ordered = Pages(values.size(), sizeof(Item));  // NOLINT(bugprone-sizeof-expression)
     order.deal([values, items = ordered.as<Item>().data()](std::size_t index, std::size_t place) {
       if constexpr (is_copied) {
-        std::memcpy(static_cast<void*>(items + place), &values[index], sizeof(T));
+        std::memcpy(static_cast<void*>(items + place), static_cast<const void*>(&values[index]),
+                    sizeof(T));
       } else {
         items[place] = std::addressof(values[index]);
       }

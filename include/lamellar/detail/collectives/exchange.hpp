@@ -10,19 +10,20 @@
 #include <utility>
 #include <vector>
 
-#include <lamellar/counted.hpp>
 #include <lamellar/detail/collectives/collective.hpp>
 #include <lamellar/detail/memory/pages.hpp>
+#include <lamellar/values_and_counts.hpp>
 
 namespace lamellar::detail {
 
 /// Its bytes are all there is to it. The standard does not call a pair trivially copyable.
 template <class T>
 inline constexpr bool is_plain = Flat<T>;
-template <class First, class Second>
-inline constexpr bool is_plain<std::pair<First, Second>> = is_plain<First> && is_plain<Second>;
 template <class... Members>
+// NOLINTNEXTLINE(misc-redundant-expression): members may be of one type
 inline constexpr bool is_plain<std::tuple<Members...>> = (is_plain<Members> && ...);
+template <class First, class Second>
+inline constexpr bool is_plain<std::pair<First, Second>> = is_plain<std::tuple<First, Second>>;
 
 /// A vector or a string whose elements can be moved as their bytes.
 template <class T>
@@ -117,7 +118,7 @@ struct AsOne {
 /// The concatenation of vectors, and their lengths.
 template <class T>
 struct AsCounted {
-  using Result = Counted<T, std::vector<std::size_t>>;
+  using Result = ValuesAndCounts<T, std::vector<std::size_t>>;
 
   static Result of(std::vector<T> parts) {
     Result result;

@@ -8,12 +8,12 @@
 #include <utility>
 #include <vector>
 
-#include <lamellar/counted.hpp>
 #include <lamellar/detail/collectives/on_all.hpp>
 #include <lamellar/detail/containers/array_part.hpp>
 #include <lamellar/detail/containers/ordering.hpp>
 #include <lamellar/detail/containers/workers.hpp>
 #include <lamellar/team.hpp>
+#include <lamellar/values_and_counts.hpp>
 
 // The collectives that take an array as one sequence. Each first quiesces its team.
 namespace lamellar::detail {
@@ -84,7 +84,7 @@ LAMELLAR_EXPORT std::vector<std::size_t> count_equal_records(TeamState& team,
 
 /// This member's share. The values are the first of the pages.
 template <class T>
-Counted<Pages, std::vector<std::size_t>> unique_counts_of(const Handle& array, View view) {
+ValuesAndCounts<Pages, std::vector<std::size_t>> unique_counts_of(const Handle& array, View view) {
   Pages values = sorted_records<T, T>(
       array, view, Call::unique_counts, [](const T& value, std::size_t /*index*/) { return value; },
       std::identity());

@@ -38,7 +38,8 @@ class FlatTable {
   /// Says where a key's probe begins.
   struct Slots {
     [[nodiscard]] std::size_t home(std::uint64_t hash) const noexcept {
-      return static_cast<std::size_t>(Uint128{hash * salt} * count >> 64);
+      const std::uint64_t salted = hash * salt;
+      return static_cast<std::size_t>(Uint128{salted} * count >> 64);
     }
 
     /// Harmless on memory that is gone.

@@ -141,8 +141,10 @@ class OrderingBy final : public Ordering {
   // From both ends at once, as each step waits for the one before it, and with no branch on the
   // data.
   void merge(Records first, Records second, std::byte* out) const override {
-    const T *a = typed(first.data()), *a_end = a + first.size() / sizeof(T);
-    const T *b = typed(second.data()), *b_end = b + second.size() / sizeof(T);
+    const T* a = typed(first.data());
+    const T* a_end = a + first.size() / sizeof(T);
+    const T* b = typed(second.data());
+    const T* b_end = b + second.size() / sizeof(T);
     T* front = reinterpret_cast<T*>(out);
     T* back = front + (a_end - a) + (b_end - b);
     while (std::ptrdiff_t steps = std::min(a_end - a, b_end - b) / 2) {

@@ -50,9 +50,10 @@ std::vector<std::pair<K, V>> top_k(Part& part, std::size_t k, Before before) {
   // The first is an Entry, or a pair of references.
   const auto precedes = [&before](const auto& one, const Entry& other) -> bool {
     if constexpr (OrdersEntries<Before, K, V>) {
-      const Entry& whole = one;
-      if (before(whole, other)) return true;
-      if (before(other, whole)) return false;
+      const Entry& entry = one;
+      const Entry& rival = other;
+      if (before(entry, rival)) return true;
+      if (before(rival, entry)) return false;
     } else {
       if (before(one.second, other.second)) return true;
       if (before(other.second, one.second)) return false;

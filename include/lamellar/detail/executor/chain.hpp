@@ -66,7 +66,7 @@ using ManyOf = std::conditional_t<std::is_void_v<T>, void, std::vector<Stored<T>
 
 template <class T, class F>
 void for_each_future(std::vector<Future<T>>& futures, F f) {
-  for (Future<T>& future : futures) f(future);
+  for (auto& future : futures) f(future);
 }
 template <class... Ts, class F>
 void for_each_future(std::tuple<Future<Ts>...>& futures, F f) {

@@ -32,6 +32,7 @@ class LAMELLAR_EXPORT Pages {
 
   template <class T = std::byte>
   [[nodiscard]] std::span<T> as() const noexcept {
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer
     return {reinterpret_cast<T*>(bytes_.data()), bytes_.size() / sizeof(T)};
   }
 

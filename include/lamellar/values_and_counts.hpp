@@ -4,7 +4,7 @@ namespace lamellar {
 
 /// What `all_to_allv` and `unique_counts` give.
 template <class Values, class Counts>
-struct Counted {
+struct ValuesAndCounts {
   Values values;
   Counts counts;
 };
