@@ -26,6 +26,7 @@ json = dependency('nlohmann_json', include_type: 'system')
 highway = dependency('libhwy', version: '>=1.0.3', include_type: 'system')
 vqsort = dependency('libhwy-contrib', include_type: 'system')
 checksums = [dependency('zlib'), dependency('libdeflate')]
+libarchive = dependency('libarchive', version: '>=3.4', include_type: 'system')
 ucx = dependency('ucx', version: '>=1.13', include_type: 'system', required: get_option('ucx'))
 libfabric = dependency('libfabric', version: '>=1.9', include_type: 'system', required: get_option('libfabric'))
 verbs = dependency('libibverbs', version: '>=1.11', include_type: 'system', required: get_option('verbs'))
@@ -86,7 +87,7 @@ core = static_library(
   include_directories: [public_include, private_include],
   cpp_args: core_args,
   link_whole: [pmi_clients, simd],
-  dependencies: [threads, fmt, json, checksums, boost_context, dl, pmix.partial_dependency(link_args: true), pmi2],
+  dependencies: [threads, fmt, json, checksums, libarchive, boost_context, dl, pmix.partial_dependency(link_args: true), pmi2],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )

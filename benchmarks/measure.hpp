@@ -38,6 +38,7 @@ void add_messaging(Kernels& kernels);
 void add_containers(Kernels& kernels);
 void add_maps(Kernels& kernels);
 void add_sorts(Kernels& kernels);
+void add_sparse(Kernels& kernels);
 void add_tasks(Kernels& kernels);
 void add_locks(Kernels& kernels);
 

@@ -8,19 +8,24 @@ abseil = dependency('absl_flat_hash_map', include_type: 'system', required: fals
 programs = [launcher] + plugins
 programs += executable(
   'kernels',
-  files('containers.cpp', 'kernels.cpp', 'locks.cpp', 'maps.cpp', 'messaging.cpp', 'sorts.cpp', 'tasks.cpp'),
+  files('containers.cpp', 'kernels.cpp', 'locks.cpp', 'maps.cpp', 'messaging.cpp', 'sorts.cpp', 'sparse.cpp', 'tasks.cpp'),
   # Abseil's assertions are off, as they would be for its users.
   cpp_args: [aligned] + (abseil.found() ? ['-DWITH_ABSEIL', '-DNDEBUG'] : []),
   dependencies: [lamellar_dep, abseil],
   kwargs: settings,
 )
-foreach name : ['checkpoints', 'random_posts', 'start_stop']
+foreach name : ['checkpoints', 'random_posts', 'read_file', 'start_stop']
   programs += executable(name, name + '.cpp', dependencies: lamellar_dep, kwargs: settings)
 endforeach
 
 if mpi.found()
   native = cpp.get_supported_arguments('-march=native')
   programs += executable('yardstick', 'yardstick.cpp', cpp_args: native, dependencies: [mpi, vqsort, highway], kwargs: settings)
+endif
+
+petsc = dependency('PETSc', include_type: 'system', required: false)
+if mpi.found() and petsc.found()
+  programs += executable('petsc', 'petsc.cpp', dependencies: [mpi, petsc], kwargs: settings)
 endif
 
 tbb = dependency('tbb', include_type: 'system', required: false)

@@ -4,6 +4,7 @@
 //     lamellar-run -n 4 build/examples/bfs FILE [START]
 #include <algorithm>
 #include <charconv>
+#include <cstdint>
 #include <iostream>
 #include <limits>
 #include <optional>
@@ -13,11 +14,9 @@
 
 #include <lamellar/lamellar.hpp>
 
-#include "edge_list.hpp"
-
 namespace {
 
-using edge_list::Vertex;
+using Vertex = std::uint64_t;
 using Neighbours = std::vector<Vertex>;
 
 Vertex parse_start(std::string_view word) {
@@ -31,7 +30,8 @@ Vertex parse_start(std::string_view word) {
 void search(const lamellar::World& world, const char* path, std::optional<Vertex> start) {
   const lamellar::HashMap<Vertex, Neighbours> unreached(world);
   Vertex lowest = std::numeric_limits<Vertex>::max();
-  edge_list::read(world, path, [&](Vertex u, Vertex v) {
+  world.for_each_edge(path, [&](Vertex u, Vertex v) {
+    if (u == v) return;
     const auto link = [](Neighbours& neighbours, Vertex other) { neighbours.push_back(other); };
     unreached.post_visit(u, link, v);
     unreached.post_visit(v, link, u);

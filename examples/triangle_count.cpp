@@ -11,11 +11,9 @@
 
 #include <lamellar/lamellar.hpp>
 
-#include "edge_list.hpp"
-
 namespace {
 
-using edge_list::Vertex;
+using Vertex = std::uint64_t;
 using Vertices = std::vector<Vertex>;
 
 struct Node {
@@ -42,7 +40,8 @@ const auto count_common = [](Node& node, const Vertices& others) {
 
 std::uint64_t count_triangles(const lamellar::World& world, const char* path) {
   const lamellar::HashMap<Vertex, Node> graph(world);
-  edge_list::read(world, path, [&](Vertex u, Vertex v) {
+  world.for_each_edge(path, [&](Vertex u, Vertex v) {
+    if (u == v) return;
     graph.post_visit(u, link, v);
     graph.post_visit(v, link, u);
   });

@@ -2,11 +2,11 @@
 # shellcheck shell=bash disable=SC2034  # those scripts use the lists
 
 # Without dpkg-dev, Meson installs into lib64, where neither pkg-config nor CMake looks.
-build_packages=(g++ dpkg-dev meson ninja-build pkg-config libboost-context-dev libcereal-dev libcli11-dev
-  libdeflate-dev libfmt-dev libhwloc-dev libhwy-dev nlohmann-json3-dev zlib1g-dev)
+build_packages=(g++ dpkg-dev meson ninja-build pkg-config libarchive-dev libboost-context-dev libcereal-dev
+  libcli11-dev libdeflate-dev libfmt-dev libhwloc-dev libhwy-dev nlohmann-json3-dev zlib1g-dev)
 network_packages=(libucx-dev libfabric-dev libibverbs-dev libpmix-dev libpmi2-0-dev)
-test_packages=(doctest-dev librapidcheck-dev python3 python3-numpy util-linux iproute2 hostname
-  binutils cmake doxygen git make xz-utils)
+test_packages=(doctest-dev librapidcheck-dev python3 python3-numpy python3-scipy python3-networkx
+  util-linux iproute2 hostname binutils cmake doxygen git make xz-utils zstd)
 guest_packages=(qemu-system-x86 busybox-static cpio kmod ibverbs-providers)
 cluster_packages=(slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev mpich libtbb-dev libabsl-dev)
 

@@ -31,7 +31,7 @@ for argument; do
       for_runner+=(--suite=aarch64)
       ;;
     --sanitize=address | --sanitize=thread)
-      build=build-${argument#*=} targets=(sanitized) unity=()
+      build=build-${argument#*=} targets=(sanitized)
       packages+=(clang-19 libclang-rt-19-dev llvm-19)
       options+=(--native-file tools/sanitizers/common.ini --native-file "tools/sanitizers/${argument#*=}.ini")
       for_runner+=(--suite=sanitized)

@@ -17,6 +17,7 @@
 #include <lamellar/distribution.hpp>
 #include <lamellar/error.hpp>
 #include <lamellar/exchanged.hpp>
+#include <lamellar/files.hpp>
 #include <lamellar/future.hpp>
 #include <lamellar/hash.hpp>
 #include <lamellar/hash_map.hpp>
@@ -38,6 +39,7 @@
 #include <lamellar/roles.hpp>
 #include <lamellar/rw_darc.hpp>
 #include <lamellar/schedule.hpp>
+#include <lamellar/sparse_matrix.hpp>
 #include <lamellar/stats.hpp>
 #include <lamellar/sync.hpp>
 #include <lamellar/task.hpp>

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -14,6 +17,8 @@
 #include <lamellar/collectives.hpp>
 #include <lamellar/context.hpp>
 #include <lamellar/detail/messaging/remote_call.hpp>
+#include <lamellar/detail/support/cells.hpp>
+#include <lamellar/files.hpp>
 #include <lamellar/future.hpp>
 #include <lamellar/op.hpp>
 
@@ -138,14 +143,81 @@ class LAMELLAR_EXPORT Team : public detail::TeamCollectives {
     return team_of({ranks.begin(), ranks.size()});
   }
 
-  /// Collective. Calls `f` with each line of a text file, without its line end, on exactly one
-  /// member; each reads one run of lines, in rank order, and calls `f` on them in turn. If the file
-  /// cannot be read or `f` throws, every member throws an Error with the file, the first such
-  /// line's number and the reason.
+  /// @name Text files
+  /// These are collective. Each record goes to exactly one member, which calls `f` on its own one
+  /// after another, on the calling thread. A text that `f` gets is valid until it returns. If a
+  /// file cannot be read or `f` throws, every member throws the same Error, with the file, the line
+  /// and the reason of the first such fault.
+  /// @{
+
+  /// Gives lines without their ends. Each member gets one run of a plain file's, in rank order.
   template <std::invocable<std::string_view> F>
-  void for_each_line(const std::filesystem::path& path, F&& f) const {
-    visit_lines(path, [&f](std::string_view line) { std::invoke(f, line); });
+  void for_each_line(const FileSource& source, F&& f) const {
+    visit_lines(source, [&f](std::string_view line) { std::invoke(f, line); });
   }
+
+  /// Gives records of several lines, with their line ends. `starts_record(text)` says whether one
+  /// begins with the first line of `text`, which holds at least eight lines unless the file ends or
+  /// they are over 32 MiB. It may be asked about a line more than once, and on any member.
+  template <std::predicate<std::string_view> Starts, std::invocable<std::string_view> F>
+  void for_each_record(const FileSource& source, Starts&& starts_record, F&& f) const {
+    visit_records(
+        source,
+        [&](std::string_view text) { return static_cast<bool>(std::invoke(starts_record, text)); },
+        [&f](std::string_view record) { std::invoke(f, record); });
+  }
+
+  /// Calls `f(Ts...)` for each row of a CSV or TSV file, with the columns that its heading names
+  /// so, in any case. A type is a number, a string or a view of one, or an optional of those, which
+  /// is empty where the cell is.
+  template <detail::CellValue... Ts, std::invocable<Ts...> F>
+    requires(sizeof...(Ts) != 0)
+  void for_each_row(const FileSource& source, const std::vector<std::string>& names,
+                    const CsvFormat& format, F&& f) const {
+    static constexpr std::array types{detail::column_type<Ts>()...};
+    visit_rows(source, types, names, format, [&f](std::span<const detail::Cell> cells) {
+      [&]<std::size_t... Is>(std::index_sequence<Is...> /*columns*/) {
+        std::invoke(f, cells[Is].template as<Ts>()...);
+      }(std::index_sequence_for<Ts...>());
+    });
+  }
+  template <detail::CellValue... Ts, std::invocable<Ts...> F>
+  void for_each_row(const FileSource& source, const std::vector<std::string>& names, F&& f) const {
+    for_each_row<Ts...>(source, names, CsvFormat{}, f);
+  }
+  /// The same with the first columns.
+  template <detail::CellValue... Ts, std::invocable<Ts...> F>
+  void for_each_row(const FileSource& source, const CsvFormat& format, F&& f) const {
+    for_each_row<Ts...>(source, {}, format, f);
+  }
+  template <detail::CellValue... Ts, std::invocable<Ts...> F>
+  void for_each_row(const FileSource& source, F&& f) const {
+    for_each_row<Ts...>(source, {}, CsvFormat{}, f);
+  }
+
+  /// Calls `f(from, to)` or `f(from, to, weight)` for each edge of an edge list or a Matrix Market
+  /// file, as it is written there. The weight is 1 if the file has none.
+  template <class F>
+    requires std::invocable<F, std::uint64_t, std::uint64_t> ||
+             std::invocable<F, std::uint64_t, std::uint64_t, double>
+  EdgeFileInfo for_each_edge(const FileSource& source, F&& f) const {
+    if constexpr (std::invocable<F, std::uint64_t, std::uint64_t, double>) {
+      return visit_edges(source, true, [&f](std::uint64_t from, std::uint64_t to, double weight) {
+        std::invoke(f, from, to, weight);
+      });
+    } else {
+      return visit_edges(source, false,
+                         [&f](std::uint64_t from, std::uint64_t to, double /*weight*/) {
+                           std::invoke(f, from, to);
+                         });
+    }
+  }
+  /// @}
+
+  /// Collective. Writes the members' texts in rank order, compressed if the name ends in .gz, .bz2,
+  /// .xz or .zst. A file that was there is replaced only once the new one is whole and on disk. If
+  /// it cannot be written, every member throws the same Error.
+  void write_text(const std::filesystem::path& path, std::string_view text) const;
 
   /// True for handles to one team, not for two teams with the same members.
   bool operator==(const Team& other) const noexcept { return team_state_ == other.team_state_; }
@@ -154,8 +226,17 @@ class LAMELLAR_EXPORT Team : public detail::TeamCollectives {
   friend detail::TeamState& team_state_of(const Team& team) noexcept { return *team.team_state_; }
 
  private:
-  void visit_lines(const std::filesystem::path& path,
+  void visit_lines(const FileSource& source,
                    detail::FunctionRef<void(std::string_view)> visit) const;
+  void visit_records(const FileSource& source,
+                     detail::FunctionRef<bool(std::string_view)> starts_record,
+                     detail::FunctionRef<void(std::string_view)> visit) const;
+  void visit_rows(const FileSource& source, std::span<const detail::ColumnType> types,
+                  std::span<const std::string> names, const CsvFormat& format,
+                  detail::VisitRow visit) const;
+  EdgeFileInfo visit_edges(
+      const FileSource& source, bool wants_weights,
+      detail::FunctionRef<void(std::uint64_t, std::uint64_t, double)> visit) const;
 
   [[nodiscard]] std::optional<Team> team_of(std::span<const Pe> ranks) const;
 

@@ -7,6 +7,7 @@
 #include <lamellar/team.hpp>
 
 #include "lib/collectives/quiescence.hpp"
+#include "lib/io/progress.hpp"
 #include "lib/io/shared_file.hpp"
 #include "lib/support/bytes.hpp"
 #include "lib/support/hash.hpp"
@@ -127,6 +128,7 @@ bool CheckpointState::restore() {
   const std::optional<Manifest> committed = store_->committed();
   if (!committed) return false;
   const Manifest& manifest = *committed;
+  const Progress progress(world_, "restoring", store_->name(), 0);
   for (const auto& [name, entry] : tracked.entries) {
     if (manifest.entries.contains(name)) continue;
     throw Error(fmt::format("cannot restore {}: it has nothing called {}", store_->name(),

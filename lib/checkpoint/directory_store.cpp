@@ -9,6 +9,7 @@
 #include "lib/checkpoint/directory.hpp"
 #include "lib/checkpoint/store.hpp"
 #include "lib/collectives/barrier.hpp"
+#include "lib/io/progress.hpp"
 #include "lib/io/shared_file.hpp"
 
 namespace lamellar::detail {
@@ -82,9 +83,12 @@ class DirectoryStore final : public CheckpointStore {
   }
 
   void save(Manifest manifest, const Items& items) override {
+    std::uint64_t own_bytes = 0;
+    for (const auto& [name, entry] : manifest.entries) own_bytes += entry.parts[world_.my_rank];
+    Progress progress(world_, "saving", shown_.native(), own_bytes);
     try {
       begin(manifest, items);
-      for (const auto& [name, item] : items) write(manifest, name, *item);
+      for (const auto& [name, item] : items) write(manifest, name, *item, progress);
       on_first_pe(Call::checkpoint_save, name(), [&](CheckpointDirectory& directory) {
         directory.commit(manifest);
         directory.remove_other_saves();
@@ -165,7 +169,7 @@ class DirectoryStore final : public CheckpointStore {
     }
   }
 
-  void write(Manifest& manifest, const std::string& name, const Item& item) {
+  void write(Manifest& manifest, const std::string& name, const Item& item, Progress& progress) {
     ManifestEntry& entry = manifest.entries.at(name);
     RunChecksum own;
     FileJob(world_, Call::checkpoint_save, name_of(manifest, name)).step([&] {
@@ -179,6 +183,7 @@ class DirectoryStore final : public CheckpointStore {
       write_part(item, size, [&](std::span<const std::byte> bytes, std::uint64_t offset) {
         own.add(bytes);
         run.write(bytes, begin + offset);
+        progress.advance(bytes.size());
       });
       run.finish();
     });

@@ -36,15 +36,17 @@ struct KindTraits {
   std::size_t dimensions;
 };
 
-constexpr std::array<KindTraits, 9> kinds{{{"value", "a value", "bin", 0},
-                                           {"local", "a local value", "bin", 0},
-                                           {"array", "an array", "npy", 1},
-                                           {"matrix", "a matrix", "npy", 2},
-                                           {"map", "a map", "records", 0},
-                                           {"parameter_server", "a parameter server", "records", 2},
-                                           {"set", "a set", "records", 0},
-                                           {"bag", "a bag", "records", 0},
-                                           {"disjoint_set", "a disjoint set", "records", 0}}};
+constexpr std::array<KindTraits, 10> kinds{
+    {{"value", "a value", "bin", 0},
+     {"local", "a local value", "bin", 0},
+     {"array", "an array", "npy", 1},
+     {"matrix", "a matrix", "npy", 2},
+     {"map", "a map", "records", 0},
+     {"parameter_server", "a parameter server", "records", 2},
+     {"set", "a set", "records", 0},
+     {"bag", "a bag", "records", 0},
+     {"disjoint_set", "a disjoint set", "records", 0},
+     {"sparse_matrix", "a sparse matrix", "records", 2}}};
 
 const KindTraits& traits_of(ItemKind kind) { return kinds.at(static_cast<std::size_t>(kind)); }
 

@@ -1,10 +1,6 @@
 #include "lib/io/npy_file.hpp"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdio>
 #include <limits>
 #include <numeric>
 #include <string>
@@ -18,38 +14,13 @@
 
 #include "lib/collectives/barrier.hpp"
 #include "lib/io/long_double.hpp"
-#include "lib/io/shared_file.hpp"
+#include "lib/io/progress.hpp"
+#include "lib/io/replace_file.hpp"
 
 namespace lamellar::detail {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Where the new file is to go, past any symbolic link, and where it is written first.
-struct Destination {
-  std::string target;
-  std::string temporary;
-
-  template <class Archive>
-  void serialize(Archive& archive) {
-    archive(target, temporary);
-  }
-};
-
-void begin_beside(Destination& destination, const fs::path& path, std::string_view header,
-                  std::uint64_t size) {
-  destination.target = fs::weakly_canonical(fs::absolute(path));
-  struct stat old{};
-  const bool replaces = stat(destination.target.c_str(), &old) == 0;
-  if (replaces && !S_ISREG(old.st_mode)) throw Error("it is not a regular file");
-  if (replaces) or_throw(access(destination.target.c_str(), W_OK));
-  const std::string name = fs::path(destination.target)
-                               .replace_filename(".npy-" + random_token().substr(0, 12) + ".tmp");
-  const UniqueFd file = create_file(name);
-  destination.temporary = name;
-  if (replaces) or_throw(fchmod(file.get(), (old.st_mode & 0777) | S_IWUSR));
-  begin_file(file, header, size);
-}
 
 void check_long_doubles(std::span<const std::byte> bytes, const NpyHeader& header) {
   constexpr int own = std::numeric_limits<long double>::digits;
@@ -76,42 +47,18 @@ void make_native(std::span<std::byte> bytes, const NpyHeader& header) {
 
 void save_npy_file(TeamState& team, const fs::path& path, NpyType type,
                    const std::vector<std::uint64_t>& shape, Slice own, MoveElements get) {
-  const bool leads = team.my_rank == 0;
-  const FileJob job(team, Call::save_npy, path);
   const std::string header = format_npy_header(type, shape);
   const std::uint64_t size =
       std::accumulate(shape.begin(), shape.end(), std::uint64_t{1}, std::multiplies());
   barrier(team, {.size = size, .call = Call::save_npy});
-  Destination destination;
-  try {
-    const auto offset_of = [&](std::uint64_t index) { return header.size() + index * type.size; };
-    job.step([&] { check_size_limit(offset_of(size)); });
-    job.step([&] {
-      if (leads) begin_beside(destination, path, header, offset_of(size));
-    });
-    destination = Team(team).async_broadcast(destination, 0).get();
-    job.step([&] {
-      const RunWriter run(destination.temporary, offset_of(own.begin), offset_of(own.end));
-      for_each_chunk(own, type.size, [&](View indices, std::span<std::byte> memory) {
-        get(indices, memory.data());
-        run.write(memory, offset_of(indices.begin));
-      });
-      run.finish();
-    });
-    job.step([&] {
-      if (!leads) return;
-      or_throw(std::rename(destination.temporary.c_str(), destination.target.c_str()));
-      sync_directory(fs::path(destination.target).parent_path());
-    });
-  } catch (const CollectiveMismatch&) {
-    if (leads) unlink(destination.temporary.c_str());
-    throw;
-  } catch (const Error&) {
-    if (leads) unlink(destination.temporary.c_str());
-    // No member goes on, or ends the job, before that is gone.
-    barrier(team, {.call = Call::save_npy});
-    throw;
-  }
+  const auto offset_of = [&](std::uint64_t index) { return header.size() + index * type.size; };
+  replace_file(team, Call::save_npy, path, header, offset_of(size),
+               {offset_of(own.begin), offset_of(own.end)}, [&](ByteWriter write) {
+                 for_each_chunk(own, type.size, [&](View indices, std::span<std::byte> memory) {
+                   get(indices, memory.data());
+                   write(memory);
+                 });
+               });
 }
 
 NpyReader::NpyReader(TeamState& team, const fs::path& path) : team_state_(team), path_(path) {
@@ -156,6 +103,7 @@ void NpyReader::require(NpyType type, std::size_t dimensions, std::string_view c
 }
 
 void NpyReader::read(Slice own, MoveElements put) const {
+  Progress progress(team_state_, "reading", fs::path(path_).native(), own.size());
   FileJob(team_state_, Call::load_npy, path_).step([&] {
     const std::size_t size = header_.type.size;
     for_each_chunk(own, size, [&](View positions, std::span<std::byte> memory) {
@@ -163,6 +111,7 @@ void NpyReader::read(Slice own, MoveElements put) const {
       make_native(memory, header_);
       check_long_doubles(memory, header_);
       put(positions, memory.data());
+      progress.advance(positions.size);
     });
   });
 }

@@ -39,6 +39,8 @@ UniqueFd open_for_writing(const std::string& path, int flags) {
 const char* verb_of(Call call) {
   switch (call) {
     case Call::save_npy:
+    case Call::save_mtx:
+    case Call::write_text:
     case Call::checkpoint_save:
       return "save";
     case Call::checkpoint_restore:

@@ -52,7 +52,8 @@ Pages::Pages(std::size_t count, std::size_t element_size) {
         fmt::format("the system has no room for {} elements of {} bytes", count, element_size));
   }
   bytes_ = {static_cast<std::byte*>(memory), size};
-  prefer_huge_pages(memory, size);
+  // For all of the mapping, as `mremap` refuses one that has been split.
+  prefer_huge_pages(memory, round_up(size, page_size()));
 }
 
 Pages::~Pages() {
@@ -61,6 +62,20 @@ Pages::~Pages() {
   } else {
     munmap(bytes_.data(), bytes_.size());
   }
+}
+
+void Pages::grow(std::size_t size) {
+  if (bytes_.size() < least_mapped) {
+    Pages larger(size, 1);
+    std::ranges::copy(bytes_, larger.bytes_.begin());
+    *this = std::move(larger);
+    return;
+  }
+  void* const memory = mremap(bytes_.data(), bytes_.size(), size, MREMAP_MAYMOVE);
+  if (memory == MAP_FAILED)
+    throw OutOfMemory(fmt::format("the system has no room for {} bytes", size));
+  bytes_ = {static_cast<std::byte*>(memory), size};
+  prefer_huge_pages(memory, round_up(size, page_size()));
 }
 
 void Pages::discard(std::size_t size) noexcept {

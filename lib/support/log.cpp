@@ -36,15 +36,16 @@ std::string log_line(LogLevel level, std::string_view text) {
                      labels[static_cast<std::size_t>(level)], text);
 }
 
-void log(LogLevel level, std::string_view text) noexcept {
-  if (level > threshold) return;
-  const std::string line = log_line(level, text);
-  // Not through the stream, whose lock a thread of the program may hold for good.
-  for (std::string_view rest = line; !rest.empty();) {
-    const auto written = TEMP_FAILURE_RETRY(write(STDERR_FILENO, rest.data(), rest.size()));
+void write_to_standard_error(std::string_view text) noexcept {
+  while (!text.empty()) {
+    const auto written = TEMP_FAILURE_RETRY(write(STDERR_FILENO, text.data(), text.size()));
     if (written < 0) break;
-    rest.remove_prefix(static_cast<std::size_t>(written));
+    text.remove_prefix(static_cast<std::size_t>(written));
   }
+}
+
+void log(LogLevel level, std::string_view text) noexcept {
+  if (level <= threshold) write_to_standard_error(log_line(level, text));
 }
 
 std::string name_pes(std::span<const Pe> pes) {

@@ -24,6 +24,9 @@ void enable_warning(Warning warning, bool enabled);
 /// "lamellar: PE n: level: text", and a newline.
 std::string log_line(LogLevel level, std::string_view text);
 
+/// Not through the stream, whose lock a thread of the program may hold for good.
+void write_to_standard_error(std::string_view text) noexcept;
+
 /// Writes that line to standard error in one piece.
 void log(LogLevel level, std::string_view text) noexcept;
 void warn_once(Warning warning, std::string_view text) noexcept;

@@ -17,6 +17,10 @@ bool manifest_is_sound(std::string_view input);
 /// Blocks of records are refused with an Error, or are the same for any number of readers.
 bool records_are_sound(std::string_view input);
 
+/// A table, an edge list or a matrix is refused with an Error, or has the same rows however it is
+/// cut.
+bool tables_are_sound(std::string_view input);
+
 #ifdef FUZZ_TARGET
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   if (!FUZZ_TARGET({data, size})) std::abort();

@@ -10,9 +10,9 @@ from harness.launch import JobTest
 
 @functools.cache
 def python_with_numpy():
-    """Debian's package is for the system's Python, which need not be the one that runs the tests."""
+    """Debian's packages are for the system's Python, which need not be the one that runs the tests."""
     for python in (sys.executable, "/usr/bin/python3"):
-        if os.path.exists(python) and subprocess.run([python, "-c", "import numpy"], capture_output=True, check=False).returncode == 0:
+        if os.path.exists(python) and subprocess.run([python, "-c", "import numpy, scipy, networkx"], capture_output=True, check=False).returncode == 0:
             return python
     return None
 
@@ -20,7 +20,7 @@ def python_with_numpy():
 class NumpyTest(JobTest):
     def setUp(self):
         if not python_with_numpy():
-            self.skipTest("needs NumPy")
+            self.skipTest("needs NumPy, SciPy and NetworkX")
         self.scratch = self.directory()
 
     def numpy(self, program, text=""):

@@ -51,7 +51,7 @@ class Manual(JobTest):
         scratch = self.directory()
         library = [f"-L{built()}", "-llamellar", f"-Wl,--build-id,-rpath,{built()}"]
         self.succeeds([*compiler(), f"-I{SOURCE / 'include'}", "-xc++", "-", *library, "-o", scratch / "main"], text=snippet)
-        result = self.succeeds(launched(3, [scratch / "main", SOURCE / "examples/icosahedron.txt"]))
+        result = self.succeeds(launched(3, [scratch / "main", SOURCE / "examples/icosahedron.txt"]), cwd=scratch)
         for line in re.findall("// On three PEs: (.*)", snippet):
             self.assertIn(line, result.out.splitlines())
 

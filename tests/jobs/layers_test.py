@@ -6,7 +6,7 @@ from harness.launch import SOURCE, JobTest
 
 # From the bottom up, each with its public headers.
 LAYERS = {
-    "support": "arch atomics config distribution error exchanged hash op partition pe schedule stats trace values_and_counts version",
+    "support": "arch atomics config distribution error exchanged files hash op partition pe schedule stats trace values_and_counts version",
     "memory": "",
     "bootstrap": "kvs",
     "backends": "",
@@ -17,7 +17,7 @@ LAYERS = {
     "collectives": "collectives",
     "objects": "am_group darc rw_darc team",
     "io": "npy",
-    "containers": "array array_elements array_local bag disjoint_set hash_map hash_set hash_table iterators matrix onesided_range",
+    "containers": "array array_elements array_local bag disjoint_set hash_map hash_set hash_table iterators matrix onesided_range sparse_matrix",
     "checkpoint": "",
     "membership": "",
     "diagnostics": "",

@@ -24,7 +24,10 @@ bool LineRelay::relay() {
   if (count <= 0) return false;
   const std::string_view fresh(block.data(), static_cast<std::size_t>(count));
   pending_ += fresh;
-  if (const std::size_t end = fresh.rfind('\n'); end != std::string_view::npos) {
+  // A line of progress ends with CR, so that the next is written over it.
+  const bool is_progress = fresh.back() == '\r' && target_ == STDERR_FILENO && isatty(target_) != 0;
+  if (const std::size_t end = fresh.rfind(is_progress ? '\r' : '\n');
+      end != std::string_view::npos) {
     write_out(pending_.size() - fresh.size() + end + 1);
   } else if (pending_.size() > longest_line) {
     write_out(pending_.size());

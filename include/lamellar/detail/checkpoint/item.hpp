@@ -24,7 +24,8 @@ enum class ItemKind : std::uint8_t {
   parameter_server,
   set,
   bag,
-  disjoint_set
+  disjoint_set,
+  sparse_matrix
 };
 
 /// What an item is. The first three must match for it to be restored.
@@ -73,7 +74,8 @@ struct StoredItem {
   std::function<void(std::uint64_t, std::span<std::byte>)> read;
 };
 
-/// All calls are made while the job is quiet, and only `make` is collective.
+/// All calls are made while the job is quiet, and on all PEs in the same order. Only `make`
+/// and `load` may be collective.
 class LAMELLAR_EXPORT Item {
  public:
   explicit Item(TeamState& world) noexcept : world_(world) {}

@@ -16,6 +16,7 @@
 #include <lamellar/hash_map.hpp>
 #include <lamellar/hash_set.hpp>
 #include <lamellar/matrix.hpp>
+#include <lamellar/sparse_matrix.hpp>
 
 // The Item for each type that a checkpoint can track.
 namespace lamellar::detail {
@@ -36,6 +37,8 @@ LAMELLAR_EXPORT std::unique_ptr<Item> make_array_item(TeamState& world, TrackedH
                                                       ArrayType type, std::function<View()> view);
 LAMELLAR_EXPORT std::unique_ptr<Item> make_matrix_item(TeamState& world, TrackedHandle matrix,
                                                        NpyType element);
+LAMELLAR_EXPORT std::unique_ptr<Item> make_sparse_item(TeamState& world, TrackedHandle matrix,
+                                                       std::string type_name, ColumnType value);
 LAMELLAR_EXPORT std::unique_ptr<Item> make_server_item(TeamState& world, const Handle& server,
                                                        std::string type_name);
 
@@ -126,6 +129,12 @@ template <class T>
 std::unique_ptr<Item> container_item(TeamState& world, TrackedHandle tracked,
                                      const Matrix<T>& /*matrix*/) {
   return make_matrix_item(world, std::move(tracked), npy_type<T>);
+}
+
+template <class T>
+std::unique_ptr<Item> container_item(TeamState& world, TrackedHandle tracked,
+                                     const SparseMatrix<T>& /*matrix*/) {
+  return make_sparse_item(world, std::move(tracked), name_of_bytes<T>(), column_type<T>());
 }
 
 template <class K, class V, class H>

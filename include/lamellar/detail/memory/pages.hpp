@@ -36,6 +36,9 @@ class LAMELLAR_EXPORT Pages {
     return {reinterpret_cast<T*>(bytes_.data()), bytes_.size() / sizeof(T)};
   }
 
+  /// Keeps the bytes, which may move, and adds zeros up to that size. Throws OutOfMemory.
+  void grow(std::size_t size);
+
   /// Says that so many bytes from the start will not be used again.
   void discard(std::size_t size) noexcept;
 

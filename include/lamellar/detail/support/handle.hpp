@@ -66,7 +66,8 @@ class Handle {
     return *this;
   }
   ~Handle() {
-    if (counts_) object_->release();
+    // The second test follows from the first, but g++ 12 warns without it.
+    if (counts_ && object_ != nullptr) object_->release();
   }
 
   /// Null for an empty handle.

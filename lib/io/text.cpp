@@ -1,0 +1,35 @@
+#include "lib/io/text.hpp"
+
+namespace lamellar::detail {
+
+std::uint64_t count_line_ends(std::string_view text) noexcept {
+  if (text.empty()) return 0;
+  std::uint64_t count = is_line_end(text.back()) ? 1 : 0;
+  // Sums of one byte, so that the loop takes a whole vector at a time.
+  for (constexpr std::size_t stretch = 224; text.size() > 1;) {
+    const std::size_t size = std::min(stretch, text.size() - 1);
+    std::uint8_t ends = 0;
+    for (std::size_t i = 0; i < size; ++i) {
+      const auto is = [](char byte, char wanted) { return byte == wanted ? 1U : 0U; };
+      ends += is(text[i], '\n') | (is(text[i], '\r') & ~is(text[i + 1], '\n'));
+    }
+    count += ends;
+    text.remove_prefix(size);
+  }
+  return count;
+}
+
+std::string_view trimmed(std::string_view text, std::string_view dropped) noexcept {
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(dropped)));
+  return text.substr(0, text.find_last_not_of(dropped) + 1);
+}
+
+std::string in_lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lower;
+}
+
+}  // namespace lamellar::detail
