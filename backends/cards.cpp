@@ -81,13 +81,10 @@ std::vector<Card> find_cards(const fs::path& root) {
 }
 
 bool is_link_down(const std::string& device, const fs::path& root) {
-  const std::size_t colon = device.find(':');
-  std::vector<fs::path> ports =
-      entries_of(root / "sys/class/infiniband" / device.substr(0, colon) / "ports");
-  if (colon != std::string::npos) {
-    std::erase_if(ports,
-                  [&](const fs::path& port) { return port.filename() != &device[colon + 1]; });
-  }
+  const DeviceName name(device);
+  std::vector<fs::path> ports = entries_of(root / "sys/class/infiniband" / name.card / "ports");
+  if (!name.port.empty())
+    std::erase_if(ports, [&](const fs::path& port) { return port.filename() != name.port; });
   return !ports.empty() && std::ranges::none_of(ports, is_up);
 }
 

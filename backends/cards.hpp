@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <span>
@@ -17,6 +18,16 @@ struct Card {
   double rate = 0;
   std::vector<std::string> interfaces;  ///< The IP interfaces on it.
   std::vector<std::uint16_t> cpus;      ///< Those near it, in order.
+};
+
+/// A device's name, such as "mlx5_0" or "mlx5_0:1", in its parts.
+struct DeviceName {
+  explicit DeviceName(const std::string& device)
+      : card(device.substr(0, device.find(':'))),
+        port(device.substr(std::min(card.size() + 1, device.size()))) {}
+
+  std::string card;
+  std::string port;  ///< Empty for any.
 };
 
 /// In the order of their names. `root` is where /proc and /sys are.

@@ -80,7 +80,7 @@ std::vector<std::string> find_devices(const std::filesystem::path& directory,
 
 std::unique_ptr<CardAtomics> open_card_atomics(const std::filesystem::path& directory,
                                                const std::string& device) {
-  const std::string name = device.substr(0, device.find(':'));
+  const std::string name = DeviceName(device).card;
   if (!features::verbs || std::ranges::count(find_cards(), name, &Card::name) == 0) return nullptr;
   return load_plugin<AtomicsPlugin>(directory, "verbs", "lamellar_atomics_plugin").open(device);
 }

@@ -57,7 +57,8 @@ Allowance contention_allowance(const Executor::Options& options, std::size_t ind
 /// Decides how long an idle thread keeps looking for work before it sleeps.
 class IdleSpin {
  public:
-  explicit IdleSpin(bool oversubscribed) : oversubscribed_(oversubscribed) {}
+  IdleSpin(bool oversubscribed, Clock::duration time)
+      : oversubscribed_(oversubscribed), time_(time) {}
 
   void reset() { rounds_ = 0; }
 
@@ -74,16 +75,16 @@ class IdleSpin {
     // An answer that is on its way comes sooner than a pause ends.
     if (rounds_ > rounds_per_clock_read) cpu_relax();
     if (rounds_ % rounds_per_clock_read != 0) return true;
-    if (rounds_ == rounds_per_clock_read) end_ = Clock::now() + spin_time;
+    if (rounds_ == rounds_per_clock_read) end_ = Clock::now() + time_;
     return Clock::now() < end_;
   }
 
  private:
   static constexpr unsigned yields_when_oversubscribed = 4;
   static constexpr unsigned rounds_per_clock_read = 128;
-  static constexpr auto spin_time = 200us;
 
   bool oversubscribed_;
+  Clock::duration time_;
   unsigned rounds_ = 0;
   Deadline end_;
 };
@@ -319,7 +320,9 @@ void Worker::serve() {
 
 void Worker::run_until_woken(const Waiter& waiter, Deadline deadline) {
   Poller& poller = executor_.poller();
-  IdleSpin spin(executor_.options().oversubscribed);
+  IdleSpin spin(executor_.options().oversubscribed,
+                deadline == never ? spin_time_.get() : SpinTime::least);
+  std::optional<Deadline> first_sleep;
   poller.flush(*this);
   if (deadline == never) endless_wait_.store(&waiter, std::memory_order_relaxed);
   bool flushed = true;
@@ -332,6 +335,7 @@ void Worker::run_until_woken(const Waiter& waiter, Deadline deadline) {
     } else if (!std::exchange(flushed, true)) {
       poller.flush(*this);
     } else if (!spin.again()) {
+      if (!first_sleep) first_sleep = Clock::now();
       sleep(waiter, deadline, Tasks::any, true);
       executor_.rouse_progress_thread();
       spin.reset();
@@ -339,6 +343,7 @@ void Worker::run_until_woken(const Waiter& waiter, Deadline deadline) {
     if (deadline != never && Clock::now() >= deadline) break;
   }
   endless_wait_.store(nullptr, std::memory_order_relaxed);
+  if (first_sleep && deadline == never) spin_time_.note_sleep(Clock::now() - *first_sleep);
   if (!flushed) poller.flush(*this);
 }
 

@@ -15,6 +15,7 @@
 #include "executor/allowance.hpp"
 #include "executor/block_cache.hpp"
 #include "executor/fiber.hpp"
+#include "executor/spin_time.hpp"
 #include "executor/stall_watch.hpp"
 #include "executor/waiter.hpp"
 #include "lib/support/fatal_signals.hpp"
@@ -169,6 +170,7 @@ class alignas(64) Worker {
   bool only_serving_ = false;
   std::size_t held_back_ = 0;  // the queue's length when a task last joined a full crowd
   bool is_recorded_ = false;
+  SpinTime spin_time_;
   BlockCache blocks_;
   StallWatch stalls_;
   std::optional<SignalStack> signal_stack_;

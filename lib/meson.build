@@ -169,6 +169,7 @@ core_sources = waiting_sources + files(
   'containers/sparse/entries.cpp',
   'containers/sparse/product.cpp',
   'containers/sparse/sparse_file.cpp',
+  'containers/sparse/tiles.cpp',
   'checkpoint/checkpoint_state.cpp',
   'checkpoint/dense_item.cpp',
   'checkpoint/directory.cpp',

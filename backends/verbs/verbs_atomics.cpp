@@ -11,6 +11,7 @@
 
 #include <fmt/format.h>
 
+#include "backends/cards.hpp"
 #include "backends/network.hpp"
 #include "backends/owned.hpp"
 
@@ -272,8 +273,8 @@ class VerbsAtomics final : public CardAtomics {
 
 /// The port that is named after the colon, or else the first that is up; 0 if there is none.
 std::uint8_t port_of(const std::string& name, ibv_context& device, const ibv_device_attr& limits) {
-  if (const std::size_t colon = name.find(':'); colon != std::string::npos)
-    return static_cast<std::uint8_t>(std::stoi(name.substr(colon + 1)));
+  if (const std::string port = DeviceName(name).port; !port.empty())
+    return static_cast<std::uint8_t>(std::stoi(port));
   for (std::uint8_t port = 1; port <= limits.phys_port_cnt; ++port) {
     ibv_port_attr link{};
     if (ibv_query_port(&device, port, &link) == 0 && link.state == IBV_PORT_ACTIVE) return port;
@@ -285,7 +286,7 @@ std::unique_ptr<CardAtomics> open_atomics(const std::string& name) {
   int count = 0;
   const Owned<ibv_device**, ibv_free_device_list> all(ibv_get_device_list(&count));
   for (ibv_device* const each : std::span(all.get(), static_cast<std::size_t>(count))) {
-    if (name.substr(0, name.find(':')) != ibv_get_device_name(each)) continue;
+    if (DeviceName(name).card != ibv_get_device_name(each)) continue;
     Device device(ibv_open_device(each));
     ibv_device_attr limits{};
     if (!device || each->transport_type != IBV_TRANSPORT_IB ||

@@ -12,7 +12,7 @@
 #include <utility>
 
 #include <lamellar/array.hpp>
-#include <lamellar/detail/containers/sparse_part.hpp>
+#include <lamellar/detail/containers/sparse_kernels.hpp>
 #include <lamellar/op.hpp>
 #include <lamellar/team.hpp>
 
@@ -42,29 +42,22 @@ Semiring(Add, Mul, Zero) -> Semiring<Add, Mul, Zero>;
 /// range throws Error.
 template <class T>
 class LocalSparseMatrix {
-  struct ColumnOf {
-    const detail::SparseBand* band;
-    std::uint64_t operator()(std::size_t entry) const noexcept { return band->column_of(entry); }
-  };
-
  public:
   explicit LocalSparseMatrix(const detail::SparseBand& band) noexcept : band_(&band) {}
 
   [[nodiscard]] std::uint64_t row_begin() const noexcept { return band_->rows.begin; }
   [[nodiscard]] std::uint64_t rows() const noexcept { return band_->rows.size(); }
-  [[nodiscard]] std::size_t nonzeros() const noexcept {
-    return band_->values.template as<T>().size();
-  }
+  [[nodiscard]] std::size_t nonzeros() const noexcept { return band_->entries(); }
 
   /// A random-access range of a row's column indices in the whole matrix, ascending.
-  [[nodiscard]] auto columns(std::uint64_t row) const {
+  [[nodiscard]] std::ranges::subrange<detail::ColumnIterator> columns(std::uint64_t row) const {
     const detail::Slice entries = entries_of(row);
-    return std::ranges::transform_view(std::ranges::iota_view(entries.begin, entries.end),
-                                       ColumnOf{band_});
+    return {detail::ColumnIterator(*band_, entries.begin),
+            detail::ColumnIterator(*band_, entries.end)};
   }
 
-  /// The values in those columns, which may be changed between products.
-  [[nodiscard]] std::span<T> values(std::uint64_t row) const {
+  /// The values in those columns.
+  [[nodiscard]] std::span<const T> values(std::uint64_t row) const {
     const detail::Slice entries = entries_of(row);
     return band_->values.template as<T>().subspan(entries.begin, entries.size());
   }
@@ -108,17 +101,22 @@ class SparseMatrix final : public detail::Handle {
     const auto give = [&entries](detail::VisitEntry add) {
       for (const Entry entry : entries) add(entry.row, entry.col, &entry.value);
     };
+    const auto combine_bytes = [&combine](void* into, const void* other) {
+      const auto value_at = [](const void* bytes) {
+        return detail::load_bytes<T>(static_cast<const std::byte*>(bytes));
+      };
+      const auto both = static_cast<T>(std::invoke(combine, value_at(into), value_at(other)));
+      std::memcpy(into, &both, sizeof both);
+    };
     return SparseMatrix(make_sparse(team_state_of(team), detail::Call::make_sparse_matrix,
-                                    {rows, cols, detail::column_type<T>()}, give,
-                                    combining(combine)));
+                                    {rows, cols, detail::column_type<T>()}, give, combine_bytes));
   }
 
   /// Collective. Reads a Matrix Market file, which may be compressed or in parts. Symmetries are
   /// expanded, repeats are summed, and a pattern's values are 1. If it cannot, every member throws
   /// an Error with the file, the line and the cause.
   [[nodiscard]] static SparseMatrix load_mtx(const Team& team, const FileSource& source) {
-    return SparseMatrix(
-        load_sparse(team_state_of(team), source, detail::column_type<T>(), combining(op::add)));
+    return SparseMatrix(load_sparse(team_state_of(team), source, detail::column_type<T>()));
   }
 
   /// Collective. Writes a general coordinate file as `write_text` would. Every value reads back to
@@ -164,16 +162,14 @@ class SparseMatrix final : public detail::Handle {
     const auto put = [&y](std::uint64_t first, std::span<std::byte> bytes) {
       y.put(first, detail::elements_in<Y>(bytes)).get();
     };
-    const auto multiply = [&ring, &band = part().band](detail::Slice rows, const std::byte* from,
-                                                       std::size_t shift, std::byte* to) {
-      const auto* const in = reinterpret_cast<const X*>(from);
-      auto* const out = reinterpret_cast<Y*>(to);
-      if (band.is_wide)
-        return detail::multiply_rows<std::uint64_t, T>(band, rows, in, shift, out, ring);
-      detail::multiply_rows<std::uint32_t, T>(band, rows, in, shift, out, ring);
+    const auto multiply = [&ring, &band = part().band](detail::Slice rows, const std::byte* own,
+                                                       const std::byte* gathered, std::byte* to) {
+      detail::multiply_rows<T>(band, rows, reinterpret_cast<const X*>(own),
+                               reinterpret_cast<const X*>(gathered), reinterpret_cast<Y*>(to),
+                               ring);
     };
     const auto zero = static_cast<Y>(ring.zero);
-    multiply_sparse(*this, {{detail::part_of<detail::ArrayPart>(x), view_of(x)}, get},
+    multiply_sparse(part(), {{detail::part_of<detail::ArrayPart>(x), view_of(x)}, get},
                     {{detail::part_of<detail::ArrayPart>(y), view_of(y)}, put}, &zero, multiply);
   }
 
@@ -189,17 +185,6 @@ class SparseMatrix final : public detail::Handle {
 
  private:
   explicit SparseMatrix(const Handle& made) noexcept : Handle(made) {}
-
-  template <class Combine>
-  static auto combining(Combine& combine) {
-    return [&combine](void* into, const void* other) {
-      const auto value_at = [](const void* bytes) {
-        return detail::load_bytes<T>(static_cast<const std::byte*>(bytes));
-      };
-      const auto both = static_cast<T>(std::invoke(combine, value_at(into), value_at(other)));
-      std::memcpy(into, &both, sizeof both);
-    };
-  }
 
   [[nodiscard]] detail::SparsePart& part() const {
     return detail::part_of<detail::SparsePart>(*this);

@@ -43,6 +43,7 @@ struct SampleRow {
   std::size_t begin = 0;
   std::size_t end = 0;
   bool is_comment = false;
+  bool is_broken = false;  // its quotes are wrong, so it is cut at every separator
 };
 
 /// The first rows that are not empty, as one separator would divide them.
@@ -60,8 +61,12 @@ struct SampleTable {
         row.cells = take_cells(cursor, separator);
       } catch (const Error&) {
         // A title may hold any quotes, and a row's are refused when it is read.
-        row.cells = {std::string(take_line(cursor))};
+        for (const auto cell : std::views::split(take_line(cursor), separator))
+          row.cells.emplace_back(cell.begin(), cell.end());
+        row.is_broken = true;
       }
+      if (row.is_comment && separator == Dialect::blanks && row.cells.front().size() == 1)
+        row.cells.erase(row.cells.begin());
       row.end = cursor.at;
       if (row.filled() == 0) continue;
       if (!row.is_comment) {
@@ -76,7 +81,7 @@ struct SampleTable {
   }
 
   [[nodiscard]] bool may_be_title(const SampleRow& row) const {
-    return row.is_comment || (width > 1 && row.filled() == 1);
+    return row.is_comment || row.is_broken || (width > 1 && row.filled() == 1);
   }
   /// The first row that cannot be a title, or else the first of all.
   [[nodiscard]] std::size_t top() const {
@@ -136,12 +141,17 @@ class HeadingReader {
       if (std::optional<Dialect> named = by_names(request_.names)) return *named;
       return as_continuation();
     }
-    if (first_ != nullptr && !first_->heading.empty()) {
+    if (first_ == nullptr) return by_position();
+    if (!first_->heading.empty()) {
       // A part may have the same columns in another order.
       if (std::optional<Dialect> named = by_names(names_in_first())) return *named;
-      if (first_->columns != first_columns(first_->columns.size()) && !has_own_heading())
-        return as_continuation();
     }
+    const SampleRow& row = table_of_first().rows.front();
+    const bool is_in_place = first_->columns == first_columns(first_->columns.size());
+    if (is_in_place
+            ? fits(row) && row.cells.size() >= std::min<std::size_t>(first_->heading.size(), 2)
+            : !has_own_heading())
+      return as_continuation();
     return by_position();
   }
 
@@ -149,6 +159,10 @@ class HeadingReader {
   [[nodiscard]] std::span<const SampleRow> rows_of_values() const { return values_; }
 
  private:
+  [[nodiscard]] const SampleTable& table_of_first() const {
+    return *std::ranges::find(tables_, first_->separator, &SampleTable::separator);
+  }
+
   [[nodiscard]] std::vector<std::string> names_in_first() const {
     std::vector<std::string> names;
     for (const std::size_t column : first_->columns)
@@ -186,8 +200,14 @@ class HeadingReader {
     std::size_t best_row = 0;
     Columns best_columns;
     for (const SampleTable& table : tables_) {
-      // The words of a title may be the names.
-      if (table.separator == Dialect::blanks && best != nullptr) break;
+      // The words of a title, or of longer names, may be the names.
+      const auto divides_all = [](const SampleTable& other) {
+        return other.separator != Dialect::blanks && other.width > 1 &&
+               other.rows_of_width == other.plain_rows;
+      };
+      if (table.separator == Dialect::blanks &&
+          (best != nullptr || std::ranges::any_of(tables_, divides_all)))
+        break;
       for (std::size_t row = 0; row < table.rows.size(); ++row) {
         std::optional<Columns> columns = find_names(table.rows[row], names);
         if (!columns) continue;
@@ -215,8 +235,7 @@ class HeadingReader {
   /// For a file that lacks the names. It may be a part that was cut from below the first's heading.
   Dialect as_continuation() {
     if (first_ != nullptr) {
-      const SampleTable& table =
-          *std::ranges::find(tables_, first_->separator, &SampleTable::separator);
+      const SampleTable& table = table_of_first();
       const SampleRow& row = table.rows[table.top()];
       const auto is_name = [&](const std::string& cell) {
         return !name_key(cell).empty() && !looks_like_number(cell) &&
@@ -288,11 +307,13 @@ class HeadingReader {
   /// Whether a row has words in those columns, and no number.
   static bool is_in_words(const SampleRow& row, const Columns& numeric) {
     static const std::set<std::string, std::less<>> lost_values{"na", "n/a", "null", "none"};
+    if (row.is_broken) return false;
     bool has_word = false;
     for (const std::size_t column : numeric) {
       const std::string_view cell = row[column];
       if (cell.empty()) continue;
-      if (looks_like_number(cell) || lost_values.contains(name_key(cell))) return false;
+      const bool is_error = cell.starts_with('#') && !starts_comment(cell);
+      if (looks_like_number(cell) || is_error || lost_values.contains(name_key(cell))) return false;
       has_word |= cell.find_first_not_of("0123456789+-.,:/%$ ") != std::string_view::npos;
     }
     return has_word;
@@ -315,7 +336,14 @@ class HeadingReader {
     const std::optional<bool> has_heading = request_.format.heading;
     if (has_heading == false) return dialect_of(table, 0, std::move(columns));
     const Columns numeric = numeric_columns(table);
-    if (has_heading == true || is_in_words(table.rows[table.top()], numeric)) {
+    const bool is_top_in_words = is_in_words(table.rows[table.top()], numeric);
+    if (has_heading == true && !is_top_in_words && table.top() != 0) {
+      // NumPy's heading is a comment, and that of pandas may name one column of two.
+      const SampleRow& above = table.rows[table.top() - 1];
+      if (above.cells.size() == table.width && (above.is_comment || above[0].empty()))
+        return under_heading(table, table.top() - 1, std::move(columns));
+    }
+    if (has_heading == true || is_top_in_words) {
       std::size_t row = table.top();
       while (has_heading != true && row + 1 < table.rows.size() &&
              is_title_over(table.rows[row], table.rows[row + 1], numeric))
@@ -324,7 +352,7 @@ class HeadingReader {
     }
     std::size_t titles = 0;
     for (const SampleRow& row : std::span(table.rows).first(table.top())) {
-      const bool is_word = row.cells.size() == 1 && !looks_like_number(row[0]);
+      const bool is_word = row.cells.size() == 1 && !row.is_broken && !looks_like_number(row[0]);
       if (fits(row) || !(row.is_comment || is_word || is_in_words(row, numeric))) break;
       sample_.at = row.end;
       ++titles;
@@ -374,6 +402,18 @@ Columns edge_columns(Names heading) {
   return columns;
 }
 
+/// Whether to read the third of the dialect's columns. If the first rows leave it empty, any may.
+bool finds_weights(std::span<const SampleRow> rows, Dialect& dialect) {
+  bool has_other_text = false;
+  for (const SampleRow& row : rows) {
+    // NetworkX writes an empty dictionary for an edge with no attributes.
+    const std::string_view cell = row[dialect.columns[2]];
+    if (!cell.empty() && cell != "{}" && !starts_comment(cell)) return true;
+    has_other_text |= !cell.empty();
+  }
+  return dialect.is_last_optional = !has_other_text && dialect.separator != Dialect::blanks;
+}
+
 }  // namespace
 
 void check_request(const TableRequest& request) {
@@ -405,12 +445,16 @@ Dialect read_edge_list_heading(TextCursor& sample, bool wants_weights, const Dia
   if (dialect.separator == 0) return dialect;
   const std::span<const SampleRow> rows = reader.rows_of_values();
   dialect.columns = edge_columns(dialect.heading);
-  // NetworkX writes an empty dictionary for an edge with no attributes.
-  const auto has_weight = [&](const SampleRow& row) {
-    const std::string_view cell = row[dialect.columns[2]];
-    return !cell.empty() && cell != "{}" && !starts_comment(cell);
-  };
-  if (dialect.columns.size() == 3 && (!wants_weights || std::ranges::none_of(rows, has_weight)))
+  if (first != nullptr && !first->heading.empty() &&
+      std::ranges::is_permutation(first->heading, dialect.heading, {}, name_key, name_key)) {
+    dialect.columns = edge_columns(first->heading);
+    for (std::size_t& column : dialect.columns) {
+      if (column < first->heading.size() && first->heading != dialect.heading)
+        column = column_called(dialect.heading, {name_key(first->heading[column]).c_str()})
+                     .value_or(column);
+    }
+  }
+  if (dialect.columns.size() == 3 && (!wants_weights || !finds_weights(rows, dialect)))
     dialect.columns.pop_back();
   if (rows.empty()) return dialect;
   for (const SampleRow& row : rows) {
@@ -422,9 +466,14 @@ Dialect read_edge_list_heading(TextCursor& sample, bool wants_weights, const Dia
            (row.cells.size() == 2 && row[0].find(' ') == std::string_view::npos &&
             row[1].find(' ') == std::string_view::npos);
   };
+  const auto is_as_wide = [&](const SampleRow& row) {
+    return row.cells.size() == rows.front().cells.size();
+  };
   if (dialect.separator == '\t' && sample.at == begin && std::ranges::all_of(rows, is_two_ids)) {
     dialect.separator = Dialect::blanks;
-  } else if (dialect.separator == Dialect::blanks && dialect.heading.empty()) {
+  } else if (dialect.heading.empty() &&
+             (dialect.separator == Dialect::blanks ||
+              (dialect.separator == '\t' && !std::ranges::all_of(rows, is_as_wide)))) {
     const std::vector<std::string>& cells = rows.front().cells;
     dialect.numbers = static_cast<std::size_t>(std::ranges::find_if_not(cells, looks_like_number) -
                                                cells.begin());

@@ -83,6 +83,12 @@ bool parse_sizes(std::string_view line, MatrixHeader& header) {
   return true;
 }
 
+bool is_entry_of(const MatrixHeader& square, const MatrixHeader& line) {
+  return !square.is_array && square.field != MatrixHeader::Field::pattern &&
+         square.rows == square.cols && std::max(line.rows, line.cols) <= square.rows &&
+         std::min(line.rows, line.cols) < square.rows;
+}
+
 void check_sizes(MatrixHeader& header) {
   using enum MatrixHeader::Symmetry;
   if (header.symmetry != general && header.rows != header.cols) {
@@ -155,7 +161,11 @@ std::optional<Dialect> read_matrix_heading(TextCursor& sample, bool wants_values
   }
   // The Network Repository turns the size line of some files into a comment.
   TextCursor entries = sample;
-  if (!parse_sizes(take_line(entries), *header)) {
+  const MatrixHeader commented = *header;
+  const bool has_sizes = parse_sizes(take_line(entries), *header);
+  // Three whole numbers may be its first entry too.
+  if (!has_sizes || (commented_sizes && is_entry_of(commented, *header))) {
+    *header = commented;
     if (!commented_sizes) {
       throw Error(header->is_array
                       ? "the size line should give the rows and the columns"

@@ -62,6 +62,8 @@ Dialect read_graph_heading(TextCursor& sample, bool wants_weights, const Dialect
   const MatrixHeader& header = *dialect->matrix;
   if (header.is_array)
     refuse_sizes(sample, {}, "only the coordinate form of Matrix Market lists edges");
+  if (wants_weights && header.symmetry == MatrixHeader::Symmetry::skew)
+    refuse_sizes(sample, {}, "the weights of a skew-symmetric matrix are not those of a graph");
   if (header.rows != header.cols) {
     refuse_sizes(sample, header,
                  fmt::format("a graph's matrix is square, and this one is {} by {}", header.rows,
@@ -118,11 +120,11 @@ EdgeFileInfo read_edges(TeamState& team, const FileSource& source, bool wants_we
   const std::uint64_t edges = read_entries(
       team, call, reader, types, [&](const Records& /*records*/, std::span<const Cell> cells) {
         visit(cells[0].as<std::uint64_t>(), cells[1].as<std::uint64_t>(),
-              cells.size() > 2 ? cells[2].as<double>() : 1);
+              cells.size() > 2 ? cells[2].as<std::optional<double>>().value_or(1) : 1);
       });
   const Dialect* const first = reader.first_dialect();
   return {edges, first != nullptr && first->matrix &&
-                     first->matrix->symmetry == MatrixHeader::Symmetry::symmetric};
+                     first->matrix->symmetry != MatrixHeader::Symmetry::general};
 }
 
 MatrixMarketReader::MatrixMarketReader(TeamState& team, const FileSource& source, ColumnType type)

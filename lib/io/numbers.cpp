@@ -40,7 +40,7 @@ auto with_number_type(ColumnType type, Use use) {
 }
 
 template <class T>
-T number_at(const std::byte* bytes) {
+T number_at(const void* bytes) {
   T value{};
   std::memcpy(&value, bytes, sizeof value);
   return value;
@@ -177,6 +177,18 @@ void negate(ColumnType type, NumberBytes& number) {
       throw Error(fmt::format("the type of the values cannot hold the negative of {}", +value));
     }
     std::memcpy(number.data(), &negative, sizeof negative);
+  });
+}
+
+bool add_number(ColumnType type, void* sum, const void* term) {
+  return with_number_type(type, [&]<class T>(T both) {
+    if constexpr (std::floating_point<T>) {
+      both = number_at<T>(sum) + number_at<T>(term);
+    } else if (__builtin_add_overflow(number_at<T>(sum), number_at<T>(term), &both)) {
+      return false;
+    }
+    std::memcpy(sum, &both, sizeof both);
+    return true;
   });
 }
 

@@ -28,6 +28,8 @@ char evident_mark(std::string_view text);
 
 /// Throws Error if the type has no such number.
 void negate(ColumnType type, NumberBytes& number);
+/// False if the type cannot hold the sum.
+bool add_number(ColumnType type, void* sum, const void* term);
 bool is_zero(ColumnType type, const NumberBytes& number);
 /// The shortest text that gives the number back, also to a reader that takes a float as a double.
 /// There must be room for `longest_number`.

@@ -1,7 +1,6 @@
 #include "lib/io/rows.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include <fmt/format.h>
 
@@ -108,7 +107,8 @@ class RowParser {
         cells_(dialect.columns.size()) {
     const bool reads_points = (mark_.known != 0 ? mark_.known : mark_.usual) == '.';
     for (std::size_t i = 0; i < cells_.size(); ++i) {
-      const ColumnType type = types[i];
+      ColumnType type = types[i];
+      type.is_optional |= dialect.is_last_optional && i + 1 == cells_.size();
       const bool is_plain =
           type.is_number() && (reads_points || type.kind != ColumnType::Kind::real);
       wanted_.push_back(
@@ -197,7 +197,9 @@ class RowParser {
       if (wanted == nullptr) return;
       wanted->cell->text = wanted->type.is_number() ? bare : text;
       if (!wanted->type.is_number()) return;
-      if (!bare.empty()) return parse_number(bare, wanted->type, mark_, wanted->cell->number);
+      if (bare == "NA" && wanted->type.is_optional) wanted->cell->text = {};  // as R writes it
+      if (!wanted->cell->text.empty())
+        return parse_number(bare, wanted->type, mark_, wanted->cell->number);
       counts.lacks_one |= !wanted->type.is_optional;
     } catch (const Error& error) {
       cursor_.at = begin;
@@ -232,14 +234,6 @@ class RowParser {
 };
 
 }  // namespace
-
-bool starts_comment(std::string_view text) noexcept {
-  constexpr std::array errors{"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"};
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t")));
-  return text.starts_with('%') ||
-         (text.starts_with('#') &&
-          std::ranges::none_of(errors, [&](const char* error) { return text.starts_with(error); }));
-}
 
 std::vector<std::string> take_cells(TextCursor& cursor, char separator) {
   std::vector<std::string> cells;

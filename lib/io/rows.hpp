@@ -16,10 +16,6 @@ namespace lamellar::detail {
 
 inline constexpr std::size_t longest_row = std::size_t{64} << 20;
 
-/// Whether the line that a text begins with is a comment. A spreadsheet's error, such as #N/A, is a
-/// lost value instead.
-bool starts_comment(std::string_view text) noexcept;
-
 /// Gives the cells of the row at the cursor, and moves past it.
 std::vector<std::string> take_cells(TextCursor& cursor, char separator);
 

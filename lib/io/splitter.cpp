@@ -11,8 +11,9 @@
 
 namespace lamellar::detail {
 
-bool ends_in_quotes(std::string_view lines, char separator, bool starts_in_quotes) noexcept {
-  bool is_open = starts_in_quotes;
+namespace {
+
+bool scan_quotes(std::string_view lines, char separator, bool is_open) noexcept {
   for (std::size_t at = lines.find('"'); at < lines.size(); at = lines.find('"', at + 1)) {
     if (is_open) {
       is_open = lines.substr(at + 1).starts_with('"');
@@ -22,6 +23,20 @@ bool ends_in_quotes(std::string_view lines, char separator, bool starts_in_quote
       const std::size_t before = lines.substr(0, at).find_last_not_of(' ');
       is_open = before > at || lines[before] == separator || is_line_end(lines[before]);
     }
+  }
+  return is_open;
+}
+
+}  // namespace
+
+bool ends_in_quotes(std::string_view lines, const Framing& framing,
+                    bool starts_in_quotes) noexcept {
+  if (!framing.has_comments || lines.find('"') == std::string_view::npos)
+    return scan_quotes(lines, framing.separator, starts_in_quotes);
+  bool is_open = starts_in_quotes;
+  for (TextCursor cursor{lines}; cursor.has_more();) {
+    const std::string_view line = take_line(cursor);
+    if (is_open || !starts_comment(line)) is_open = scan_quotes(line, framing.separator, is_open);
   }
   return is_open;
 }
@@ -105,8 +120,7 @@ Splitter::Stop Splitter::next_record(const Framing& framing, std::size_t at, boo
     at = *start;
     if (peek(at + 1).size() == at) return {at, true};
     if (framing.separator != 0) {
-      in_quotes =
-          ends_in_quotes(held().substr(scanned, at - scanned), framing.separator, in_quotes);
+      in_quotes = ends_in_quotes(held().substr(scanned, at - scanned), framing, in_quotes);
       scanned = at;
     }
     if (!in_quotes && starts_record(framing, at)) return {at, true};
@@ -125,6 +139,11 @@ void Splitter::seek_record(const Framing& framing, std::uint64_t end, bool in_qu
 }
 
 std::optional<Splitter::Chunk> Splitter::next(const Framing& framing, std::uint64_t end) {
+  const auto refuse = [&framing] {
+    throw Error(fmt::format("the {} is longer than the limit of {} MiB", framing.noun,
+                            framing.longest >> 20));
+  };
+  if (has_cut_record_) refuse();
   if (offset_ >= end || peek(1).empty()) return std::nullopt;
   const std::size_t least =
       gives_single_records_ ? 1 : std::min<std::uint64_t>(chunk_size_, end - offset_);
@@ -134,10 +153,8 @@ std::optional<Splitter::Chunk> Splitter::next(const Framing& framing, std::uint6
     gives_single_records_ = true;
     return next(framing, end);
   }
-  if (stop.at == 0) {
-    throw Error(fmt::format("the {} is longer than the limit of {} MiB", framing.noun,
-                            framing.longest >> 20));
-  }
+  if (stop.at == 0) refuse();
+  has_cut_record_ = !stop.is_record;
   if (stop.at > chunk_size_) gives_single_records_ = false;
   const std::size_t shown = framing.starts_record ? read_ahead(stop.at) : stop.at;
   const Chunk chunk{held().substr(0, shown), stop.at, offset_};

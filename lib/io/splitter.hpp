@@ -21,12 +21,13 @@ struct Framing {
 
   std::size_t longest = 0;  ///< The limit on a record, in bytes.
   const char* noun = "line";
-  char separator = 0;  ///< Between cells, which may hold line ends if they are quoted.
+  char separator = 0;         ///< Between cells, which may hold line ends if they are quoted.
+  bool has_comments = false;  ///< In which a quote opens nothing.
   std::optional<FunctionRef<bool(std::string_view)>> starts_record{};
 };
 
 /// Whether a quoted cell is open after some whole lines.
-bool ends_in_quotes(std::string_view lines, char separator, bool starts_in_quotes) noexcept;
+bool ends_in_quotes(std::string_view lines, const Framing& framing, bool starts_in_quotes) noexcept;
 
 /// Cuts a stream of text into chunks of whole records, in memory that follows the longest of them.
 /// A record belongs to the share of the bytes in which it starts, so splitters of adjoining shares
@@ -63,7 +64,8 @@ class Splitter {
   void seek_record(const Framing& framing, std::uint64_t end, bool in_quotes);
 
   /// Some records that start before `end`, or none if all have been given. Throws Error at one that
-  /// is over the limit, unless it has an open quote: then the chunk ends inside that.
+  /// is over the limit, unless it has an open quote: then a chunk that ends inside that comes
+  /// first.
   std::optional<Chunk> next(const Framing& framing, std::uint64_t end);
 
  private:
@@ -90,6 +92,7 @@ class Splitter {
   std::uint64_t offset_;           // of the head
   std::uint64_t shown_until_ = 0;  // lines that start before this offset have enough after them
   bool has_ended_ = false;
+  bool has_cut_record_ = false;
   bool gives_single_records_ = false;
 };
 

@@ -1,5 +1,7 @@
 #include "lib/io/text.hpp"
 
+#include <array>
+
 namespace lamellar::detail {
 
 std::uint64_t count_line_ends(std::string_view text) noexcept {
@@ -17,6 +19,14 @@ std::uint64_t count_line_ends(std::string_view text) noexcept {
     text.remove_prefix(size);
   }
   return count;
+}
+
+bool starts_comment(std::string_view text) noexcept {
+  constexpr std::array errors{"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"};
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t")));
+  return text.starts_with('%') ||
+         (text.starts_with('#') &&
+          std::ranges::none_of(errors, [&](const char* error) { return text.starts_with(error); }));
 }
 
 std::string_view trimmed(std::string_view text, std::string_view dropped) noexcept {

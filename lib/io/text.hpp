@@ -47,6 +47,10 @@ inline std::string_view take_line(TextCursor& cursor) noexcept {
 
 std::uint64_t count_line_ends(std::string_view text) noexcept;
 
+/// Whether the line that a text begins with is a comment. A spreadsheet's error, such as #N/A, is a
+/// lost value instead.
+bool starts_comment(std::string_view text) noexcept;
+
 /// Without any of those characters at its ends.
 std::string_view trimmed(std::string_view text, std::string_view dropped = " \t") noexcept;
 

@@ -191,6 +191,7 @@ class TextReader::Pass {
   [[nodiscard]] Framing framing_of(const Dialect& dialect) const {
     Framing framing = reader_.format_.framing;
     framing.separator = dialect.separator != Dialect::blanks ? dialect.separator : '\0';
+    framing.has_comments = dialect.has_comments;
     return framing;
   }
 
@@ -237,16 +238,15 @@ class TextReader::Pass {
     if (piece.bytes.end == reader_.files_[piece.file].size) return {false, false};
     std::uint64_t line = 0;
     auto [dialect, file] = read_start(piece, line);
-    const char separator = framing_of(dialect).separator;
-    if (separator == 0) return {false, false};
+    const Framing rows = framing_of(dialect);
+    if (rows.separator == 0) return {false, false};
     const Framing lines{.longest = reader_.format_.framing.longest};
     file = seek(piece, std::move(file), dialect, lines, false);
     QuoteChange change{false, piece.bytes.begin > dialect.start};
     while (const auto chunk = file->splitter.next(lines, piece.bytes.end)) {
       const bool agree = change.if_open == change.if_closed;
-      change.if_closed = ends_in_quotes(chunk->text, separator, change.if_closed);
-      change.if_open =
-          agree ? change.if_closed : ends_in_quotes(chunk->text, separator, change.if_open);
+      change.if_closed = ends_in_quotes(chunk->text, rows, change.if_closed);
+      change.if_open = agree ? change.if_closed : ends_in_quotes(chunk->text, rows, change.if_open);
     }
     return change;
   }

@@ -12,8 +12,10 @@ apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::
 "${apt[@]}" update || true  # one broken source of packages must not stop the others
 boost=$(apt-cache depends libboost-context-dev | sed -n 's/.*libboost-context\(.*\)-dev$/\1/p' | tail -1)
 fmt=$(apt-cache depends libfmt-dev | awk '/Depends: libfmt/ { print $2 }')
+icu=$(apt-cache depends libxml2 | awk '/Depends: libicu/ { print $2 }')
 (cd apt && "${apt[@]}" download "libboost-context$boost"{-dev,.0} libfmt-dev "$fmt" libhwloc{-dev,15} libudev1 \
-  libhwy{-dev,1} librapidcheck-dev libdeflate{-dev,0} zlib1g{-dev,})
+  libhwy{-dev,1} librapidcheck-dev libdeflate{-dev,0} zlib1g{-dev,} libarchive{-dev,13} \
+  lib{acl1,bz2-1.0,lz4-1,lzma5,nettle8,xml2,zstd1} "$icu")
 for package in apt/*.deb; do dpkg-deb -x "$package" sysroot; done
 rm -r apt
 

@@ -45,12 +45,10 @@ bool is_read_soundly(std::string_view input, std::span<const ColumnType> types,
   if (sample.at > input.size() || dialect.columns.size() > types.size()) return false;
   if (dialect.separator == 0) return true;
   const std::string rows(input.substr(sample.at));
-  // A quote in a comment is not a cell's, and only makes a chunk longer or ends it elsewhere.
-  if (dialect.has_comments && rows.find('"') != std::string::npos)
-    return cells_of({rows}, dialect, types).size() <= 2 * rows.size() + 8;
   const Framing framing{
       .longest = longest_row,
-      .separator = dialect.separator != Dialect::blanks ? dialect.separator : '\0'};
+      .separator = dialect.separator != Dialect::blanks ? dialect.separator : '\0',
+      .has_comments = dialect.has_comments};
   return cells_of({rows}, dialect, types) ==
          cells_of(split_text(rows, framing, {rows.size() / 3, rows.size() / 2}, 5), dialect, types);
 }

@@ -32,9 +32,8 @@ inline std::vector<std::string> split_text(std::string_view text,
     Splitter splitter = splitter_of(text, begin - (begin != 0 ? 1 : 0), step);
     if (begin != 0) {
       const std::string_view before = text.substr(0, find_line_end(text, begin - 1));
-      splitter.seek_record(
-          framing, cuts[i],
-          framing.separator != 0 && ends_in_quotes(before, framing.separator, false));
+      splitter.seek_record(framing, cuts[i],
+                           framing.separator != 0 && ends_in_quotes(before, framing, false));
     }
     while (const auto chunk = splitter.next(framing, cuts[i]))
       chunks.emplace_back(chunk->text.substr(0, chunk->size));

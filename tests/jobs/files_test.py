@@ -176,6 +176,13 @@ class Tables(ReadingTest):
                 Read("reals", "1,x\n1,2\n", ':1: column 2: "x" is not a number'),
                 Read("reals", "NA,NA\n1,2\n", ':1: column 1: "NA" is not a number'),
                 Read("reals", "x,y\nbad,bad\n1,2\n", ':2: column 1 ("x"): "bad" is not a number'),
+                Read("reals", "# x y z\n1 2 3\n", ["2|3"], "y,z"),
+                Read("reals", ",value\n0,1.5\n1,2\n", ["0|1.5", "1|2"], form="__y"),
+                Read("texts", "#chrom\tname\nchr1\ta\n", ["chr1|a"], form="__y"),
+                Read("texts", "first name,home city\nAnn Lee,New York\n", 'no column "first"', "first,city"),
+                Read("mixed", "1,a,NA\n", ["1|a|none"]),
+                Read("mixed", '1,"say \\"hi\\"",2\n', ":1: column 2: its quote is not closed, or a quote inside it is not doubled"),
+                Read("real", "#DIV/0!\n2\n", ':1: column 1: "#DIV/0!" is not a number'),
                 Read("real", "x\n1,5\n2,5\n", ["1.5", "2.5"], "x"),
                 Read("real", "x\n1,5\n2,5\n", ":2: the comma may be the separator or the decimal mark"),
             ]
@@ -184,6 +191,11 @@ class Tables(ReadingTest):
     def test_a_part_may_have_its_own_heading_or_none(self):
         first, second, third = CLEAN[:26], "2,two words,\n", "PRICE;name;id\n2500,25;é;-3\n"
         reads = [Read("mixed", self.parts("", first, second, gzip.compress(third.encode())), ROWS, names) for names in ("", NAMES)]
+        reads += [
+            Read("texts", self.parts("x,y\na,b\n", "c,d\n"), ["a|b", "c|d"], form="__y"),
+            Read("texts", self.parts("a,x\nb,y\n", "c,p;q\n"), ["a|x", "b|y", "c|p;q"]),
+            Read("reals", self.parts("x,y\n1,2\n", "3,4,5\n"), "part-001:1: column 3: the heading ends"),
+        ]
         self.check([*reads, Read("mixed", self.parts(first, "id,label,price\n2,b,3\n"), 'part-001:1: the heading has no column "name"', NAMES)])
 
     def test_a_bad_cell_is_named(self):
@@ -221,6 +233,7 @@ class Edges(ReadingTest):
         texts = [
             "# SNAP, \"quoted\r\n# From\tTo\r\n1\t2\r\n2\t3\r\n% more\r\n1 3\r\n",
             "from,to\n1,2\n2,3\n1,3\n",
+            '1,2\n# from Smith, "A study\n2,3\n1,3,"a\nb"\n',
             "Target;Source;Type\n2;1;a\n3;2;\"b\nc\"\n3;1;d\n",
             ",u,v\n0,1,2\n1,2,3\n2,1,3\n",
             "A graph\n\nu v\n1 2\n2 3\n1 3\n",
@@ -233,6 +246,7 @@ class Edges(ReadingTest):
         ]
         in_parts = [
             self.parts("from,to\n1,2\n", "2,3\n", "to,from\n3,1\n"),
+            self.parts("follower,followee\n1,2\n", "followee,follower\n3,2\n", "follower,followee\n1,3\n"),
             self.parts("to,x,from\n2,0,1\n", "3,0,2\n3,0,1\n"),
             self.parts(BANNER + "3 3 3\n1 2\n", "2 3\n1 3\n"),
             self.parts(BANNER + "3 3 1\n1 2\n", BANNER + "3 3 2\n2 3\n1 3\n"),
@@ -243,6 +257,8 @@ class Edges(ReadingTest):
         texts = ["1 2 0.5\n", "1;2;0,5\n", "weight,source,target\n0.5,1,2\n", BANNER.replace("pattern", "real") + "2 2 1\n1 2 5e-1\n"]
         reads = [Read("weighted", text, ["1|2|0.5"]) for text in texts]
         reads += [Read("weighted", text, ["1|2|1"]) for text in ("1 2\n", "1 2 {}\n", "1,2,\n", BANNER + "2 2 1\n1 2\n")]
+        reads += [Read("weighted", "1,2,\n" * 99 + "3,4,7\n", ["1|2|1"] * 99 + ["3|4|7"])]
+        reads += [Read("weighted", BANNER.replace("pattern", "integer") + "% 3 3 2\n2 2 1\n1 2 5\n", ["2|2|1", "1|2|5"])]
         self.check([*reads, Read("weighted", "1,2,3\n2,3,\n", ":2: column 3: the cell is empty"), Read("weighted", "1 2 {'weight': 3}", "not a number")])
 
     def test_what_is_not_an_edge_list_is_refused(self):
@@ -250,6 +266,7 @@ class Edges(ReadingTest):
             "1,000\t2,000\n": ':1: column 1: "1,000" may hold a thousands separator',
             "1 000\t2 000\n": "may hold a thousands separator",
             "3 3 1\n2 5 3 5\n": ":2: column 4: this line has 4 numbers, and the first has 3; an adjacency list",
+            "1\t2\t3\n2\t1\n": ":2: column 3: this line has 2 numbers",
             "# one\n7\n": ":2: column 2: the row ends",
             "1,,2\n": ":1: column 2: the cell is empty",
             "1 -2\n": '"-2" is not from 0 to',

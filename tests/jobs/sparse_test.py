@@ -51,6 +51,7 @@ class MatrixMarket(ReadingTest):
         }
         reads = [Read("matrix", text, part) for text, part in faults.items()]
         reads += [Read("counts", mtx(real, "1 1 1\n1 1 0.5\n"), "is not a whole number")]
+        reads += [Read("counts", mtx(real, "1 1 2\n1 1 4294967295\n1 1 1\n"), "cannot hold their sum")]
         reads += [Read("counts", mtx("coordinate integer skew-symmetric", "2 2 1\n2 1 7\n"), ":3: the type of the values cannot hold the negative of 7")]
         self.check([*reads, Read("matrix", self.parts(mtx(real, "1 1 0\n"), mtx(real, "2 1 0\n")), "part-001:2: it is not a part of the same matrix")])
 

@@ -139,7 +139,9 @@ TEST_CASE("bands are balanced by what is left of the entries, and repeats combin
   }
   const auto a =
       SparseOfInts::from_local(world(), size, size, entries, [](auto, auto last) { return last; });
-  CHECK(a.local().nonzeros() <= a.nonzeros() / pes() + 21);
+  CHECK(a.local().nonzeros() <= a.nonzeros() / pes() * 17 / 16 + 21);
+  const auto empty = SparseOfInts::from_local(world(), size, size, {});
+  CHECK(empty.local().rows() <= size / pes() + 1);
   if (a.owner(0) == me()) CHECK(a.local().values(0)[0] == static_cast<std::int64_t>(pes() - 1));
 }
 
@@ -161,6 +163,44 @@ TEST_CASE("a semiring replaces the operations, and a fault on one PE is thrown o
   CHECK_FAILS(Error, "out of range", a.local().columns(3));
   if (pes() > 1)
     CHECK_FAILS(CollectiveMismatch, "rows", SparseOfInts::from_local(world(), me(), 1, {}));
+}
+
+TEST_CASE("a large matrix gives the same bits with tiles, with prefetching, and with neither") {
+  constexpr std::uint64_t each = 500;
+  if (pes() > 2) return;  // every PE needs so many entries
+  const auto check = [](std::uint64_t cols) {
+    std::vector<SparseEntry<float>> entries;
+    std::vector<double> expected(600 * pes());
+    for (std::uint64_t row = 0; row < expected.size(); ++row) {
+      for (std::uint64_t k = 0; k < each; ++k) {
+        const std::uint64_t col = k * (cols / each) + (row * 131 + k) * 8 % (cols / each);
+        if (row % pes() == me()) entries.push_back({row, col, static_cast<float>(k)});
+        expected[row] = expected[row] / 1.01 + static_cast<double>(k + col % 100);
+      }
+    }
+    const auto a = SparseMatrix<float>::from_local(world(), expected.size(), cols, entries);
+    const auto x = a.make_column_vector<std::uint8_t>();
+    const auto y = a.make_vector<double>();
+    for (std::size_t col = x.global_index(0); std::uint8_t& element : x.local_data())
+      element = col++ % 100;
+    a.multiply_into(
+        x, y, Semiring{[](double sum, double term) { return sum / 1.01 + term; }, op::add, 0});
+    CHECK((y.to_vector().get() == expected));
+    const detail::SparseBand& band = detail::part_of<detail::SparsePart>(a).band;
+    CHECK(band.is_scattered == (cols > 1000));
+    if (world().config().threads == 1) CHECK(band.tiles.ends.empty() == (cols != 250'000));
+  };
+  for (const std::uint64_t cols : {1000, 250'000, 3'000'000}) check(cols);
+}
+
+TEST_CASE("entries are multiplied in the type of the result") {
+  const auto a = SparseMatrix<std::int32_t>::from_local(world(), 1, 9, {{0, 7, 100'000}}, op::max);
+  const auto x = a.make_column_vector();
+  const auto y = a.make_vector<std::int64_t>();
+  x.fill(100'000);
+  a.multiply_into(x, y);
+  CHECK(y.load(0).get() == 10'000'000'000);
+  if (a.owner(0) == me()) CHECK(*std::ranges::lower_bound(a.local().columns(0), 3U) == 7);
 }
 
 TEST_CASE("it travels, and a checkpoint restores it") {

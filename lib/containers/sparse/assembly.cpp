@@ -13,6 +13,8 @@
 
 #include "lib/collectives/agreement.hpp"
 #include "lib/containers/sparse/entries.hpp"
+#include "lib/containers/sparse/tiles.hpp"
+#include "lib/messaging/messenger.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -45,7 +47,7 @@ void index_band(const TeamState& team, const SparseEntries& entries, SparseBand&
     while (entry < entries.size() && entries.row(entry) == row) ++entry;
     offsets[stored + 1] = static_cast<Index>(entry);
   }
-  band.columns = Pages(entries.size(), sizeof(Index));
+  band.columns = Pages(entries.size() + SparseBand::look_ahead, sizeof(Index));
   const auto local_index = [&band](std::uint64_t col) -> std::uint64_t {
     const Slice own = band.own_columns;
     if (col - own.begin < own.size()) return band.ghosts_before + (col - own.begin);
@@ -71,15 +73,17 @@ SparseBand compress(const TeamState& team, SparseEntries entries, Slice rows, Sl
     if (entry == 0 || entries.row(entry) != entries.row(entry - 1))
       band.filled_rows.push_back(entries.row(entry) - rows.begin);
   }
-  band.is_wide = (entries.size() | (own_columns.size() + band.ghosts.size())) >> 32 != 0;
+  band.is_wide = (entries.size() | band.local_columns()) >> 32 != 0;
   (band.is_wide ? index_band<std::uint64_t> : index_band<std::uint32_t>)(team, entries, band);
+  band.is_scattered = has_scattered_columns(band);
   band.values = entries.take_values();
   return band;
 }
 
 /// Sorts the rows into tasks, a few at a time so that the tasks stay long.
-void plan_tasks(const SparseBand& band, ProductPlan& plan) {
-  constexpr std::size_t most_rows = 64;
+void plan_tasks(const SparseBand& band, std::size_t tiled_entries, ProductPlan& plan) {
+  const std::size_t most_rows = tiled_entries != 0 ? SparseTiles::most_rows : 64;
+  const std::size_t most_weight = tiled_entries != 0 ? tiled_entries + most_rows : task_weight;
   const auto weight = [&](Slice rows) {
     return band.index_in(band.offsets, rows.end) - band.index_in(band.offsets, rows.begin) +
            rows.size();
@@ -90,13 +94,14 @@ void plan_tasks(const SparseBand& band, ProductPlan& plan) {
   for (Slice rows; rows.end < band.stored_rows();) {
     bool has_ghost = false;
     for (rows.begin = rows.end;
-         rows.end < band.stored_rows() && rows.size() < most_rows && weight(rows) < task_weight;
+         rows.end < band.stored_rows() && rows.size() < most_rows && weight(rows) < most_weight;
          ++rows.end) {
       const Slice entries = band.entries_of_stored(rows.end);
       has_ghost |= entries.size() != 0 && (is_ghost(entries.begin) || is_ghost(entries.end - 1));
     }
     std::vector<Slice>& tasks = has_ghost ? plan.boundary : plan.interior;
-    if (!tasks.empty() && tasks.back().end == rows.begin && weight(tasks.back()) < task_weight) {
+    if (tiled_entries == 0 && !tasks.empty() && tasks.back().end == rows.begin &&
+        weight(tasks.back()) < task_weight) {
       tasks.back().end = rows.end;
     } else {
       tasks.push_back(rows);
@@ -105,16 +110,18 @@ void plan_tasks(const SparseBand& band, ProductPlan& plan) {
 }
 
 /// In blocks, of which there are no more than entries.
-void plan_copies(const SparseBand& band, ProductPlan& plan) {
+void plan_copies(const SparseBand& band, bool has_tiles, ProductPlan& plan) {
   const std::uint64_t own = band.own_columns.size();
-  const std::uint64_t entries = band.index_in(band.offsets, band.stored_rows());
+  const std::uint64_t entries = band.entries();
   const auto shift = std::max<std::uint64_t>(9, std::bit_width(own / (entries + 2)));
   std::vector<bool> is_used((own >> shift) + 1);
   for (const Slice rows : plan.boundary) {
     const std::size_t end = band.index_in(band.offsets, rows.end);
     for (std::size_t entry = band.index_in(band.offsets, rows.begin); entry < end; ++entry) {
-      const std::uint64_t column = band.index_in(band.columns, entry) - band.ghosts_before;
-      if (column < own) is_used[column >> shift] = true;
+      const std::uint64_t local = band.index_in(band.columns, entry);
+      if (local - band.ghosts_before < own &&
+          !(has_tiles && band.is_own_tile(local - local % SparseTiles::width)))
+        is_used[(local - band.ghosts_before) >> shift] = true;
     }
   }
   for (std::uint64_t block = 0; block < is_used.size(); ++block) {
@@ -165,11 +172,13 @@ void assemble(SparsePart& part, Call call, FunctionRef<void(VisitEntry)> give_en
   SparseBand band;
   ProductPlan plan;
   const std::uint64_t nonzeros = on_all(team, {.call = call}, [&] {
-    const std::size_t count = entries.size();
     band = compress(team, std::move(entries), rows_of(team.my_rank), columns_of(team.my_rank));
-    plan_tasks(band, plan);
-    plan_copies(band, plan);
-    return count;
+    const std::size_t tiled_entries =
+        entries_for_tiles(band, team.attribute<Messenger>().executor().options().workers);
+    plan_tasks(band, tiled_entries, plan);
+    plan_copies(band, tiled_entries != 0, plan);
+    if (tiled_entries != 0) band.tiles = make_tiles(team, band, plan, shape.value.size);
+    return band.entries();
   });
   plan_sends(team, band, columns_of, plan);
   part.nonzeros = nonzeros;

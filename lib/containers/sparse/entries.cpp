@@ -118,34 +118,37 @@ std::size_t SparseEntries::count_before(std::uint64_t first_row) const {
 }
 
 // One binary search for each edge, all in step. An edge goes to the row's start that is nearest to
-// an equal share.
+// an equal share of the weight. All rows together weigh a sixteenth of the entries, so that no PE
+// gets most of a vector for a long run of empty ones.
 SparseEntries::Bands SparseEntries::find_bands(TeamState& team, Call call) const {
   const std::uint64_t total = all_reduce_now(team, std::uint64_t{size_}, op::sum, call);
   Bands low{std::vector<std::uint64_t>(team.size + 1), std::vector<std::uint64_t>(team.size + 1)};
   Bands high{std::vector(team.size + 1, shape_.rows), std::vector(team.size + 1, total)};
-  const auto middle = [&](Pe edge) { return std::midpoint(low.starts[edge], high.starts[edge]); };
-  const auto share = [&](std::uint64_t all, Pe edge) {
-    return Slice::share(all, team.size, edge).begin;
+  const auto fraction = [](std::uint64_t part, std::uint64_t whole) {
+    return static_cast<double>(part) / static_cast<double>(std::max<std::uint64_t>(whole, 1));
   };
-  for (auto rounds = std::bit_width(shape_.rows); rounds != 0 && total != 0 && team.size > 1;
-       --rounds) {
+  const auto past_share = [&](Pe edge, std::uint64_t start, std::uint64_t before) {
+    const double share = fraction(edge, team.size);
+    return fraction(start, shape_.rows) - share +
+           (total != 0 ? 16 * (fraction(before, total) - share) : 0);
+  };
+  const auto middle = [&](Pe edge) { return std::midpoint(low.starts[edge], high.starts[edge]); };
+  for (auto rounds = std::bit_width(shape_.rows); rounds != 0 && team.size > 1; --rounds) {
     std::vector<std::uint64_t> before(team.size);
     for (Pe edge = 1; edge < team.size; ++edge) before[edge] = count_before(middle(edge));
     before = all_reduce_now(team, std::move(before), op::sum, call);
     for (Pe edge = 1; edge < team.size; ++edge) {
-      Bands& side = before[edge] < share(total, edge) ? low : high;
+      Bands& side = past_share(edge, middle(edge), before[edge]) < 0 ? low : high;
       side.starts[edge] = middle(edge);
       side.before[edge] = before[edge];
     }
   }
   for (Pe edge = 0; edge < team.size; ++edge) {
-    const std::uint64_t ideal = share(total, edge);
-    if (total == 0) {
-      high.starts[edge] = share(shape_.rows, edge);
-    } else if (edge == 0 || ideal - low.before[edge] < high.before[edge] - ideal) {
-      high.starts[edge] = low.starts[edge];
-      high.before[edge] = low.before[edge];
-    }
+    if (edge != 0 && -past_share(edge, low.starts[edge], low.before[edge]) >=
+                         past_share(edge, high.starts[edge], high.before[edge]))
+      continue;
+    high.starts[edge] = low.starts[edge];
+    high.before[edge] = low.before[edge];
   }
   return high;
 }

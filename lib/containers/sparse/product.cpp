@@ -9,31 +9,38 @@
 
 #include <lamellar/detail/collectives/on_all.hpp>
 #include <lamellar/detail/containers/workers.hpp>
+#include <lamellar/detail/messaging/outbox.hpp>
+#include <lamellar/error.hpp>
 #include <lamellar/task.hpp>
-#include <lamellar/team.hpp>
 
 #include "lib/containers/sparse/entries.hpp"
 
 namespace lamellar::detail {
 namespace {
 
-/// Takes the elements of some ghosts in a row.
-struct DeliverGhosts : RuntimeHandler {
-  void operator()(const Handle& matrix, std::uint64_t first,
-                  const std::vector<std::byte>& elements) const {
-    auto& part = part_of<SparsePart>(matrix);
+/// Followed by the elements of some of the receiver's ghosts in a row.
+struct GhostsHead : RuntimeHandler {
+  ObjectId matrix;
+  std::uint64_t first_column;
+  std::uint64_t count;
+};
+
+void serve_ghosts(Delivery& delivery) {
+  while (delivery.more()) {
+    const auto head = decode<GhostsHead>(delivery.in);
+    auto& part = static_cast<SparsePart&>(*delivery.in.pinned(head.matrix));
     const SparseBand& band = part.band;
-    const auto ghost = static_cast<std::size_t>(std::ranges::lower_bound(band.ghosts, first) -
-                                                band.ghosts.begin());
+    const auto ghost = static_cast<std::size_t>(
+        std::ranges::lower_bound(band.ghosts, head.first_column) - band.ghosts.begin());
     const std::size_t local = ghost + (ghost < band.ghosts_before ? 0 : band.own_columns.size());
     GhostBuffer& buffer = part.buffer;
-    std::memcpy(&buffer.elements.as<>()[local * buffer.element_size], elements.data(),
-                elements.size());
-    const std::size_t count = elements.size() / buffer.element_size;
-    if (buffer.missing.fetch_sub(count, std::memory_order_acq_rel) == count)
+    delivery.in.read(&buffer.elements.as<>()[local * buffer.element_size],
+                     head.count * buffer.element_size);
+    delivery.count_in_place();
+    if (buffer.missing.fetch_sub(head.count, std::memory_order_acq_rel) == head.count)
       buffer.arrival.set_value();
   }
-};
+}
 
 /// This member's run of an array's elements, where they lie or else in a copy.
 class VectorRun {
@@ -75,10 +82,8 @@ class VectorRun {
 
 class Product {
  public:
-  Product(const Handle& matrix, const ProductVector& x, const ProductVector& y,
-          MultiplyRows multiply)
-      : matrix_(matrix),
-        part_(part_of<SparsePart>(matrix)),
+  Product(SparsePart& part, const ProductVector& x, const ProductVector& y, MultiplyRows multiply)
+      : part_(part),
         x_array_(x.array),
         y_array_(y.array),
         x_(x, part_.band.own_columns),
@@ -108,11 +113,12 @@ class Product {
     }
     GhostBuffer& buffer = part_.buffer;
     if (!band_.ghosts.empty() && buffer.element_size != x_size_) {
-      buffer.elements = Pages(band_.ghosts.size() + band_.own_columns.size(), x_size_);
+      buffer.elements = Pages(band_.local_columns(), x_size_);
       buffer.element_size = x_size_;
     }
     buffer.missing = band_.ghosts.size();
     buffer.arrival = {};
+    part_.plan.runs_backwards = !part_.plan.runs_backwards;
     if (band_.skips_empty_rows) filled_ = Pages(band_.filled_rows.size(), y_size_);
     y_.prepare(false);
     const View from = x_array_.view;
@@ -122,48 +128,57 @@ class Product {
   }
 
   void send_ghosts() const {
-    // It stays in the cache from here to the message.
     const std::size_t segment = std::max<std::size_t>((std::size_t{32} << 10) / x_size_, 1);
-    const Team members(team_);
-    std::vector<std::byte> elements;
     std::span columns(part_.plan.sent_columns);
-    for (const auto [rank, count] : part_.plan.sends) {
-      for (std::size_t done = 0; done < count; done += segment) {
-        const std::span some = columns.subspan(done, std::min(segment, count - done));
-        elements.resize(some.size() * x_size_);
-        gather(some, x_.data(), band_.own_columns.begin, x_size_, elements.data());
-        members.post(rank, DeliverGhosts{}, matrix_, some.front(), elements);
+    for (const ProductPlan::Send to : part_.plan.sends) {
+      for (std::size_t done = 0; done < to.count; done += segment) {
+        const std::span some = columns.subspan(done, std::min(segment, to.count - done));
+        send_payload(team_, team_.member(to.rank),
+                     handler_for<&serve_ghosts, RunKind::one_way, GhostsHead>, [&](Writer& out) {
+                       out.pin(part_);
+                       encode(out, GhostsHead{{}, part_.id(), some.front(), some.size()});
+                       if (std::byte* const room = out.claim(some.size() * x_size_))
+                         gather(some, x_.data(), band_.own_columns.begin, x_size_, room);
+                     });
       }
-      columns = columns.subspan(count);
+      columns = columns.subspan(to.count);
     }
     if (!part_.plan.sends.empty()) yield();
   }
 
   static void gather(std::span<const std::uint64_t> columns, const std::byte* own,
                      std::uint64_t first, std::size_t size, std::byte* to) {
-    for (const std::uint64_t column : columns) {
-      copy_element(to, own + (column - first) * size, size);
-      to += size;
+    for (constexpr std::size_t most = 64; !columns.empty();) {
+      const std::span some = columns.first(std::min(most, columns.size()));
+      if (some.back() - some.front() == some.size() - 1) {
+        std::memcpy(to, own + (some.front() - first) * size, some.size() * size);
+      } else {
+        for (std::size_t i = 0; i < some.size(); ++i)
+          copy_element(to + i * size, own + (some[i] - first) * size, size);
+      }
+      to += some.size() * size;
+      columns = columns.subspan(some.size());
     }
   }
 
-  void multiply_rows(const std::vector<Slice>& tasks, const std::byte* x, std::size_t shift) const {
+  void multiply_rows(const std::vector<Slice>& tasks, const std::byte* gathered) const {
     if (tasks.empty()) return;
     std::byte* const y = band_.skips_empty_rows ? filled_.as<>().data() : y_.data();
     on_workers(team_, tasks.size(), [&](std::size_t task) {
       const NoRuntimeCalls scope("the operations of a semiring");
-      multiply_(tasks[task], x, shift, y);
+      multiply_(tasks[part_.plan.runs_backwards ? tasks.size() - 1 - task : task], x_.data(),
+                gathered, y);
     });
   }
 
   void multiply_all() const {
     const ProductPlan& plan = part_.plan;
     send_ghosts();
-    if (band_.ghosts.empty()) return multiply_rows(plan.interior, x_.data(), 0);
+    if (band_.ghosts.empty()) return multiply_rows(plan.interior, nullptr);
     Future<void> arrival = part_.buffer.arrival.get_future();
     std::byte* const gathered = part_.buffer.elements.as<>().data();
     try {
-      multiply_rows(plan.interior, x_.data(), band_.ghosts_before);
+      multiply_rows(plan.interior, nullptr);
       on_workers(team_, plan.copied.size(), [&](std::size_t task) {
         const Slice own = plan.copied[task];
         std::memcpy(gathered + (band_.ghosts_before + own.begin) * x_size_,
@@ -174,7 +189,7 @@ class Product {
       throw;
     }
     arrival.get();
-    multiply_rows(plan.boundary, gathered, 0);
+    multiply_rows(plan.boundary, gathered);
   }
 
   void spread_filled_rows(const void* zero) const {
@@ -185,7 +200,6 @@ class Product {
                    &filled_.as<>()[stored * y_size_], y_size_);
   }
 
-  const Handle& matrix_;
   SparsePart& part_;
   TeamState& team_ = part_.team_state();
   const SparseBand& band_ = part_.band;
@@ -201,9 +215,9 @@ class Product {
 
 }  // namespace
 
-void multiply_sparse(const Handle& matrix, const ProductVector& x, const ProductVector& y,
+void multiply_sparse(SparsePart& part, const ProductVector& x, const ProductVector& y,
                      const void* zero, MultiplyRows multiply) {
-  Product(matrix, x, y, multiply).run(zero);
+  Product(part, x, y, multiply).run(zero);
 }
 
 }  // namespace lamellar::detail

@@ -66,7 +66,7 @@ void format_entries(const SparsePart& part, TextSink sink) {
 
 }  // namespace
 
-Handle load_sparse(TeamState& team, const FileSource& source, ColumnType value, CombineValues add) {
+Handle load_sparse(TeamState& team, const FileSource& source, ColumnType value) {
   MatrixMarketReader file(team, source, value);
   check_matrix_fits(team, file, value);
   const auto give_entries = [&](VisitEntry give) {
@@ -74,8 +74,15 @@ Handle load_sparse(TeamState& team, const FileSource& source, ColumnType value, 
       give(row, col, number.data());
     });
   };
-  return make_sparse(team, Call::load_mtx, {file.header().rows, file.header().cols, value},
-                     give_entries, add);
+  bool overflows = false;
+  const auto add = [&](void* sum, const void* repeat) {
+    overflows |= !add_number(value, sum, repeat);
+  };
+  Handle matrix = make_sparse(team, Call::load_mtx, {file.header().rows, file.header().cols, value},
+                              give_entries, add);
+  if (all_reduce_now(team, overflows, op::max, Call::load_mtx))
+    file.refuse("some entries have one place, and the type of the values cannot hold their sum");
+  return matrix;
 }
 
 void save_sparse(const SparsePart& part, const std::filesystem::path& path) {

@@ -1,4 +1,4 @@
-// What a SparseMatrix's templates see of the library. Only the loop of a product knows the types.
+// What a SparseMatrix's templates see of the library.
 #pragma once
 
 #include <algorithm>
@@ -6,7 +6,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <iterator>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <lamellar/detail/containers/array_part.hpp>
@@ -24,16 +26,42 @@ struct SparseShape {
   ColumnType value;
 };
 
+/// A second copy of a band's entries, for columns that are scattered. Those of each task are cut by
+/// their columns into tiles, so that a product walks x from end to end and scatters over a short
+/// run of y instead.
+struct SparseTiles {
+  static constexpr std::size_t width = 1024;
+  static constexpr std::size_t most_rows = std::size_t{64} << 10;
+
+  struct Place {
+    std::uint16_t row;
+    std::uint16_t column;
+  };
+
+  std::vector<std::size_t> first_rows;  ///< Of the tasks.
+  std::size_t per_task = 0;
+  std::vector<std::uint32_t> ends;  ///< Of each tile's entries; empty if there are no tiles.
+  Pages places;  ///< Within their tiles, each of which is in the order of its rows.
+  Pages values;
+};
+
 /// One PE's rows, compressed. A *ghost* is a column that it uses and whose element of a vector is
 /// on another PE. Local column indices count the ghosts before its own columns, all of those, and
 /// then the ghosts after, so they rise as the global ones do.
 struct SparseBand {
+  /// The entries by which a product looks ahead, and so the zeros after the last column.
+  static constexpr std::size_t look_ahead = 64;
+
   [[nodiscard]] std::uint64_t index_in(const Pages& indices, std::size_t at) const noexcept {
     return is_wide ? indices.as<std::uint64_t>()[at] : indices.as<std::uint32_t>()[at];
   }
 
   [[nodiscard]] std::size_t stored_rows() const noexcept {
     return skips_empty_rows ? filled_rows.size() : rows.size();
+  }
+  [[nodiscard]] std::size_t entries() const noexcept { return index_in(offsets, stored_rows()); }
+  [[nodiscard]] std::uint64_t local_columns() const noexcept {
+    return own_columns.size() + ghosts.size();
   }
   [[nodiscard]] Slice entries_of_stored(std::size_t stored) const noexcept {
     return {index_in(offsets, stored), index_in(offsets, stored + 1)};
@@ -44,6 +72,12 @@ struct SparseBand {
     const auto found = std::ranges::lower_bound(filled_rows, row);
     if (found == filled_rows.end() || *found != row) return {};
     return entries_of_stored(static_cast<std::size_t>(found - filled_rows.begin()));
+  }
+
+  /// Whether the tile from that local column has no ghost, and so can read x where it lies.
+  [[nodiscard]] bool is_own_tile(std::uint64_t first) const noexcept {
+    return first >= ghosts_before &&
+           first + SparseTiles::width <= ghosts_before + own_columns.size();
   }
 
   [[nodiscard]] std::uint64_t column_of(std::size_t entry) const noexcept {
@@ -60,10 +94,56 @@ struct SparseBand {
   /// Where the rows far outnumber the entries, only those that have any are stored.
   bool skips_empty_rows = false;
   std::vector<std::uint64_t> filled_rows;
-  bool is_wide = false;  ///< The offsets and the columns have 64 bits, and not 32.
+  bool is_scattered = false;  ///< Its columns jump about, so the cache seldom has the element of x.
+  bool is_wide = false;       ///< The offsets and the columns have 64 bits, and not 32.
   Pages offsets;
   Pages columns;
   Pages values;
+  SparseTiles tiles;
+};
+
+/// Gives the columns of a band's entries in the whole matrix.
+class ColumnIterator {
+ public:
+  // NOLINTBEGIN(readability-identifier-naming)
+  using value_type = std::uint64_t;
+  using difference_type = std::ptrdiff_t;
+  using iterator_category = std::random_access_iterator_tag;
+  // NOLINTEND(readability-identifier-naming)
+
+  ColumnIterator() = default;
+  ColumnIterator(const SparseBand& band, std::size_t entry) noexcept
+      : entry_(entry), band_(&band) {}
+
+  value_type operator*() const noexcept { return band_->column_of(entry_); }
+  value_type operator[](difference_type by) const noexcept { return *(*this + by); }
+
+  ColumnIterator& operator+=(difference_type by) noexcept {
+    entry_ += static_cast<std::size_t>(by);
+    return *this;
+  }
+  ColumnIterator& operator-=(difference_type by) noexcept { return *this += -by; }
+  ColumnIterator& operator++() noexcept { return *this += 1; }
+  ColumnIterator& operator--() noexcept { return *this -= 1; }
+  ColumnIterator operator++(int) noexcept { return std::exchange(*this, *this + 1); }
+  ColumnIterator operator--(int) noexcept { return std::exchange(*this, *this - 1); }
+  friend ColumnIterator operator+(ColumnIterator at, difference_type by) noexcept {
+    return at += by;
+  }
+  friend ColumnIterator operator+(difference_type by, ColumnIterator at) noexcept {
+    return at += by;
+  }
+  friend ColumnIterator operator-(ColumnIterator at, difference_type by) noexcept {
+    return at -= by;
+  }
+  difference_type operator-(const ColumnIterator& other) const noexcept {
+    return static_cast<difference_type>(entry_ - other.entry_);
+  }
+  auto operator<=>(const ColumnIterator&) const = default;
+
+ private:
+  std::size_t entry_ = 0;
+  const SparseBand* band_ = nullptr;
 };
 
 /// What a PE does in each product.
@@ -79,6 +159,8 @@ struct ProductPlan {
   std::vector<Slice> interior;  ///< They use no ghost, and so need not wait.
   std::vector<Slice> boundary;
   std::vector<Slice> copied;  ///< The own columns, from the first, that the boundary uses.
+  /// Every other product takes the tasks from the end, whose entries are still in the cache.
+  bool runs_backwards = false;
 };
 
 /// Where a product gathers the elements that the boundary uses, by local column index.
@@ -113,54 +195,24 @@ struct ProductVector {
   FunctionRef<void(std::uint64_t, std::span<std::byte>)> transfer;
 };
 
-/// Sets `y[i]` for some stored rows `i`. The element for local column `j` is `x[j - shift]`.
-using MultiplyRows = FunctionRef<void(Slice, const std::byte* x, std::size_t shift, std::byte* y)>;
+/// Sets `y[i]` for some stored rows `i`. It gets this PE's own elements of x, and the
+/// GhostBuffer's, which are null for the interior.
+using MultiplyRows =
+    FunctionRef<void(Slice, const std::byte* own, const std::byte* gathered, std::byte* y)>;
 
 // These are collective.
 LAMELLAR_EXPORT Handle make_sparse(TeamState& team, Call call, SparseShape shape,
                                    FunctionRef<void(VisitEntry)> give_entries,
                                    CombineValues combine);
-LAMELLAR_EXPORT Handle load_sparse(TeamState& team, const FileSource& source, ColumnType value,
-                                   CombineValues add);
+LAMELLAR_EXPORT Handle load_sparse(TeamState& team, const FileSource& source, ColumnType value);
 LAMELLAR_EXPORT void save_sparse(const SparsePart& part, const std::filesystem::path& path);
 LAMELLAR_EXPORT Handle transpose_sparse(const SparsePart& part);
-LAMELLAR_EXPORT void multiply_sparse(const Handle& matrix, const ProductVector& x,
+LAMELLAR_EXPORT void multiply_sparse(SparsePart& part, const ProductVector& x,
                                      const ProductVector& y, const void* zero,
                                      MultiplyRows multiply);
 
 /// Both throw Error for a row that is out of range.
 LAMELLAR_EXPORT Pe owner_of_row(const SparsePart& part, std::uint64_t row);
 [[noreturn]] LAMELLAR_EXPORT void throw_bad_band_row(std::uint64_t row, std::uint64_t rows);
-
-/// For a `mul` that takes two of one type, both become their common type.
-template <class Mul, class T, class X>
-decltype(auto) multiply_entry(const Mul& mul, const T& entry, const X& x) {
-  if constexpr (std::invocable<const Mul&, const T&, const X&>) {
-    return mul(entry, x);
-  } else {
-    using Common = std::common_type_t<T, X>;
-    return mul(static_cast<Common>(entry), static_cast<Common>(x));
-  }
-}
-
-/// Each row is added up from its first column, so no division of the work changes a bit.
-template <class Index, class T, class X, class Y, class Ring>
-void multiply_rows(const SparseBand& band, Slice rows, const X* x, std::size_t shift, Y* y,
-                   const Ring& ring) {
-  const Index* const offsets = band.offsets.as<Index>().data();
-  const Index* const columns = band.columns.as<Index>().data();
-  const T* const values = band.values.as<T>().data();
-  const auto zero = static_cast<Y>(ring.zero);
-  std::size_t entry = offsets[rows.begin];
-  for (std::size_t row = rows.begin; row < rows.end; ++row) {
-    Y sum = zero;
-    for (const std::size_t end = offsets[row + 1]; entry < end; ++entry) {
-      const auto product =
-          static_cast<Y>(multiply_entry(ring.mul, values[entry], x[columns[entry] - shift]));
-      sum = static_cast<Y>(ring.add(sum, product));
-    }
-    y[row] = sum;
-  }
-}
 
 }  // namespace lamellar::detail

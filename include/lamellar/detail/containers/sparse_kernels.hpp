@@ -1,0 +1,136 @@
+// The loops of a sparse product, into which the semiring is inlined.
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+#include <lamellar/detail/containers/sparse_part.hpp>
+#include <lamellar/op.hpp>
+
+namespace lamellar::detail {
+
+/// One of `op` takes two numbers of one type. They get one that is no narrower than the result's.
+template <class Y, class Mul, class T, class X>
+auto multiply_entry(const Mul& mul, const T& entry, const X& x) {
+  if constexpr (op_id<Mul> != 0 && std::is_arithmetic_v<X> && std::is_arithmetic_v<Y>) {
+    using Common = std::common_type_t<T, X, Y>;
+    return mul(static_cast<Common>(entry), static_cast<Common>(x));
+  } else if constexpr (std::invocable<const Mul&, const T&, const X&>) {
+    return mul(entry, x);
+  } else {
+    return mul(static_cast<X>(entry), x);
+  }
+}
+
+template <class Y, class Add, class Term>
+Y add_term(const Add& add, const Y& sum, const Term& term) {
+  if constexpr (std::invocable<const Add&, const Y&, const Term&>) {
+    return static_cast<Y>(add(sum, term));
+  } else {
+    return static_cast<Y>(add(sum, static_cast<Y>(term)));
+  }
+}
+
+/// Counts in bytes, so the result may lie outside the array.
+template <class T>
+[[gnu::always_inline]] inline const T* offset_by(const T* array, std::size_t elements) noexcept {
+  // NOLINTNEXTLINE(*-no-int-to-ptr)
+  return reinterpret_cast<const T*>(reinterpret_cast<std::uintptr_t>(array) + elements * sizeof(T));
+}
+
+/// Fetches a later entry of the matrix. One that `Streams` leaves the cache to x.
+template <bool Streams, class Place, class T>
+[[gnu::always_inline]] inline void prefetch_entry(const Place* place, const T* value) noexcept {
+  constexpr std::size_t ahead = 256;
+  __builtin_prefetch(offset_by(place, ahead), 0, Streams ? 0 : 3);
+  __builtin_prefetch(offset_by(value, ahead), 0, Streams ? 0 : 3);
+}
+
+/// Each row is added up from its first column, so no division of the work changes a bit.
+template <class Index, bool IsScattered, class T, class X, class Y, class Ring>
+void multiply_rows_as(const SparseBand& band, Slice rows, const X* x, Y* y, const Ring& ring) {
+  const Index* const offsets = band.offsets.as<Index>().data();
+  const Index* column = band.columns.as<Index>().data() + offsets[rows.begin];
+  const T* value = band.values.as<T>().data() + offsets[rows.begin];
+  const auto zero = static_cast<Y>(ring.zero);
+  for (std::size_t row = rows.begin; row < rows.end; ++row) {
+    Y sum = zero;
+    const auto add = [&](std::size_t count) __attribute__((always_inline)) {
+#pragma GCC unroll 8
+      for (std::size_t i = 0; i < count; ++i) {
+        if constexpr (IsScattered)
+          __builtin_prefetch(offset_by(x, column[i + SparseBand::look_ahead]));
+        sum = add_term(ring.add, sum,
+                       multiply_entry<Y>(ring.mul, value[i], *offset_by(x, column[i])));
+      }
+      column += count;
+      value += count;
+    };
+    // Most rows are short, and a loop's own instructions would be half of their time.
+    std::size_t left = offsets[row + 1] - offsets[row];
+    for (prefetch_entry<IsScattered>(column, value); left >= 8; left -= 8) {
+      add(8);
+      prefetch_entry<IsScattered>(column, value);
+    }
+    if ((left & 4) != 0) add(4);
+    if ((left & 2) != 0) add(2);
+    if ((left & 1) != 0) add(1);
+    y[row] = sum;
+  }
+}
+
+/// The same for the rows of one task, whose entries still come in the order of their columns.
+template <class T, class X, class Y, class Ring>
+void multiply_tiles(const SparseBand& band, Slice rows, const X* own, const X* any, Y* y,
+                    const Ring& ring) {
+  constexpr std::size_t at_once = 8;
+  constexpr std::size_t per_line = std::max<std::size_t>(64 / sizeof(X), 1);
+  const SparseTiles& tiles = band.tiles;
+  const auto task =
+      std::ranges::lower_bound(tiles.first_rows, rows.begin) - tiles.first_rows.begin();
+  const std::span ends =
+      std::span(tiles.ends)
+          .subspan(static_cast<std::size_t>(task) * tiles.per_task, tiles.per_task);
+  const auto* const places = tiles.places.as<SparseTiles::Place>().data();
+  const T* const values = tiles.values.as<T>().data();
+  y += rows.begin;
+  std::fill_n(y, rows.size(), static_cast<Y>(ring.zero));
+  const X* x = nullptr;
+  const auto add = [&](std::size_t entry) __attribute__((always_inline)) {
+    Y& sum = y[places[entry].row];
+    sum = add_term(ring.add, sum,
+                   multiply_entry<Y>(ring.mul, values[entry], *offset_by(x, places[entry].column)));
+  };
+  std::size_t entry = band.entries_of_stored(rows.begin).begin;
+  for (std::size_t first = 0; const std::size_t end : ends) {
+    x = offset_by(band.is_own_tile(first) ? own : any, first);
+    // Meanwhile the next tile's part of x comes.
+    for (std::size_t next = SparseTiles::width; entry + at_once <= end; entry += at_once) {
+      prefetch_entry<true>(places + entry, values + entry);
+      for (int line = 0; line < 2 && next < 2 * SparseTiles::width; ++line, next += per_line)
+        __builtin_prefetch(offset_by(x, next));
+#pragma GCC unroll 8
+      for (std::size_t i = 0; i < at_once; ++i) add(entry + i);
+    }
+    for (; entry < end; ++entry) add(entry);
+    first += SparseTiles::width;
+  }
+}
+
+template <class T, class X, class Y, class Ring>
+void multiply_rows(const SparseBand& band, Slice rows, const X* own, const X* gathered, Y* y,
+                   const Ring& ring) {
+  own = offset_by(own, 0 - band.ghosts_before);  // by local column, as the other is
+  const X* const x = gathered != nullptr ? gathered : own;
+  if (!band.tiles.ends.empty()) return multiply_tiles<T>(band, rows, own, x, y, ring);
+  if (band.is_wide) return multiply_rows_as<std::uint64_t, true, T>(band, rows, x, y, ring);
+  if (band.is_scattered) return multiply_rows_as<std::uint32_t, true, T>(band, rows, x, y, ring);
+  multiply_rows_as<std::uint32_t, false, T>(band, rows, x, y, ring);
+}
+
+}  // namespace lamellar::detail
