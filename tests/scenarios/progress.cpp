@@ -59,7 +59,11 @@ SCENARIO(pings_around_sleep) {
   const World world;
   const AtomicArray<int> array(world, world.num_pes());
   array.local_data()[0].store(7);
-  world.barrier();
+  // Long waits bring PE 1's spin down to its least, around which the pings then come.
+  for (int wait = 0; wait < 5; ++wait) {
+    if (world.my_pe() == 0) sleep_for(std::chrono::milliseconds(10));
+    world.barrier();
+  }
   std::mt19937 random(1);
   for (int i = 0; i < 10'000 && world.my_pe() == 0; ++i) {
     const auto until = std::chrono::steady_clock::now() + std::chrono::microseconds(random() % 400);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <utility>
 
 #include <fmt/format.h>
@@ -37,6 +38,34 @@ std::vector<std::uint64_t> find_ghosts(const SparseEntries& entries, Slice own_c
   return {remote.begin(), std::ranges::unique(remote).begin()};
 }
 
+/// Finds a ghost's place in a step or two, where a search of all would miss the cache at each.
+class GhostFinder {
+ public:
+  explicit GhostFinder(std::span<const std::uint64_t> ghosts)
+      : ghosts_(ghosts),
+        shift_(std::bit_width(ghosts.empty() ? 0 : ghosts.back() / (ghosts.size() / 4 + 2))),
+        starts_(ghosts.empty() ? 0 : (ghosts.back() >> shift_) + 2) {
+    for (const std::uint64_t ghost : ghosts) ++starts_[(ghost >> shift_) + 1];
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  }
+
+  [[nodiscard]] std::size_t place_of(std::uint64_t ghost) const {
+    const std::size_t first = starts_[ghost >> shift_];
+    const std::span near = ghosts_.subspan(first, starts_[(ghost >> shift_) + 1] - first);
+    constexpr std::size_t few = 32;
+    const auto before =
+        near.size() <= few
+            ? std::ranges::count_if(near, [ghost](std::uint64_t other) { return other < ghost; })
+            : std::ranges::lower_bound(near, ghost) - near.begin();
+    return first + static_cast<std::size_t>(before);
+  }
+
+ private:
+  std::span<const std::uint64_t> ghosts_;
+  std::uint64_t shift_;
+  std::vector<std::size_t> starts_;
+};
+
 template <class Index>
 void index_band(const TeamState& team, const SparseEntries& entries, SparseBand& band) {
   band.offsets = Pages(band.stored_rows() + 1, sizeof(Index));
@@ -48,11 +77,11 @@ void index_band(const TeamState& team, const SparseEntries& entries, SparseBand&
     offsets[stored + 1] = static_cast<Index>(entry);
   }
   band.columns = Pages(entries.size() + SparseBand::look_ahead, sizeof(Index));
-  const auto local_index = [&band](std::uint64_t col) -> std::uint64_t {
+  const GhostFinder ghosts(band.ghosts);
+  const auto local_index = [&](std::uint64_t col) -> std::uint64_t {
     const Slice own = band.own_columns;
     if (col - own.begin < own.size()) return band.ghosts_before + (col - own.begin);
-    const auto ghost = std::ranges::lower_bound(band.ghosts, col) - band.ghosts.begin();
-    return static_cast<std::uint64_t>(ghost) + (col < own.begin ? 0 : own.size());
+    return ghosts.place_of(col) + (col < own.begin ? 0 : own.size());
   };
   on_workers(team, entries.size() / task_weight + 1, [&](std::size_t task) {
     const std::size_t end = std::min(entries.size(), (task + 1) * task_weight);
