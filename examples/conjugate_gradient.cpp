@@ -56,9 +56,10 @@ std::uint64_t solve(const Matrix& a, const Vector& residual, const Vector& x) {
 int main(int argc, char** argv) {
   const lamellar::World world;
   try {
-    if (argc != 3 && argc != 4)
+    if (argc != 3 && argc != 4) {
       throw lamellar::Error(
           "give a Matrix Market file, a file to write, and at most a NumPy file for b");
+    }
     const Matrix a = Matrix::load_mtx(world, argv[1]);
     if (a.rows() != a.cols()) throw lamellar::Error("the matrix is not square");
     const Vector b = a.make_vector();

@@ -79,9 +79,10 @@ int main(int argc, char** argv) {
     const std::string_view word = argc == 4 ? argv[2] : "";
     Vertex start = 0;
     if (const auto [end, error] = std::from_chars(word.begin(), word.end(), start);
-        error != std::errc() || end != word.end())
+        error != std::errc() || end != word.end()) {
       throw lamellar::Error(
           "give a graph's file, the id of a vertex to start from, and a file to write");
+    }
     find_distances(world, argv[1], start, argv[3]);
   } catch (const lamellar::Error& error) {
     // Every PE has the same error, so one reports it.

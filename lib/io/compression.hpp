@@ -12,7 +12,7 @@
 #include <lamellar/detail/support/function_ref.hpp>
 
 struct archive;
-struct gzFile_s;
+struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's
 
 namespace lamellar::detail {
 

@@ -29,8 +29,8 @@ struct Dialect {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(start, start_line, separator, decimal, has_comments, is_last_optional, columns, heading,
-            numbers, matrix);
+    archive(start, start_line, separator, decimal, has_comments, is_padded, is_last_optional,
+            columns, heading, numbers, matrix);
   }
 
   std::uint64_t start = 0;  ///< The offset of the first record.
@@ -38,6 +38,7 @@ struct Dialect {
   char separator = 0;  ///< 0 where records have no cells, or there are none.
   char decimal = 0;    ///< 0 where the first rows do not show it.
   bool has_comments = false;
+  bool is_padded = false;              ///< The spaces after a separator are no part of a cell.
   bool is_last_optional = false;       ///< Of the columns, whatever its type.
   std::vector<std::size_t> columns{};  ///< Where each value that is wanted stands.
   std::vector<std::string> heading{};

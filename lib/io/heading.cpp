@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 #include <numeric>
 #include <optional>
 #include <ranges>
@@ -14,7 +13,7 @@
 #include <lamellar/error.hpp>
 
 #include "lib/io/numbers.hpp"
-#include "lib/io/rows.hpp"
+#include "lib/io/sample_table.hpp"
 #include "lib/support/log.hpp"
 
 namespace lamellar::detail {
@@ -25,77 +24,6 @@ using Names = std::span<const std::string>;
 
 /// In the order that settles a tie: a comma inside a cell is likelier than a tab.
 constexpr std::array usual_separators{'\t', ';', ',', '|', Dialect::blanks};
-
-/// NumPy begins a heading with a comment's sign.
-std::string_view bare_name(std::string_view cell) { return trimmed(cell, " \t#"); }
-std::string name_key(std::string_view cell) { return in_lower_case(bare_name(cell)); }
-
-struct SampleRow {
-  [[nodiscard]] std::string_view operator[](std::size_t column) const {
-    return column < cells.size() ? trimmed(cells[column]) : "";
-  }
-  [[nodiscard]] std::size_t filled() const {
-    return static_cast<std::size_t>(std::ranges::count_if(
-        cells, [](const std::string& cell) { return !trimmed(cell).empty(); }));
-  }
-
-  std::vector<std::string> cells;
-  std::size_t begin = 0;
-  std::size_t end = 0;
-  bool is_comment = false;
-  bool is_broken = false;  // its quotes are wrong, so it is cut at every separator
-};
-
-/// The first rows that are not empty, as one separator would divide them.
-struct SampleTable {
-  SampleTable(TextCursor cursor, char separator, bool has_comments) : separator(separator) {
-    constexpr std::size_t enough = 64;
-    std::map<std::size_t, std::size_t> by_width;
-    while (cursor.has_more() && plain_rows < enough) {
-      SampleRow row{{}, cursor.at, 0, starts_comment(cursor.text.substr(cursor.at))};
-      if (row.is_comment && has_comments) {
-        take_line(cursor);
-        continue;
-      }
-      try {
-        row.cells = take_cells(cursor, separator);
-      } catch (const Error&) {
-        // A title may hold any quotes, and a row's are refused when it is read.
-        for (const auto cell : std::views::split(take_line(cursor), separator))
-          row.cells.emplace_back(cell.begin(), cell.end());
-        row.is_broken = true;
-      }
-      if (row.is_comment && separator == Dialect::blanks && row.cells.front().size() == 1)
-        row.cells.erase(row.cells.begin());
-      row.end = cursor.at;
-      if (row.filled() == 0) continue;
-      if (!row.is_comment) {
-        ++plain_rows;
-        if (++by_width[row.cells.size()] >= rows_of_width) {
-          width = row.cells.size();
-          rows_of_width = by_width[width];
-        }
-      }
-      rows.push_back(std::move(row));
-    }
-  }
-
-  [[nodiscard]] bool may_be_title(const SampleRow& row) const {
-    return row.is_comment || row.is_broken || (width > 1 && row.filled() == 1);
-  }
-  /// The first row that cannot be a title, or else the first of all.
-  [[nodiscard]] std::size_t top() const {
-    const auto row =
-        std::ranges::find_if(rows, [this](const SampleRow& each) { return !may_be_title(each); });
-    return row != rows.end() ? static_cast<std::size_t>(row - rows.begin()) : 0;
-  }
-
-  char separator;
-  std::vector<SampleRow> rows;
-  std::size_t plain_rows = 0;
-  std::size_t width = 0;  // the commonest
-  std::size_t rows_of_width = 0;
-};
 
 Columns first_columns(std::size_t count) {
   Columns columns(count);
@@ -155,9 +83,6 @@ class HeadingReader {
     return by_position();
   }
 
-  /// Of the dialect that `read` gave.
-  [[nodiscard]] std::span<const SampleRow> rows_of_values() const { return values_; }
-
  private:
   [[nodiscard]] const SampleTable& table_of_first() const {
     return *std::ranges::find(tables_, first_->separator, &SampleTable::separator);
@@ -171,13 +96,19 @@ class HeadingReader {
     return names;
   }
 
-  Dialect dialect_of(const SampleTable& table, std::size_t first_row, Columns columns) {
-    values_ = std::span(table.rows).subspan(first_row);
+  static bool is_padded(const SampleRow& row) {
+    const auto is_spaced = [](const std::string& cell) { return cell.starts_with(' '); };
+    return row.cells.size() > 1 && std::ranges::all_of(row.cells | std::views::drop(1), is_spaced);
+  }
+
+  [[nodiscard]] Dialect dialect_of(const SampleTable& table, std::size_t first_row,
+                                   Columns columns) const {
     Dialect dialect{.separator = table.separator,
                     .decimal = request_.format.decimal.value_or(0),
                     .has_comments = request_.has_comments,
+                    .is_padded = is_padded(table.rows[table.top()]),
                     .columns = std::move(columns)};
-    for (const SampleRow& row : values_) {
+    for (const SampleRow& row : std::span(table.rows).subspan(first_row)) {
       for (std::size_t i = 0; i < request_.types.size() && dialect.decimal == 0; ++i) {
         if (request_.types[i].is_number()) dialect.decimal = evident_mark(row[dialect.columns[i]]);
       }
@@ -219,17 +150,20 @@ class HeadingReader {
       if (first_ != nullptr && best == &table && best_row > table.top()) best = nullptr;
     }
     if (best == nullptr) return std::nullopt;
-    const SampleRow& heading = best->rows[best_row];
-    for (const std::size_t column : best_columns) {
-      if (std::ranges::count(best_columns, column) == 1 &&
-          std::ranges::count(heading.cells, bare_name(heading.cells[column]), bare_name) == 1)
-        continue;
-      if (request_.names.empty()) return std::nullopt;
-      sample_.at = heading.begin;
-      throw Error(fmt::format("the name {} fits more than one column, or is asked for twice",
-                              in_quotes(heading[column])));
-    }
+    if (!are_distinct(best->rows[best_row], best_columns)) return std::nullopt;
     return under_heading(*best, best_row, std::move(best_columns));
+  }
+
+  /// Throws Error instead of giving false, if the names are the program's.
+  bool are_distinct(const SampleRow& heading, const Columns& columns) {
+    const auto repeated = std::ranges::find_if(columns, [&](std::size_t column) {
+      return std::ranges::count(columns, column) != 1 ||
+             std::ranges::count(heading.cells, bare_name(heading.cells[column]), bare_name) != 1;
+    });
+    if (repeated == columns.end() || request_.names.empty()) return repeated == columns.end();
+    sample_.at = heading.begin;
+    throw Error(fmt::format("the name {} fits more than one column, or is asked for twice",
+                            in_quotes(heading[*repeated])));
   }
 
   /// For a file that lacks the names. It may be a part that was cut from below the first's heading.
@@ -377,42 +311,7 @@ class HeadingReader {
   const TableRequest& request_;
   const Dialect* const first_;
   std::vector<SampleTable> tables_;
-  std::span<const SampleRow> values_;
 };
-
-/// Where a heading has the first of some names.
-std::optional<std::size_t> column_called(Names heading, std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    const auto found = std::ranges::find(heading, name, name_key);
-    if (found != heading.end()) return static_cast<std::size_t>(found - heading.begin());
-  }
-  return std::nullopt;
-}
-
-/// The two ids, and the weight if the heading or its want of one leaves a place for it.
-Columns edge_columns(Names heading) {
-  const auto from = column_called(heading, {"from", "source", "src"});
-  const auto to = column_called(heading, {"to", "target", "dst", "dest", "destination"});
-  const auto weight = column_called(heading, {"weight"});
-  // pandas writes its index first, under no name.
-  const std::size_t first = heading.size() > 2 && heading.front().empty() ? 1 : 0;
-  Columns columns = from && to ? Columns{*from, *to} : Columns{first, first + 1};
-  const std::size_t next = std::max(columns[0], columns[1]) + 1;
-  if (weight.value_or(next) >= next || (from && to)) columns.push_back(weight.value_or(next));
-  return columns;
-}
-
-/// Whether to read the third of the dialect's columns. If the first rows leave it empty, any may.
-bool finds_weights(std::span<const SampleRow> rows, Dialect& dialect) {
-  bool has_other_text = false;
-  for (const SampleRow& row : rows) {
-    // NetworkX writes an empty dictionary for an edge with no attributes.
-    const std::string_view cell = row[dialect.columns[2]];
-    if (!cell.empty() && cell != "{}" && !starts_comment(cell)) return true;
-    has_other_text |= !cell.empty();
-  }
-  return dialect.is_last_optional = !has_other_text && dialect.separator != Dialect::blanks;
-}
 
 }  // namespace
 
@@ -434,51 +333,6 @@ void check_request(const TableRequest& request) {
 
 Dialect read_table_heading(TextCursor& sample, const TableRequest& request, const Dialect* first) {
   return HeadingReader(sample, request, first).read();
-}
-
-Dialect read_edge_list_heading(TextCursor& sample, bool wants_weights, const Dialect* first) {
-  constexpr std::array ids{column_type<std::uint64_t>(), column_type<std::uint64_t>()};
-  const TableRequest request{.types = ids, .has_comments = true};
-  const std::size_t begin = sample.at;
-  HeadingReader reader(sample, request, first);
-  Dialect dialect = reader.read();
-  if (dialect.separator == 0) return dialect;
-  const std::span<const SampleRow> rows = reader.rows_of_values();
-  dialect.columns = edge_columns(dialect.heading);
-  if (first != nullptr && !first->heading.empty() &&
-      std::ranges::is_permutation(first->heading, dialect.heading, {}, name_key, name_key)) {
-    dialect.columns = edge_columns(first->heading);
-    for (std::size_t& column : dialect.columns) {
-      if (column < first->heading.size() && first->heading != dialect.heading)
-        column = column_called(dialect.heading, {name_key(first->heading[column]).c_str()})
-                     .value_or(column);
-    }
-  }
-  if (dialect.columns.size() == 3 && (!wants_weights || !finds_weights(rows, dialect)))
-    dialect.columns.pop_back();
-  if (rows.empty()) return dialect;
-  for (const SampleRow& row : rows) {
-    if (dialect.decimal == 0) dialect.decimal = evident_mark(row[dialect.columns.back()]);
-  }
-  // A line that is typed into a file of tabs may have a space instead.
-  const auto is_two_ids = [](const SampleRow& row) {
-    return row.cells.size() == 1 ||
-           (row.cells.size() == 2 && row[0].find(' ') == std::string_view::npos &&
-            row[1].find(' ') == std::string_view::npos);
-  };
-  const auto is_as_wide = [&](const SampleRow& row) {
-    return row.cells.size() == rows.front().cells.size();
-  };
-  if (dialect.separator == '\t' && sample.at == begin && std::ranges::all_of(rows, is_two_ids)) {
-    dialect.separator = Dialect::blanks;
-  } else if (dialect.heading.empty() &&
-             (dialect.separator == Dialect::blanks ||
-              (dialect.separator == '\t' && !std::ranges::all_of(rows, is_as_wide)))) {
-    const std::vector<std::string>& cells = rows.front().cells;
-    dialect.numbers = static_cast<std::size_t>(std::ranges::find_if_not(cells, looks_like_number) -
-                                               cells.begin());
-  }
-  return dialect;
 }
 
 }  // namespace lamellar::detail

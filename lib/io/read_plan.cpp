@@ -37,8 +37,7 @@ std::vector<double> assign_streams(std::span<const SourceFile> files, std::size_
     loads[0] += static_cast<double>(files[i].size);
     if (rank == 0) plan.streams.push_back(i);
   }
-  std::ranges::stable_sort(compressed, std::greater(),
-                           [&](std::size_t i) { return files[i].size; });
+  std::ranges::sort(compressed, {}, [&](std::size_t i) { return std::pair(~files[i].size, i); });
   using Member = std::pair<double, Pe>;
   std::priority_queue<Member, std::vector<Member>, std::greater<>> lightest;
   for (Pe each = 0; each < members; ++each) lightest.emplace(loads[each], each);

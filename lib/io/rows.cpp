@@ -37,9 +37,10 @@ class CellScanner {
   }
 
   /// The text is in `scratch` if it has doubled quotes.
-  std::string_view take_text(std::string& scratch) {
-    const std::size_t begin = at_;
+  std::string_view take_text(std::string& scratch, bool is_padded = false) {
+    std::size_t begin = at_;
     while (at_ < text_.size() && text_[at_] == ' ') ++at_;
+    if (is_padded) begin = at_;
     if (at_ < text_.size() && text_[at_] == '"') return take_quoted(scratch);
     while (!ends_cell(at_)) ++at_;
     return text_.substr(begin, at_ - begin);
@@ -158,9 +159,10 @@ class RowParser {
       const bool is_wanted =
           counts.taken < wanted_.size() && wanted_[counts.taken].column == counts.cells;
       Wanted* const wanted = is_wanted ? &wanted_[counts.taken++] : nullptr;
-      if (wanted != nullptr && wanted->parse != nullptr &&
-          !(wanted->cell->text = scanner.take_number(wanted->parse, wanted->cell->number))
-               .empty()) {
+      const bool may_be_plain = wanted != nullptr && wanted->parse != nullptr;
+      if (may_be_plain)
+        wanted->cell->text = scanner.take_number(wanted->parse, wanted->cell->number);
+      if (may_be_plain && !wanted->cell->text.empty()) {
         counts.numbers += counts.numbers == counts.cells ? 1 : 0;
         counts.filled = counts.cells + 1;
       } else {
@@ -189,7 +191,7 @@ class RowParser {
     const std::size_t begin = scanner.at();
     try {
       const std::string_view text =
-          scanner.take_text(wanted != nullptr ? wanted->scratch : scratch_);
+          scanner.take_text(wanted != nullptr ? wanted->scratch : scratch_, dialect_.is_padded);
       const std::string_view bare = trimmed(text);
       if (!bare.empty()) counts.filled = counts.cells + 1;
       if (dialect_.numbers != 0 && counts.numbers == counts.cells && looks_like_number(bare))

@@ -367,7 +367,7 @@ TextReader::TextReader(TeamState& team, Call call, const FileSource& source, Tex
 
 TextReader::~TextReader() = default;
 
-std::optional<TextReader::FirstFile> TextReader::find_first_file() {
+std::optional<FirstFile> TextReader::find_first_file() {
   for (std::size_t index = 0; index < files_.size(); ++index) {
     const std::string path = files_[index].path;
     std::uint64_t line = 1;

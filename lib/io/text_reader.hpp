@@ -35,6 +35,18 @@ struct Records {
   bool begins_file;  ///< Each file has one such call, even if it has no records.
 };
 
+/// The first file of a source that has any text.
+struct FirstFile {
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(index, path, dialect);
+  }
+
+  std::size_t index = 0;
+  std::string path;
+  Dialect dialect;
+};
+
 /// Gives each record of a source to one member of a team. Whatever goes wrong, every member throws
 /// the same Error, for the fault that comes first in the source.
 class TextReader {
@@ -45,7 +57,7 @@ class TextReader {
   TextReader& operator=(const TextReader&) = delete;
   ~TextReader();
 
-  /// Of the first file that has any text, if the format has headings and there is such a file.
+  /// Of the first file, if the format has headings and there is such a file.
   [[nodiscard]] const Dialect* first_dialect() const { return first_ ? &first_->dialect : nullptr; }
   /// Throws Error about a line of that file.
   [[noreturn]] void refuse(std::uint64_t line, std::string_view reason) const;
@@ -56,17 +68,6 @@ class TextReader {
  private:
   class OpenFile;
   class Pass;
-
-  struct FirstFile {
-    template <class Archive>
-    void serialize(Archive& archive) {
-      archive(index, path, dialect);
-    }
-
-    std::size_t index = 0;
-    std::string path;
-    Dialect dialect;
-  };
 
   std::optional<FirstFile> find_first_file();
   /// From its start.

@@ -138,6 +138,7 @@ class Tables(ReadingTest):
             CLEAN.replace("\n", "\r"),
             CLEAN.replace(",", "\t"),
             CLEAN.replace(",", "|"),
+            CLEAN.replace(",", ", "),
             CLEAN.replace(",", ";"),
             german,
             german.replace(";", "\t"),
@@ -301,7 +302,8 @@ class Kmers(ReadingTest):
                 self.assertEqual(self.count(pes, k, *files).out, "".join(f"{count} {kinds}\n" for count, kinds in histogram))
 
     def test_bad_input_gives_one_message(self):
-        for k, text, part in ((33, "", "from 1 to 32"), (3, "ACGT\n", ":1: a record of FASTA begins"), (3, "@a\nAC\n+\nII\n@b\nACGT\n+\nII", ":5: this record")):
+        cut_short = "@a\nAC\n+\nII\n@b\nACGT\n+\nII"
+        for k, text, part in ((33, "", "from 1 to 32"), (3, "ACGT\n", ":1: a record of FASTA begins"), (3, cut_short, ":5: this record")):
             result = self.count(2, k, text)
             self.assertEqual((result.status, result.out, len(result.err.splitlines())), (1, "", 1), result)
             self.assertIn(part, result.err)

@@ -19,9 +19,10 @@ IntEntries random_entries(std::uint64_t rows, std::uint64_t cols, std::size_t co
                           bool has_full_row) {
   std::mt19937_64 random(rows + cols);
   IntEntries entries;
-  while (entries.size() < count)
+  while (entries.size() < count) {
     entries.push_back(
         {random() % rows / 2 * 2, random() % cols, static_cast<std::int64_t>(random() % 19) - 9});
+  }
   for (std::uint64_t col = 0; has_full_row && col < cols; ++col)
     entries.push_back({rows / 2, col, 1});
   return entries;

@@ -86,9 +86,10 @@ bool Job::start_pe(std::vector<std::string> command, const CpuList& cpus) {
   Pipe err;
   Pipe report;
   setenv("LAMELLAR_PE_ID", std::to_string(first_pe_ + children_.size()).c_str(), 1);
-  if (isatty(STDERR_FILENO) != 0)
+  if (isatty(STDERR_FILENO) != 0) {
     setenv(detail::terminal_pipe_variable, detail::identity_of_file(err.write_end.get()).c_str(),
            1);
+  }
   const pid_t pid = checked(fork(), "start a process");
   if (pid == 0)
     become_pe(command, cpus, out.write_end.get(), err.write_end.get(), report.write_end.get());

@@ -32,9 +32,10 @@ std::vector<std::uint64_t> find_ghosts(const SparseEntries& entries, Slice own_c
     count += entries.col(entry) - own_columns.begin >= own_columns.size() ? 1 : 0;
   }
   remote = remote.first(count);
-  if (count > 1)
+  if (count > 1) {
     sort_numbers(std::as_writable_bytes(remote), sizeof(std::uint64_t),
                  NumberKind::unsigned_integer);
+  }
   return {remote.begin(), std::ranges::unique(remote).begin()};
 }
 

@@ -195,9 +195,10 @@ class Product {
   void spread_filled_rows(const void* zero) const {
     for (std::uint64_t row = 0; row < band_.rows.size(); ++row)
       copy_element(y_.data() + row * y_size_, zero, y_size_);
-    for (std::size_t stored = 0; stored < band_.filled_rows.size(); ++stored)
+    for (std::size_t stored = 0; stored < band_.filled_rows.size(); ++stored) {
       copy_element(y_.data() + band_.filled_rows[stored] * y_size_,
                    &filled_.as<>()[stored * y_size_], y_size_);
+    }
   }
 
   SparsePart& part_;
