@@ -158,6 +158,8 @@ class CommandSink {
   ~CommandSink() = default;
 };
 
+class Fastboxes;
+
 /// A network. Nothing is ordered, and nothing blocks: a call that gives false has done nothing
 /// and should be repeated after a poll. A failure throws Error.
 ///
@@ -207,6 +209,9 @@ class Lamella {
 
   /// What it can do with that peer beyond the calls above. The peer gets the same kinds.
   [[nodiscard]] virtual Capabilities capabilities(Pe /*pe*/) noexcept { return {}; }
+
+  /// A shorter way for small commands to the PEs of this host; null where there is none.
+  [[nodiscard]] virtual Fastboxes* fastboxes() noexcept { return nullptr; }
 
   /// Delivers commands and completions. False when there were none.
   virtual bool poll(CommandSink& sink) = 0;

@@ -8,8 +8,8 @@ int main(int argc, char** argv) {
   using namespace bench;
   const World world;
   Kernels kernels;
-  for (const auto add :
-       {add_messaging, add_containers, add_maps, add_sorts, add_sparse, add_tasks, add_locks})
+  for (const auto add : {add_messaging, add_containers, add_maps, add_sorts, add_sparse,
+                         add_scaling, add_tasks, add_locks})
     add(kernels);
   std::vector<std::string> names(argv + 1, argv + argc);
   const bool shorter = std::erase(names, "--short") != 0;

@@ -39,6 +39,7 @@ void add_containers(Kernels& kernels);
 void add_maps(Kernels& kernels);
 void add_sorts(Kernels& kernels);
 void add_sparse(Kernels& kernels);
+void add_scaling(Kernels& kernels);
 void add_tasks(Kernels& kernels);
 void add_locks(Kernels& kernels);
 

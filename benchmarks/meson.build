@@ -8,7 +8,7 @@ abseil = dependency('absl_flat_hash_map', include_type: 'system', required: fals
 programs = [launcher] + plugins
 programs += executable(
   'kernels',
-  files('containers.cpp', 'kernels.cpp', 'locks.cpp', 'maps.cpp', 'messaging.cpp', 'sorts.cpp', 'sparse.cpp', 'tasks.cpp'),
+  files('containers.cpp', 'kernels.cpp', 'locks.cpp', 'maps.cpp', 'messaging.cpp', 'scaling.cpp', 'sorts.cpp', 'sparse.cpp', 'tasks.cpp'),
   # Abseil's assertions are off, as they would be for its users.
   cpp_args: [aligned] + (abseil.found() ? ['-DWITH_ABSEIL', '-DNDEBUG'] : []),
   dependencies: [lamellar_dep, abseil],

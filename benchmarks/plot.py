@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws the tables `shmem` and `ucx` of `compare --json`. Needs Debian's python3-matplotlib."""
+"""Draws the tables `shmem`, `ucx` and `libfabric` of `compare --json`. Needs Debian's python3-matplotlib."""
 
 import argparse
 import json
@@ -14,8 +14,9 @@ options = parser.parse_args()
 results = json.load(options.results)
 
 matplotlib.rcParams["svg.fonttype"] = "none"
-figure = Figure(figsize=(8, 4.2), layout="constrained")
-for axes, (name, title) in zip(figure.subplots(1, 2, sharey=True), {"shmem": "Shared memory", "ucx": "UCX over TCP"}.items()):
+titles = {"shmem": "Shared memory", "ucx": "UCX over TCP", "libfabric": "libfabric over TCP"}
+figure = Figure(figsize=(11, 4.2), layout="constrained")
+for axes, (name, title) in zip(figure.subplots(1, len(titles), sharey=True), titles.items()):
     rows = [row for row in reversed(results[name]) if not row["kernel"].endswith("_block")]
     for row in rows:
         median, *rounds = [1 / ratio if row["unit"] == "us" else ratio for ratio in (row["ratio"], *row["ratios"])]

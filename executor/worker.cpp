@@ -8,11 +8,11 @@
 #include <thread>
 #include <utility>
 
+#include <lamellar/detail/support/no_suspend_scope.hpp>
 #include <lamellar/error.hpp>
 
 #include "executor/executor.hpp"
 #include "executor/futex.hpp"
-#include "lib/support/counter.hpp"
 #include "lib/support/failure.hpp"
 
 namespace lamellar::detail {
@@ -232,8 +232,13 @@ bool Worker::resume_ready() {
   return true;
 }
 
+bool Worker::may_spin() const noexcept {
+  return fiber() == nullptr && current_no_suspend_scope == nullptr && !is_recorded_ &&
+         ready_.empty() && timers_.empty() && !has_woken_tasks() && executor_.tasks().empty();
+}
+
 bool Worker::poll() {
-  bump(polls_);
+  count_poll();
   if (polls() % polls_per_stall_check == 0) stalls_.check();
   const std::size_t queued_before = executor_.tasks().size(index_);
   if (!executor_.poller().poll(*this)) return false;

@@ -18,6 +18,7 @@
 #include "executor/spin_time.hpp"
 #include "executor/stall_watch.hpp"
 #include "executor/waiter.hpp"
+#include "lib/support/counter.hpp"
 #include "lib/support/fatal_signals.hpp"
 
 namespace lamellar::detail {
@@ -50,6 +51,11 @@ class alignas(64) Worker {
   [[nodiscard]] std::uint64_t polls() const noexcept {
     return polls_.load(std::memory_order_relaxed);
   }
+
+  /// Whether the thread is outside any task and scope, and has nothing to run but arrivals. It may
+  /// then spin for a moment in place of a wait, if it counts that as a poll and serves those.
+  [[nodiscard]] bool may_spin() const noexcept;
+  void count_poll() noexcept { bump(polls_); }
 
   [[nodiscard]] bool waits_without_end() const noexcept {
     return endless_wait_.load(std::memory_order_relaxed) != nullptr;

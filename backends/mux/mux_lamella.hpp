@@ -52,6 +52,9 @@ class MuxLamella final : public Lamella,
   bool transfer(const Transfer& transfer, Completion& completion) override;
   bool send(Pe pe, std::uint64_t header, Bytes payload) override;
   [[nodiscard]] Capabilities capabilities(Pe pe) noexcept override;
+  [[nodiscard]] Fastboxes* fastboxes() noexcept override {
+    return near_ ? near_->fastboxes() : nullptr;
+  }
 
   bool poll(CommandSink& sink) override;
   [[nodiscard]] bool may_have_work() const noexcept override { return true; }

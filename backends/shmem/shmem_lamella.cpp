@@ -15,7 +15,7 @@ namespace {
 
 constexpr char greeting = 'G';
 
-Ring& ring_in(const Mapping& mapping) { return *reinterpret_cast<Ring*>(mapping.data()); }
+Mailbox& mailbox_in(const Mapping& mapping) { return *reinterpret_cast<Mailbox*>(mapping.data()); }
 
 /// Between a sender's publishing and its reading of `asleep`, and between a sleeper's writing of
 /// it and its last look: with both fences at least one of them sees the other.
@@ -42,7 +42,8 @@ ShmemLamella::ShmemLamella(std::string name, HostStar&& star, const Heap& heap,
       own_head_(mailboxes_.head(index_of(my_pe_))),
       memory_(star, [this](Pe pe) -> auto& { return mailboxes_.head(index_of(pe)).probe; }),
       peers_(members_.back() - first_pe_ + 1),
-      sources_(members_.size()) {
+      sources_(members_.size()),
+      fastboxes_(members_, {own_head_.asleep, doorbell}) {
   peer(my_pe_).is_greeted = true;
   add_source(my_pe_, duplicate(doorbell.fd()), {});
 }
@@ -63,8 +64,8 @@ ShmemLamella::Peer& ShmemLamella::peer(Pe pe) {
   std::unique_ptr<Peer>& known = peers_[pe - first_pe_];
   if (!known) {
     known = std::make_unique<Peer>(
-        Peer{mailboxes_.head(index_of(pe)), mailboxes_.map_ring(index_of(my_pe_), index_of(pe))});
-    known->writer.open(ring_in(known->outgoing));
+        Peer{mailboxes_.head(index_of(pe)), mailboxes_.map(index_of(my_pe_), index_of(pe))});
+    known->writer.open(mailbox_in(known->outgoing).ring);
   }
   return *known;
 }
@@ -80,6 +81,7 @@ ShmemLamella::Peer& ShmemLamella::peer(Pe pe) {
       socket->try_send(greeting, std::to_string(my_pe_), std::array{doorbell_.fd(), heap_.fd()});
   if (other.is_greeted) {
     ++other.head.greetings;
+    open_fastboxes(pe);
     back_off_ = {};
   } else {
     // Too many greetings are unread, and more calls would only keep their readers from running.
@@ -120,8 +122,17 @@ void ShmemLamella::add_source(Pe pe, UniqueFd doorbell, UniqueFd heap_file) {
   Source& source = sources_.at(num_sources());
   source.pe = pe;
   source.reader.open(
-      ring_in(other.incoming.emplace(mailboxes_.map_ring(index_of(pe), index_of(my_pe_)))));
+      mailbox_in(other.incoming.emplace(mailboxes_.map(index_of(pe), index_of(my_pe_)))).ring);
   num_sources_.store(num_sources() + 1, std::memory_order_release);
+  open_fastboxes(pe);
+}
+
+/// Once each has greeted the other.
+void ShmemLamella::open_fastboxes(Pe pe) {
+  Peer& other = peer(pe);
+  if (pe == my_pe_ || !other.is_greeted || !other.incoming || !other.doorbell) return;
+  fastboxes_.add(pe, mailbox_in(other.outgoing).fastbox, mailbox_in(*other.incoming).fastbox,
+                 {other.head.asleep, *other.doorbell});
 }
 
 // A key comes in a command from its owner, and so after that PE's greeting.
@@ -162,13 +173,13 @@ bool ShmemLamella::poll(CommandSink& sink) {
   bool any = false;
   for (Source& source : std::span(sources_).first(num_sources()))
     any |= source.reader.read(source.pe, sink);
-  return any;
+  return fastboxes_.deliver(sink) || any;
 }
 
 bool ShmemLamella::may_have_work() const noexcept {
   return std::ranges::any_of(std::span(sources_).first(num_sources()),
                              [](const Source& source) { return source.reader.has_record(); }) ||
-         has_greetings();
+         has_greetings() || fastboxes_.has_expected_command();
 }
 
 Lamella::Rest ShmemLamella::arm() {
@@ -182,5 +193,10 @@ Lamella::Rest ShmemLamella::arm() {
 
 // Relaxed is enough, as a sender that still sees the flag only rings in vain.
 void ShmemLamella::disarm() noexcept { own_head_.asleep.store(false, std::memory_order_relaxed); }
+
+void ShmemLamella::add_counters(Stats& stats) const noexcept {
+  stats.shmem_commands += commands_;
+  for (const FastboxPair* pair : fastboxes_.all()) stats.shmem_commands += pair->commands_sent();
+}
 
 }  // namespace lamellar::detail

@@ -30,6 +30,8 @@ class ShmemLamella final : public MappedLamella {
     return {.copier = memory_.is_open() ? &memory_ : nullptr};
   }
 
+  [[nodiscard]] Fastboxes* fastboxes() noexcept override { return &fastboxes_; }
+
   bool poll(CommandSink& sink) override;
   [[nodiscard]] bool may_have_work() const noexcept override;
   Rest arm() override;
@@ -37,7 +39,7 @@ class ShmemLamella final : public MappedLamella {
   [[nodiscard]] Descriptors descriptors() const noexcept override {
     return {listener_.readable().fd, -1};
   }
-  void add_counters(Stats& stats) const noexcept override { stats.shmem_commands += commands_; }
+  void add_counters(Stats& stats) const noexcept override;
 
  private:
   struct Peer {
@@ -67,6 +69,7 @@ class ShmemLamella final : public MappedLamella {
   void read_greetings();
   bool read_greeting(const PacketSocket& caller);
   void add_source(Pe pe, UniqueFd doorbell, UniqueFd heap_file);
+  void open_fastboxes(Pe pe);
   void wake(Peer& peer);
   /// Both counts can be relaxed, as the greetings themselves come through the kernel. Where one
   /// must not be missed, the fence in `arm` or the acquire in `send` comes first.
@@ -95,6 +98,7 @@ class ShmemLamella final : public MappedLamella {
   std::vector<Source> sources_;               // with room for all, as any thread may look
   // Its release publishes a new source to the threads that look without a lock.
   std::atomic<std::size_t> num_sources_{0};
+  Fastboxes fastboxes_;
 
   std::atomic<std::uint32_t> greetings_seen_{0};
   std::vector<PacketSocket> callers_;  // connected, and yet to send their greeting

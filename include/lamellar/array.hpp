@@ -356,8 +356,11 @@ class Array final : public detail::ArrayElements<T, Kind> {
 
  private:
   struct ToProxy {
-    detail::StripedLock* lock;
-    AtomicElement<T> operator()(T& element) const { return {element, *lock}; }
+    detail::ArrayPart* part;
+    AtomicElement<T> operator()(T& element) const {
+      const auto offset = std::addressof(element) - reinterpret_cast<T*>(part->data);
+      return {element, part->lock.of(static_cast<std::size_t>(offset))};
+    }
   };
 
   static Array whole(detail::Handle made) {
@@ -372,7 +375,7 @@ class Array final : public detail::ArrayElements<T, Kind> {
 
   [[nodiscard]] auto elements() const {
     if constexpr (Kind == atomic) {
-      return own() | std::views::transform(ToProxy{&this->part().lock});
+      return own() | std::views::transform(ToProxy{&this->part()});
     } else {
       return std::span<std::conditional_t<writable, T, const T>>(own());
     }

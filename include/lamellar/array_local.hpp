@@ -17,8 +17,7 @@ class AtomicElement {
   using Value = detail::Given<T>;
 
  public:
-  AtomicElement(T& element, detail::StripedLock& lock) noexcept
-      : element_(&element), lock_(&lock) {}
+  AtomicElement(T& element, detail::SpinLock& lock) noexcept : element_(&element), lock_(&lock) {}
   AtomicElement(const AtomicElement&) = default;
   /// Use `store`.
   AtomicElement& operator=(const AtomicElement&) = delete;
@@ -85,7 +84,7 @@ class AtomicElement {
   }
 
   T* element_;
-  detail::StripedLock* lock_;
+  detail::SpinLock* lock_;
 };
 
 /// @cond
@@ -103,7 +102,7 @@ class [[nodiscard]] ArrayGuard {
       : guard_(array, scope_of(detail::part_of<detail::ArrayPart>(array).kind), access),
         elements_(elements) {
     // An operation that began before the guard was granted may still be running.
-    const detail::ScopedLock wait(detail::part_of<detail::ArrayPart>(array).lock);
+    const detail::ScopedLock wait(detail::part_of<detail::ArrayPart>(array).lock.whole());
   }
 
   [[nodiscard]] Element* data() const noexcept { return elements_.data(); }

@@ -33,7 +33,7 @@ struct LAMELLAR_EXPORT Config {
   std::size_t am_size_threshold = 0;  ///< Bytes.
   std::size_t am_group_batch_size = 0;
   std::size_t threads = 0;           ///< 0 takes this PE's share of its CPUs.
-  std::size_t batch_op_threads = 0;  ///< 0 takes a quarter of `threads`.
+  std::size_t batch_op_threads = 0;  ///< 0 takes as many as `threads`.
   std::size_t heap_size = 0;         ///< Bytes.
   std::string heap_mode;
   std::string alloc;

@@ -226,7 +226,8 @@ void start_elementwise(TeamState& team, Collective& collective, const Signature&
   const bool reduces = call != Call::broadcast_in_place && call != Call::inclusive_scan &&
                        call != Call::exclusive_scan;
   if (reduces && (signature.size * element_size < bulk_bytes || signature.size < team.size)) {
-    return collectives.start(collective, signature, waiting, collectives.doubling);
+    collectives.start(collective, signature, waiting, collectives.doubling);
+    return;
   }
   const auto second = [&team, &collective, signature,
                        element_size](std::unique_ptr<DirectCopies>& direct) {

@@ -16,10 +16,10 @@ class Barrier : public Collective {
   void write(Writer& /*out*/, Slice /*slice*/) const final {}
   void merge(Reader& /*in*/, Slice /*slice*/, Merge /*merge*/) final {}
 
-  void start(TeamState& team, const Signature& signature, Waiting waiting) {
+  bool start(TeamState& team, const Signature& signature, Waiting waiting) {
     team.attribute<Messenger>().flush_all();
-    team.attribute<Collectives>().start(*this, signature, waiting,
-                                        team.attribute<Collectives>().dissemination);
+    return team.attribute<Collectives>().start(*this, signature, waiting,
+                                               team.attribute<Collectives>().dissemination);
   }
 
  protected:
@@ -49,8 +49,7 @@ struct BlockingBarrier final : Barrier {
 void barrier(TeamState& team, const Signature& signature) {
   team.require_member();
   BlockingBarrier barrier;
-  barrier.start(team, signature, Waiting::at_once);
-  barrier.waiter.wait();
+  if (!barrier.start(team, signature, Waiting::at_once)) barrier.waiter.wait();
   if (barrier.error) rethrow_at(barrier.error);
 }
 

@@ -14,6 +14,9 @@
 namespace lamellar::detail {
 namespace {
 
+/// These take a microsecond or two, which is all that a handler may have to wait for them.
+constexpr unsigned looks_for_step = 64;
+
 void unpin_all(const std::vector<Pin>& pins) {
   for (const Pin& pin : pins) pin.object->unpin();
 }
@@ -28,6 +31,7 @@ Collectives::Collectives(Messenger& messenger, TeamState& team, std::size_t barr
       handshake(plan_doubling({team.my_rank, team.size, &hierarchy}, {})),
       messenger_(messenger),
       team_state_(team),
+      fastboxes_(messenger.channel().fastboxes()),
       slots_(slot_mask_ + 1) {
   team.set_attribute(*this);
 }
@@ -75,28 +79,91 @@ void Collectives::fail_next(const Signature& signature) {
   report(outcome);
 }
 
-void Collectives::start(Collective& collective, const Signature& signature, Waiting waiting,
+bool Collectives::start(Collective& collective, const Signature& signature, Waiting waiting,
                         const Plan& first, std::unique_ptr<CollectiveSchedule> schedule) noexcept {
-  if (waiting == Waiting::at_once) {
-    warn_of_blocking(signature.call);
-  } else {
+  Worker* const worker = Worker::current();
+  unsigned looks = 0;
+  Bytes value;
+  if (waiting == Waiting::later) {
     Activity::start(messenger_.activity().background);
     if (team_state_.owner != nullptr) team_state_.owner->pin();
+  } else if (worker == nullptr || !worker->may_spin()) {
+    warn_of_blocking(signature.call);
+  } else if (fastboxes_ != nullptr && !schedule) {
+    if (&first != &dissemination) value = collective.lendable();
+    if (&first == &dissemination || (!value.empty() && value.size() <= most_plain_value))
+      looks = messenger_.executor().options().oversubscribed ? 1 : looks_for_step;
+    // As any wait does. A barrier has done so for all threads.
+    if (!value.empty()) messenger_.flush(*worker);
   }
-  or_fail([&] {
+  return or_fail([&] {
     ScopedLock lock(lock_);
     Slot& started = next_slot(collective, signature, waiting, first);
-    started.schedule = std::move(schedule);
+    if (schedule) started.schedule = std::move(schedule);
+    bool has_spun = false;
     try {
-      if (!started.error) begin_round(started);
+      // Now and then all fastboxes are emptied, before the number of a forgotten step comes round.
+      if (looks != 0 && !started.error && started.step.number % 65536 != 0) {
+        has_spun = spin_through(started, value, looks);
+      } else if (!started.error) {
+        begin_round(started);
+      }
     } catch (...) {
       abort(started);
     }
-    if (!advance(started)) return;
+    if (!has_spun && !advance(started)) {
+      started.expects = fastboxes_ != nullptr;
+      if (started.expects) fastboxes_->begin_expecting();
+      return false;
+    }
     Outcome outcome = end(started);
     lock.unlock();
     report(outcome);
+    if (has_spun) worker->count_poll();
+    if (has_spun && messenger_.channel().may_have_work()) worker->serve();
+    return has_spun;
   });
+}
+
+/// Runs the rounds for as long as their steps come soon, and through the fastboxes. False if it has
+/// left the rest to `advance`.
+[[gnu::always_inline]] inline bool Collectives::spin_through(Slot& slot, Bytes value,
+                                                             unsigned looks) {
+  for (const Round& round : *slot.plan) {
+    for (const SendRecv& move : round.sends) {
+      Step step = slot.step;
+      step.tag = move.tag;
+      send_plain_step(team_state_, team_state_.member(move.peer), step, value);
+    }
+    slot.awaited = round.receives.size();
+    if (!slot.early.empty()) accept_early(slot);
+    if (!spin_for_round(slot, round, looks)) return false;
+    ++slot.round;
+  }
+  return true;
+}
+
+[[gnu::always_inline]] inline bool Collectives::spin_for_round(Slot& slot, const Round& round,
+                                                               unsigned looks) {
+  for (; slot.awaited != 0 && looks != 0; --looks) {
+    for (const SendRecv& move : round.receives) {
+      FastboxPair* const fastbox = fastboxes_->find(team_state_.member(move.peer));
+      if (fastbox == nullptr) return false;
+      if (!fastbox->has_command()) {
+        cpu_relax();
+        continue;
+      }
+      Step step = slot.step;
+      step.tag = move.tag;
+      const auto merge = [&](Bytes value) {
+        if (value.empty()) return;
+        Reader in(value);
+        slot.collective->merge(in, move.slice, move.merge);
+      };
+      if (take_plain_step(*fastbox, team_state_, step, merge)) --slot.awaited;
+    }
+  }
+  return slot.awaited == 0;
 }
 
 void Collectives::on_message(Pe source, Reader& in) {
@@ -171,6 +238,10 @@ void Collectives::begin_round(Slot& slot) {
   const Round& round = (*slot.plan)[slot.round];
   for (const SendRecv& move : round.sends) send(slot, move);
   slot.awaited = round.receives.size();
+  if (!slot.early.empty()) accept_early(slot);
+}
+
+void Collectives::accept_early(Slot& slot) {
   for (std::size_t i = slot.early.size(); i-- > 0;) {
     Early& early = slot.early[i];
     Reader value(std::as_bytes(std::span(early.value)));
@@ -268,6 +339,7 @@ inline Collectives::Outcome Collectives::end(Slot& slot) {
   for (const Early& early : slot.early) unpin_all(early.pins);
   slot.early.clear();
   slot.schedule.reset();
+  if (std::exchange(slot.expects, false)) fastboxes_->end_expecting();
   slot.ended = true;
   while (std::exchange(this->slot(oldest_).ended, false)) ++oldest_;
   return outcome;

@@ -31,8 +31,9 @@ class Collectives {
 
   Collectives(Messenger& messenger, TeamState& team, std::size_t barrier_partners);
 
-  /// `first` is one of the plans below, or the schedule's own.
-  void start(Collective& collective, const Signature& signature, Waiting waiting, const Plan& first,
+  /// `first` is one of the plans below, or the schedule's own. True if it has already done the
+  /// caller's waiting, and the collective has ended.
+  bool start(Collective& collective, const Signature& signature, Waiting waiting, const Plan& first,
              std::unique_ptr<CollectiveSchedule> schedule = nullptr) noexcept;
   /// In place of `start`: fails the collective on all with the exception that is being handled.
   void fail_next(const Signature& signature);
@@ -74,6 +75,7 @@ class Collectives {
     std::size_t round = 0;
     std::size_t awaited = 0;
     bool ended = false;
+    bool expects = false;  // steps in the fastboxes
     std::exception_ptr error;
     std::vector<Early> early;
   };
@@ -90,7 +92,10 @@ class Collectives {
                   const Plan& first) LAMELLAR_REQUIRES(lock_);
   void double_slots() LAMELLAR_REQUIRES(lock_);
   void begin_round(Slot& slot) LAMELLAR_REQUIRES(lock_);
+  void accept_early(Slot& slot) LAMELLAR_REQUIRES(lock_);
   void send(const Slot& slot, const SendRecv& move) LAMELLAR_REQUIRES(lock_);
+  bool spin_through(Slot& slot, Bytes value, unsigned looks) LAMELLAR_REQUIRES(lock_);
+  bool spin_for_round(Slot& slot, const Round& round, unsigned looks) LAMELLAR_REQUIRES(lock_);
   bool accept(Slot& slot, const Step& step, Pe rank, Reader& value) const LAMELLAR_REQUIRES(lock_);
   /// True once the collective can end.
   bool advance(Slot& slot) LAMELLAR_REQUIRES(lock_);
@@ -100,6 +105,7 @@ class Collectives {
 
   Messenger& messenger_;
   TeamState& team_state_;
+  Fastboxes* const fastboxes_;
 
   SpinLock lock_{LockRank::collectives};
   // It is written under the lock and read without it only for reports, so relaxed is enough.

@@ -247,11 +247,23 @@ void Channel::add_counters(Stats& stats) {
   stats.messages_sent += traffic_.messages;
   if (forwarder_) stats.forwarded_bytes += forwarder_->forwarded_bytes();
   stats.credit_waits += credit_.waits();
+  if (fastboxes_ == nullptr) return;
+  for (const FastboxPair* pair : fastboxes_->all()) {
+    const std::uint64_t batches = pair->commands_sent();
+    stats.batches_sent += batches;
+    stats.eager_batches += batches;
+    stats.bytes_sent += pair->bytes_sent();
+    if (batches != 0 && !queue_->has_contacted(pair->peer)) ++stats.peers_contacted;
+  }
 }
 
 TrafficStats Channel::traffic() {
   const ScopedLock guard(*this);
-  return traffic_;
+  TrafficStats traffic = traffic_;
+  if (fastboxes_ == nullptr) return traffic;
+  for (const FastboxPair* pair : fastboxes_->all())
+    traffic.count_bytes(pair->peer, pair->bytes_sent());
+  return traffic;
 }
 
 void Channel::redirect_answer(Pe callee, Pe source) noexcept {

@@ -8,6 +8,7 @@
 #include <lamellar/config.hpp>
 #include <lamellar/stats.hpp>
 
+#include "backends/fastbox.hpp"
 #include "executor/waiter.hpp"
 #include "lib/link/command_queue.hpp"
 #include "lib/link/forwarder.hpp"
@@ -84,6 +85,12 @@ class LAMELLAR_CAPABILITY Channel {
   /// For the calls that need not be serialised.
   [[nodiscard]] Lamella& lamella() const noexcept { return lamella_; }
 
+  /// Null unless there are PEs on this host. They carry control batches, and need no lock.
+  [[nodiscard]] Fastboxes* fastboxes() const noexcept { return fastboxes_; }
+  [[nodiscard]] FastboxPair* fastbox(Pe pe) const noexcept {
+    return fastboxes_ != nullptr ? fastboxes_->find(pe) : nullptr;
+  }
+
   /// Sends one run as a batch of its own, with a new pin on each of `pins`.
   void send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pinnable* const> pins,
                   Payload payload) LAMELLAR_EXCLUDES(this);
@@ -149,6 +156,7 @@ class LAMELLAR_CAPABILITY Channel {
   const Grid& grid_;
   MessageCounter& counter_;
   Lamella& lamella_;
+  Fastboxes* const fastboxes_ = lamella_.fastboxes();
   const Doorbell& doorbell_;
 
   alignas(64) std::atomic<bool> backlog_{false};

@@ -116,8 +116,8 @@ void CommandQueue::send_buffer(Pe pe, VirtualChannel channel, BufferPtr buffer, 
 
 void CommandQueue::put_notify(const PrivateBytes& bytes, Completion& completion,
                               const CompletionData& batch) {
-  port_.lamella().capabilities(bytes.pe).putter->put_notify(
-      bytes, completion, header_of(Kind::eager, Lane::control, 0), batch);
+  port_.lamella().capabilities(bytes.pe).putter->put_notify(bytes, completion, control_header(),
+                                                            batch);
 }
 
 void CommandQueue::fill_slots(Pe pe, VirtualChannel channel) {

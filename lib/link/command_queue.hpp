@@ -47,6 +47,11 @@ class CommandQueue : private CommandSink {
 
   [[nodiscard]] Port& port() noexcept { return port_; }
 
+  /// That of a command with a control batch, which need not have come from a queue.
+  static constexpr std::uint16_t control_header() noexcept {
+    return static_cast<std::uint16_t>(header_of(Kind::eager, Lane::control, 0));
+  }
+
   // Sending never waits: what has no slot is queued.
 
   /// Whether `send_copy` would spare the batch a buffer.

@@ -17,7 +17,6 @@ namespace lamellar::detail {
 namespace {
 
 constexpr std::size_t least_mapped = std::size_t{256} << 10;
-constexpr std::size_t huge_page = std::size_t{2} << 20;
 
 void* allocate_zeroed(std::size_t size, std::size_t element_size) {
   if (size >= least_mapped) {
@@ -33,7 +32,7 @@ void* allocate_zeroed(std::size_t size, std::size_t element_size) {
 }  // namespace
 
 void prefer_huge_pages(const void* memory, std::size_t size) noexcept {
-  if (size < 2 * huge_page) return;
+  if (size < 2 * huge_page_size) return;
   const auto address = reinterpret_cast<std::uintptr_t>(memory);
   const std::size_t before = round_up(address, page_size()) - address;
   madvise(static_cast<std::byte*>(const_cast<void*>(memory)) + before,
@@ -80,7 +79,8 @@ void Pages::grow(std::size_t size) {
 
 void Pages::discard(std::size_t size) noexcept {
   // Up to the edge of a huge page, so that none is split.
-  const std::size_t over = (reinterpret_cast<std::uintptr_t>(bytes_.data()) + size) % huge_page;
+  const std::size_t over =
+      (reinterpret_cast<std::uintptr_t>(bytes_.data()) + size) % huge_page_size;
   if (bytes_.size() < least_mapped || size <= discarded_ + over) return;
   madvise(bytes_.data() + discarded_, size - over - discarded_, MADV_DONTNEED);
   discarded_ = size - over;

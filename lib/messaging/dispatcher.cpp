@@ -102,7 +102,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
   /// A handler that takes longer than this is worth the cost of handing its neighbours on.
   static constexpr auto quick_time = 4us;
   /// How many quick handlers run before their time is checked again.
-  static constexpr std::uint64_t quick_slice = 512;
+  static constexpr std::uint64_t quick_slice = 2048;
 
   void run_slice() {
     const Batch::Cursor& cursor = batch_.cursor;

@@ -107,8 +107,7 @@ Executor::Options Runtime::plan_threads(const AllOpenMpPlaces& openmp_places) {
                                     openmp_places.cpus_left_out(), config_.threads,
                                     config_.threads == 1 ? "" : "s"));
   }
-  if (config_.batch_op_threads == 0)
-    config_.batch_op_threads = std::max<std::size_t>(config_.threads / 4, 1);
+  if (config_.batch_op_threads == 0) config_.batch_op_threads = config_.threads;
   // More PEs than CPUs is an ordinary way to test; more workers is a setting worth changing.
   if (own.has_too_many_workers) {
     log(LogLevel::warn,

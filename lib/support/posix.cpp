@@ -45,9 +45,24 @@ bool raise_descriptor_limit() noexcept {
   return setrlimit(RLIMIT_NOFILE, &limit) == 0;
 }
 
+namespace {
+
+/// A free address at which that part of a file could have huge pages; null if any will do.
+void* address_for_huge_pages(std::uint64_t offset, std::size_t size) {
+  if (size < huge_page_size) return nullptr;
+  void* const room = mmap(nullptr, size + huge_page_size, PROT_NONE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (room == MAP_FAILED) return nullptr;
+  munmap(room, size + huge_page_size);
+  return static_cast<std::byte*>(room) +
+         (offset - reinterpret_cast<std::uintptr_t>(room)) % huge_page_size;
+}
+
+}  // namespace
+
 Mapping::Mapping(int fd, std::uint64_t offset, std::size_t size) {
-  void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd,
-                       static_cast<off_t>(offset));
+  void* address = mmap(address_for_huge_pages(offset, size), size, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_NORESERVE, fd, static_cast<off_t>(offset));
   if (address == MAP_FAILED) {
     throw OutOfMemory(fmt::format(
         "cannot map {} bytes of shared memory ({}); lower LAMELLAR_HEAP_SIZE or raise `ulimit -v`",

@@ -75,6 +75,9 @@ void grow_memory_file(int fd, std::uint64_t size);
 
 std::size_t page_size();
 
+/// Where the small ones have 4 KiB.
+inline constexpr std::size_t huge_page_size = std::size_t{2} << 20;
+
 constexpr std::size_t round_up(std::size_t value, std::size_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }

@@ -72,7 +72,7 @@ class Others(Effects):
 
     def test_tasks_share_the_bucketing_of_a_large_batch(self):
         """The indices are checked first and then bucketed, each by the helpers."""
-        for settings, helpers in (({"THREADS": 4}, 0), ({"THREADS": 8}, 1), ({"THREADS": 4, "BATCH_OP_THREADS": 3}, 2)):
+        for settings, helpers in (({"THREADS": 1}, 0), ({"THREADS": 4}, 3), ({"THREADS": 4, "BATCH_OP_THREADS": 2}, 1)):
             self.assertEqual(self.observe("large_batch", pes=1, **settings), {"helpers": 2 * helpers}, settings)
 
     def test_the_dissemination_factor_sets_the_partners_in_a_round(self):

@@ -1,6 +1,8 @@
 // Payloads whose sizes overflow 31 and 32 bits. They need about 18 GB of memory.
 #include <algorithm>
+#include <array>
 #include <cstdint>
+#include <vector>
 
 #include "tests/harness/scenario.hpp"
 
@@ -75,6 +77,22 @@ SCENARIO(huge_array) {
     require(tail.sum().get() == 2 * world.num_pes() && tail.dist_iter().count() == 8,
             "no index wrapped round");
   }
+}
+
+SCENARIO(wide_product) {
+  const World world;
+  const std::uint64_t cols = 2 * std::stoul(arguments.at(0)) + 97;
+  const std::array<std::uint64_t, 4> used{7, cols / 2 + 5, cols / 2 - 60, cols - 1};
+  const UnsafeArray<std::uint8_t> x(world, cols);
+  std::vector<SparseEntry<int>> entries;
+  for (std::size_t i = 0; i < used.size() && world.my_pe() == 0; ++i) {
+    x.store(used[i], i + 1).get();
+    for (std::uint64_t row = 0; row <= i; ++row) entries.push_back({row, used[i], 10});
+  }
+  const auto matrix = SparseMatrix<int>::from_local(world, used.size(), cols, entries);
+  const UnsafeArray<int> y(world, used.size());
+  matrix.multiply_into(x, y);
+  require(y.to_vector().get() == std::vector{100, 90, 70, 40}, "no column wrapped round");
 }
 
 }  // namespace

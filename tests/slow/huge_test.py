@@ -12,5 +12,5 @@ class Huge(JobTest):
 
 for backend in ("local", "shmem", "ucx", "libfabric"):
     for gib in (2, 4):
-        for name in ("huge_messages", "huge_transfers", "huge_array"):
+        for name in ("huge_messages", "huge_transfers", "huge_array", "wide_product"):
             add_test(Huge, f"{name}_over_{gib}_gib_on_{backend}", Huge.check, name, (gib << 30) + 1, backend)

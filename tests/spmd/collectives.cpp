@@ -24,6 +24,37 @@ TEST_CASE("no PE leaves a barrier before all have entered it") {
   }
 }
 
+TEST_CASE("tasks and handlers run while main does nothing but small reductions") {
+  const auto steps = make_darc<std::atomic<int>>(world(), 0);
+  const auto step = [](const Darc<std::atomic<int>>& there) { ++*there; };
+  Future<void> task = world().spawn([&] {
+    for (int i = 0; i < 10; ++i) world().exec_am_pe(next_pe(), step, steps).get();
+    sleep_for(std::chrono::microseconds(100));
+    ++*steps;
+  });
+  while (!world().all_reduce(*steps == 11, op::bit_and)) world().barrier();
+  task.get();
+}
+
+TEST_CASE("the steps of two teams, of open collectives and of failed ones do not mix") {
+  const Team same = world().split(0, 0);
+  for (std::size_t round = 0; round < 20; ++round) {
+    // More than a fastbox holds, and ahead of the other team's on some members only.
+    std::vector<Future<std::size_t>> open;
+    const auto start_all = [&] {
+      for (std::size_t i = 0; i < round; ++i) open.push_back(same.async_all_reduce(i, op::sum));
+    };
+    if (me() % 2 == 0) start_all();
+    CHECK(world().all_reduce(round + 100, op::sum) == (round + 100) * pes());
+    if (me() % 2 != 0) start_all();
+    CHECK(same.all_reduce(round + 200, op::sum) == (round + 200) * pes());
+    for (std::size_t i = 0; i < round; ++i) CHECK(open[i].get() == i * pes());
+    if (pes() == 1 || round % 4 != 0) continue;
+    CHECK_FAILS(CollectiveMismatch, "all_reduce",
+                me() == round % pes() ? world().barrier() : void(world().all_reduce(1, op::sum)));
+  }
+}
+
 TEST_CASE("all_reduce applies each operation") {
   const std::size_t n = pes();
   CHECK(world().all_reduce(me() + 1, op::sum) == n * (n + 1) / 2);

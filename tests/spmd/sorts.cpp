@@ -108,6 +108,24 @@ void check_special_reals() {
 
 TEST_SUITE_BEGIN("sorts");
 
+TEST_CASE_TEMPLATE("many keys of 64 bits are sorted, whatever lies outside a sample's range", T,
+                   std::int64_t, std::uint64_t) {
+  std::mt19937_64 random(pes());
+  for (const unsigned shift : {0U, 30U, 56U}) {
+    if (me() != shift % pes()) continue;
+    std::vector<T> keys((1 << 18) + 5);
+    for (T& key : keys) key = static_cast<T>(random()) >> (random() % 5000 == 0 ? 0 : shift);
+    keys[1] = std::numeric_limits<T>::min();
+    keys[2] = std::numeric_limits<T>::max();
+    std::vector<T> scratch = keys;
+    std::vector<T> expected = keys;
+    std::ranges::sort(expected);
+    detail::OrderingBy<T, std::identity>({}).sort(
+        std::as_writable_bytes(std::span(keys)), std::as_writable_bytes(std::span(scratch)).data());
+    CHECK((keys == expected));
+  }
+}
+
 TEST_CASE("sort agrees with std::sort") {
   check_against_model<UnsafeArray<std::int64_t>>(as_drawn, [](const auto& array, auto model) {
     array.sort();

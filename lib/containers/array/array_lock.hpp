@@ -39,20 +39,18 @@ inline Future<void> under_team_lock(ArrayPart& part, Access access, bool holds_g
   return under_lock(part, {LockScope::team, access, priority, my_pe, bytes}, std::move(start));
 }
 
-/// Calls `apply` under the part's lock, or that of one stripe. False, having done nothing, if a
-/// guard on this PE is in the way. One that is granted meanwhile waits for the part's lock.
+/// Names the program's code that runs under a part's lock.
+inline constexpr const char* element_code = "an operator of an array's elements";
+
+/// Calls `apply` under the lock of that stripe. False, having done nothing, if a guard on this PE
+/// is in the way. One that is granted meanwhile waits for the part's lock.
 template <std::invocable Apply>
-bool try_apply(ArrayPart& part, Access access, Apply apply,
-               std::optional<std::size_t> stripe = {}) {
-  const auto if_admitted = [&] {
-    if (part.kind == ArrayKind::local_lock && !admits_operation(part, access)) return false;
-    const NoRuntimeCalls scope("an operator of an array's elements");
-    apply();
-    return true;
-  };
-  if (stripe) return part.lock.with_stripe(*stripe, if_admitted);
-  const ScopedLock lock(part.lock);
-  return if_admitted();
+bool try_apply(ArrayPart& part, Access access, Apply apply, std::size_t stripe = 0) {
+  const ScopedLock lock(part.lock[stripe]);
+  if (part.kind == ArrayKind::local_lock && !admits_operation(part, access)) return false;
+  const NoRuntimeCalls scope(element_code);
+  apply();
+  return true;
 }
 
 }  // namespace lamellar::detail

@@ -9,6 +9,7 @@
 #include <lamellar/team.hpp>
 
 #include "lib/collectives/barrier.hpp"
+#include "lib/containers/array/stripes.hpp"
 #include "lib/objects/registry.hpp"
 #include "lib/objects/window.hpp"
 
@@ -21,8 +22,9 @@ std::size_t fewest_bytes_for(std::size_t offsets) {
   return bytes;
 }
 
-void set_kind(ArrayPart& part, ArrayKind kind) {
+void set_kind(const TeamState& team, ArrayPart& part, ArrayKind kind) {
   part.kind = kind;
+  part.lock = stripes_for(team, part);
   if (has_guards(kind)) add_lock(part);
 }
 
@@ -69,7 +71,8 @@ Handle create_array(TeamState& team, ArrayType type, std::size_t size, Distribut
     part->offset_size = team.attribute<Messenger>().config().array_index_size == "static"
                             ? sizeof(std::size_t)
                             : fewest_bytes_for(part->layout.largest_part());
-    set_kind(*part, type.kind);
+    part->pages.watch({part->data, part->size});
+    set_kind(team, *part, type.kind);
     return part;
   });
 }
@@ -90,7 +93,10 @@ Handle convert_array(Handle& handle, ArrayKind kind) {
   static_assert(static_cast<int>(Call::into_global_lock) - static_cast<int>(Call::into_unsafe) ==
                 static_cast<int>(ArrayKind::global_lock));
   const auto call = static_cast<Call>(static_cast<int>(Call::into_unsafe) + static_cast<int>(kind));
-  return convert_object(handle, call, [&] { set_kind(part_of<ArrayPart>(handle), kind); });
+  return convert_object(handle, call, [&] {
+    auto& part = part_of<ArrayPart>(handle);
+    set_kind(part.team_state(), part, kind);
+  });
 }
 
 void fill_array(const Handle& handle, View view, FunctionRef<void(View)> fill) {
@@ -106,8 +112,8 @@ void fill_array(const Handle& handle, View view, FunctionRef<void(View)> fill) {
     const View own = ArrayRef{part, view}.own();
     constexpr std::size_t at_once = 8192;
     for (std::size_t done = 0; done < own.size; done += at_once) {
-      const ScopedLock lock(part.lock);
-      fill({own.begin + done, std::min(at_once, own.size - done)});
+      part.lock.for_each_piece(own.begin + done, std::min(at_once, own.size - done),
+                               [&](std::size_t first, std::size_t count) { fill({first, count}); });
     }
   }
   barrier(part.team_state(), signature);

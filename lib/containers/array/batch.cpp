@@ -6,6 +6,7 @@
 #include "backends/lamella.hpp"
 #include "lib/containers/array/array_lock.hpp"
 #include "lib/containers/array/bucketing.hpp"
+#include "lib/containers/array/stripes.hpp"
 #include "lib/link/pending_ops.hpp"
 #include "lib/messaging/joined.hpp"
 #include "lib/objects/input_snapshot.hpp"
@@ -69,8 +70,15 @@ class BucketReply final : public ReplySink {
 };
 
 bool try_apply(ArrayPart& part, const Operation& operation, const Work& work,
-               std::optional<std::size_t> stripe = {}) {
-  return try_apply(part, operation.access(), [&] { operation.apply(work); }, stripe);
+               StripeSet among = {}) {
+  if (work.offsets.width != 0 && current_no_suspend_scope == nullptr)
+    part.pages.count_accesses(work.offsets.count);
+  const bool needs_lock = part.kind != ArrayKind::read_only;
+  if (needs_lock && part.lock.size() == 1)
+    return try_apply(part, operation.access(), [&] { operation.apply(work); });
+  const NoRuntimeCalls scope(element_code);
+  needs_lock ? apply_by_stripes(part, operation, work, among) : operation.apply(work);
+  return true;
 }
 
 class BatchCall {
@@ -99,7 +107,7 @@ class BatchCall {
                             results_ + bucket.first_origin * operation_.result_size,
                             bucket.origins.empty() ? nullptr : bucket.origins.data()};
             if (bucket.owner != array_.part.team_state().my_rank || NoSuspendScope::holds_array() ||
-                !try_apply(array_.part, operation_, work, bucket.stripe))
+                !try_apply(array_.part, operation_, work, bucket.stripes))
               send(bucket, work, state);
           });
     });

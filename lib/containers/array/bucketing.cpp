@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include <lamellar/config.hpp>
@@ -11,7 +13,6 @@
 
 #include "lib/containers/array/buckets.hpp"
 #include "lib/containers/array/simd_partitioner.hpp"
-#include "lib/containers/array/stripes.hpp"
 #include "lib/containers/fan_out.hpp"
 #include "lib/messaging/messenger.hpp"
 
@@ -53,7 +54,8 @@ void bucket_as(ArrayRef array, const Indices& indices, const Turn& turn, Origins
 
 /// How many tasks share a list of that length.
 std::size_t tasks_for(const TeamState& team, std::size_t count) {
-  constexpr std::size_t least_for_task = std::size_t{1} << 16;
+  // Each task sends its own buckets, which must not get small.
+  const std::size_t least_for_task = std::max(std::size_t{1} << 16, 256 * team.size);
   if (!NoSuspendScope::may_wait()) return 1;
   return std::clamp<std::size_t>(count / least_for_task, 1,
                                  team.attribute<Messenger>().config().batch_op_threads);
@@ -161,28 +163,24 @@ void for_each_bucket(ArrayRef array, const Indices& indices, Origins origins,
                                                    : bucket_as<std::uint64_t>;
   const TeamState& team = part.team_state();
   const std::size_t capacity = bucket_capacity(part, indices.count, value_size);
-  const bool uses_simd =
-      capacity >= 2 * SimdPartitioner::capacity && SimdPartitioner::suits(part.layout);
-  std::optional<Stripes> stripes;
-  // A smaller part moves between caches sooner than its buckets would.
-  constexpr std::size_t least_striped_bytes = std::size_t{1} << 20;
-  const std::size_t own = part.layout.local_size(team.my_rank);
   const std::size_t tasks = tasks_for(team, indices.count);
-  if (tasks > 1 && uses_simd && own * part.element_size >= least_striped_bytes) {
-    stripes.emplace(
-        std::min(team.attribute<Messenger>().config().batch_op_threads, StripedLock::most_stripes),
-        own, deliver);
-  }
+  const bool uses_simd =
+      indices.count >= 2 * SimdPartitioner::capacity && SimdPartitioner::suits(part.layout);
+  // In a larger job this PE's own share is small, and any worker applies what the others send.
+  constexpr std::size_t most_with_handover = 8;
+  std::optional<Handover> handover;
+  if (uses_simd && tasks > 1 && tasks * team.size <= most_with_handover &&
+      tasks <= part.lock.size())
+    handover.emplace(std::bit_floor(tasks), deliver);
   on_workers(team, tasks, [&](std::size_t task) {
     const Turn turn{.positions = Slice::share(indices.count, tasks, task),
                     .capacity = capacity,
                     .uses_simd = uses_simd,
-                    .stripes = stripes ? &*stripes : nullptr,
-                    .task = task,
-                    .tasks = tasks};
+                    .handover = handover ? &*handover : nullptr,
+                    .task = task};
     bucket_with(array, indices, turn, origins, deliver);
   });
-  if (stripes) stripes->collect(0, 1);
+  for (std::size_t task = 0; handover && task < tasks; ++task) handover->collect(task);
 }
 
 }  // namespace lamellar::detail

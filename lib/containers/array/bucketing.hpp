@@ -2,13 +2,18 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 
 #include <lamellar/detail/containers/array_operation.hpp>
 
 // Sorts the indices of a batch operation by owner.
 namespace lamellar::detail {
+
+/// Every `step`-th stripe of a part.
+struct StripeSet {
+  std::size_t first = 0;
+  std::size_t step = 1;
+};
 
 /// Some of the indices that one member owns.
 struct Bucket {
@@ -17,7 +22,7 @@ struct Bucket {
   /// If asked for, where each was in the list, less `first_origin`. Empty where they were in a row.
   std::span<const std::uint32_t> origins;
   std::size_t first_origin = 0;
-  std::optional<std::size_t> stripe{};  ///< Set if all offsets lie in one stripe of this PE's.
+  StripeSet stripes{};  ///< In which all its offsets lie.
 };
 
 using IndexBlock = std::span<const std::uint64_t>;

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <memory>
-#include <utility>
-#include <vector>
 
-#include "lib/containers/array/bucketing.hpp"
+#include "lib/containers/array/bins.hpp"
+#include "lib/containers/array/handover.hpp"
 #include "lib/containers/array/simd_partitioner.hpp"
-#include "lib/containers/array/stripes.hpp"
 
 namespace lamellar::detail {
 
@@ -16,32 +15,28 @@ namespace lamellar::detail {
 struct Turn {
   Slice positions;
   std::size_t capacity = 0;  ///< The most indices in one bucket.
-  bool uses_simd = false;    ///< With a SimdPartitioner.
-  Stripes* stripes =
-      nullptr;  ///< Null unless this PE's part is divided. Only the SIMD partitioner does so.
+  bool uses_simd = false;
+  Handover* handover = nullptr;  ///< Only with SIMD.
   std::size_t task = 0;
-  std::size_t tasks = 1;
 };
 
-/// One bucket for each member and then each stripe, side by side. Each is delivered whenever it is
-/// full.
+/// One bucket for each member, and then for each task of a Handover. Each is delivered whenever it
+/// is full.
 template <class Offset, Origins Kept>
 class Buckets {
+  using Lists = Bins<Offset, Kept>;
+
  public:
   Buckets(ArrayRef array, const Turn& turn, FunctionRef<void(const Bucket&)> deliver)
       : part_(array.part),
         turn_(turn),
         first_index_(array.view.begin),
         deliver_(deliver),
-        cursors_(part_.layout.members() + (turn.stripes != nullptr ? turn.stripes->size() : 0)),
-        offsets_(std::make_unique_for_overwrite<Offset[]>(cursors_.size() * turn.capacity)),
-        origins_(std::make_unique_for_overwrite<std::uint32_t[]>(
-            Kept == Origins::kept ? cursors_.size() * turn.capacity : 0)),
-        partitioner_(turn.uses_simd ? std::make_unique<SimdPartitioner>() : nullptr) {
-    for (std::size_t owner = 0; owner < cursors_.size(); ++owner) {
-      cursors_[owner] = {owner * turn.capacity, (owner + 1) * turn.capacity};
-    }
-  }
+        count_(part_.layout.members() + (turn.handover != nullptr ? turn.handover->size() : 0)),
+        memory_(std::make_unique_for_overwrite<std::uint64_t[]>(
+            Lists::words_for(count_, turn.capacity))),
+        bins_(count_, turn.capacity, memory_.get()),
+        partitioner_(turn.uses_simd ? std::make_unique<SimdPartitioner>() : nullptr) {}
 
   void for_each_bucket(const Indices& indices) {
     const Slice positions = turn_.positions;
@@ -52,92 +47,82 @@ class Buckets {
       const std::size_t end = std::min(positions.end, first_origin_ + stretch);
       for_each_block(indices, first_origin_, end, [this](std::size_t position, IndexBlock block) {
         const auto origin = static_cast<std::uint32_t>(position - first_origin_);
-        if (partitioner_) return partition_block(block, origin);
-        part_.layout.with_locator([&](auto locator) { add(block, origin, locator); });
+        partitioner_ ? partition_block(block, origin) : locate_block(block, origin);
       });
       // This PE's own comes last, so that the others can work meanwhile.
       for (std::size_t turn = 1; turn <= team.size; ++turn)
         deliver((team.my_rank + turn) % team.size);
-      for (std::size_t bucket = team.size; bucket < cursors_.size(); ++bucket) deliver(bucket);
+      for (std::size_t bin = team.size; bin < count_; ++bin) deliver(bin);
     }
   }
 
  private:
-  struct Cursor {
-    std::size_t next;
-    std::size_t end;
-  };
+  template <class Locate>
+  void add(std::size_t count, std::uint32_t origin, Locate locate) {
+    const auto entry_at = [=](std::size_t i) -> typename Lists::Entry {
+      const auto location = locate(i);
+      return {location.owner, location.offset, origin + static_cast<std::uint32_t>(i)};
+    };
+    bins_.add(count, entry_at, [this](Pe owner) { deliver(owner); });
+  }
 
-  template <class Locator>
-  void add(IndexBlock block, std::uint32_t origin, Locator locator) {
-    Offset* const offsets = offsets_.get();
-    std::uint32_t* const origins = origins_.get();
-    Cursor* const cursors = cursors_.data();
-    const std::size_t first_index = first_index_;
-    for (const std::uint64_t index : block) {
-      const Location location = locator(first_index + index);
-      Cursor& cursor = cursors[location.owner];
-      const std::size_t slot = cursor.next;
-      cursor.next = slot + 1;
-      offsets[slot] = static_cast<Offset>(location.offset);
-      if constexpr (Kept == Origins::kept) origins[slot] = origin++;
-      if (slot + 1 == cursor.end) [[unlikely]] {
-        deliver(location.owner);
-      }
+  void locate_block(IndexBlock block, std::uint32_t origin) {
+    constexpr std::size_t at_once = 128;
+    std::array<Location, at_once> located;  // NOLINT(*-member-init): filled as used
+    for (std::size_t done = 0; done < block.size(); done += at_once, origin += at_once) {
+      const std::size_t count = std::min(at_once, block.size() - done);
+      part_.layout.with_locator([&, first = first_index_](auto locator) {
+        for (std::size_t i = 0; i < count; ++i) located[i] = locator(first + block[done + i]);
+      });
+      add(count, origin, [&located](std::size_t i) { return located[i]; });
     }
   }
 
   void partition_block(IndexBlock block, std::uint32_t origin) {
-    for (std::size_t done = 0; done < block.size(); done += SimdPartitioner::capacity) {
-      partitioner_->load(
-          part_.layout,
-          block.subspan(done, std::min(SimdPartitioner::capacity, block.size() - done)),
-          first_index_);
-      const auto own = static_cast<std::uint32_t>(part_.team_state().my_rank);
-      if (turn_.stripes != nullptr) {
-        partitioner_->split(own, turn_.stripes->finder(),
-                            static_cast<std::uint32_t>(part_.layout.members()));
+    constexpr std::size_t at_once = SimdPartitioner::capacity;
+    const auto members = static_cast<std::uint32_t>(part_.layout.members());
+    const auto own = static_cast<std::uint32_t>(part_.team_state().my_rank);
+    const bool is_split = turn_.handover != nullptr;
+    const bool takes = count_ - (is_split ? 1 : 0) <= SimdPartitioner::most_passes() &&
+                       turn_.capacity >= 2 * at_once;
+    SimdPartitioner& loaded = *partitioner_;
+    for (std::size_t done = 0; done < block.size(); done += at_once, origin += at_once) {
+      const std::size_t count = std::min(at_once, block.size() - done);
+      loaded.load(part_.layout, block.subspan(done, count), first_index_);
+      if (is_split)
+        loaded.split(own, {part_.lock.finder().shift, turn_.handover->size() - 1}, members);
+      if (!takes) {
+        add(count, origin, [&loaded](std::size_t i) { return loaded[i]; });
+        continue;
       }
-      for (std::uint32_t owner = 0; owner < cursors_.size(); ++owner) {
-        if (turn_.stripes != nullptr && owner == own) continue;
-        Cursor& cursor = cursors_[owner];
-        cursor.next += partitioner_->take(owner, &offsets_[cursor.next],
-                                          Kept == Origins::kept ? &origins_[cursor.next] : nullptr,
-                                          origin + static_cast<std::uint32_t>(done));
-        if (cursor.end - cursor.next < SimdPartitioner::capacity) deliver(owner);
+      for (std::uint32_t bin = 0; bin < count_; ++bin) {
+        const auto fill = [&](Offset* offsets, std::uint32_t* origins) {
+          return loaded.take(bin, offsets, origins, origin);
+        };
+        if ((bin != own || !is_split) && bins_.append(bin, fill) < at_once) deliver(bin);
       }
     }
   }
 
-  [[gnu::noinline]] void deliver(Pe owner) {
-    const std::size_t first = owner * turn_.capacity;
-    const std::size_t count = std::exchange(cursors_[owner].next, first) - first;
-    if (count == 0) return;
-    Bucket bucket{
-        .owner = owner,
-        .offsets = {reinterpret_cast<const std::byte*>(&offsets_[first]), count, sizeof(Offset)},
-        .origins =
-            Kept == Origins::kept ? std::span(&origins_[first], count) : std::span<std::uint32_t>(),
-        .first_origin = first_origin_};
+  [[gnu::noinline]] void deliver(std::size_t bin) {
+    if (bins_.is_empty(bin)) return;
+    Bucket bucket = bins_.take(bin);
+    bucket.first_origin = first_origin_;
     const TeamState& team = part_.team_state();
-    if (owner < team.size) return deliver_(bucket);
+    if (bin < team.size) return deliver_(bucket);
     bucket.owner = team.my_rank;
-    bucket.stripe = owner - team.size;
-    if (*bucket.stripe % turn_.tasks == turn_.task) {
-      deliver_(bucket);
-    } else {
-      turn_.stripes->leave(*bucket.stripe, bucket);
-    }
-    turn_.stripes->collect(turn_.task, turn_.tasks);
+    bucket.stripes = {bin - team.size, turn_.handover->size()};
+    bucket.stripes.first == turn_.task ? deliver_(bucket) : turn_.handover->leave(bucket);
+    turn_.handover->collect(turn_.task);
   }
 
   const ArrayPart& part_;
   const Turn turn_;
   const std::size_t first_index_;
   const FunctionRef<void(const Bucket&)> deliver_;
-  std::vector<Cursor> cursors_;
-  const std::unique_ptr<Offset[]> offsets_;
-  const std::unique_ptr<std::uint32_t[]> origins_;
+  const std::size_t count_;
+  const std::unique_ptr<std::uint64_t[]> memory_;
+  Lists bins_;
   const std::unique_ptr<SimdPartitioner> partitioner_;
   std::size_t first_origin_ = 0;
 };

@@ -57,8 +57,11 @@ struct Node {
       const std::byte* elements = part.data + (own.begin + done) * part.element_size;
       // The function is the user's, and so does not run under the lock.
       if (part.kind == ArrayKind::atomic) {
-        const ScopedLock lock(part.lock);
-        copy.assign(elements, elements + count * part.element_size);
+        copy.clear();
+        part.lock.for_each_piece(own.begin + done, count, [&](std::size_t at, std::size_t length) {
+          const std::byte* const piece = part.data + at * part.element_size;
+          copy.insert(copy.end(), piece, piece + length * part.element_size);
+        });
         elements = copy.data();
       }
       all.add(fold.of_elements(function.data(), elements, count));

@@ -1,10 +1,14 @@
 // Updates of single elements that have no future.
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <vector>
 
 #include <lamellar/detail/containers/array_operation.hpp>
+#include <lamellar/detail/containers/grouping.hpp>
 
 #include "lib/containers/array/array_lock.hpp"
+#include "lib/containers/array/stripes.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -21,6 +25,41 @@ void queue_posts(Delivery& delivery, ArrayPart& part, Posts posts, Bytes message
       .detach();
 }
 
+/// A guess at how many are for the same array as the first, which need not read them.
+std::size_t count_like_first(const std::byte* at, const std::byte* end, std::size_t size) {
+  const std::size_t count = static_cast<std::size_t>(end - at) / size;
+  const auto is_alike = [=](std::size_t i) {
+    return load_bytes<ObjectId>(at + i * size) == load_bytes<ObjectId>(at);
+  };
+  const std::array probes{std::size_t{1}, std::size_t{2}, count / 2, count - 1};
+  return count > 2 && std::ranges::all_of(probes, is_alike) ? count : 1;
+}
+
+/// Applies those that are for the same array as the first, and gives their end.
+const std::byte* apply_posts_by_stripes(ArrayPart& part, Posts posts, const std::byte* at,
+                                        const std::byte* end) {
+  const std::size_t size = posts.message_size;
+  const auto stripe_at = [stripe_of = part.lock.finder()](const std::byte* post) {
+    return stripe_of(load_bytes<std::size_t>(post + sizeof(ObjectId)));
+  };
+  const auto find_locks = [=](std::span<std::uint8_t> locks) {
+    for (std::size_t i = 0; i < locks.size(); ++i)
+      locks[i] = static_cast<std::uint8_t>(stripe_at(at + i * size));
+  };
+  group_by_lock({at, static_cast<std::size_t>(end - at) / size, size}, part.lock.size(),
+                find_locks);
+  const auto goes_on = [end, id = part.id()](const std::byte* post) {
+    return post != end && load_bytes<ObjectId>(post) == id;
+  };
+  while (goes_on(at)) {
+    const std::size_t stripe = stripe_at(at);
+    const std::byte* next = at;
+    while (goes_on(next) && stripe_at(next) == stripe) next += size;
+    try_apply(part, Access::write, [&] { at = posts.apply(part.data, at, next); }, stripe);
+  }
+  return at;
+}
+
 }  // namespace
 
 void serve_posts(Delivery& delivery, Posts posts) {
@@ -29,10 +68,19 @@ void serve_posts(Delivery& delivery, Posts posts) {
   for (const std::byte* const end = at + size; at != end;) {
     const auto id = load_bytes<ObjectId>(at);
     auto& part = static_cast<ArrayPart&>(*delivery.in.pinned(id));
-    if (try_apply(part, Access::write, [&] { at = posts.apply(part.data, at, end); })) continue;
     const std::byte* const first = at;
-    while (at != end && load_bytes<ObjectId>(at) == id) at += posts.message_size;
-    queue_posts(delivery, part, posts, {first, at});
+    if (part.lock.size() > 1) {
+      const auto all_at_once = [&] {
+        const NoRuntimeCalls scope(element_code);
+        at = posts.apply(part.data, at, end);
+      };
+      lock_all_or_sort(part, count_like_first(at, end, posts.message_size), all_at_once,
+                       [&] { at = apply_posts_by_stripes(part, posts, at, end); });
+    } else if (!try_apply(part, Access::write, [&] { at = posts.apply(part.data, at, end); })) {
+      while (at != end && load_bytes<ObjectId>(at) == id) at += posts.message_size;
+      queue_posts(delivery, part, posts, {first, at});
+    }
+    part.pages.count_accesses(static_cast<std::size_t>(at - first) / posts.message_size);
   }
 }
 

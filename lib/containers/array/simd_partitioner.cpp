@@ -23,12 +23,13 @@ using Take = std::size_t(const std::uint32_t* owners, const std::uint32_t* offse
 
 /// What is compiled for one instruction set.
 struct Kernels {
+  std::size_t lanes;
   /// Gives the number of indices, padded to whole vectors with entries that no member owns.
   std::size_t (*load)(const Layout& layout, std::span<const std::uint64_t> indices,
                       std::uint32_t first_index, std::uint32_t* owners,
                       std::uint32_t* offsets) noexcept;
   void (*split)(std::uint32_t* owners, const std::uint32_t* offsets, std::size_t size,
-                std::uint32_t owner, Stripes::Finder stripe_of, std::uint32_t first) noexcept;
+                std::uint32_t owner, StripedLock::Finder find, std::uint32_t first) noexcept;
   std::tuple<Take<std::uint8_t>*, Take<std::uint16_t>*, Take<std::uint32_t>*, Take<std::uint64_t>*>
       take;
 };
@@ -92,10 +93,11 @@ std::size_t load(const Layout& layout, std::span<const std::uint64_t> indices,
 }
 
 void split(std::uint32_t* __restrict owners, const std::uint32_t* __restrict offsets,
-           std::size_t size, std::uint32_t owner, Stripes::Finder stripe_of,
+           std::size_t size, std::uint32_t owner, StripedLock::Finder find,
            std::uint32_t first) noexcept {
+  const auto mask = static_cast<std::uint32_t>(find.mask);
   for (std::size_t i = 0; i < size; ++i) {
-    const std::uint32_t striped = first + stripe_of(offsets[i]);
+    const std::uint32_t striped = first + (offsets[i] >> find.shift & mask);
     owners[i] = owners[i] == owner ? striped : owners[i];
   }
 }
@@ -166,6 +168,7 @@ std::size_t take(const std::uint32_t* owners, const std::uint32_t* offsets, std:
 }
 
 constexpr Kernels kernels{
+    lanes,
     load,
     split,
     {take<std::uint8_t>, take<std::uint16_t>, take<std::uint32_t>, take<std::uint64_t>}};
@@ -208,9 +211,10 @@ const Kernels* chosen_kernels() noexcept {
 }  // namespace
 
 bool SimdPartitioner::suits(const Layout& layout) noexcept {
-  constexpr std::size_t most_members = 8;
-  return layout.members() <= most_members && layout.is_narrow() && chosen_kernels() != nullptr;
+  return layout.is_narrow() && chosen_kernels() != nullptr;
 }
+
+std::size_t SimdPartitioner::most_passes() noexcept { return chosen_kernels()->lanes / 2; }
 
 void SimdPartitioner::load(const Layout& layout, std::span<const std::uint64_t> indices,
                            std::size_t first_index) noexcept {
@@ -222,9 +226,9 @@ void SimdPartitioner::load(const Layout& layout, std::span<const std::uint64_t> 
                                  owners_.data(), offsets_.data());
 }
 
-void SimdPartitioner::split(std::uint32_t owner, Stripes::Finder stripe_of,
+void SimdPartitioner::split(std::uint32_t owner, StripedLock::Finder find,
                             std::uint32_t first) noexcept {
-  chosen_kernels()->split(owners_.data(), offsets_.data(), size_, owner, stripe_of, first);
+  chosen_kernels()->split(owners_.data(), offsets_.data(), size_, owner, find, first);
 }
 
 template <class Offset>

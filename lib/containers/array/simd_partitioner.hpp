@@ -5,27 +5,33 @@
 #include <span>
 
 #include <lamellar/detail/containers/layout.hpp>
-
-#include "lib/containers/array/stripes.hpp"
+#include <lamellar/detail/support/striped_lock.hpp>
 
 namespace lamellar::detail {
 
-/// Sorts a few hundred indices by owner with vector instructions, in one pass for each member. With
-/// few members that beats dealing them one by one, where each waits for the cursor that the one
-/// before it moved.
+/// Locates a few hundred indices with vector instructions, and can sort them by owner in one pass
+/// for each member. With few members that beats dealing them one by one, where each waits for the
+/// cursor that the one before it moved.
 class SimdPartitioner {
  public:
   static constexpr std::size_t capacity = 512;
 
-  /// Whether this CPU has the instructions, and they pay for this layout.
+  /// Whether this CPU has the instructions, and the layout's indices fit them.
   static bool suits(const Layout& layout) noexcept;
+
+  /// Up to so many members, `take` pays.
+  static std::size_t most_passes() noexcept;
 
   /// Finds where each of up to `capacity` indices is, once `first_index` has been added.
   void load(const Layout& layout, std::span<const std::uint64_t> indices,
             std::size_t first_index) noexcept;
 
-  /// Gives each of a member's offsets the owner `first` plus its stripe.
-  void split(std::uint32_t owner, Stripes::Finder stripe_of, std::uint32_t first) noexcept;
+  LocationIn<std::uint32_t> operator[](std::size_t position) const noexcept {
+    return {owners_[position], offsets_[position]};
+  }
+
+  /// Gives each of a member's offsets the owner `first + find(offset)`.
+  void split(std::uint32_t owner, StripedLock::Finder find, std::uint32_t first) noexcept;
 
   /// Appends the offsets that a member owns, and if `origins` is not null their positions, counted
   /// from `origin`. Gives their number. Both lists need room for `capacity` more.

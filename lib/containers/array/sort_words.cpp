@@ -14,15 +14,16 @@
 namespace lamellar::detail {
 namespace {
 
-void vqsort(std::span<std::byte> integers, std::size_t size, bool is_signed) {
+void vqsort(std::span<std::byte> integers, std::size_t size, bool is_signed,
+            std::byte* scratch = nullptr) {
   static const auto& plugin =
       load_plugin<SortPlugin>(plugin_directory(), "sort", "lamellar_sort_plugin");
-  plugin.sort(integers, size, is_signed);
+  plugin.sort(integers, size, is_signed, scratch);
 }
 
 /// With the bits of their magnitudes flipped, negative reals compare as integers do.
 template <class Real, class Bits>
-void sort_reals(std::span<std::byte> bytes) {
+void sort_reals(std::span<std::byte> bytes, std::byte* scratch) {
   const std::span reals = elements_in<Real>(bytes);
   const auto end =
       std::partition(reals.begin(), reals.end(), [](Real x) { return !std::isnan(x); });
@@ -37,7 +38,7 @@ void sort_reals(std::span<std::byte> bytes) {
   };
   vqsort({}, sizeof(Bits), true);  // if it cannot be loaded, nothing has been flipped
   flip();
-  vqsort(numbers, sizeof(Bits), true);
+  vqsort(numbers, sizeof(Bits), true, scratch);
   flip();
 }
 
@@ -83,10 +84,12 @@ class WordOrder {
 
 }  // namespace
 
-void sort_numbers(std::span<std::byte> numbers, std::size_t size, NumberKind kind) {
-  if (kind != NumberKind::real) return vqsort(numbers, size, kind == NumberKind::signed_integer);
-  if (size == sizeof(float)) return sort_reals<float, std::int32_t>(numbers);
-  sort_reals<double, std::int64_t>(numbers);
+void sort_numbers(std::span<std::byte> numbers, std::size_t size, NumberKind kind,
+                  std::byte* scratch) {
+  if (kind != NumberKind::real)
+    return vqsort(numbers, size, kind == NumberKind::signed_integer, scratch);
+  if (size == sizeof(float)) return sort_reals<float, std::int32_t>(numbers, scratch);
+  sort_reals<double, std::int64_t>(numbers, scratch);
 }
 
 Pages order_by_words(std::span<const std::uint64_t> keys, std::size_t width) {

@@ -24,7 +24,7 @@ void run_queued_visits(std::uintptr_t address) {
 
 bool admit_visits(ArrayPart& part, NoSuspendScope& scope) {
   if (part.kind == ArrayKind::global_lock) return false;
-  part.lock.lock_in(scope);
+  scope.hold(part.lock.whole());
   return admits_operation(part, Access::write);
 }
 

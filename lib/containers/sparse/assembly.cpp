@@ -34,7 +34,7 @@ std::vector<std::uint64_t> find_ghosts(const SparseEntries& entries, Slice own_c
   remote = remote.first(count);
   if (count > 1) {
     sort_numbers(std::as_writable_bytes(remote), sizeof(std::uint64_t),
-                 NumberKind::unsigned_integer);
+                 NumberKind::unsigned_integer, nullptr);
   }
   return {remote.begin(), std::ranges::unique(remote).begin()};
 }

@@ -119,8 +119,8 @@ class Elementwise final : public ValueState<std::invoke_result_t<Result&, Data&,
   }
 
   std::span<std::byte> lendable() noexcept override {
-    // Not bool, which one member may hold in a vector and another in an array.
-    if constexpr (is_flat && !std::same_as<Operand, bool> &&
+    // Not many bools, which one member may hold in a vector and another in an array.
+    if constexpr (is_flat && (!std::same_as<Operand, bool> || std::same_as<Data, bool>) &&
                   (std::same_as<Op, NoOp> || (op_id<Op> != 0 && std::is_arithmetic_v<Operand>))) {
       return std::as_writable_bytes(std::span(operands_of(data_)));
     }

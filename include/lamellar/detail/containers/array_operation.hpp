@@ -128,14 +128,14 @@ LAMELLAR_EXPORT Future<void> start_batch(ArrayRef array, const Operation& operat
                                          const void* operands, void* results);
 LAMELLAR_EXPORT void serve_batches(Delivery& delivery, const Operation& operation);
 
-/// The messages of `post`, each of which begins with its array's id.
+/// The messages of `post`, each of which begins with its array's id and its offset.
 struct Posts {
   /// Applies those from `at` that are for the same array as the first, and gives their end.
   const std::byte* (*apply)(std::byte* elements, const std::byte* at, const std::byte* end);
   std::size_t message_size;
 };
 
-/// A run of messages to one array takes its lock once.
+/// A run of messages to one array takes each of its locks once.
 LAMELLAR_EXPORT void serve_posts(Delivery& delivery, Posts posts);
 
 /// Before a post to a LocalLockArray whose `lock_conditions` are not 0. Throws Error if the caller

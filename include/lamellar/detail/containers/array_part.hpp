@@ -1,13 +1,16 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
 #include <lamellar/detail/collectives/collective.hpp>
 #include <lamellar/detail/containers/layout.hpp>
+#include <lamellar/detail/memory/page_collapser.hpp>
 #include <lamellar/detail/objects/object_lock_guard.hpp>
 #include <lamellar/detail/objects/window.hpp>
+#include <lamellar/detail/support/no_suspend_scope.hpp>
 #include <lamellar/detail/support/striped_lock.hpp>
 
 namespace lamellar::detail {
@@ -33,10 +36,13 @@ class ArrayPart : public WindowPart {
   std::size_t offset_size = 0;  ///< The bytes of a local offset in a message.
   ArrayKind kind{};             ///< Changes only while the team is quiet.
 
-  /// Makes operations atomic for any element type. It is taken once for each bucket of a batch,
-  /// by the owner alone. Of the user's code, only visitors and the element's operators run under
-  /// it.
+  /// Makes operations atomic for any element type. Only the owner takes it, and each stripe once
+  /// for a bucket of a batch. Of the user's code, only visitors and the element's operators run
+  /// under it.
   StripedLock lock;
+  PageCollapser pages;
+  /// The threads that have many operations to apply. Relaxed is enough for such a hint.
+  alignas(64) std::atomic<unsigned> appliers{0};
 };
 
 /// An array or a sub-array, which the caller holds.

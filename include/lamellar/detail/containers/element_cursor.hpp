@@ -17,9 +17,16 @@ class ElementCursor {
   using Value = T;
 
   explicit ElementCursor(Pinnable& object) noexcept
-      : part_(static_cast<ArrayPart&>(object)), elements_(reinterpret_cast<T*>(part_.data)) {}
+      : part_(static_cast<ArrayPart&>(object)),
+        elements_(reinterpret_cast<T*>(part_.data)),
+        stripe_of_(part_.lock.finder()) {}
 
   [[nodiscard]] static bool is_large() noexcept { return true; }
+
+  [[nodiscard]] std::size_t num_locks() const noexcept { return part_.lock.size(); }
+  [[nodiscard]] std::size_t lock_of(std::size_t offset) const noexcept {
+    return stripe_of_(offset);
+  }
 
   void prefetch(std::size_t offset) const noexcept {
     const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(elements_) + offset * sizeof(T);
@@ -27,15 +34,14 @@ class ElementCursor {
   }
 
   [[nodiscard, gnu::always_inline]] T* find(NoSuspendScope& scope, std::size_t offset) const {
-    if (!part_.lock.is_held_in(scope)) [[unlikely]] {
-      part_.lock.lock_in(scope);
-    }
+    scope.hold(part_.lock[lock_of(offset)]);
     return elements_ + offset;
   }
 
  private:
   ArrayPart& part_;
   T* const elements_;
+  const StripedLock::Finder stripe_of_;
 };
 
 template <class T, class F, class... Args>

@@ -254,6 +254,9 @@ class MapPart<K, V, H>::Cursor {
     return hints_->count.load(std::memory_order_relaxed) * (mask_ + 1) * sizeof(Entry) > 256 << 10;
   }
 
+  [[nodiscard]] std::size_t num_locks() const noexcept { return mask_ + 1; }
+  [[nodiscard]] std::size_t lock_of(const K& key) const { return Mixed{}(key)&mask_; }
+
   void prefetch(const K& key) const {
     const std::uint64_t hash = Mixed{}(key);
     hints_[hash & mask_].load().prefetch(hash);

@@ -42,8 +42,9 @@ class Ordering {
 
 enum class NumberKind : std::uint8_t { unsigned_integer, signed_integer, real };
 
-/// Numbers of 2, 4 or 8 bytes. NaNs go last.
-LAMELLAR_EXPORT void sort_numbers(std::span<std::byte> numbers, std::size_t size, NumberKind kind);
+/// Numbers of 2, 4 or 8 bytes. NaNs go last. May use as many bytes at `scratch`.
+LAMELLAR_EXPORT void sort_numbers(std::span<std::byte> numbers, std::size_t size, NumberKind kind,
+                                  std::byte* scratch);
 
 inline constexpr unsigned position_bits = 20;
 
@@ -163,12 +164,13 @@ class OrderingBy final : public Ordering {
                [this](const T& one, const T& other) { return precedes(one, other); });
   }
 
-  void sort(std::span<std::byte> records, [[maybe_unused]] std::byte* scratch) const override {
+  void sort(std::span<std::byte> records, std::byte* scratch) const override {
     if constexpr (is_of_numbers) {
       sort_numbers(records, sizeof(T),
                    std::floating_point<T> ? NumberKind::real
                    : std::is_signed_v<T>  ? NumberKind::signed_integer
-                                          : NumberKind::unsigned_integer);
+                                          : NumberKind::unsigned_integer,
+                   scratch);
     } else {
       const T* const first = typed(records.data());
       const Pages positions = order_of({first, records.size() / sizeof(T)});

@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <lamellar/detail/containers/grouping.hpp>
 #include <lamellar/team.hpp>
 
 // Makes a handler of a function that takes one of a container's values first. The container's
@@ -68,6 +69,9 @@ struct Visit {
     while (delivery.more()) {
       const auto id = load_bytes<ObjectId>(in.at);
       Cursor cursor(*in.pinned(id));
+      if constexpr (is_fixed) {
+        if (cursor.num_locks() > 1) group(delivery, cursor);
+      }
       NoSuspendScope scope;
       const bool is_large = cursor.is_large();
       do {
@@ -82,9 +86,21 @@ struct Visit {
   template <class Plain>
   friend class GuardedVisit;
 
+  static constexpr bool is_fixed = Flat<Key> && Fixed<F> && (Fixed<Params> && ...);
+
+  [[gnu::noinline]] static void group(const Delivery& delivery, Cursor cursor) {
+    constexpr std::size_t size = fixed_message_size<Handle, Key, F, Params...>;
+    const auto find_locks = [cursor, keys = delivery.in.at +
+                                            sizeof(ObjectId)](std::span<std::uint8_t> locks) {
+      for (std::size_t i = 0; i < locks.size(); ++i)
+        locks[i] = static_cast<std::uint8_t>(cursor.lock_of(load_bytes<Key>(keys + i * size)));
+    };
+    group_by_lock({delivery.in.at, delivery.left(), size}, cursor.num_locks(), find_locks);
+  }
+
   /// A later message may be for another container, which costs only the prefetch.
   [[gnu::always_inline]] static void prefetch_ahead(const Cursor& cursor, const Reader& in) {
-    if constexpr (Flat<Key> && Fixed<F> && (Fixed<Params> && ...)) {
+    if constexpr (is_fixed) {
       constexpr std::size_t ahead = 16 * fixed_message_size<Handle, Key, F, Params...>;
       if (static_cast<std::size_t>(in.end - in.at) > ahead)
         cursor.prefetch(load_bytes<Key>(in.at + ahead + sizeof(ObjectId)));

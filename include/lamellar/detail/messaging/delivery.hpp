@@ -35,6 +35,8 @@ class Delivery {
     return left_ != 0;
   }
 
+  [[nodiscard]] std::uint64_t left() const noexcept { return left_; }
+
   /// The message's bytes may be gone after this. It also undoes what the handler before did to the
   /// floating-point mode, unless that was the runtime's own code.
   void count(bool is_users = true) {

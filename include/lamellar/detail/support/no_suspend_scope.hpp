@@ -61,8 +61,6 @@ class NoSuspendScope {
     held_ = &lock;
   }
 
-  [[nodiscard]] bool holds(const SpinLock& lock) const noexcept { return held_ == &lock; }
-
   void let_go() noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
     if (held_ != nullptr) std::exchange(held_, nullptr)->unlock();
   }

@@ -1,57 +1,63 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
+#include <concepts>
 #include <cstddef>
+#include <vector>
 
+#include <lamellar/detail/support/export.hpp>
 #include <lamellar/detail/support/locks.hpp>
-#include <lamellar/detail/support/no_suspend_scope.hpp>
 
 namespace lamellar::detail {
 
-/// A spin lock on some data, of which threads can instead hold one stripe each.
-class LAMELLAR_CAPABILITY StripedLock {
+/// The most locks that one container's part is divided among.
+inline constexpr std::size_t most_stripes = 256;
+
+/// The spin locks of some elements, which are dealt to them a few KiB at a time. No thread holds
+/// two.
+class StripedLock {
  public:
-  static constexpr std::size_t most_stripes = 4;
+  StripedLock() = default;
+  /// `count` is a power of two.
+  LAMELLAR_EXPORT StripedLock(std::size_t count, std::size_t element_size);
 
-  void lock() noexcept LAMELLAR_ACQUIRE() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
-    whole_.lock();
-    wait_for_stripes();
-  }
-  void unlock() noexcept LAMELLAR_RELEASE() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS { whole_.unlock(); }
+  /// Gives the stripe of an element's offset.
+  struct Finder {
+    std::size_t operator()(std::size_t offset) const noexcept { return offset >> shift & mask; }
 
-  /// Takes it for as long as the scope holds it.
-  void lock_in(NoSuspendScope& scope) noexcept {
-    scope.hold(whole_);
-    wait_for_stripes();
-  }
-  [[nodiscard]] bool is_held_in(const NoSuspendScope& scope) const noexcept {
-    return scope.holds(whole_);
+    unsigned shift = 63;
+    std::size_t mask = 0;
+  };
+
+  [[nodiscard]] std::size_t size() const noexcept { return finder_.mask + 1; }
+  [[nodiscard]] Finder finder() const noexcept { return finder_; }
+
+  SpinLock& operator[](std::size_t stripe) noexcept { return stripes_[stripe].lock; }
+  SpinLock& of(std::size_t offset) noexcept { return (*this)[finder_(offset)]; }
+  /// Where there is only one.
+  SpinLock& whole() noexcept {
+    LAMELLAR_ASSERT(size() == 1);
+    return (*this)[0];
   }
 
-  /// Gives what `work` gives, which is called under the lock of one stripe.
-  template <class Work>
-  auto with_stripe(std::size_t stripe, const Work& work) {
-    ScopedLock whole(whole_);
-    is_striped_ = true;
-    const ScopedLock own(stripes_[stripe].lock);
-    whole.unlock();
-    return work();
+  /// Calls `use(offset, count)` for each piece of those elements, under its lock.
+  template <std::invocable<std::size_t, std::size_t> Use>
+  void for_each_piece(std::size_t first, std::size_t count, Use use) {
+    for (const std::size_t end = first + count; first < end;) {
+      const std::size_t next = std::min(end, ((first >> finder_.shift) + 1) << finder_.shift);
+      const ScopedLock lock(of(first));
+      use(first, next - first);
+      first = next;
+    }
   }
 
  private:
   struct alignas(64) Stripe {
-    SpinLock lock{LockRank::elements};
+    SpinLock lock{LockRank::array_part};
   };
 
-  void wait_for_stripes() noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
-    if (!is_striped_) return;
-    for (Stripe& stripe : stripes_) const ScopedLock wait(stripe.lock);
-    is_striped_ = false;
-  }
-
-  SpinLock whole_{LockRank::array_part};
-  bool is_striped_ LAMELLAR_GUARDED_BY(whole_) = false;  // a stripe may be held
-  std::array<Stripe, most_stripes> stripes_;
+  Finder finder_;
+  std::vector<Stripe> stripes_ = std::vector<Stripe>(1);
 };
 
 }  // namespace lamellar::detail

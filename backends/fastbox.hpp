@@ -1,0 +1,189 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <concepts>
+#include <cstdint>
+#include <deque>
+#include <span>
+#include <vector>
+
+#include <lamellar/detail/support/locks.hpp>
+#include <lamellar/detail/support/wire.hpp>
+
+#include "backends/lamella.hpp"
+#include "lib/support/counter.hpp"
+#include "lib/support/doorbell.hpp"
+
+namespace lamellar::detail {
+
+/// A few small commands from one process to another, in shared memory that starts zeroed. Nobody
+/// looks here until they are expected, so the thread that waits for one is the first to see it.
+struct Fastbox {
+  static constexpr std::size_t capacity = 120;
+
+  /// Up to 56 bytes arrive in the same cache line as the stamp.
+  struct alignas(128) Cell {
+    /// From the top: the position, the command's header of 16 bits, and its size of 8. Its release
+    /// publishes the payload.
+    std::atomic<std::uint64_t> stamp;
+    std::array<std::byte, capacity> payload;
+  };
+
+  Cell& at(std::uint64_t position) noexcept { return cells[position % cells.size()]; }
+
+  /// The reader releases it and the writer acquires it, so no cell is reused while it is read.
+  alignas(Cell) std::atomic<std::uint64_t> consumed;
+  std::array<Cell, 16> cells;
+};
+
+/// How a PE is woken.
+struct Sleeper {
+  std::atomic<bool>& asleep;
+  const Doorbell& doorbell;
+};
+
+/// One PE's side of its two fastboxes with a peer. Any thread may use it at any time.
+class alignas(64) FastboxPair {
+ public:
+  FastboxPair(Pe peer, Fastbox& outgoing, Fastbox& incoming, Sleeper sleeper) noexcept
+      : peer(peer), outgoing_(outgoing), incoming_(incoming), sleeper_(sleeper) {}
+
+  /// Has `write` fill in that many bytes in place. False when the fastbox is full.
+  template <std::invocable<std::byte*> Write>
+  [[gnu::always_inline]] bool send(std::uint16_t header, std::size_t size, Write write) noexcept {
+    LAMELLAR_ASSERT(size <= Fastbox::capacity);
+    {
+      const ScopedLock lock(lock_);
+      const std::uint64_t position = commands_sent();
+      if (position - consumed_ == outgoing_.cells.size()) {
+        consumed_ = outgoing_.consumed.load(std::memory_order_acquire);
+        if (position - consumed_ == outgoing_.cells.size()) return false;
+      }
+      Fastbox::Cell& cell = outgoing_.at(position);
+      write(cell.payload.data());
+      bump(commands_sent_);
+      bump(bytes_sent_, size);
+      // Sequentially consistent with the look at `asleep`, as a sleeper's write of that is with its
+      // last look at the cells.
+      cell.stamp.store((position + 1) << position_shift | std::uint64_t{header} << 8 | size);
+      // The peer may soon watch the next, but will leave the one after it in this core's cache.
+      prefetch_to_write(outgoing_.at(position + 2).payload.data());
+    }
+    if (sleeper_.asleep && sleeper_.asleep.exchange(false)) [[unlikely]] {
+      sleeper_.doorbell.ring();
+    }
+    return true;
+  }
+
+  [[nodiscard]] bool has_command() const noexcept {
+    const std::uint64_t position = received_.load(std::memory_order_relaxed);
+    return is_at(position, incoming_.at(position).stamp);
+  }
+
+  /// Removes the oldest command if `take(header, payload)` gives true, which may take no lock.
+  template <std::predicate<std::uint16_t, Bytes> Take>
+  [[gnu::always_inline]] bool receive(Take take) {
+    const ScopedLock lock(lock_);
+    const std::uint64_t position = received_.load(std::memory_order_relaxed);
+    const Fastbox::Cell& cell = incoming_.at(position);
+    const std::uint64_t stamp = cell.stamp;
+    if (!is_at(position, stamp) ||
+        !take(static_cast<std::uint16_t>(stamp >> 8), Bytes(cell.payload.data(), stamp & 0xff)))
+      return false;
+    received_.store(position + 1, std::memory_order_relaxed);
+    incoming_.consumed.store(position + 1, std::memory_order_release);
+    return true;
+  }
+
+  [[nodiscard]] std::uint64_t commands_sent() const noexcept {
+    return commands_sent_.load(std::memory_order_relaxed);
+  }
+  [[nodiscard]] std::uint64_t bytes_sent() const noexcept {
+    return bytes_sent_.load(std::memory_order_relaxed);
+  }
+
+  const Pe peer;
+
+ private:
+  static constexpr unsigned position_shift = 24;
+
+  static bool is_at(std::uint64_t position, std::uint64_t stamp) noexcept {
+    return (stamp - ((position + 1) << position_shift)) >> position_shift == 0;
+  }
+
+  Fastbox& outgoing_;
+  Fastbox& incoming_;
+  const Sleeper sleeper_;
+  SpinLock lock_;
+  std::uint64_t consumed_ LAMELLAR_GUARDED_BY(lock_) = 0;
+  // These are written under the lock, and are only hints or counts without it.
+  std::atomic<std::uint64_t> commands_sent_{0};
+  std::atomic<std::uint64_t> bytes_sent_{0};
+  std::atomic<std::uint64_t> received_{0};
+};
+
+/// A PE's fastboxes with those on its host that it has talked to. Only `add` and `deliver` are
+/// serialised with the calls of their lamella.
+class Fastboxes {
+ public:
+  /// `members` are the host's PEs, in order.
+  Fastboxes(std::span<const Pe> members, Sleeper self)
+      : first_pe_(members.front()),
+        self_(self),
+        by_pe_(members.back() - first_pe_ + 1),
+        opened_(members.size()) {}
+
+  void add(Pe peer, Fastbox& outgoing, Fastbox& incoming, Sleeper sleeper) {
+    FastboxPair& pair = pairs_.emplace_back(peer, outgoing, incoming, sleeper);
+    opened_.at(count_) = &pair;
+    by_pe_[peer - first_pe_] = &pair;
+    ++count_;
+  }
+
+  /// Null for a PE that has none, so far.
+  [[nodiscard]] FastboxPair* find(Pe pe) const noexcept {
+    return pe - first_pe_ < by_pe_.size() ? by_pe_[pe - first_pe_].load() : nullptr;
+  }
+  [[nodiscard]] std::span<FastboxPair* const> all() const noexcept {
+    return std::span(opened_).first(count_);
+  }
+
+  /// Between these calls, which may be nested, the lamella's poll delivers the commands here too.
+  void begin_expecting() noexcept {
+    ++expecting_;
+    // Its sender may have woken this PE in vain.
+    if (self_.asleep && has_expected_command()) self_.doorbell.ring();
+  }
+  void end_expecting() noexcept { --expecting_; }
+
+  [[nodiscard]] bool has_expected_command() const noexcept {
+    return expecting_ != 0 && std::ranges::any_of(all(), &FastboxPair::has_command);
+  }
+
+  /// False when there was nothing.
+  bool deliver(CommandSink& sink) const {
+    if (expecting_ == 0) return false;
+    bool any = false;
+    for (FastboxPair* const pair : all()) {
+      const auto pass_on = [&](std::uint16_t header, Bytes payload) {
+        sink.on_command(pair->peer, header, payload);
+        return true;
+      };
+      while (pair->has_command()) any |= pair->receive(pass_on);
+    }
+    return any;
+  }
+
+ private:
+  const Pe first_pe_;
+  const Sleeper self_;
+  std::deque<FastboxPair> pairs_;
+  std::vector<std::atomic<FastboxPair*>> by_pe_;  // from the host's first
+  std::vector<FastboxPair*> opened_;              // with room for all, as any thread may look
+  std::atomic<std::size_t> count_{0};
+  std::atomic<std::size_t> expecting_{0};
+};
+
+}  // namespace lamellar::detail

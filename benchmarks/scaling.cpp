@@ -1,0 +1,88 @@
+// What more workers gain, and what more PEs cost.
+#include <ctime>
+#include <numeric>
+
+#include "benchmarks/measure.hpp"
+
+namespace bench {
+namespace {
+
+/// Calls `send(index)` for random indices below the bound, with an equal share on each worker.
+template <class Send>
+Result from_all_workers(const World& world, std::uint64_t bound, Send send,
+                        const std::function<void()>& prepare = {}) {
+  const std::vector<std::uint64_t> indices = random_indices(world, bound);
+  const std::size_t workers = world.config().threads;
+  const auto run = [&] {
+    world.parallel_for(0, workers, [&](std::size_t worker) {
+      const std::size_t end = indices.size() * (worker + 1) / workers;
+      for (std::size_t i = indices.size() * worker / workers; i < end; ++i) send(indices[i]);
+    });
+    world.wait_all();
+  };
+  return rate(world, updates, run, prepare);
+}
+
+lamellar::PerWorker<std::uint64_t>* handled = nullptr;
+
+/// Each handler adds to a sum of its thread's, as a shared one would be all that was measured.
+Result parallel_post(const World& world) {
+  lamellar::PerWorker<std::uint64_t> sums(world, std::uint64_t{0});
+  handled = &sums;
+  const Result result = from_all_workers(world, world.num_pes(), [&](lamellar::Pe pe) {
+    world.post(pe, [](std::uint64_t value) { handled->local() += value; }, 1);
+  });
+  const std::uint64_t own = std::accumulate(sums.begin(), sums.end(), std::uint64_t{0});
+  require(world.all_reduce(own, lamellar::op::sum) == runs * updates * world.num_pes());
+  handled = nullptr;
+  return result;
+}
+
+Result parallel_array_post(const World& world) {
+  const lamellar::AtomicArray<std::uint64_t> table(world, 1'000'000 * world.num_pes());
+  const Result result = from_all_workers(
+      world, table.size(), [&](std::uint64_t index) { table.post(lamellar::op::add, index, 1); });
+  require(table.sum().get() == runs * updates * world.num_pes());
+  return result;
+}
+
+Result parallel_count(const World& world) {
+  const lamellar::HashMap<std::uint64_t, std::uint64_t> counts(world);
+  const Result result = from_all_workers(
+      world, updates / 5,
+      [&](std::uint64_t key) { counts.post_visit(key, [](std::uint64_t& count) { ++count; }); },
+      [&] { counts.clear(); });
+  std::uint64_t total = 0;
+  counts.for_each([&](std::uint64_t /*key*/, std::uint64_t count) { total += count; });
+  require(world.all_reduce(total, lamellar::op::sum) == updates * world.num_pes());
+  return result;
+}
+
+/// The CPU time of all PEs for each index, waiting included. PEs that share a core share its
+/// caches, so the table has the same size for any number of them.
+Result histogram_cpu_time(const World& world) {
+  const lamellar::AtomicArray<std::uint64_t> table(world, 2'000'000,
+                                                   lamellar::Distribution::cyclic);
+  const std::vector<std::uint64_t> indices = random_indices(world, table.size());
+  const auto run = [&] {
+    table.batch_add(indices, 1).get();
+    world.barrier();
+  };
+  run();
+  const std::clock_t start = std::clock();
+  run();
+  const double own = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+  require(table.sum().get() == 2 * updates * world.num_pes());
+  return {world.all_reduce(own, lamellar::op::mean) / static_cast<double>(updates) * 1e9, "ns"};
+}
+
+}  // namespace
+
+void add_scaling(Kernels& kernels) {
+  kernels.insert({{"parallel_post", parallel_post},
+                  {"parallel_array_post", parallel_array_post},
+                  {"parallel_count", parallel_count},
+                  {"histogram_cpu_time", histogram_cpu_time}});
+}
+
+}  // namespace bench

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <lamellar/detail/support/export.hpp>
+#include <lamellar/detail/support/function_ref.hpp>
+
+namespace lamellar::detail {
+
+/// Messages of one size that have arrived, each of which begins with its container's id. Only the
+/// caller may be reading them.
+struct FixedMessages {
+  const std::byte* data;
+  std::size_t count;
+  std::size_t size;
+};
+
+/// Reorders those that are for the same container as the first, so that a worker takes each of its
+/// locks once. Those under one lock keep their order. `find_locks` gets a number to set for each.
+LAMELLAR_EXPORT void group_by_lock(FixedMessages messages, std::size_t num_locks,
+                                   FunctionRef<void(std::span<std::uint8_t>)> find_locks);
+
+}  // namespace lamellar::detail

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include "lib/containers/array/bucketing.hpp"
+
+namespace lamellar::detail {
+
+/// Lists of offsets, and perhaps of their origins, side by side in memory that the caller owns.
+template <class Offset, Origins Kept>
+class Bins {
+ public:
+  struct Entry {
+    std::size_t bin;
+    std::size_t offset;
+    std::uint32_t origin;
+  };
+
+  /// The words that so many bins take.
+  static std::size_t words_for(std::size_t count, std::size_t capacity) noexcept {
+    return count * (2 + stride_for(capacity) * entry_size / sizeof(std::uint64_t));
+  }
+
+  Bins(std::size_t count, std::size_t capacity, std::uint64_t* memory) noexcept
+      : cursors_(reinterpret_cast<Cursor*>(memory)),
+        offsets_(reinterpret_cast<Offset*>(cursors_ + count)),
+        origins_(reinterpret_cast<std::uint32_t*>(offsets_ + count * stride_for(capacity))),
+        capacity_(capacity) {
+    for (std::size_t bin = 0, first = 0; bin < count; ++bin, first += stride_for(capacity))
+      cursors_[bin] = {first, first + capacity};
+  }
+
+  /// Adds `entry_at(i)` for each `i` below `count`. `empty(bin)` must `take` a bin that is nearly
+  /// full.
+  template <class EntryAt, std::invocable<std::size_t> Empty>
+  [[gnu::always_inline]] void add(std::size_t count, EntryAt entry_at, Empty empty) {
+    constexpr std::size_t group = 8;
+    const std::size_t least_room = capacity_ >= 4 * group ? group : 1;
+    const std::size_t grouped = least_room == group ? count / group * group : 0;
+    add_in_groups<group>({0, grouped}, group, entry_at, empty);
+    add_in_groups<1>({grouped, count}, least_room, entry_at, empty);
+  }
+
+  /// Has `fill(offsets, origins)` add to a bin and say how many, and gives the room that is left.
+  template <std::invocable<Offset*, std::uint32_t*> Fill>
+  std::size_t append(std::size_t bin, Fill fill) {
+    Cursor& cursor = cursors_[bin];
+    cursor.next +=
+        fill(offsets_ + cursor.next, Kept == Origins::kept ? origins_ + cursor.next : nullptr);
+    return cursor.end - cursor.next;
+  }
+
+  [[nodiscard]] bool is_empty(std::size_t bin) const noexcept {
+    return cursors_[bin].end - cursors_[bin].next == capacity_;
+  }
+
+  /// Empties a bin. What it held stays valid until more is added.
+  Bucket take(std::size_t bin) noexcept {
+    const std::size_t first = cursors_[bin].end - capacity_;
+    const std::size_t count = std::exchange(cursors_[bin].next, first) - first;
+    return {
+        .owner = bin,
+        .offsets = {reinterpret_cast<const std::byte*>(offsets_ + first), count, sizeof(Offset)},
+        .origins = Kept == Origins::kept ? std::span(origins_ + first, count)
+                                         : std::span<std::uint32_t>()};
+  }
+
+ private:
+  struct Cursor {
+    std::uint64_t next;
+    std::uint64_t end;
+  };
+
+  static constexpr std::size_t entry_size =
+      sizeof(Offset) + (Kept == Origins::kept ? sizeof(std::uint32_t) : 0);
+
+  /// An odd multiple of 16, as bins that fill alike would otherwise share a set of the cache.
+  static std::size_t stride_for(std::size_t capacity) noexcept {
+    return ((capacity + 15) / 16 | 1) * 16;
+  }
+
+  // Several slots are found before any is written, or each look at a cursor would wait to learn
+  // where the write before it goes.
+  template <std::size_t Group, class EntryAt, class Empty>
+  [[gnu::always_inline]] void add_in_groups(Slice positions, std::size_t least_room,
+                                            EntryAt entry_at, Empty empty) {
+    Cursor* const cursors = cursors_;
+    Offset* const offsets = offsets_;
+    std::uint32_t* const origins = origins_;
+    for (std::size_t first = positions.begin; first < positions.end; first += Group) {
+      std::array<std::uint64_t, Group> slots{};
+      std::uint64_t room = 0;  // has the sign bit once a bin has too little
+      for (std::size_t i = 0; i < Group; ++i) {
+        Cursor& cursor = cursors[entry_at(first + i).bin];
+        slots[i] = cursor.next++;
+        room |= cursor.end - cursor.next - least_room;
+      }
+      for (std::size_t i = 0; i < Group; ++i) {
+        const Entry entry = entry_at(first + i);
+        offsets[slots[i]] = static_cast<Offset>(entry.offset);
+        if constexpr (Kept == Origins::kept) origins[slots[i]] = entry.origin;
+      }
+      if (room >> 63 == 0) [[likely]] {
+        continue;
+      }
+      for (std::size_t i = 0; i < Group; ++i) {
+        const std::size_t bin = entry_at(first + i).bin;
+        if (cursors[bin].end - cursors[bin].next < least_room) empty(bin);
+      }
+    }
+  }
+
+  Cursor* const cursors_;
+  Offset* const offsets_;
+  std::uint32_t* const origins_;
+  const std::size_t capacity_;
+};
+
+}  // namespace lamellar::detail

@@ -1,0 +1,119 @@
+// Parts that are large enough to have many locks, wherever a PE has several workers.
+#include <algorithm>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "tests/harness/spmd.hpp"
+
+using namespace lamellar;
+
+namespace {
+
+using Counters = AtomicArray<std::uint64_t>;
+using Numbers = std::vector<std::uint64_t>;
+
+std::size_t striped_size() { return 40'000 * pes(); }
+
+/// Half of them are crowded round the edge between two stripes.
+Numbers draw_indices(std::uint64_t seed, std::size_t count) {
+  std::mt19937_64 random(seed);
+  Numbers indices(count);
+  for (std::uint64_t& index : indices)
+    index = random() % 2 == 0 ? random() % striped_size() : 508 + random() % 8;
+  return indices;
+}
+
+/// Adds 1 at each index, in one of all the ways that there are.
+void count_each(const Counters& array, const Numbers& indices, std::size_t way) {
+  const auto add_there = [](const Counters& there, std::size_t offset) {
+    there.local_data()[static_cast<std::ptrdiff_t>(offset)].add(1);
+  };
+  if (way == 0) return array.batch_add(indices, 1).detach();
+  if (way == 1) return array.batch_add(indices, Numbers(indices.size(), 1)).detach();
+  for (std::size_t i = 0; i < indices.size(); ++i) {
+    const std::size_t index = indices[i];
+    if (way == 2) array.post(op::add, index, 1);
+    if (way == 3) array.post_visit(index, [](std::uint64_t& count) { ++count; });
+    if (way == 4) world().post(index / 40'000, add_there, array, index % 40'000);
+    if (way == 5 && i % 5 == 0) array.batch_add(std::span(indices).subspan(i, 5), 1).detach();
+  }
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("stripes");
+
+TEST_CASE("no update is lost when all workers use a large part in every way") {
+  constexpr std::size_t turns = 12;
+  constexpr std::size_t each = 2000;
+  const Counters array(world(), striped_size());
+  array.fill(5);
+  world().parallel_for(
+      std::size_t{0}, turns,
+      [&](std::size_t turn) {
+        count_each(array, draw_indices(me() * turns + turn, each), turn % 6);
+        array.add_range(3, Numbers(1500, 1)).detach();
+        CHECK(array.sub_array(0, 2000).min().get() >= 5);
+      },
+      Schedule::dynamic);
+  world().quiesce();
+
+  Numbers model(striped_size(), 5);
+  for (std::size_t seed = 0; seed < pes() * turns; ++seed) {
+    for (const std::uint64_t index : draw_indices(seed, each)) ++model[index];
+  }
+  for (std::size_t i = 3; i < 1503; ++i) model[i] += pes() * turns;
+  CHECK((array.to_vector().get() == model));
+  CHECK(array.sum().get() == std::accumulate(model.begin(), model.end(), std::uint64_t{0}));
+}
+
+TEST_CASE("operands and results keep their places in a batch that all workers share") {
+  const Counters array(world(), striped_size(), Distribution::cyclic);
+  for (const std::size_t count : {7U, 200U, 140'000U}) {
+    array.fill(0);
+    const Numbers indices = draw_indices(me(), count);
+    Numbers steps = indices;
+    for (std::uint64_t& step : steps) ++step;
+    // Each index has a step of its own, and so each of its multiples is fetched exactly once.
+    const Numbers before = array.batch_fetch_add(indices, steps).get();
+    world().barrier();
+    std::uint64_t fetched = 0;
+    for (std::size_t i = 0; i < count; ++i)
+      fetched += before[i] % steps[i] == 0 ? before[i] / steps[i] : ~std::uint64_t{0} / 2;
+    const Numbers after = array.to_vector().get();
+    std::uint64_t expected = 0;
+    std::uint64_t hits = 0;
+    for (std::size_t index = 0; index < after.size(); ++index) {
+      const std::uint64_t times = after[index] / (index + 1);
+      expected += times * (times - 1) / 2;
+      hits += times;
+    }
+    CHECK(hits == count * pes());
+    CHECK(world().all_reduce(fetched, op::sum) == expected);
+    CHECK(std::ranges::equal(array.batch_load(indices).get(), indices, {}, {},
+                             [&](std::uint64_t index) { return after[index]; }));
+  }
+}
+
+TEST_CASE("posts that alternate between two arrays, or two maps, reach their own") {
+  const std::array arrays{Counters(world(), striped_size()), Counters(world(), striped_size())};
+  using Map = HashMap<std::uint64_t, std::uint64_t>;
+  const std::array maps{Map(world()), Map(world())};
+  const Numbers indices = draw_indices(me(), 6000);
+  const auto which = [](std::size_t i) { return i < 1000 ? i % 2 : i / 500 % 2; };
+  for (std::size_t i = 0; i < indices.size(); ++i)
+    arrays.at(which(i)).post(op::add, indices[i], 1 + which(i));
+  for (std::size_t i = 0; i < indices.size(); ++i) {
+    maps.at(which(i)).post_visit(
+        indices[i], [](std::uint64_t& sum, std::uint64_t more) { sum += more; }, 1 + which(i));
+  }
+  world().quiesce();
+  for (std::size_t i = 0; i < 2; ++i) {
+    const Numbers sums = arrays.at(i).to_vector().get();
+    std::uint64_t total = 0;
+    maps.at(i).for_each(
+        [&](std::uint64_t key, std::uint64_t sum) { total += sums[key] == sum ? sum : 0; });
+    CHECK(world().all_reduce(total, op::sum) == 3000 * (1 + i) * pes());
+  }
+}
