@@ -18,8 +18,9 @@ namespace {
 class SharedLoop final : public Task {
  public:
   SharedLoop(std::uint64_t count, std::size_t participants, ScheduleSpec schedule,
-             FunctionRef<void(std::uint64_t, std::uint64_t)> body)
+             FunctionRef<void(std::uint64_t, std::uint64_t)> body, const Worker* spared)
       : schedule_(schedule),
+        spared_(spared),
         body_(body),
         participants_(participants),
         parts_(has_own_parts(schedule) ? participants : 1),
@@ -34,8 +35,10 @@ class SharedLoop final : public Task {
 
   void run() noexcept override {
     const std::size_t first = joined_++;
+    const bool helps = spared_ == nullptr || Worker::current() != spared_;
     try {
-      for (std::size_t i = 0; i < parts_.size(); ++i) drain(parts_[(first + i) % parts_.size()]);
+      for (std::size_t i = 0; helps && i < parts_.size(); ++i)
+        drain(parts_[(first + i) % parts_.size()]);
     } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
     }
@@ -87,6 +90,7 @@ class SharedLoop final : public Task {
   }
 
   const ScheduleSpec schedule_;
+  const Worker* const spared_;  // takes no piece
   const FunctionRef<void(std::uint64_t, std::uint64_t)> body_;
   const std::size_t participants_;
   std::vector<Part> parts_;
@@ -100,7 +104,7 @@ class SharedLoop final : public Task {
 }  // namespace
 
 void parallel_for(Executor& executor, std::uint64_t count, Schedule schedule,
-                  FunctionRef<void(std::uint64_t, std::uint64_t)> body) {
+                  FunctionRef<void(std::uint64_t, std::uint64_t)> body, MainHelps main_helps) {
   const std::size_t participants = std::min<std::uint64_t>(count, executor.options().workers);
   const FloatModeScope keeps_callers;
   if (participants <= 1) {
@@ -108,7 +112,9 @@ void parallel_for(Executor& executor, std::uint64_t count, Schedule schedule,
     return;
   }
   NoSuspendScope::check_wait();  // now, as the helpers could not be called back
-  SharedLoop loop(count, participants, spec_of(schedule), body);
+  const Worker* const main = &executor.worker(0);
+  SharedLoop loop(count, participants, spec_of(schedule), body,
+                  main_helps == MainHelps::no && Worker::current() != main ? main : nullptr);
   // The caller may hold the lock that the crowd on its thread waits for.
   const bool urgent =
       Worker::current() != nullptr && Worker::current()->has_many_contending_tasks();

@@ -13,6 +13,7 @@
 
 #include "executor/executor.hpp"
 #include "executor/futex.hpp"
+#include "lib/support/counter.hpp"
 #include "lib/support/failure.hpp"
 
 namespace lamellar::detail {
@@ -237,9 +238,13 @@ bool Worker::may_spin() const noexcept {
          ready_.empty() && timers_.empty() && !has_woken_tasks() && executor_.tasks().empty();
 }
 
+void Worker::count_poll() {
+  bump(polls_);
+  if (polls() % polls_per_stall_check == 0) stalls_.check();
+}
+
 bool Worker::poll() {
   count_poll();
-  if (polls() % polls_per_stall_check == 0) stalls_.check();
   const std::size_t queued_before = executor_.tasks().size(index_);
   if (!executor_.poller().poll(*this)) return false;
   const std::size_t queued = executor_.tasks().size(index_);

@@ -18,7 +18,6 @@
 #include "executor/spin_time.hpp"
 #include "executor/stall_watch.hpp"
 #include "executor/waiter.hpp"
-#include "lib/support/counter.hpp"
 #include "lib/support/fatal_signals.hpp"
 
 namespace lamellar::detail {
@@ -55,7 +54,7 @@ class alignas(64) Worker {
   /// Whether the thread is outside any task and scope, and has nothing to run but arrivals. It may
   /// then spin for a moment in place of a wait, if it counts that as a poll and serves those.
   [[nodiscard]] bool may_spin() const noexcept;
-  void count_poll() noexcept { bump(polls_); }
+  void count_poll();
 
   [[nodiscard]] bool waits_without_end() const noexcept {
     return endless_wait_.load(std::memory_order_relaxed) != nullptr;

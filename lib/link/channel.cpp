@@ -113,7 +113,7 @@ void Channel::tick_bundles() noexcept {
   });
 }
 
-void Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pinnable* const> pins,
+bool Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pinnable* const> pins,
                          Payload payload) {
   const std::size_t body = header.extent.bytes();
   const std::size_t size = run_size(body) + pin_run_size(pins.size());
@@ -124,12 +124,17 @@ void Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pi
     for (Pinnable* object : pins) object->pin();
   };
 
+  const auto is_congested = [&] {
+    assert_held();
+    return lane != Lane::control && credit_.congested(pe, lane);
+  };
+
   if (size <= max_command_payload) {
     std::array<std::byte, max_command_payload> batch;  // NOLINT(*-member-init): filled as used
     write(batch.data());
     const ScopedLock guard(*this);
     send(pe, lane, std::span(batch).first(size));
-    return;
+    return is_congested();
   }
   BufferPtr buffer = take_buffer(size, lane != Lane::request);
   try {
@@ -141,6 +146,7 @@ void Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pi
   }
   const ScopedLock guard(*this);
   send(pe, lane, std::move(buffer), size);
+  return is_congested();
 }
 
 BufferPtr Channel::take_buffer(std::size_t size, bool may_hold_locks) {

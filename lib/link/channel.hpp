@@ -91,8 +91,9 @@ class LAMELLAR_CAPABILITY Channel {
     return fastboxes_ != nullptr ? fastboxes_->find(pe) : nullptr;
   }
 
-  /// Sends one run as a batch of its own, with a new pin on each of `pins`.
-  void send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pinnable* const> pins,
+  /// Sends one run as a batch of its own, with a new pin on each of `pins`. True if the lane is
+  /// then congested.
+  bool send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pinnable* const> pins,
                   Payload payload) LAMELLAR_EXCLUDES(this);
 
   [[nodiscard]] Capabilities capabilities(Pe pe) const noexcept {

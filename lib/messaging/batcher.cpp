@@ -52,15 +52,22 @@ void Batcher::make_tables() {
 }
 
 bool Batcher::send_alone(Pe pe, const Message& message, std::size_t size) {
-  channel_.send_alone(pe, lane_, header_of(message, Extent::of(1, size)), named_, message.payload);
-  const ScopedLock lock(channel_);
-  logs_[hop_to(pe)].congested = channel_.credit().congested(pe, lane_);
+  logs_[hop_to(pe)].congested = channel_.send_alone(
+      pe, lane_, header_of(message, Extent::of(1, size)), named_, message.payload);
   // It might have fitted the buffers that a busy thread gets.
   if (size < largest_buffer && size <= common_.largest_batched) {
+    const ScopedLock lock(channel_);
     note_demand();
     buffer_size_ = buffer_size_for(account_.quota(), logs_.size());
   }
   return true;
+}
+
+void Batcher::send_lone(Pe pe, const Message& message) {
+  const std::size_t size = measure(pe, message);
+  habit_ = Habit::has_sent_lone;
+  logs_[hop_to(pe)].congested = channel_.send_alone(
+      pe, lane_, header_of(message, Extent::of(1, size)), named_, message.payload);
 }
 
 bool Batcher::renew_buffer(HopIndex hop, std::size_t least) {
@@ -144,6 +151,11 @@ inline void Batcher::ship(HopIndex hop, bool is_all) noexcept {
 
 void Batcher::flush_filled() noexcept {
   const std::span hops = std::span(filled_).first(std::exchange(filled_count_, 0));
+  const Outbox& first = boxes_[hops.front()];
+  const bool is_lone = hops.size() == 1 && habit_ != Habit::has_sent_lone && !is_busy_ &&
+                       first.handler != nullptr && first.handler->kind == RunKind::request &&
+                       first.written.load(std::memory_order_relaxed).messages() == 1;
+  habit_ = is_lone ? Habit::sends_lone : Habit::batches;
   if (hops.size() > 1) sort_from_next(hops, hop_to(channel_.my_pe()));
   for (const HopIndex hop : hops) {
     ship(hop, hops.size() == 1);

@@ -75,8 +75,19 @@ class Batcher {
   virtual bool append(Pe pe, const Message& message) = 0;
 
   void flush() noexcept {
-    if (filled_count_ != 0) flush_filled();
+    if (filled_count_ != 0) return flush_filled();
+    if (habit_ == Habit::has_sent_lone) habit_ = Habit::sends_lone;
   }
+
+  /// Whether the message is likely to be all that the owner sends before it next flushes. For a
+  /// request, that was so the last time.
+  [[nodiscard]] bool would_be_lone(const Message& message) const noexcept {
+    if (filled_count_ != 0 || common_.routes != nullptr) return false;
+    return message.handler.kind == RunKind::reply ||
+           (message.handler.kind == RunKind::request && habit_ == Habit::sends_lone);
+  }
+  /// In place of `append` for such a message, which then passes through no buffer.
+  void send_lone(Pe pe, const Message& message);
 
   /// Whether the lane to `pe` was congested when a batch last left, or at the last `recheck`.
   [[nodiscard]] bool was_congested(Pe pe) const noexcept { return logs_[hop_to(pe)].congested; }
@@ -185,6 +196,8 @@ class Batcher {
   std::size_t buffer_size_ = 0;   // the owner's: of the last that it took
 
  private:
+  enum class Habit : std::uint8_t { batches, sends_lone, has_sent_lone };
+
   /// From the owner: sends all that has not been copied. A log that is sent as it is takes its
   /// pins along. `is_all` says that the owner has nothing else to send, and is about to wait.
   virtual void send_log(HopIndex hop, bool is_all) = 0;
@@ -208,7 +221,8 @@ class Batcher {
   GridOutboxes grid_boxes_;
   std::vector<HopIndex> filled_;  // the owner's: written to since the last flush
   std::size_t filled_count_ = 0;
-  bool is_busy_ = false;  // the owner's: it has told `account_` of demand
+  Habit habit_ = Habit::batches;  // the owner's
+  bool is_busy_ = false;          // the owner's: it has told `account_` of demand
   OpenBudget::Account account_ LAMELLAR_GUARDED_BY(channel_);
   HopIndex oldest_ LAMELLAR_GUARDED_BY(channel_) = no_hop;
   HopIndex newest_ LAMELLAR_GUARDED_BY(channel_) = no_hop;

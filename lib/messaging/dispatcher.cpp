@@ -34,7 +34,10 @@ class BatchRun final : public Delivery, private SuspendObserver {
     worker_.fiber()->observer = this;
     on_resume();
     bump(state_.runs.started);
-    if (!batch_.opened) dispatcher_.open(batch_);
+    if (!batch_.opened) {
+      dispatcher_.open(batch_);
+      is_lone_ = batch_.unread == 1;
+    }
     while (holding_) run_slice();
     if (!state_.postponed.empty()) state_.wait_for_postponed();
     // With more to run, the follow-ups can wait for company.
@@ -48,6 +51,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
   }
 
   [[nodiscard]] Lane lane() const noexcept { return lane_; }
+  [[nodiscard]] bool is_lone() const noexcept { return is_lone_; }
 
   void set_name(const std::type_info& name) override {
     ThreadState::KnownHandler& handler = known_handler(handler_);
@@ -292,6 +296,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
   const bool is_routed_;  // acknowledgements go back the way that the messages came
   std::vector<Pin> own_pins_;
 
+  bool is_lone_ = false;
   bool has_left_batch_ = false;
   bool holding_ = true;
   bool sharing_ = false;   // the rest goes to other workers once this slice has been read
@@ -437,6 +442,7 @@ void Dispatcher::run_on_fiber(Worker& worker, ThreadState& state, Batch& batch) 
 }
 
 Lane Dispatcher::lane_of(const BatchRun& run) noexcept { return run.lane(); }
+bool Dispatcher::is_lone(const BatchRun& run) noexcept { return run.is_lone(); }
 void Dispatcher::let_go(BatchRun& run) noexcept { run.let_go(); }
 
 }  // namespace lamellar::detail

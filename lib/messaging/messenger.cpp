@@ -86,8 +86,12 @@ void Messenger::send(Pe pe, const Message& message) {
   } else {
     const bool waits_first = !handlers_share_callers_data();
     if (waits_first) wait_for_credit(*thread.requests, pe);
-    // Without this a thread that only sends would never receive.
-    if (thread.requests->append(pe, message)) worker->serve();
+    if (thread.requests->would_be_lone(message)) {
+      thread.requests->send_lone(pe, message);
+    } else if (thread.requests->append(pe, message)) {
+      // Without this a thread that only sends would never receive.
+      worker->serve();
+    }
     if (!waits_first) wait_for_credit(*thread.requests, pe);
   }
   executor_.rouse_progress_thread();
@@ -173,6 +177,9 @@ void Messenger::wait_for_credit(Batcher& batcher, Pe pe) {
 void Messenger::send_from_handler(ThreadState& thread, Pe pe, const Message& message) {
   BatchRun& run = *thread.running;
   const bool serves_request = Dispatcher::lane_of(run) == Lane::request;
+  if (message.handler.kind == RunKind::reply && Dispatcher::is_lone(run) &&
+      !channel_.has_backlog() && thread.follow_ups->would_be_lone(message))
+    return thread.follow_ups->send_lone(pe, message);
   // A reply may be written from its request's bytes, which a wait would give back.
   const bool waits = serves_request && message.handler.kind != RunKind::reply &&
                      current_no_suspend_scope == nullptr;

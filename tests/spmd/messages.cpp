@@ -33,6 +33,19 @@ std::string pattern(std::size_t size) {
 
 TEST_SUITE_BEGIN("messages");
 
+TEST_CASE("requests share batches again after some that were each waited for") {
+  const auto twice = [](int value) { return 2 * value; };
+  for (int i = 0; i < 5; ++i) CHECK(world().exec_am_pe(next_pe(), twice, i).get() == 2 * i);
+  world().quiesce();
+  if (me() != 0) return;
+  CHECK(world().exec_am_pe(next_pe(), twice, 1).get() == 2);
+  const std::uint64_t before = world().stats().batches_sent;
+  std::vector<Future<int>> futures(1000);
+  for (Future<int>& future : futures) future = world().exec_am_pe(next_pe(), twice, 3);
+  for (Future<int>& future : futures) CHECK(future.get() == 6);
+  CHECK(world().stats().batches_sent - before < 500);
+}
+
 TEST_CASE("a lambda, a function and a function object are handlers") {
   CHECK(world().exec_am_pe(next_pe(), [](int x) { return x * x; }, 7).get() == 49);
   CHECK(world().exec_am_pe(next_pe(), twice, 7).get() == 14);

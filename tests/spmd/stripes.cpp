@@ -1,7 +1,9 @@
 // Parts that are large enough to have many locks, wherever a PE has several workers.
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 #include <random>
+#include <thread>
 #include <vector>
 
 #include "tests/harness/spmd.hpp"
@@ -94,6 +96,36 @@ TEST_CASE("operands and results keep their places in a batch that all workers sh
     CHECK(std::ranges::equal(array.batch_load(indices).get(), indices, {}, {},
                              [&](std::uint64_t index) { return after[index]; }));
   }
+}
+
+TEST_CASE("another thread's large batch ends while main stays out of the runtime") {
+  const Counters array(world(), striped_size());
+  const Numbers indices = draw_indices(me(), 300'000);
+  constexpr std::size_t rounds = 4;
+  for (std::size_t round = 0; round < rounds; ++round) {
+    const std::uint64_t spawned = world().stats().tasks_spawned;
+    std::atomic<bool> is_done{false};
+    std::thread caller([&] {
+      array.batch_add(indices, 1).get();
+      is_done = true;
+    });
+    // These turns offer main the helpers of the range check, and then those of the bucketing.
+    const std::uint64_t all =
+        spawned + 2 * (std::min<std::size_t>(world().config().threads, 4) - 1);
+    while (!is_done && world().stats().tasks_spawned < all) yield();
+    yield();
+    caller.join();
+  }
+  world().barrier();
+  CHECK(array.sum().get() == rounds * indices.size() * pes());
+}
+
+TEST_CASE("an element's proxy outlives conversions") {
+  Counters array(world(), striped_size());
+  const auto last = array.local_data().back();
+  const Counters again = std::move(array).into_local_lock().into_atomic();
+  last.add(3);
+  CHECK(again.local_data().back().load() == 3);
 }
 
 TEST_CASE("posts that alternate between two arrays, or two maps, reach their own") {

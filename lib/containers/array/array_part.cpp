@@ -22,9 +22,9 @@ std::size_t fewest_bytes_for(std::size_t offsets) {
   return bytes;
 }
 
-void set_kind(const TeamState& team, ArrayPart& part, ArrayKind kind) {
+void set_kind(ArrayPart& part, ArrayKind kind) {
   part.kind = kind;
-  part.lock = stripes_for(team, part);
+  part.lock.set_whole(has_guards(kind));
   if (has_guards(kind)) add_lock(part);
 }
 
@@ -72,7 +72,8 @@ Handle create_array(TeamState& team, ArrayType type, std::size_t size, Distribut
                             ? sizeof(std::size_t)
                             : fewest_bytes_for(part->layout.largest_part());
     part->pages.watch({part->data, part->size});
-    set_kind(team, *part, type.kind);
+    part->lock = stripes_for(team, *part);
+    set_kind(*part, type.kind);
     return part;
   });
 }
@@ -93,10 +94,7 @@ Handle convert_array(Handle& handle, ArrayKind kind) {
   static_assert(static_cast<int>(Call::into_global_lock) - static_cast<int>(Call::into_unsafe) ==
                 static_cast<int>(ArrayKind::global_lock));
   const auto call = static_cast<Call>(static_cast<int>(Call::into_unsafe) + static_cast<int>(kind));
-  return convert_object(handle, call, [&] {
-    auto& part = part_of<ArrayPart>(handle);
-    set_kind(part.team_state(), part, kind);
-  });
+  return convert_object(handle, call, [&] { set_kind(part_of<ArrayPart>(handle), kind); });
 }
 
 void fill_array(const Handle& handle, View view, FunctionRef<void(View)> fill) {

@@ -96,16 +96,14 @@ bool try_under_all(StripedLock& lock, StripeSet set,
 
 StripedLock::StripedLock(std::size_t count, std::size_t element_size) : stripes_(count) {
   constexpr std::size_t piece_bytes = 4096;
-  if (count == 1) return;
   finder_ = {static_cast<unsigned>(std::bit_width(piece_bytes / element_size / 2)), count - 1};
 }
 
-// A guard is for the whole part. And the lines of a small part would move between the cores sooner
-// than its lock does.
+// The lines of a small part would move between the cores sooner than its lock does.
 StripedLock stripes_for(const TeamState& team, const ArrayPart& part) {
   constexpr std::size_t least_striped = std::size_t{256} << 10;
   const std::size_t workers = team.attribute<Messenger>().executor().options().workers;
-  const bool is_striped = workers > 1 && !has_guards(part.kind) && part.size >= least_striped;
+  const bool is_striped = workers > 1 && part.size >= least_striped;
   const std::size_t most = std::min(most_stripes, std::bit_floor(part.size / 8192));
   return {is_striped ? std::min(std::bit_ceil(4 * workers), most) : 1, part.element_size};
 }

@@ -5,7 +5,7 @@
 // Lets many workers use one part at once.
 namespace lamellar::detail {
 
-/// The locks that suit a part of that kind on this PE.
+/// The locks that suit a part on this PE.
 StripedLock stripes_for(const TeamState& team, const ArrayPart& part);
 
 /// Has that many operations applied. Sorting them by stripe costs more than a short wait, so unless

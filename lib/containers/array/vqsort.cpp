@@ -9,6 +9,7 @@
 #include <numeric>
 #include <optional>
 #include <type_traits>
+#include <vector>
 
 #include <lamellar/detail/support/export.hpp>
 
@@ -21,18 +22,33 @@ void quicksort(std::span<Key> keys) {
   sorter(keys.data(), keys.size(), hwy::SortAscending());
 }
 
-constexpr std::size_t radix = 1024;
+/// Most keys are in place or one off, and those need no branch.
+template <class Key>
+void insertion_sort(std::span<Key> keys) {
+  Key largest = keys.front();
+  for (std::size_t i = 1; i < keys.size(); ++i) {
+    const Key lower = std::min(largest, keys[i]);
+    largest = std::max(largest, keys[i]);
+    std::size_t at = i - 1;
+    for (; at != 0 && lower < keys[at - 1]; --at) keys[at] = keys[at - 1];
+    keys[at] = lower;
+  }
+  keys.back() = largest;
+}
 
-/// Cuts the range of most keys into equal parts.
+constexpr std::size_t radix = 1024;
+constexpr std::size_t most_in_cache = std::size_t{1} << 17;
+
+/// Cuts a range of keys into at most so many equal parts. The outer two also take what is beyond.
 template <class Key>
 class Digit {
   using Bits = std::make_unsigned_t<Key>;
 
  public:
-  Digit(Key least, Key most)
-      : least_(least),
-        most_(most),
-        shift_(static_cast<unsigned>(std::bit_width(above_least(most) / radix))) {}
+  Digit(std::ranges::minmax_result<Key> range, std::size_t parts)
+      : least_(range.min),
+        most_(range.max),
+        shift_(static_cast<unsigned>(std::bit_width(above_least(most_) / parts))) {}
 
   std::size_t operator()(Key key) const {
     return above_least(std::min(std::max(key, least_), most_)) >> shift_;
@@ -48,23 +64,25 @@ class Digit {
   unsigned shift_;
 };
 
-/// Nothing where a sample says that the keys would not be spread well.
+/// With no branch, as none could be foreseen.
 template <class Key>
-std::optional<Digit<Key>> choose_digit(std::span<const Key> keys) {
-  std::array<Key, 1024> sample{};
-  for (std::size_t i = 0; i < sample.size(); ++i) sample[i] = keys[keys.size() / sample.size() * i];
-  const auto [least, most] = std::ranges::minmax(sample);
-  const Digit<Key> digit(least, most);
-  std::array<std::size_t, radix> counts{};
-  for (const Key key : sample) ++counts[digit(key)];
-  return std::ranges::max(counts) <= sample.size() / 16 ? std::optional(digit) : std::nullopt;
+std::ranges::minmax_result<Key> range_of(std::span<const Key> keys) {
+  std::ranges::minmax_result<Key> range{keys.front(), keys.front()};
+  for (const Key key : keys) range = {std::min(range.min, key), std::max(range.max, key)};
+  return range;
 }
 
-template <class Key>
-void split_and_sort(std::span<Key> keys, Digit<Key> digit, Key* scratch) {
-  std::array<std::size_t, radix> next{};
-  for (const Key key : keys) ++next[digit(key)];
-  std::exclusive_scan(next.begin(), next.end(), next.begin(), std::size_t{0});
+/// Adds the keys of each digit to its count, and gives the largest.
+template <class Key, class Count>
+Count count_digits(std::span<const Key> keys, Digit<Key> digit, std::span<Count> counts) {
+  for (const Key key : keys) ++counts[digit(key)];
+  return std::ranges::max(counts);
+}
+
+/// One pass of a counting sort. It leaves where each digit's keys end in place of their count.
+template <class Key, class Count>
+void deal_by_digit(std::span<const Key> keys, Digit<Key> digit, std::span<Count> next, Key* out) {
+  std::exclusive_scan(next.begin(), next.end(), next.begin(), Count{0});
   // Several places are found before any is written, or each look at `next` would wait to learn
   // where the write before it goes.
   constexpr std::size_t group = 8;
@@ -73,13 +91,49 @@ void split_and_sort(std::span<Key> keys, Digit<Key> digit, Key* scratch) {
     std::array<std::size_t, group> places{};
     for (std::size_t i = 0; i < group; ++i) places[i] = digit(keys[done + i]);
     for (std::size_t& place : places) place = next[place]++;
-    for (std::size_t i = 0; i < group; ++i) scratch[places[i]] = keys[done + i];
+    for (std::size_t i = 0; i < group; ++i) out[places[i]] = keys[done + i];
   }
-  for (const Key key : keys.subspan(done)) scratch[next[digit(key)]++] = key;
+  for (const Key key : keys.subspan(done)) out[next[digit(key)]++] = key;
+}
+
+/// Nothing where a sample says that the keys would not be spread well.
+template <class Key>
+std::optional<Digit<Key>> choose_digit(std::span<const Key> keys) {
+  std::array<Key, 1024> sample{};
+  for (std::size_t i = 0; i < sample.size(); ++i) sample[i] = keys[keys.size() / sample.size() * i];
+  const Digit<Key> digit(range_of<Key>(sample), radix);
+  std::array<std::size_t, radix> counts{};
+  const bool is_spread =
+      count_digits<Key, std::size_t>(sample, digit, counts) <= sample.size() / 16;
+  return is_spread ? std::optional(digit) : std::nullopt;
+}
+
+/// If the keys are evenly spread, a second pass leaves each within a few places of its own.
+template <class Key>
+void sort_piece(std::span<const Key> keys, std::span<Key> out, std::vector<std::uint32_t>& counts) {
+  constexpr std::uint32_t most_moved = 16;
+  if (keys.size() > most_moved && keys.size() <= most_in_cache) {
+    counts.assign(std::bit_ceil(keys.size()), 0);
+    const Digit<Key> digit(range_of(keys), counts.size());
+    if (count_digits(keys, digit, std::span(counts)) <= most_moved) {
+      deal_by_digit(keys, digit, std::span(counts), out.data());
+      return insertion_sort(out);
+    }
+  }
+  std::ranges::copy(keys, out.begin());
+  quicksort(out);
+}
+
+template <class Key>
+void split_and_sort(std::span<Key> keys, Digit<Key> digit, Key* scratch) {
+  std::array<std::size_t, radix> ends{};
+  count_digits<Key, std::size_t>(keys, digit, ends);
+  std::vector<std::uint32_t> counts;
+  counts.reserve(most_in_cache);  // now, as nothing may be lost if it throws
+  deal_by_digit<Key, std::size_t>(keys, digit, ends, scratch);
   std::size_t first = 0;
-  for (const std::size_t end : next) {
-    std::copy(scratch + first, scratch + end, keys.data() + first);
-    quicksort(keys.subspan(first, end - first));
+  for (const std::size_t end : ends) {
+    sort_piece<Key>({scratch + first, end - first}, keys.subspan(first, end - first), counts);
     first = end;
   }
 }
