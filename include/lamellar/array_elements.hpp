@@ -158,8 +158,8 @@ class ArrayElements : public Handle {
   }
 
   /// Runs `f(element, args...)` on the owner, under the rules of a HashMap's visitor, and
-  /// atomically with the array's other operations. `f` takes `T&`, or in a ReadOnlyArray `const
-  /// T&`. The future gives its result.
+  /// atomically with the other operations on that element. `f` takes `T&`, or in a ReadOnlyArray
+  /// `const T&`. The future gives its result.
   template <Callable F, class... Args>
   auto visit(std::size_t index, F f, Args&&... args) const {
     const auto [rank, offset] = locate(index);

@@ -82,35 +82,20 @@ void Collectives::fail_next(const Signature& signature) {
 bool Collectives::start(Collective& collective, const Signature& signature, Waiting waiting,
                         const Plan& first, std::unique_ptr<CollectiveSchedule> schedule) noexcept {
   Worker* const worker = Worker::current();
-  unsigned looks = 0;
-  Bytes value;
+  Spin spin;
   if (waiting == Waiting::later) {
     Activity::start(messenger_.activity().background);
     if (team_state_.owner != nullptr) team_state_.owner->pin();
   } else if (worker == nullptr || !worker->may_spin()) {
     warn_of_blocking(signature.call);
   } else if (fastboxes_ != nullptr && !schedule) {
-    if (&first != &dissemination) value = collective.lendable();
-    if (&first == &dissemination || (!value.empty() && value.size() <= most_plain_value))
-      looks = messenger_.executor().options().oversubscribed ? 1 : looks_for_step;
-    // As any wait does. A barrier has done so for all threads.
-    if (!value.empty()) messenger_.flush(*worker);
+    spin = prepare_spin(*worker, collective, first);
   }
   return or_fail([&] {
     ScopedLock lock(lock_);
     Slot& started = next_slot(collective, signature, waiting, first);
     if (schedule) started.schedule = std::move(schedule);
-    bool has_spun = false;
-    try {
-      // Now and then all fastboxes are emptied, before the number of a forgotten step comes round.
-      if (looks != 0 && !started.error && started.step.number % 65536 != 0) {
-        has_spun = spin_through(started, value, looks);
-      } else if (!started.error) {
-        begin_round(started);
-      }
-    } catch (...) {
-      abort(started);
-    }
+    const bool has_spun = begin(started, spin);
     if (!has_spun && !advance(started)) {
       started.expects = fastboxes_ != nullptr;
       if (started.expects) fastboxes_->begin_expecting();
@@ -119,25 +104,51 @@ bool Collectives::start(Collective& collective, const Signature& signature, Wait
     Outcome outcome = end(started);
     lock.unlock();
     report(outcome);
-    if (has_spun) worker->count_poll();
-    if (has_spun && messenger_.channel().may_have_work()) worker->serve();
-    return has_spun;
+    if (!has_spun) return false;
+    worker->count_poll();
+    if (messenger_.channel().may_have_work()) worker->serve();
+    return true;
   });
+}
+
+/// Only barriers and reductions of a few numbers are sure to send all steps through the fastboxes.
+[[gnu::always_inline]] inline Collectives::Spin Collectives::prepare_spin(Worker& worker,
+                                                                          Collective& collective,
+                                                                          const Plan& plan) {
+  const unsigned looks = messenger_.executor().options().oversubscribed ? 1 : looks_for_step;
+  if (&plan == &dissemination) return {looks, {}};
+  const Bytes value = collective.lendable();
+  if (value.empty() || value.size() > most_plain_value) return {};
+  // As any wait does. A barrier has done so for all threads.
+  messenger_.flush(worker);
+  return {looks, value};
+}
+
+/// True if it has spun through all the rounds.
+[[gnu::always_inline]] inline bool Collectives::begin(Slot& slot, Spin spin) {
+  if (slot.error) return false;
+  try {
+    // Now and then all fastboxes are emptied, before the number of a forgotten step comes round.
+    if (spin.looks != 0 && slot.step.number % 65536 != 0) return spin_through(slot, spin);
+    begin_round(slot);
+  } catch (...) {
+    abort(slot);
+  }
+  return false;
 }
 
 /// Runs the rounds for as long as their steps come soon, and through the fastboxes. False if it has
 /// left the rest to `advance`.
-[[gnu::always_inline]] inline bool Collectives::spin_through(Slot& slot, Bytes value,
-                                                             unsigned looks) {
+[[gnu::always_inline]] inline bool Collectives::spin_through(Slot& slot, Spin spin) {
   for (const Round& round : *slot.plan) {
     for (const SendRecv& move : round.sends) {
       Step step = slot.step;
       step.tag = move.tag;
-      send_plain_step(team_state_, team_state_.member(move.peer), step, value);
+      send_plain_step(team_state_, team_state_.member(move.peer), step, spin.value);
     }
     slot.awaited = round.receives.size();
     if (!slot.early.empty()) accept_early(slot);
-    if (!spin_for_round(slot, round, looks)) return false;
+    if (!spin_for_round(slot, round, spin.looks)) return false;
     ++slot.round;
   }
   return true;

@@ -80,6 +80,12 @@ class Collectives {
     std::vector<Early> early;
   };
 
+  /// How a caller that waits at once takes its steps from the fastboxes itself.
+  struct Spin {
+    unsigned looks = 0;  ///< For each round; 0 if it does not.
+    Bytes value{};
+  };
+
   /// How a collective has ended, to be reported once the lock is free.
   struct Outcome {
     Collective* collective;
@@ -94,7 +100,9 @@ class Collectives {
   void begin_round(Slot& slot) LAMELLAR_REQUIRES(lock_);
   void accept_early(Slot& slot) LAMELLAR_REQUIRES(lock_);
   void send(const Slot& slot, const SendRecv& move) LAMELLAR_REQUIRES(lock_);
-  bool spin_through(Slot& slot, Bytes value, unsigned looks) LAMELLAR_REQUIRES(lock_);
+  Spin prepare_spin(Worker& worker, Collective& collective, const Plan& plan);
+  bool begin(Slot& slot, Spin spin) LAMELLAR_REQUIRES(lock_);
+  bool spin_through(Slot& slot, Spin spin) LAMELLAR_REQUIRES(lock_);
   bool spin_for_round(Slot& slot, const Round& round, unsigned looks) LAMELLAR_REQUIRES(lock_);
   bool accept(Slot& slot, const Step& step, Pe rank, Reader& value) const LAMELLAR_REQUIRES(lock_);
   /// True once the collective can end.

@@ -32,7 +32,7 @@ struct FastboxHost final : CommandSink {
   }
 
   /// The header says how long the payload is, and what it holds.
-  bool send(std::uint16_t header) const {
+  [[nodiscard]] bool send(std::uint16_t header) const {
     const std::size_t size = header % (Fastbox::capacity + 1);
     return sender.boxes.find(6)->send(header, size, [=](std::byte* at) {
       std::fill_n(at, size, static_cast<std::byte>(header));

@@ -26,8 +26,8 @@ class Bins {
     return count * (2 + stride_for(capacity) * entry_size / sizeof(std::uint64_t));
   }
 
-  Bins(std::size_t count, std::size_t capacity, std::uint64_t* memory) noexcept
-      : cursors_(reinterpret_cast<Cursor*>(memory)),
+  Bins(std::size_t count, std::size_t capacity, void* memory) noexcept
+      : cursors_(static_cast<Cursor*>(memory)),
         offsets_(reinterpret_cast<Offset*>(cursors_ + count)),
         origins_(reinterpret_cast<std::uint32_t*>(offsets_ + count * stride_for(capacity))),
         capacity_(capacity) {
