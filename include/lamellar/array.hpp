@@ -357,10 +357,7 @@ class Array final : public detail::ArrayElements<T, Kind> {
  private:
   struct ToProxy {
     detail::ArrayPart* part;
-    AtomicElement<T> operator()(T& element) const {
-      const auto offset = std::addressof(element) - reinterpret_cast<T*>(part->data);
-      return {element, part->lock.of(static_cast<std::size_t>(offset))};
-    }
+    AtomicElement<T> operator()(T& element) const { return {element, *part}; }
   };
 
   static Array whole(detail::Handle made) {

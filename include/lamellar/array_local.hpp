@@ -17,7 +17,7 @@ class AtomicElement {
   using Value = detail::Given<T>;
 
  public:
-  AtomicElement(T& element, detail::SpinLock& lock) noexcept : element_(&element), lock_(&lock) {}
+  AtomicElement(T& element, detail::ArrayPart& part) noexcept : element_(&element), part_(&part) {}
   AtomicElement(const AtomicElement&) = default;
   /// Use `store`.
   AtomicElement& operator=(const AtomicElement&) = delete;
@@ -79,12 +79,13 @@ class AtomicElement {
     if (detail::NoSuspendScope::holds_array()) [[unlikely]] {
       detail::throw_element_in_visitor();
     }
-    const detail::ScopedLock lock(*lock_);
+    const auto offset = element_ - reinterpret_cast<T*>(part_->data);
+    const detail::ScopedLock lock(part_->lock.of(static_cast<std::size_t>(offset)));
     return Change::apply(*element_, operand);
   }
 
   T* element_;
-  detail::SpinLock* lock_;
+  detail::ArrayPart* part_;
 };
 
 /// @cond

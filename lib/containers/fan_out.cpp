@@ -10,12 +10,10 @@ namespace lamellar::detail {
 
 void on_workers(const TeamState& team, std::size_t count, FunctionRef<void(std::size_t)> work) {
   if (count == 1) return work(0);
-  parallel_for(
-      team.attribute<Messenger>().executor(), count, {},
-      [&](std::uint64_t begin, std::uint64_t end) {
-        for (std::size_t each = begin; each < end; ++each) work(each);
-      },
-      MainHelps::no);
+  parallel_for(team.attribute<Messenger>().executor(), count, {},
+               [&](std::uint64_t begin, std::uint64_t end) {
+                 for (std::size_t each = begin; each < end; ++each) work(each);
+               });
 }
 
 Future<void> start_all(FunctionRef<void(std::vector<Future<void>>&)> start) {

@@ -21,7 +21,7 @@ namespace lamellar::detail {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using Names = std::map<std::uint64_t, std::string>;
+using HandlerNames = std::map<std::uint64_t, std::string>;
 
 std::string cannot_write(std::string_view setting, const std::filesystem::path& path) {
   return fmt::format("cannot write LAMELLAR_{}={}: {}", setting, in_quotes(path.string()),
@@ -46,8 +46,8 @@ std::string dump(const Json& json, int indent = -1) {
 }
 
 /// A handler is named by the PEs that send to it.
-Names all_handler_names(const Team& world) {
-  return world.all_reduce(handler_names(), [](Names some, Names others) {
+HandlerNames all_handler_names(const Team& world) {
+  return world.all_reduce(handler_names(), [](HandlerNames some, HandlerNames others) {
     some.merge(others);
     return some;
   });
@@ -75,7 +75,7 @@ struct Snapshot {
   std::vector<Timeline> timelines;
 };
 
-Json summarise(Pe pe, const Snapshot& own, const Names& names) {
+Json summarise(Pe pe, const Snapshot& own, const HandlerNames& names) {
   Json summary{{"pe", pe}, {"seconds", own.elapsed.count()}};
   summary.update(counters_of(own.stats));
   Json& waits = summary["waits"] = Json::object();
@@ -122,7 +122,7 @@ void append_from_all(const Team& world, std::ofstream& file, std::string own,
 
 // The matrices have P² entries, so the file is written a row at a time.
 void write_stats(const Team& world, const std::filesystem::path& path, const Snapshot& own,
-                 const Names& names) {
+                 const HandlerNames& names) {
   constexpr std::size_t at_once = 32;
   const auto row_of = [&](std::uint64_t TrafficStats::Peer::* counter) {
     Json row = Json::array();
@@ -144,7 +144,7 @@ void write_stats(const Team& world, const std::filesystem::path& path, const Sna
 }
 
 /// One PE's events, with commas between them. Time 0 is `origin`.
-std::string trace_events(const Team& world, const Snapshot& own, const Names& names,
+std::string trace_events(const Team& world, const Snapshot& own, const HandlerNames& names,
                          Deadline origin) {
   using Microseconds = std::chrono::duration<double, std::micro>;
   constexpr std::array categories{"user", "task", "handler", "wait"};
@@ -180,7 +180,7 @@ std::string trace_events(const Team& world, const Snapshot& own, const Names& na
 }
 
 void write_trace(const Team& world, const std::filesystem::path& path, const Snapshot& own,
-                 const Names& names) {
+                 const HandlerNames& names) {
   // The hosts' steady clocks have nothing in common, but their calendars do.
   const auto calendar_lead =
       std::chrono::system_clock::now().time_since_epoch() - Clock::now().time_since_epoch();
@@ -216,7 +216,7 @@ void Profile::write(const Team& world, FunctionRef<Stats()> read_stats) {
   const Snapshot own{start_, Clock::now() - start_, read_stats(),
                      team_state_of(world).attribute<Messenger>().channel().traffic(),
                      recorder_->take()};
-  const Names names = all_handler_names(world);
+  const HandlerNames names = all_handler_names(world);
   if (!team_state_of(world).attribute<Messenger>().config().stats.empty())
     write_stats(world, stats_, own, names);
   if (!team_state_of(world).attribute<Messenger>().config().trace.empty())

@@ -25,7 +25,7 @@ Words words_of(std::string_view line) {
   constexpr std::size_t most = 8;
   Words words;
   while (!(line = trimmed(line)).empty() && words.size() < most) {
-    words.push_back(in_lower_case(line.substr(0, line.find_first_of(" \t"))));
+    words.push_back(lower_case(line.substr(0, line.find_first_of(" \t"))));
     line.remove_prefix(words.back().size());
   }
   return words;

@@ -13,7 +13,7 @@ namespace lamellar::detail {
 /// NumPy begins a heading with a comment's sign.
 inline std::string_view bare_name(std::string_view cell) { return trimmed(cell, " \t#"); }
 /// What two names share that are the same but for case.
-inline std::string name_key(std::string_view cell) { return in_lower_case(bare_name(cell)); }
+inline std::string name_key(std::string_view cell) { return lower_case(bare_name(cell)); }
 
 struct SampleRow {
   [[nodiscard]] std::string_view operator[](std::size_t column) const {

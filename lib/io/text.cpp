@@ -29,17 +29,4 @@ bool starts_comment(std::string_view text) noexcept {
           std::ranges::none_of(errors, [&](const char* error) { return text.starts_with(error); }));
 }
 
-std::string_view trimmed(std::string_view text, std::string_view dropped) noexcept {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(dropped)));
-  return text.substr(0, text.find_last_not_of(dropped) + 1);
-}
-
-std::string in_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return lower;
-}
-
 }  // namespace lamellar::detail

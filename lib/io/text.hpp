@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "lib/support/strings.hpp"
+
 // Lines, each of which ends with LF, CRLF or CR.
 namespace lamellar::detail {
 
@@ -50,10 +52,5 @@ std::uint64_t count_line_ends(std::string_view text) noexcept;
 /// Whether the line that a text begins with is a comment. A spreadsheet's error, such as #N/A, is a
 /// lost value instead.
 bool starts_comment(std::string_view text) noexcept;
-
-/// Without any of those characters at its ends.
-std::string_view trimmed(std::string_view text, std::string_view dropped = " \t") noexcept;
-
-std::string in_lower_case(std::string_view text);
 
 }  // namespace lamellar::detail

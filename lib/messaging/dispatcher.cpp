@@ -51,7 +51,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
   }
 
   [[nodiscard]] Lane lane() const noexcept { return lane_; }
-  [[nodiscard]] bool is_lone() const noexcept { return is_lone_; }
+  bool claim_lone_reply() noexcept { return std::exchange(is_lone_, false); }
 
   void set_name(const std::type_info& name) override {
     ThreadState::KnownHandler& handler = known_handler(handler_);
@@ -442,7 +442,7 @@ void Dispatcher::run_on_fiber(Worker& worker, ThreadState& state, Batch& batch) 
 }
 
 Lane Dispatcher::lane_of(const BatchRun& run) noexcept { return run.lane(); }
-bool Dispatcher::is_lone(const BatchRun& run) noexcept { return run.is_lone(); }
+bool Dispatcher::claim_lone_reply(BatchRun& run) noexcept { return run.claim_lone_reply(); }
 void Dispatcher::let_go(BatchRun& run) noexcept { run.let_go(); }
 
 }  // namespace lamellar::detail

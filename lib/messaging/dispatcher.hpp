@@ -107,8 +107,9 @@ class Dispatcher {
   /// The lane that the running handler's message came on.
   static Lane lane_of(const BatchRun& run) noexcept;
 
-  /// Whether the running handler's message was the only one in its batch.
-  static bool is_lone(const BatchRun& run) noexcept;
+  /// Whether the running handler's message was the only one in its batch. It is true only once, as
+  /// one handler may answer many messages that were kept.
+  static bool claim_lone_reply(BatchRun& run) noexcept;
 
   /// From a handler: puts the messages after its own back in the inbox.
   static void let_go(BatchRun& run) noexcept;

@@ -177,7 +177,7 @@ void Messenger::wait_for_credit(Batcher& batcher, Pe pe) {
 void Messenger::send_from_handler(ThreadState& thread, Pe pe, const Message& message) {
   BatchRun& run = *thread.running;
   const bool serves_request = Dispatcher::lane_of(run) == Lane::request;
-  if (message.handler.kind == RunKind::reply && Dispatcher::is_lone(run) &&
+  if (message.handler.kind == RunKind::reply && Dispatcher::claim_lone_reply(run) &&
       !channel_.has_backlog() && thread.follow_ups->would_be_lone(message))
     return thread.follow_ups->send_lone(pe, message);
   // A reply may be written from its request's bytes, which a wait would give back.

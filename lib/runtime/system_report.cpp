@@ -31,7 +31,8 @@ Environment report_settings(Report& report) {
   report.warnings = unknown_name_warnings(environment);
   for (const Setting& setting : settings_table()) {
     const std::string name(setting.name);
-    Report::Value row{"LAMELLAR_" + name, std::string(trimmed(environment[name])), false, {}};
+    Report::Value row{
+        "LAMELLAR_" + name, std::string(trimmed(environment[name], white_space)), false, {}};
     row.from_environment = !row.value.empty();
     row.error = error_of([&] {
       const Config alone = parse_config({{name, row.value}});

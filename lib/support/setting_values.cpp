@@ -35,7 +35,7 @@ std::optional<std::uint64_t> parse_count(std::string_view text) {
 
 std::optional<std::uint64_t> parse_size(std::string_view text) {
   const std::string_view number = text.substr(0, text.find_first_not_of("+0123456789."));
-  const auto shift = parse_unit_shift(trimmed(text.substr(number.size())));
+  const auto shift = parse_unit_shift(trimmed(text.substr(number.size()), white_space));
   if (!shift) return {};
   if (const auto whole = parse_count(number)) {
     if (*whole > UINT64_MAX >> *shift) return {};
@@ -80,10 +80,10 @@ std::optional<std::pair<std::string, std::uint16_t>> parse_host_and_port(std::st
 
 std::optional<std::pair<std::uint16_t, std::uint16_t>> parse_port_range(std::string_view text) {
   const std::size_t dash = text.find('-');
-  const auto first = parse_number<std::uint16_t>(trimmed(text.substr(0, dash)));
+  const auto first = parse_number<std::uint16_t>(trimmed(text.substr(0, dash), white_space));
   const auto last = dash == std::string_view::npos
                         ? first
-                        : parse_number<std::uint16_t>(trimmed(text.substr(dash + 1)));
+                        : parse_number<std::uint16_t>(trimmed(text.substr(dash + 1), white_space));
   if (!first || !last || *first == 0 || *first > *last) return std::nullopt;
   return std::pair(*first, *last);
 }
@@ -92,21 +92,6 @@ std::string format_size(std::uint64_t bytes) {
   std::size_t units = 0;
   for (; units < unit_letters.size() && bytes != 0 && bytes % 1024 == 0; ++units) bytes /= 1024;
   return std::to_string(bytes).append(units == 0 ? "" : unit_letters.substr(units - 1, 1));
-}
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view spaces = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
-  return text.substr(0, text.find_last_not_of(spaces) + 1);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  // Not std::tolower, which follows the program's locale.
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return lower;
 }
 
 }  // namespace lamellar::detail

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include "lib/support/strings.hpp"
+
 // The spellings of values. Each parser takes trimmed text in any case, and gives nothing for text
 // that is not wholly a value of its kind.
 namespace lamellar::detail {
@@ -28,8 +30,5 @@ std::optional<std::pair<std::uint16_t, std::uint16_t>> parse_port_range(std::str
 
 /// The shortest exact spelling that parse_size reads back.
 std::string format_size(std::uint64_t bytes);
-
-std::string_view trimmed(std::string_view text);
-std::string lower_case(std::string_view text);
 
 }  // namespace lamellar::detail

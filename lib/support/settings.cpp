@@ -23,7 +23,7 @@ constexpr std::string_view prefix = "LAMELLAR_";
 
 void assign(Config& config, const Setting& setting, std::string_view text) {
   const SettingField& field = setting.field;
-  text = trimmed(text);
+  text = trimmed(text, white_space);
   if (text.empty()) text = setting.default_value;
   if (text.empty() || field.parse(config, text)) return;
 
@@ -84,7 +84,7 @@ std::vector<std::string> unknown_name_warnings(const Environment& environment) {
   std::vector<std::string> warnings;
   for (const auto& variable : environment) {
     const std::string& name = variable.first;
-    if (trimmed(variable.second).empty()) continue;
+    if (trimmed(variable.second, white_space).empty()) continue;
     if (std::ranges::count(settings_table(), name, &Setting::name) != 0) continue;
     const auto nearest = std::ranges::min_element(settings_table(), {}, [&](const Setting& row) {
       return edit_distance(lower_case(name), lower_case(row.name));

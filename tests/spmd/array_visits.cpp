@@ -38,6 +38,22 @@ void check_visits(const Team& team, std::size_t count) {
 
 TEST_SUITE_BEGIN("array_visits");
 
+TEST_CASE("the answers to visits that waited for a lock share batches") {
+  const GlobalLockArray<int> array(world(), pes());
+  const std::uint64_t before = world().stats().batches_sent;
+  if (me() == 0) {
+    std::vector<Future<int>> futures(2000);
+    for (Future<int>& future : futures)
+      future = array.visit(pes() - 1, [](int& count) { return ++count; });
+    int sum = 0;
+    for (Future<int>& future : futures) sum += future.get();
+    CHECK(sum == 2000 * 2001 / 2);
+  }
+  world().barrier();
+  // Several workers may each take a few visits at a time.
+  if (world().config().threads == 1) CHECK(world().stats().batches_sent - before < 1000);
+}
+
 TEST_CASE("visits are atomic with the other operations of each kind of array") {
   on_teams([](const Team& team) {
     check_visits<AtomicArray<std::int64_t>>(team, 3000);

@@ -37,7 +37,8 @@ TEST_CASE("requests share batches again after some that were each waited for") {
   const auto twice = [](int value) { return 2 * value; };
   for (int i = 0; i < 5; ++i) CHECK(world().exec_am_pe(next_pe(), twice, i).get() == 2 * i);
   world().quiesce();
-  if (me() != 0) return;
+  // On one PE the replies would be counted too.
+  if (me() != 0 || pes() == 1) return;
   CHECK(world().exec_am_pe(next_pe(), twice, 1).get() == 2);
   const std::uint64_t before = world().stats().batches_sent;
   std::vector<Future<int>> futures(1000);

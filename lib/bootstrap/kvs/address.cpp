@@ -10,13 +10,13 @@
 namespace lamellar::detail::kvs {
 
 std::optional<Address> Address::parse_place(std::string_view text) {
-  const auto place = parse_host_and_port(trimmed(text));
+  const auto place = parse_host_and_port(trimmed(text, white_space));
   return place ? std::optional(Address{place->first, place->second, {}}) : std::nullopt;
 }
 
 Address Address::parse(std::string_view text) {
   // One that was passed through a file or a pipe often ends with a newline.
-  text = trimmed(text);
+  text = trimmed(text, white_space);
   const std::size_t slash = text.find('/');
   std::optional<Address> address = parse_place(text.substr(0, slash));
   if (!address || slash == std::string_view::npos) {

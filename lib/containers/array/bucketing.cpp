@@ -11,6 +11,7 @@
 #include <lamellar/config.hpp>
 #include <lamellar/detail/support/no_suspend_scope.hpp>
 
+#include "executor/parallel_for.hpp"
 #include "lib/containers/array/buckets.hpp"
 #include "lib/containers/array/simd_partitioner.hpp"
 #include "lib/containers/fan_out.hpp"
@@ -172,14 +173,19 @@ void for_each_bucket(ArrayRef array, const Indices& indices, Origins origins,
   if (uses_simd && tasks > 1 && tasks * team.size <= most_with_handover &&
       tasks <= part.lock.size())
     handover.emplace(std::bit_floor(tasks), deliver);
-  on_workers(team, tasks, [&](std::size_t task) {
+  const auto take_turn = [&](std::size_t task) {
     const Turn turn{.positions = Slice::share(indices.count, tasks, task),
                     .capacity = capacity,
                     .uses_simd = uses_simd,
                     .handover = handover ? &*handover : nullptr,
                     .task = task};
     bucket_with(array, indices, turn, origins, deliver);
-  });
+  };
+  if (tasks == 1) return take_turn(0);
+  const auto take_turns = [&](std::uint64_t begin, std::uint64_t end) {
+    for (std::size_t task = begin; task < end; ++task) take_turn(task);
+  };
+  parallel_for(team.attribute<Messenger>().executor(), tasks, {}, take_turns, MainHelps::no);
   for (std::size_t task = 0; handover && task < tasks; ++task) handover->collect(task);
 }
 

@@ -80,9 +80,10 @@ class VectorRun {
   std::byte* data_ = nullptr;
 };
 
-class Product {
+class SparseProduct {
  public:
-  Product(SparsePart& part, const ProductVector& x, const ProductVector& y, MultiplyRows multiply)
+  SparseProduct(SparsePart& part, const ProductVector& x, const ProductVector& y,
+                MultiplyRows multiply)
       : part_(part),
         x_array_(x.array),
         y_array_(y.array),
@@ -218,7 +219,7 @@ class Product {
 
 void multiply_sparse(SparsePart& part, const ProductVector& x, const ProductVector& y,
                      const void* zero, MultiplyRows multiply) {
-  Product(part, x, y, multiply).run(zero);
+  SparseProduct(part, x, y, multiply).run(zero);
 }
 
 }  // namespace lamellar::detail
