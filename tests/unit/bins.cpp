@@ -33,8 +33,10 @@ TEST_CASE_TEMPLATE("bins give back every entry in order, and never overflow", Of
       std::vector<typename Lists::Entry> entries(random() % 100);
       const std::size_t used = 1 + random() % 2 * (count - 1);
       for (auto& entry : entries) {
-        entry = {random() % used, static_cast<Offset>(random()), origin++};
-        given[entry.bin].emplace_back(entry.offset, entry.origin);
+        const std::size_t bin = random() % used;
+        const std::size_t offset = random() >> (64 - 8 * sizeof(Offset));
+        given[bin].emplace_back(offset, origin);
+        entry = {bin, offset, origin++};
       }
       bins.add(entries.size(), [&](std::size_t i) { return entries[i]; }, empty);
     }
