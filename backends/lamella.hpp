@@ -102,6 +102,16 @@ class NotifyingPutter {
   ~NotifyingPutter() = default;
 };
 
+/// Lets peers get from private memory.
+class Lender {
+ public:
+  /// Any thread may call it at any time. Throws OutOfMemory.
+  virtual std::unique_ptr<Segment> lend(std::span<std::byte> bytes) = 0;
+
+ protected:
+  ~Lender() = default;
+};
+
 /// An atomic operation on 8 bytes of a peer's, which a network card performs.
 struct RemoteAtomic {
   Pe pe = 0;
@@ -139,13 +149,14 @@ inline std::string describe(const Path& path) {
 /// The optional parts of a lamella. Each is null where it is lacking.
 struct Capabilities {
   [[nodiscard]] DirectCopyMode direct_copy_mode() const noexcept {
-    return copier != nullptr   ? DirectCopyMode::copy
-           : putter != nullptr ? DirectCopyMode::put_notify
-                               : DirectCopyMode::none;
+    return copier != nullptr                        ? DirectCopyMode::copy
+           : putter != nullptr || lender != nullptr ? DirectCopyMode::put_notify
+                                                    : DirectCopyMode::none;
   }
 
   const RemoteCopier* copier = nullptr;
   NotifyingPutter* putter = nullptr;
+  Lender* lender = nullptr;  ///< With which the link makes a put_notify of its own.
   bool is_network = false;
 };
 
@@ -219,6 +230,9 @@ class Lamella {
   /// False only if a poll would find nothing. Any thread may ask at any time.
   [[nodiscard]] virtual bool may_have_work() const noexcept = 0;
 
+  /// Comes before `arm`, for the system calls that need not keep other threads waiting. One thread
+  /// at a time calls it, beside any other call.
+  virtual void prepare_to_arm() {}
   virtual Rest arm() = 0;
   virtual void disarm() noexcept = 0;
 

@@ -22,6 +22,7 @@ unit = executable(
     'unit/buffer_pool.cpp',
     'unit/census.cpp',
     'unit/collective_numbers.cpp',
+    'unit/combining_cache.cpp',
     'unit/command_queue.cpp',
     'unit/cpu_shares.cpp',
     'unit/credit.cpp',
@@ -65,6 +66,7 @@ spmd_sources = files(
   'spmd/collectives.cpp',
   'spmd/completion.cpp',
   'spmd/darcs.cpp',
+  'spmd/floods.cpp',
   'spmd/flow_control.cpp',
   'spmd/groups.cpp',
   'spmd/large_exchanges.cpp',
@@ -250,6 +252,7 @@ endif
 
 shared_module('tardy', 'modules/tardy.cpp')
 shared_module('unbound', 'modules/unbound.cpp')
+shared_module('slow_disk', 'modules/slow_disk.cpp')
 shared_module('mortal', 'modules/mortal.cpp', include_directories: private_include, dependencies: dl)
 
 if ucx.found()

@@ -57,7 +57,7 @@ struct Slot {
   bool is_posted = false;  ///< Of a receive.
 };
 
-class FabricLamella final : public NetworkLamella {
+class FabricLamella final : public NetworkLamella, private Lender {
  public:
   explicit FabricLamella(const NetworkOptions& options)
       : my_pe_(options.my_pe),
@@ -119,6 +119,12 @@ class FabricLamella final : public NetworkLamella {
   std::unique_ptr<Segment> register_local(std::span<std::byte> bytes,
                                           Transfer::Direction direction) override {
     return register_memory(bytes, direction == Transfer::Direction::get ? FI_READ : FI_WRITE);
+  }
+
+  [[nodiscard]] Capabilities capabilities(Pe /*pe*/) noexcept override { return {.lender = this}; }
+
+  std::unique_ptr<Segment> lend(std::span<std::byte> bytes) override {
+    return register_memory(bytes, FI_REMOTE_READ);
   }
 
   bool transfer(const Transfer& transfer, Completion& completion) override {

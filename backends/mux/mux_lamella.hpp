@@ -17,6 +17,7 @@ namespace lamellar::detail {
 /// Reaches the PEs of this host over shared memory, and the rest over a network.
 class MuxLamella final : public Lamella,
                          private NotifyingPutter,
+                         private Lender,
                          private NetworkAtomics,
                          private CommandSink {
  public:
@@ -58,6 +59,7 @@ class MuxLamella final : public Lamella,
 
   bool poll(CommandSink& sink) override;
   [[nodiscard]] bool may_have_work() const noexcept override { return true; }
+  void prepare_to_arm() override;
   Rest arm() override;
   void disarm() noexcept override;
   [[nodiscard]] Descriptors descriptors() const noexcept override {
@@ -82,6 +84,7 @@ class MuxLamella final : public Lamella,
 
   void put_notify(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,
                   const CompletionData& payload) override;
+  std::unique_ptr<Segment> lend(std::span<std::byte> bytes) override;
   std::unique_ptr<Segment> expose_words(const HeapBlock& block) override;
   void start(const RemoteAtomic& atomic, Completion& completion) override;
   void on_command(Pe source, std::uint64_t header, Bytes payload) override;
@@ -96,6 +99,7 @@ class MuxLamella final : public Lamella,
 
   const std::unique_ptr<Lamella> near_;
   const std::unique_ptr<NetworkLamella> far_;
+  const Capabilities far_capabilities_;  // a network has the same for all PEs
   const Doorbell& doorbell_;
   const std::function<std::unique_ptr<CardAtomics>(const std::string&)> open_atomics_;
   const std::string advice_;

@@ -182,9 +182,11 @@ bool ShmemLamella::may_have_work() const noexcept {
          has_greetings() || fastboxes_.has_expected_command();
 }
 
+// A caller is not counted until it has spoken, and would end the sleep at once.
+void ShmemLamella::prepare_to_arm() { has_caller_ = is_readable(listener_); }
+
 Lamella::Rest ShmemLamella::arm() {
-  // A caller is not counted until it has spoken, and would end the sleep at once.
-  read_greetings();
+  if (has_caller_ || !callers_.empty() || !to_greet_.empty()) read_greetings();
   own_head_.asleep.store(true);
   full_fence();
   if (may_have_work()) return Rest::none;

@@ -34,6 +34,7 @@ class ShmemLamella final : public MappedLamella {
 
   bool poll(CommandSink& sink) override;
   [[nodiscard]] bool may_have_work() const noexcept override;
+  void prepare_to_arm() override;
   Rest arm() override;
   void disarm() noexcept override;
   [[nodiscard]] Descriptors descriptors() const noexcept override {
@@ -101,6 +102,7 @@ class ShmemLamella final : public MappedLamella {
   Fastboxes fastboxes_;
 
   std::atomic<std::uint32_t> greetings_seen_{0};
+  bool has_caller_ = false;            // for the thread that is about to sleep
   std::vector<PacketSocket> callers_;  // connected, and yet to send their greeting
   std::vector<Pe> to_greet_;           // whose own greeting could not be returned at once
   Deadline next_greeting_;

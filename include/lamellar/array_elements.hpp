@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <lamellar/detail/containers/array_kernels.hpp>
+#include <lamellar/detail/containers/element_posts.hpp>
 #include <lamellar/detail/containers/guarded_visit.hpp>
 #include <lamellar/detail/support/convert.hpp>
 #include <lamellar/team.hpp>
@@ -142,18 +143,14 @@ class ArrayElements : public Handle {
       update<Op, false>(signed_index(index), value.value).detach();
     } else {
       check_operand<Op>(value.value);
-      const auto [rank, offset] = locate(index);
+      const std::size_t in_whole = whole_index(index);
       if constexpr (Kind == ArrayKind::local_lock) {
         // Relaxed is enough: a task sees its own guards, and a pause may take effect late.
         if (part().lock_conditions.load(std::memory_order_relaxed) != 0) [[unlikely]] {
-          prepare_guarded_post(part(), rank);
+          prepare_guarded_post(part(), owner(index));
         }
       }
-      TeamState& team = part().team_state();
-      send(team, team.member(rank),
-           handler_for<&PostKernel<T, Op>::serve, RunKind::one_way, Update<T, Op>>,
-           static_cast<const Handle&>(*this), offset,
-           std::bit_cast<std::array<std::byte, sizeof(T)>>(value.value));
+      PostKernel<T, Op>::post(part(), in_whole, value.value);
     }
   }
 
@@ -169,8 +166,13 @@ class ArrayElements : public Handle {
   /// The same with no future. If `f` throws, the job ends.
   template <Callable F, class... Args>
   [[gnu::always_inline]] void post_visit(std::size_t index, F f, Args&&... args) const {
-    const auto [rank, offset] = locate(index);
-    VisitOf<F, Args...>::post(part(), rank, offset, f, std::forward<Args>(args)...);
+    if constexpr (has_guards(Kind)) {
+      const auto [rank, offset] = locate(index);
+      VisitOf<F, Args...>::post(part(), rank, offset, f, std::forward<Args>(args)...);
+    } else {
+      ElementVisits<VisitOf<F, Args...>>::post(part(), whole_index(index), f,
+                                               std::forward<Args>(args)...);
+    }
   }
 
   /// Stores `desired` if the element equals `expected`.
@@ -242,11 +244,15 @@ class ArrayElements : public Handle {
     return static_cast<std::ptrdiff_t>(index);
   }
 
-  [[nodiscard, gnu::always_inline]] Location locate(std::size_t index) const {
+  [[nodiscard, gnu::always_inline]] std::size_t whole_index(std::size_t index) const {
     if (index >= size()) [[unlikely]] {
       throw_bad_index(static_cast<long double>(signed_index(index)), size());
     }
-    return part().layout.locate(view_.begin + index);
+    return view_.begin + index;
+  }
+
+  [[nodiscard, gnu::always_inline]] Location locate(std::size_t index) const {
+    return part().layout.locate(whole_index(index));
   }
 
   template <class Change, bool Each, bool Fetch>

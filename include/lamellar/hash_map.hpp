@@ -156,8 +156,13 @@ class HashMap final : public detail::HashTable<K, V, H> {
 
   template <Absent IfAbsent, class F, class... Args>
   [[gnu::always_inline]] void send(const K& key, const F& f, Args&&... args) const {
-    Visit<IfAbsent, F, Args...>::post(part(), part().checked_owner(key), key, f,
-                                      std::forward<Args>(args)...);
+    using Plain = Visit<IfAbsent, F, Args...>;
+    using Repeated = detail::RepeatedVisit<typename Base::Part, Plain, F>;
+    if constexpr (IfAbsent == Absent::add && sizeof...(Args) == 0 && Repeated::is_possible) {
+      Repeated::post(part(), key, f);
+    } else {
+      Plain::post(part(), part().checked_owner(key), key, f, std::forward<Args>(args)...);
+    }
   }
 };
 

@@ -1,9 +1,6 @@
-#include <cxxabi.h>
-
-#include <cstdlib>
 #include <limits>
-#include <memory>
 
+#include <boost/core/demangle.hpp>
 #include <fmt/format.h>
 
 #include <lamellar/detail/checkpoint/item.hpp>
@@ -15,11 +12,7 @@
 
 namespace lamellar::detail {
 
-std::string demangled(const std::type_info& info) {
-  const std::unique_ptr<char, decltype(&std::free)> name(
-      abi::__cxa_demangle(info.name(), nullptr, nullptr, nullptr), std::free);
-  return name ? name.get() : info.name();
-}
+std::string demangled(const std::type_info& info) { return boost::core::demangle(info.name()); }
 
 std::string name_of_bytes(NpyType type, const std::type_info& info) {
   if (type.kind == 'V') return fmt::format("{}[{}]", demangled(info), type.size);

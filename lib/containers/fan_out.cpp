@@ -3,17 +3,23 @@
 #include <exception>
 #include <utility>
 
-#include "executor/parallel_for.hpp"
 #include "lib/messaging/messenger.hpp"
 
 namespace lamellar::detail {
 
 void on_workers(const TeamState& team, std::size_t count, FunctionRef<void(std::size_t)> work) {
+  on_workers(team, count, work, MainHelps::yes);
+}
+
+void on_workers(const TeamState& team, std::size_t count, FunctionRef<void(std::size_t)> work,
+                MainHelps main_helps) {
   if (count == 1) return work(0);
-  parallel_for(team.attribute<Messenger>().executor(), count, {},
-               [&](std::uint64_t begin, std::uint64_t end) {
-                 for (std::size_t each = begin; each < end; ++each) work(each);
-               });
+  parallel_for(
+      team.attribute<Messenger>().executor(), count, {},
+      [&](std::uint64_t begin, std::uint64_t end) {
+        for (std::size_t each = begin; each < end; ++each) work(each);
+      },
+      main_helps);
 }
 
 Future<void> start_all(FunctionRef<void(std::vector<Future<void>>&)> start) {

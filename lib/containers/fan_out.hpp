@@ -7,8 +7,13 @@
 #include <lamellar/detail/support/function_ref.hpp>
 #include <lamellar/future.hpp>
 
+#include "executor/parallel_for.hpp"
+
 // How one call on a container becomes many pieces of work.
 namespace lamellar::detail {
+
+void on_workers(const TeamState& team, std::size_t count, FunctionRef<void(std::size_t)> work,
+                MainHelps main_helps);
 
 /// The future of all that `start` adds to the list. If it throws with some under way, the future
 /// gets the exception instead, as they may still write to the caller's memory.

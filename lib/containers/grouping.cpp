@@ -1,5 +1,8 @@
+#include "lib/containers/grouping.hpp"
+
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <numeric>
 #include <type_traits>
@@ -9,7 +12,23 @@
 #include <lamellar/detail/support/codec.hpp>
 #include <lamellar/detail/support/striped_lock.hpp>
 
+#include "lib/messaging/messenger.hpp"
+
 namespace lamellar::detail {
+
+// One worker has only the progress thread to share with, and keeps its one lock for a whole run.
+std::size_t count_locks(const TeamState& team) {
+  const std::size_t workers = team.attribute<Messenger>().executor().options().workers;
+  return workers == 1 ? 1 : std::min(std::bit_ceil(4 * workers), most_stripes);
+}
+
+void place_by_lock(std::span<const std::uint8_t> locks, std::size_t num_locks,
+                   std::span<std::uint32_t> places) {
+  std::array<std::uint32_t, most_stripes> next{};
+  for (const std::uint8_t lock : locks) ++next[lock];
+  std::exclusive_scan(next.begin(), next.begin() + num_locks, next.begin(), std::uint32_t{0});
+  for (std::size_t i = 0; i < locks.size(); ++i) places[i] = next[locks[i]]++;
+}
 
 void group_by_lock(FixedMessages messages, std::size_t num_locks,
                    FunctionRef<void(std::span<std::uint8_t>)> find_locks) {
@@ -30,13 +49,9 @@ void group_by_lock(FixedMessages messages, std::size_t num_locks,
   auto* const sorted = reinterpret_cast<std::uint8_t*>(places + count);
   const std::span locks(sorted + count * messages.size, count);
   find_locks(locks);
-  std::array<std::uint32_t, most_stripes> next{};
-  for (const std::uint8_t lock : locks) ++next[lock];
-  std::exclusive_scan(next.begin(), next.begin() + num_locks, next.begin(), std::uint32_t{0});
-
-  // All places are found before any is written, or each look at `next` would wait to learn where
-  // the write before it goes.
-  for (std::size_t i = 0; i < count; ++i) places[i] = next[locks[i]]++;
+  // All places are found before any is written, or each look at a lock's count would wait to learn
+  // where the write before it goes.
+  place_by_lock(locks, num_locks, {places, count});
   const auto sort = [=, from = messages.data](auto size) {
     for (std::size_t i = 0; i < count; ++i)
       std::memcpy(sorted + places[i] * std::size_t{size}, from + i * size, size);

@@ -17,6 +17,7 @@ struct Budget {
         follow_ups(total / 8),
         brake(total / 4),
         open(total / 4),
+        logs(total / 4),
         forwarding(total / 8),
         spare(total / 8),
         registered(total / 2),
@@ -30,6 +31,7 @@ struct Budget {
   std::size_t follow_ups;  ///< Shipped and not yet released, before requests are held back.
   std::size_t brake;       ///< The same, before every PE holds its requests back.
   std::size_t open;        ///< Buffers that are being filled.
+  std::size_t logs;        ///< Posts to arrays that have yet to be bucketed.
   std::size_t forwarding;  ///< On the grid: forwarded on one lane and not yet released.
   std::size_t spare;       ///< Buffers kept for reuse.
   std::size_t registered;  ///< The same on a network, where a new one must be registered.

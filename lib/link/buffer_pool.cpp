@@ -56,9 +56,19 @@ void BufferPool::free(BufferPtr buffer) {
   has_slow_work_ = true;
 }
 
-void BufferPool::register_later(Buffer& buffer, std::function<void()> then) {
-  slow_work_.registrations_.push_back({&buffer, std::move(then), nullptr});
+void BufferPool::put_off(std::function<void(Lamella&)> perform, std::function<void()> then) {
+  slow_work_.jobs_.push_back({std::move(perform), std::move(then)});
   has_slow_work_ = true;
+}
+
+void BufferPool::register_later(Buffer& buffer, std::function<void()> then) {
+  // Others look at the buffer's own under the lock.
+  const auto segment = std::make_shared<std::unique_ptr<Segment>>();
+  put_off([&buffer, segment](Lamella& lamella) { *segment = lamella.expose(buffer.block); },
+          [&buffer, segment, then = std::move(then)] {
+            buffer.segment = std::move(*segment);
+            then();
+          });
 }
 
 BufferPool::SlowWork BufferPool::take_slow_work() noexcept {
@@ -69,12 +79,11 @@ BufferPool::SlowWork BufferPool::take_slow_work() noexcept {
 void BufferPool::SlowWork::perform(Lamella& lamella) {
   LAMELLAR_ASSERT(held_locks::empty());
   to_free_.clear();
-  for (Registration& each : registrations_) each.segment = lamella.expose(each.buffer->block);
+  for (const Job& job : jobs_) job.perform(lamella);
 }
 
 void BufferPool::SlowWork::finish() {
-  for (Registration& each : registrations_) each.buffer->segment = std::move(each.segment);
-  for (const Registration& each : registrations_) each.then();
+  for (const Job& job : jobs_) job.then();
 }
 
 }  // namespace lamellar::detail

@@ -36,13 +36,12 @@ class BufferPool {
    private:
     friend class BufferPool;
 
-    struct Registration {
-      Buffer* buffer;
+    struct Job {
+      std::function<void(Lamella&)> perform;
       std::function<void()> then;
-      std::unique_ptr<Segment> segment;
     };
 
-    std::vector<Registration> registrations_;
+    std::vector<Job> jobs_;
     std::vector<BufferPtr> to_free_;
   };
 
@@ -52,6 +51,9 @@ class BufferPool {
   /// Throws OutOfMemory.
   BufferPtr take(std::size_t size);
   void give_back(BufferPtr buffer);
+
+  /// Has `perform` called with no lock held, and then `then` under the pool's.
+  void put_off(std::function<void(Lamella&)> perform, std::function<void()> then);
 
   /// For a buffer with no segment, which must not be given back before `then` has been called.
   void register_later(Buffer& buffer, std::function<void()> then);

@@ -215,6 +215,8 @@ void Channel::consumed(Batch& batch) noexcept {
 }
 
 void Channel::listen(const Admission& admission, Deadline deadline) {
+  const auto prepare = [this] { or_fail_in_network([this] { lamella_.prepare_to_arm(); }); };
+  prepare();
   ScopedLock guard(*this);
   while (!inboxes_.has(admission) && queue_->to_forward().empty() && !pool_.has_slow_work()) {
     const Lamella::Rest rest = or_fail_in_network([this] { return lamella_.arm(); });
@@ -233,10 +235,12 @@ void Channel::listen(const Admission& admission, Deadline deadline) {
     guard.unlock();
     const bool is_woken = poll_until(fds, end);
     if (fds[0].revents != 0) doorbell_.silence();
+    const bool is_over = is_woken || end == deadline;
+    if (!is_over) prepare();
     guard.lock();
     lamella_.disarm();
     // Back in its loop the worker would spin, and keep the progress thread ticking.
-    if (is_woken || end == deadline || poll()) return;
+    if (is_over || poll()) return;
   }
 }
 

@@ -116,8 +116,13 @@ void CommandQueue::send_buffer(Pe pe, VirtualChannel channel, BufferPtr buffer, 
 
 void CommandQueue::put_notify(const PrivateBytes& bytes, Completion& completion,
                               const CompletionData& batch) {
-  port_.lamella().capabilities(bytes.pe).putter->put_notify(bytes, completion, control_header(),
-                                                            batch);
+  NotifyingPutter* const putter = port_.lamella().capabilities(bytes.pe).putter;
+  if (putter == nullptr) return rendezvous_.put_notify(bytes, completion, batch);
+  putter->put_notify(bytes, completion, control_header(), batch);
+}
+
+void CommandQueue::send_rendezvous(Pe pe, Kind kind, Bytes payload) {
+  send_command(pe, kind, Lane::control, payload);
 }
 
 void CommandQueue::fill_slots(Pe pe, VirtualChannel channel) {
@@ -213,6 +218,12 @@ void CommandQueue::on_command(Pe source, std::uint64_t header, Bytes payload) {
       on_step(source, in);
       break;
     }
+    case Kind::rts:
+      rendezvous_.on_rts(source, Reader(payload));
+      break;
+    case Kind::fin:
+      rendezvous_.on_fin(Reader(payload));
+      break;
     case Kind::brake:
     case Kind::unbrake:
       brake_.on_word_from(source, kind == Kind::brake);

@@ -17,6 +17,7 @@
 #include "lib/link/batch.hpp"
 #include "lib/link/brake.hpp"
 #include "lib/link/port.hpp"
+#include "lib/link/rendezvous.hpp"
 
 namespace lamellar::detail {
 
@@ -149,6 +150,8 @@ class CommandQueue : private CommandSink {
   Stats counters_;
 
  private:
+  friend class Rendezvous;
+
   /// What the receiver must be told of a buffer besides its size.
   [[nodiscard]] virtual std::string_view key_to_announce(const Buffer& buffer) const = 0;
   /// Starts to bring the bytes. False if it must be tried again when a batch has been consumed.
@@ -158,7 +161,17 @@ class CommandQueue : private CommandSink {
   /// After each poll while buffers are announced. False when nothing happened.
   virtual bool advance() { return false; }
 
-  enum class Kind : std::uint8_t { eager, announce, release, credit, step, brake, unbrake };
+  enum class Kind : std::uint8_t {
+    eager,
+    announce,
+    release,
+    credit,
+    step,
+    brake,
+    unbrake,
+    rts,
+    fin
+  };
 
   /// A byte for each virtual channel that has credit, from the lowest.
   using Credits = std::uint64_t;
@@ -205,6 +218,7 @@ class CommandQueue : private CommandSink {
   void deliver(Batch& batch) noexcept;
   void destroy(Batch& batch) noexcept;
   void send_command(Pe pe, Kind kind, VirtualChannel channel, Bytes payload);
+  void send_rendezvous(Pe pe, Kind kind, Bytes payload);
   void fill_slots(Pe pe, VirtualChannel channel);
   void announce(Pe pe, VirtualChannel channel);
 
@@ -220,6 +234,7 @@ class CommandQueue : private CommandSink {
   const Pe my_pe_;
   const QueueParameters parameters_;
   Port port_;
+  Rendezvous rendezvous_{*this, pool_};
   std::vector<std::unique_ptr<Peer>> peers_;  // made on first use
 
   std::unordered_map<std::uint64_t, Announced> announced_;  // by ticket

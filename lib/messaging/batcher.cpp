@@ -51,9 +51,13 @@ void Batcher::make_tables() {
   buffer_size_ = buffer_size_for(account_.quota(), hops);
 }
 
-bool Batcher::send_alone(Pe pe, const Message& message, std::size_t size) {
+inline void Batcher::send_unbuffered(Pe pe, const Message& message, std::size_t size) {
   logs_[hop_to(pe)].congested = channel_.send_alone(
       pe, lane_, header_of(message, Extent::of(1, size)), named_, message.payload);
+}
+
+bool Batcher::send_alone(Pe pe, const Message& message, std::size_t size) {
+  send_unbuffered(pe, message, size);
   // It might have fitted the buffers that a busy thread gets.
   if (size < largest_buffer && size <= common_.largest_batched) {
     const ScopedLock lock(channel_);
@@ -66,8 +70,7 @@ bool Batcher::send_alone(Pe pe, const Message& message, std::size_t size) {
 void Batcher::send_lone(Pe pe, const Message& message) {
   const std::size_t size = measure(pe, message);
   habit_ = Habit::has_sent_lone;
-  logs_[hop_to(pe)].congested = channel_.send_alone(
-      pe, lane_, header_of(message, Extent::of(1, size)), named_, message.payload);
+  send_unbuffered(pe, message, size);
 }
 
 bool Batcher::renew_buffer(HopIndex hop, std::size_t least) {

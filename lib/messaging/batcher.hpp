@@ -209,6 +209,7 @@ class Batcher {
                                          : static_cast<HopIndex>(pe);
   }
   void add_buffer(HopIndex hop, std::size_t size) LAMELLAR_REQUIRES(channel_);
+  void send_unbuffered(Pe pe, const Message& message, std::size_t size);
   void add_pins(HopIndex hop);
   void note_demand() noexcept LAMELLAR_REQUIRES(channel_);
   void end_demand() noexcept;

@@ -64,6 +64,12 @@ class BatchRun final : public Delivery, private SuspendObserver {
     return lane_ == Lane::request && !worker_.is_overcrowded();
   }
 
+  void interrupt() noexcept {
+    is_interrupted_ = true;
+    let_go();
+  }
+
+ private:
   void let_go() noexcept {
     if (!holding_) return;
     save_cursor();
@@ -71,7 +77,6 @@ class BatchRun final : public Delivery, private SuspendObserver {
     stop_holding();
   }
 
- private:
   void leave_batch() noexcept {
     has_left_batch_ = true;
     // A sole holder spares itself the read-modify-write.
@@ -443,6 +448,6 @@ void Dispatcher::run_on_fiber(Worker& worker, ThreadState& state, Batch& batch) 
 
 Lane Dispatcher::lane_of(const BatchRun& run) noexcept { return run.lane(); }
 bool Dispatcher::claim_lone_reply(BatchRun& run) noexcept { return run.claim_lone_reply(); }
-void Dispatcher::let_go(BatchRun& run) noexcept { run.let_go(); }
+void Dispatcher::interrupt(BatchRun& run) noexcept { run.interrupt(); }
 
 }  // namespace lamellar::detail

@@ -9,9 +9,9 @@
 #include "executor/worker.hpp"
 #include "lib/messaging/activity.hpp"
 #include "lib/messaging/batcher.hpp"
-#include "lib/messaging/combiners.hpp"
 #include "lib/messaging/control_batch.hpp"
 #include "lib/messaging/team_table.hpp"
+#include "lib/messaging/update_logs.hpp"
 
 namespace lamellar::detail {
 
@@ -64,7 +64,7 @@ struct alignas(64) ThreadState {
   BatchRun* running = nullptr;  ///< Null unless a handler has the thread.
   IntrusiveQueue<Batch> spent;  ///< To be recycled when the thread next holds the channel's lock.
 
-  Combiners::Open combiners;
+  UpdateLogs::Open logs;
   std::vector<Pe> shipped_to;  ///< By sends that could not wait for credit.
   /// Waits for room that code under a lock could not make, each under the address of its queue.
   std::map<const void*, std::function<void()>> postponed;
@@ -112,7 +112,7 @@ class Dispatcher {
   static bool claim_lone_reply(BatchRun& run) noexcept;
 
   /// From a handler: puts the messages after its own back in the inbox.
-  static void let_go(BatchRun& run) noexcept;
+  static void interrupt(BatchRun& run) noexcept;
 
  private:
   friend class BatchRun;

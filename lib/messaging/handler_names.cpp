@@ -21,7 +21,7 @@ Identified& identified() {
   return *all;
 }
 
-std::string demangled(const std::type_info& type) {
+std::string short_type_name(const std::type_info& type) {
   std::string name = boost::core::demangle(type.name());
   for (const char* noise : {"(anonymous namespace)::", "detail::", "__cxx11::"})
     boost::erase_all(name, noise);
@@ -34,7 +34,7 @@ const char* readable_name(const std::type_info& type) {
   Identified& all = identified();
   const ScopedLock lock(all.mutex);
   std::string& name = all.names[&type];
-  if (name.empty()) name = demangled(type);
+  if (name.empty()) name = short_type_name(type);
   return name.c_str();
 }
 
@@ -53,7 +53,7 @@ std::map<std::uint64_t, std::string> handler_names() {
   const ScopedLock lock(all.mutex);
   for (const auto& [id, handler] : all.handlers) {
     names.emplace(static_cast<std::uint64_t>(id),
-                  handler == &reply_handler ? "replies" : demangled(*handler->name));
+                  handler == &reply_handler ? "replies" : short_type_name(*handler->name));
   }
   return names;
 }

@@ -102,6 +102,7 @@ void Messenger::catch_up() {
   if (worker == nullptr) return;
   ThreadState& thread = *threads_[worker->index()];
   if (current_no_suspend_scope != nullptr) return pace_loop(thread);
+  if (!thread.postponed.empty()) thread.wait_for_postponed();
   if (thread.running != nullptr) {
     const Pe any = channel_.my_pe();  // that lane has one budget for all
     if (Dispatcher::lane_of(*thread.running) != Lane::request) return;
@@ -109,7 +110,6 @@ void Messenger::catch_up() {
       channel_.wait_for_credit(any, Lane::follow_up);
     return;
   }
-  if (!thread.postponed.empty()) thread.wait_for_postponed();
   if (thread.shipped_to.empty()) return;
   worker->serve();
   for (const Pe pe : std::exchange(thread.shipped_to, {})) wait_for_credit(*thread.requests, pe);
@@ -134,10 +134,13 @@ void Messenger::pace_loop(ThreadState& thread) {
   entry->is_held = false;
 }
 
-void Messenger::open(Combiner& combiner) {
-  combiners_.open(combiner, threads_[current_thread_index]->combiners);
+LogCursor& Messenger::open(std::shared_ptr<UpdateLog> log, const Handler& handler) {
+  LogCursor& cursor = logs_.open(std::move(log), handler, threads_[current_thread_index]->logs);
   executor_.rouse_progress_thread();
+  return cursor;
 }
+
+void Messenger::close_logs() { logs_.close(threads_[current_thread_index]->logs, has_credit()); }
 
 bool Messenger::has_credit() {
   const ScopedLock lock(channel_);
@@ -146,8 +149,7 @@ bool Messenger::has_credit() {
 
 // This thread cannot wait for credit. While there is none, the owners soon do.
 void Messenger::send_stale_updates() {
-  if (!has_credit()) return;
-  combiners_.send_stale();
+  logs_.send_stale(has_credit());
   threads_[current_thread_index]->shipped_to.clear();
 }
 
@@ -164,7 +166,7 @@ void Messenger::wait_for_room(const void* queue, std::function<void()> wait) {
       NoSuspendScope::may_wait() || current_no_suspend_scope->reservation() != nullptr;
   if (thread.running == nullptr && !is_in_loop) return;
   thread.postponed.try_emplace(queue, std::move(wait));
-  if (thread.running != nullptr) Dispatcher::let_go(*thread.running);
+  if (thread.running != nullptr) Dispatcher::interrupt(*thread.running);
 }
 
 void Messenger::wait_for_credit(Batcher& batcher, Pe pe) {
@@ -187,7 +189,7 @@ void Messenger::send_from_handler(ThreadState& thread, Pe pe, const Message& mes
   if (waits_first) wait_for_credit(*thread.follow_ups, pe);
   if (thread.follow_ups->append(pe, message)) {
     poll_transport();
-    if (serves_request && thread.follow_ups->recheck(pe)) Dispatcher::let_go(run);
+    if (serves_request && thread.follow_ups->recheck(pe)) Dispatcher::interrupt(run);
   }
   if (waits && !waits_first) wait_for_credit(*thread.follow_ups, pe);
 }
@@ -223,8 +225,8 @@ void Messenger::send_routed(Pe pe, Bytes batch) noexcept {
 
 void Messenger::flush_all() {
   Worker* const worker = Worker::current();
-  if (worker != nullptr) combiners_.close(threads_[worker->index()]->combiners, true);
-  if (combiners_.in_use()) combiners_.send_all();
+  if (worker != nullptr) logs_.close(threads_[worker->index()]->logs, true);
+  if (logs_.in_use()) logs_.send_all();
   if (worker != nullptr) flush(*worker);
   for (const auto& thread : threads_) {
     thread->requests->ship_copies(Batcher::Age::any);
@@ -290,8 +292,8 @@ void Messenger::poll_transport() {
 
 void Messenger::flush(Worker& worker) {
   ThreadState& thread = *threads_[worker.index()];
-  if (!thread.combiners.empty()) [[unlikely]] {
-    combiners_.close(thread.combiners, has_credit());
+  if (!thread.logs.empty()) [[unlikely]] {
+    close_logs();
   }
   thread.follow_ups->flush();
   thread.requests->flush();
@@ -302,7 +304,7 @@ void Messenger::flush(Worker& worker) {
 }
 
 bool Messenger::tick() {
-  bool in_use = combiners_.in_use();
+  bool in_use = logs_.in_use();
   if (in_use) send_stale_updates();
   for (const auto& thread : threads_) {
     for (Batcher* batcher : {thread->requests.get(), thread->follow_ups.get()}) {

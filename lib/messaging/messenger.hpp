@@ -29,8 +29,9 @@ class Messenger final : public Poller {
   /// much of that as the caller's own scope allows.
   void catch_up();
 
-  /// For the thread that owns the combiner, before it appends.
-  void open(Combiner& combiner);
+  // For the thread that owns the logs.
+  LogCursor& open(std::shared_ptr<UpdateLog> log, const Handler& handler);
+  void close_logs();
 
   /// For a caller that has found a queue over its budget: calls `wait`. Under a lock that is
   /// postponed until the visitor or the call of a `for_each` has returned.
@@ -45,7 +46,7 @@ class Messenger final : public Poller {
   /// The same for a batch with no pins, which may wait a moment to share a bundle on the grid.
   void send_routed(Pe pe, Bytes batch) noexcept;
 
-  /// Ships every message that any thread has buffered, or keeps to be combined.
+  /// Ships every message that any thread has buffered, or keeps in a log.
   void flush_all();
 
   [[nodiscard]] const Config& config() const noexcept { return config_; }
@@ -92,7 +93,7 @@ class Messenger final : public Poller {
   Executor& executor_;
   Channel& channel_;
   Activity activity_;
-  Combiners combiners_{activity_};
+  UpdateLogs logs_{activity_};
   Batcher::Common batching_;
   Spawner spawner_{*this};
   Dispatcher dispatcher_;

@@ -20,7 +20,8 @@ struct RankedAddress {
 struct ThreadsLocks {
   std::span<RankedAddress> held() noexcept { return std::span(entries).first(count); }
 
-  std::array<RankedAddress, 32> entries{};
+  // Few, as a library that is loaded late gets little thread-local memory.
+  std::array<RankedAddress, 16> entries{};
   std::size_t count = 0;
 };
 

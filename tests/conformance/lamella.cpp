@@ -88,6 +88,7 @@ class Node final : CommandSink {
   /// that should have a wake-up, for which it waits far longer than the runtime would.
   bool poll_or_sleep() {
     if (lamella.poll(*this)) return true;
+    lamella.prepare_to_arm();
     const Lamella::Rest rest = lamella.arm();
     const auto [first, second] = lamella.descriptors();
     std::array<pollfd, 3> fds{
@@ -299,7 +300,7 @@ TEST_CASE(
     const DirectCopyMode back = node->lamella.capabilities(node->previous).direct_copy_mode();
     CHECK(node->exchange(node->next, node->previous, std::to_string(static_cast<int>(copy_mode))) ==
           std::to_string(static_cast<int>(back)));
-    if (copy_mode == DirectCopyMode::put_notify) {
+    if (next.putter != nullptr) {
       struct Read final : Completion {
         void on_complete() noexcept override { done = true; }
         bool done = false;
@@ -313,8 +314,29 @@ TEST_CASE(
       CHECK((own == pattern(size, node->me)));
       node->send(node->next, header, {});
     }
-    if (back != DirectCopyMode::none) {
+    if (back != DirectCopyMode::none &&
+        node->lamella.capabilities(node->previous).lender == nullptr) {
       node->receive(node->previous, header);
+      CHECK((room == pattern(size, node->previous)));
+    }
+    node->barrier();
+  }
+}
+
+TEST_CASE("a peer can get private memory that is lent") {
+  Lender* const lender = node->lamella.capabilities(node->next).lender;
+  for (const std::size_t size : {1, 5000, 3'000'001}) {
+    std::string own = pattern(size, node->me);
+    std::string room(size, '\0');
+    const auto lent =
+        lender != nullptr ? lender->lend(std::as_writable_bytes(std::span(own))) : nullptr;
+    const std::string key = node->exchange(node->next, node->previous, lent ? lent->key() : "");
+    CHECK(key.empty() == (node->lamella.capabilities(node->previous).lender == nullptr));
+    if (!key.empty()) {
+      const auto target = node->lamella.register_local(std::as_writable_bytes(std::span(room)),
+                                                       Transfer::Direction::get);
+      node->transfer(
+          {{.pe = node->previous, .remote_key = key, .local = target.get(), .size = size}});
       CHECK((room == pattern(size, node->previous)));
     }
     node->barrier();

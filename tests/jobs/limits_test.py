@@ -80,6 +80,10 @@ for sender in ("main", "handlers", "visitors"):
         add_test(Queues, f"of_{call}_on_a_{lock}_lock_from_{sender}", Queues.stays_bounded, "shmem", 2, 1, *flood)
     for network in ("ucx", "libfabric"):
         add_test(Queues, f"of_puts_from_{sender}_on_{network}", Queues.stays_bounded, network, 2, 1, "floods_with_puts", sender, 25_000)
+for sender in ("buckets", "repeats"):
+    flood = ("floods_a_locked_array", "local", "post_visit", sender, 1_000_000)
+    add_test(Queues, f"of_post_visit_on_a_local_lock_from_{sender}", Queues.stays_bounded, "shmem", 2, 1, *flood)
+    add_test(Queues, f"of_puts_from_{sender}_on_ucx", Queues.stays_bounded, "ucx", 2, 1, "floods_with_puts", sender, 25_000)
 for spawner in ("main", "task", "thread"):
     add_test(Queues, f"of_tasks_from_{spawner}", Queues.stays_bounded, "local", 1, 1, "floods_with_tasks", spawner, 2_000_000)
 for name in ("all_gatherv", "all_gather", "gatherv", "gather", "scatter", "broadcast", "all_to_all", "all_to_allv"):

@@ -51,9 +51,13 @@ class LargeCollectives(JobTest):
         for call in ("read", "write"):
             self.assertEqual(self.way(call), ("through buffers", 1))
 
-    def test_ucx_needs_no_buffers(self):
-        self.need("ucx")
-        self.assertEqual(self.way(BACKEND="ucx", DISABLE_ON_NODE_SHMEM=1), ("direct", 0))
+    def needs_no_buffers(self, backend, provider):
+        self.need(backend)
+        self.assertEqual(self.way(BACKEND=backend, ROFI_PROVIDER=provider, DISABLE_ON_NODE_SHMEM=1), ("direct", 0))
+
+
+for network, provider in (("ucx", ""), ("libfabric", "tcp"), ("libfabric", "sockets"), ("libfabric", "shm")):
+    add_test(LargeCollectives, f"need_no_buffers_on_{network}_{provider}".strip("_"), LargeCollectives.needs_no_buffers, network, provider)
 
 
 class Waiting(JobTest):

@@ -10,7 +10,7 @@ CONFIGURATIONS = [
     ("shmem", 3, 2, {"BUFFER_BUDGET": "1M"}),
     ("shmem", 2, 1, {"CMD_QUEUE": "putslots", "BATCHER": "team_am"}),
 ]
-SUITES = "arrays collective_errors collectives completion darcs flow_control groups large_exchanges lock_scopes locks"
+SUITES = "arrays collective_errors collectives completion darcs floods flow_control groups large_exchanges lock_scopes locks"
 SUITES += " lines map_updates messages promises regions rw_darcs sparse_matrices stripes tasks teams"
 
 

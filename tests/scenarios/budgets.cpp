@@ -38,15 +38,20 @@ class MemoryGrowth {
   std::uint64_t before_ = 0;
 };
 
-/// Has `send(i)` called for each `i` below the count, by `main`, by handlers on this PE or by
-/// visitors. It may capture.
+/// Has `send(i)` called for each `i` below the count, by `main`, by handlers on this PE, or by
+/// visitors that come as messages, in buckets or as repeats. It may capture.
 void flood_from(const World& world, const std::string& sender, std::uint64_t count,
                 const std::function<void(std::uint64_t)>& send) {
   static const std::function<void(std::uint64_t)>* current = nullptr;
   current = &send;
-  const HashMap<std::uint64_t, int> map(world.split(static_cast<std::int64_t>(world.my_pe())));
+  static std::atomic<std::uint64_t> next{0};
+  const Team alone = world.split(static_cast<std::int64_t>(world.my_pe()));
+  const HashMap<std::uint64_t, int> map(alone);
+  const AtomicArray<int> array(alone, 1);
   for (std::uint64_t i = 0; i < count; ++i) {
     if (sender == "main") send(i);
+    if (sender == "buckets") array.post_visit(0, [](int&) { (*current)(next++); });
+    if (sender == "repeats") map.post_visit(0, [](int&) { (*current)(next++); });
     if (sender == "handlers")
       world.post(world.my_pe(), [](std::uint64_t each) { (*current)(each); }, i);
     if (sender == "visitors")

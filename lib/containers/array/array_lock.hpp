@@ -1,8 +1,10 @@
 #pragma once
 
 #include <lamellar/detail/containers/array_part.hpp>
+#include <lamellar/detail/messaging/delivery.hpp>
 #include <lamellar/error.hpp>
 
+#include "backends/lamella.hpp"
 #include "lib/objects/object_lock.hpp"
 
 namespace lamellar::detail {
@@ -38,6 +40,10 @@ inline Future<void> under_team_lock(ArrayPart& part, Access access, bool holds_g
   LockBacklog::of(part).wait_for_room(my_pe, priority);
   return under_lock(part, {LockScope::team, access, priority, my_pe, bytes}, std::move(start));
 }
+
+/// Keeps a copy of posts until the guard that is in their way has gone, and gives it to `apply`.
+void queue_posts(Delivery& delivery, ArrayPart& part, Bytes messages,
+                 std::function<void(Bytes)> apply);
 
 /// Names the program's code that runs under a part's lock.
 inline constexpr const char* element_code = "an operator of an array's elements";

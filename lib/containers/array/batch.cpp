@@ -5,6 +5,7 @@
 
 #include "backends/lamella.hpp"
 #include "lib/containers/array/array_lock.hpp"
+#include "lib/containers/array/bucket_message.hpp"
 #include "lib/containers/array/bucketing.hpp"
 #include "lib/containers/array/stripes.hpp"
 #include "lib/link/pending_ops.hpp"
@@ -25,20 +26,6 @@ struct BucketHead {
 
 std::size_t operand_bytes(const Operation& operation, std::size_t count) {
   return operation.operand_size * (operation.has_operand_each ? count : 1);
-}
-
-/// Calls `copy(in_bucket, in_list, bytes)` with byte offsets, for a bucket's values of that size.
-template <class Copy>
-void copy_values(std::span<const std::uint32_t> origins, std::size_t count, std::size_t size,
-                 Copy copy) {
-  if (origins.empty()) return copy(0, 0, count * size);
-  const auto each = [&](auto bytes) {
-    for (std::size_t i = 0; i < origins.size(); ++i) copy(i * bytes, origins[i] * bytes, bytes);
-  };
-  // A copy of a size that the compiler knows is one move.
-  if (size == 8) return each(std::integral_constant<std::size_t, 8>());
-  if (size == 4) return each(std::integral_constant<std::size_t, 4>());
-  each(size);
 }
 
 /// Ends one bucket of a batch on the caller, and gives it the bucket's results.
@@ -68,18 +55,6 @@ class BucketReply final : public ReplySink {
   std::size_t count_;
   std::vector<std::uint32_t> origins_;
 };
-
-bool try_apply(ArrayPart& part, const Operation& operation, const Work& work,
-               StripeSet among = {}) {
-  if (work.offsets.width != 0 && current_no_suspend_scope == nullptr)
-    part.pages.count_accesses(work.offsets.count);
-  const bool needs_lock = part.kind != ArrayKind::read_only;
-  if (needs_lock && part.lock.size() == 1)
-    return try_apply(part, operation.access(), [&] { operation.apply(work); });
-  const NoRuntimeCalls scope(element_code);
-  needs_lock ? apply_by_stripes(part, operation, work, among) : operation.apply(work);
-  return true;
-}
 
 class BatchCall {
  public:
@@ -127,15 +102,8 @@ class BatchCall {
     const auto write = [&](Writer& out) {
       out.pin(part);
       encode(out, head);
-      out.write(offsets.data, offsets.count * offsets.width);
-      if (!operation_.has_operand_each) return out.write(work.operands, operation_.operand_size);
-      if (std::byte* to = out.claim(operand_bytes(operation_, offsets.count))) {
-        copy_values(bucket.origins, offsets.count, operation_.operand_size,
-                    [to, from = work.operands](std::size_t in_bucket, std::size_t in_list,
-                                               std::size_t bytes) {
-                      std::memcpy(to + in_bucket, from + in_list, bytes);
-                    });
-      }
+      write_bucket(out, bucket, {work.operands, operation_.operand_size},
+                   operation_.has_operand_each);
     };
     give_to_table(std::move(reply));
     state.add_part();

@@ -11,7 +11,6 @@
 #include <lamellar/config.hpp>
 #include <lamellar/detail/support/no_suspend_scope.hpp>
 
-#include "executor/parallel_for.hpp"
 #include "lib/containers/array/buckets.hpp"
 #include "lib/containers/array/simd_partitioner.hpp"
 #include "lib/containers/fan_out.hpp"
@@ -181,11 +180,7 @@ void for_each_bucket(ArrayRef array, const Indices& indices, Origins origins,
                     .task = task};
     bucket_with(array, indices, turn, origins, deliver);
   };
-  if (tasks == 1) return take_turn(0);
-  const auto take_turns = [&](std::uint64_t begin, std::uint64_t end) {
-    for (std::size_t task = begin; task < end; ++task) take_turn(task);
-  };
-  parallel_for(team.attribute<Messenger>().executor(), tasks, {}, take_turns, MainHelps::no);
+  on_workers(team, tasks, take_turn, MainHelps::no);
   for (std::size_t task = 0; handover && task < tasks; ++task) handover->collect(task);
 }
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include <lamellar/detail/containers/array_operation.hpp>
+#include <lamellar/detail/containers/element_posts.hpp>
 #include <lamellar/detail/containers/grouping.hpp>
 
 #include "lib/containers/array/array_lock.hpp"
@@ -12,18 +12,6 @@
 
 namespace lamellar::detail {
 namespace {
-
-/// Keeps the posts until the guard that is in their way has gone.
-void queue_posts(Delivery& delivery, ArrayPart& part, Posts posts, Bytes messages) {
-  under_lock(part, queued_on_owner(Access::write, delivery.source, messages.size()),
-             [&part, posts, kept = std::vector(messages.begin(), messages.end()),
-              unfinished = std::make_shared<DeferredMessage>(delivery)] {
-               try_apply(part, Access::write,
-                         [&] { posts.apply(part.data, kept.data(), kept.data() + kept.size()); });
-               return ready_future<void>();
-             })
-      .detach();
-}
 
 /// A guess at how many are for the same array as the first, which need not read them.
 std::size_t count_like_first(const std::byte* at, const std::byte* end, std::size_t size) {
@@ -78,10 +66,24 @@ void serve_posts(Delivery& delivery, Posts posts) {
                        [&] { at = apply_posts_by_stripes(part, posts, at, end); });
     } else if (!try_apply(part, Access::write, [&] { at = posts.apply(part.data, at, end); })) {
       while (at != end && load_bytes<ObjectId>(at) == id) at += posts.message_size;
-      queue_posts(delivery, part, posts, {first, at});
+      queue_posts(delivery, part, {first, at}, [&part, posts](Bytes kept) {
+        try_apply(part, Access::write,
+                  [&] { posts.apply(part.data, kept.data(), kept.data() + kept.size()); });
+      });
     }
     part.pages.count_accesses(static_cast<std::size_t>(at - first) / posts.message_size);
   }
+}
+
+void queue_posts(Delivery& delivery, ArrayPart& part, Bytes messages,
+                 std::function<void(Bytes)> apply) {
+  under_lock(part, queued_on_owner(Access::write, delivery.source, messages.size()),
+             [apply = std::move(apply), kept = std::vector(messages.begin(), messages.end()),
+              unfinished = std::make_shared<DeferredMessage>(delivery)] {
+               apply(kept);
+               return ready_future<void>();
+             })
+      .detach();
 }
 
 void prepare_guarded_post(ArrayPart& part, Pe rank) {

@@ -5,8 +5,10 @@
 #include <memory>
 #include <vector>
 
+#include <lamellar/detail/containers/grouping.hpp>
+
+#include "lib/containers/array/array_lock.hpp"
 #include "lib/containers/array/bins.hpp"
-#include "lib/messaging/messenger.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -92,31 +94,6 @@ bool try_under_all(StripedLock& lock, StripeSet set,
   return true;
 }
 
-}  // namespace
-
-StripedLock::StripedLock(std::size_t count, std::size_t element_size) : stripes_(count) {
-  constexpr std::size_t piece_bytes = 4096;
-  finder_ = {static_cast<unsigned>(std::bit_width(piece_bytes / element_size / 2)), count - 1};
-}
-
-// The lines of a small part would move between the cores sooner than its lock does.
-StripedLock stripes_for(const TeamState& team, const ArrayPart& part) {
-  constexpr std::size_t least_striped = std::size_t{256} << 10;
-  const std::size_t workers = team.attribute<Messenger>().executor().options().workers;
-  const bool is_striped = workers > 1 && part.size >= least_striped;
-  const std::size_t most = std::min(most_stripes, std::bit_floor(part.size / 8192));
-  return {is_striped ? std::min(std::bit_ceil(4 * workers), most) : 1, part.element_size};
-}
-
-void lock_all_or_sort(ArrayPart& part, std::size_t count, FunctionRef<void()> all_at_once,
-                      FunctionRef<void()> by_stripes) {
-  if (count < 32 * part.lock.size()) return by_stripes();
-  const bool is_busy = part.appliers.fetch_add(1, std::memory_order_relaxed) > 1;
-  const auto leave = [](ArrayPart* own) { own->appliers.fetch_sub(1, std::memory_order_relaxed); };
-  const std::unique_ptr<ArrayPart, decltype(leave)> at_end(&part);
-  if (is_busy || !try_under_all(part.lock, {}, all_at_once)) by_stripes();
-}
-
 void apply_by_stripes(ArrayPart& part, const Operation& operation, const Work& work,
                       StripeSet among) {
   StripedLock& lock = part.lock;
@@ -140,6 +117,40 @@ void apply_by_stripes(ArrayPart& part, const Operation& operation, const Work& w
                      : offsets.width == 4 ? sort_and_apply_as<std::uint32_t>
                                           : sort_and_apply_as<std::uint64_t>;
   lock_all_or_sort(part, offsets.count, all_at_once, [&] { apply(lock, operation, work); });
+}
+
+}  // namespace
+
+StripedLock::StripedLock(std::size_t count, std::size_t element_size) : stripes_(count) {
+  constexpr std::size_t piece_bytes = 4096;
+  finder_ = {static_cast<unsigned>(std::bit_width(piece_bytes / element_size / 2)), count - 1};
+}
+
+// The lines of a small part would move between the cores sooner than its lock does.
+StripedLock stripes_for(const TeamState& team, const ArrayPart& part) {
+  constexpr std::size_t least_striped = std::size_t{256} << 10;
+  if (part.size < least_striped) return {1, part.element_size};
+  return {std::min(count_locks(team), std::bit_floor(part.size / 8192)), part.element_size};
+}
+
+void lock_all_or_sort(ArrayPart& part, std::size_t count, FunctionRef<void()> all_at_once,
+                      FunctionRef<void()> by_stripes) {
+  if (count < 32 * part.lock.size()) return by_stripes();
+  const bool is_busy = part.appliers.fetch_add(1, std::memory_order_relaxed) > 1;
+  const auto leave = [](ArrayPart* own) { own->appliers.fetch_sub(1, std::memory_order_relaxed); };
+  const std::unique_ptr<ArrayPart, decltype(leave)> at_end(&part);
+  if (is_busy || !try_under_all(part.lock, {}, all_at_once)) by_stripes();
+}
+
+bool try_apply(ArrayPart& part, const Operation& operation, const Work& work, StripeSet among) {
+  if (work.offsets.width != 0 && current_no_suspend_scope == nullptr)
+    part.pages.count_accesses(work.offsets.count);
+  const bool needs_lock = part.kind != ArrayKind::read_only;
+  if (needs_lock && part.lock.size() == 1)
+    return try_apply(part, operation.access(), [&] { operation.apply(work); });
+  const NoRuntimeCalls scope(element_code);
+  needs_lock ? apply_by_stripes(part, operation, work, among) : operation.apply(work);
+  return true;
 }
 
 }  // namespace lamellar::detail

@@ -13,8 +13,8 @@ StripedLock stripes_for(const TeamState& team, const ArrayPart& part);
 void lock_all_or_sort(ArrayPart& part, std::size_t count, FunctionRef<void()> all_at_once,
                       FunctionRef<void()> by_stripes);
 
-/// Applies the work under the locks of its elements. The operations on one keep their order.
-void apply_by_stripes(ArrayPart& part, const Operation& operation, const Work& work,
-                      StripeSet among);
+/// Applies the work under the locks of its elements, which are all `among` those stripes. The
+/// operations on one keep their order. False, having done nothing, if a guard is in the way.
+bool try_apply(ArrayPart& part, const Operation& operation, const Work& work, StripeSet among = {});
 
 }  // namespace lamellar::detail

@@ -1,21 +1,12 @@
 #include <atomic>
-#include <bit>
 #include <cmath>
 
 #include <lamellar/detail/containers/map_part.hpp>
-#include <lamellar/detail/support/striped_lock.hpp>
 #include <lamellar/error.hpp>
 
-#include "lib/messaging/messenger.hpp"
 #include "lib/support/posix.hpp"
 
 namespace lamellar::detail {
-
-// One worker has only the progress thread to share with, and keeps its one lock for a whole run.
-std::size_t count_shards(const TeamState& team) {
-  const std::size_t workers = team.attribute<Messenger>().executor().options().workers;
-  return workers == 1 ? 1 : std::min(std::bit_ceil(4 * workers), most_stripes);
-}
 
 // A share's standard deviation is at most the root of its mean.
 std::size_t share_with_margin(std::size_t total, std::size_t shares) noexcept {

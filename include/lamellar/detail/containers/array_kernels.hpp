@@ -74,21 +74,13 @@ template <class T, class Change>
 using ResultOfChange =
     decltype(Change::apply(std::declval<T&>(), std::declval<typename Change::Operand>()));
 
-template <class T, class Change, bool Each, bool Fetch>
-class BatchKernel : public RuntimeHandler {
+/// The loop that applies a change to a bucket's elements.
+template <class T, class Change, bool Each, bool Fetch, class Offset>
+class BucketLoop {
   using Operand = typename Change::Operand;
   using Result = ResultOfChange<T, Change>;
 
  public:
-  static Future<void> start(ArrayRef array, Indices indices, const Operand* operands,
-                            Result* results) {
-    return start_batch(array, operation, handler_for<&serve, RunKind::request, BatchKernel>,
-                       indices, operands, results);
-  }
-
- private:
-  static void serve(Delivery& delivery) { serve_batches(delivery, operation); }
-
   static void apply(const Work& work) {
     if constexpr (Each || Fetch) {
       if (work.origins != nullptr)
@@ -97,6 +89,7 @@ class BatchKernel : public RuntimeHandler {
     apply_at(work, [](std::size_t i) { return i; });
   }
 
+ private:
   template <class Origin>
   [[gnu::always_inline]] static void apply_at(const Work& work, Origin origin) {
     const auto operand = [&] {
@@ -110,42 +103,37 @@ class BatchKernel : public RuntimeHandler {
         return [one = load_bytes<Operand>(work.operands)](std::size_t) { return one; };
       }
     }();
-    work.offsets.for_each([=, elements = reinterpret_cast<T*>(work.elements),
-                           results = work.results](std::size_t i, std::size_t offset) {
-      const std::size_t at = origin(i);
-      const Result result = Change::apply(elements[offset], operand(at));
-      if (Fetch) std::memcpy(results + at * sizeof result, &result, sizeof result);
-    });
+    work.offsets.template for_each<Offset>(
+        [=, elements = reinterpret_cast<T*>(work.elements), results = work.results](
+            std::size_t i, std::size_t offset) {
+          const std::size_t at = origin(i);
+          const Result result = Change::apply(elements[offset], operand(at));
+          if (Fetch) std::memcpy(results + at * sizeof result, &result, sizeof result);
+        });
   }
-
-  static constexpr Operation operation{apply, std::same_as<Operand, Unit> ? 0 : sizeof(Operand),
-                                       Fetch ? sizeof(Result) : 0, Each};
 };
 
-/// What `post` sends, and what its owner does with it.
-template <class T, class Op>
-class PostKernel {
+/// It takes offsets of any width unless their type is given.
+template <class T, class Change, bool Each, bool Fetch, class Offset = void>
+inline constexpr Operation operation_of{
+    BucketLoop<T, Change, Each, Fetch, Offset>::apply,
+    std::same_as<typename Change::Operand, Unit> ? 0 : sizeof(typename Change::Operand),
+    Fetch ? sizeof(ResultOfChange<T, Change>) : 0, Each};
+
+template <class T, class Change, bool Each, bool Fetch>
+class BatchKernel : public RuntimeHandler {
  public:
-  static void serve(Delivery& delivery) { serve_posts(delivery, {apply, size}); }
+  static Future<void> start(ArrayRef array, Indices indices,
+                            const typename Change::Operand* operands,
+                            ResultOfChange<T, Change>* results) {
+    return start_batch(array, operation_of<T, Change, Each, Fetch>,
+                       handler_for<&serve, RunKind::request, BatchKernel>, indices, operands,
+                       results);
+  }
 
  private:
-  static constexpr std::size_t size = sizeof(ObjectId) + sizeof(std::size_t) + sizeof(T);
-
-  static const std::byte* apply(std::byte* data, const std::byte* at, const std::byte* end) {
-    const auto id = load_bytes<ObjectId>(at);
-    auto* const elements = reinterpret_cast<T*>(data);
-    for (; at != end && load_bytes<ObjectId>(at) == id; at += size) {
-      __builtin_prefetch(at + prefetch_distance);
-      // A later message's offset may be of another array, which costs only the prefetch.
-      if (constexpr std::size_t ahead = 16 * size; static_cast<std::size_t>(end - at) > ahead) {
-        const std::uintptr_t later = reinterpret_cast<std::uintptr_t>(elements) +
-                                     load_bytes<std::size_t>(at + ahead + sizeof id) * sizeof(T);
-        __builtin_prefetch(reinterpret_cast<const void*>(later), 1);  // NOLINT(*-no-int-to-ptr)
-      }
-      Update<T, Op>::apply(elements[load_bytes<std::size_t>(at + sizeof id)],
-                           load_bytes<T>(at + size - sizeof(T)));
-    }
-    return at;
+  static void serve(Delivery& delivery) {
+    serve_batches(delivery, operation_of<T, Change, Each, Fetch>);
   }
 };
 

@@ -75,20 +75,22 @@ struct Offsets {
   std::size_t width = 0;
   std::size_t first = 0;
 
-  /// Calls `visit(position, offset)` for each.
-  template <class Visit>
+  /// Calls `visit(position, offset)` for each. A caller that knows their type spares the loops for
+  /// the others.
+  template <class Offset = void, class Visit>
   [[gnu::always_inline]] void for_each(Visit visit) const {
-    switch (width) {
-      case 1:
-        return for_each_as<std::uint8_t>(visit);
-      case 2:
-        return for_each_as<std::uint16_t>(visit);
-      case 4:
-        return for_each_as<std::uint32_t>(visit);
-      case 8:
-        return for_each_as<std::uint64_t>(visit);
-      default:
-        for (std::size_t i = 0, start = first, end = count; i < end; ++i) visit(i, start + i);
+    if constexpr (!std::is_void_v<Offset>) {
+      for_each_as<Offset>(visit);
+    } else if (width == 1) {
+      for_each_as<std::uint8_t>(visit);
+    } else if (width == 2) {
+      for_each_as<std::uint16_t>(visit);
+    } else if (width == 4) {
+      for_each_as<std::uint32_t>(visit);
+    } else if (width == 8) {
+      for_each_as<std::uint64_t>(visit);
+    } else {
+      for (std::size_t i = 0, start = first, end = count; i < end; ++i) visit(i, start + i);
     }
   }
 
@@ -127,16 +129,6 @@ LAMELLAR_EXPORT Future<void> start_batch(ArrayRef array, const Operation& operat
                                          const Handler& handler, Indices indices,
                                          const void* operands, void* results);
 LAMELLAR_EXPORT void serve_batches(Delivery& delivery, const Operation& operation);
-
-/// The messages of `post`, each of which begins with its array's id and its offset.
-struct Posts {
-  /// Applies those from `at` that are for the same array as the first, and gives their end.
-  const std::byte* (*apply)(std::byte* elements, const std::byte* at, const std::byte* end);
-  std::size_t message_size;
-};
-
-/// A run of messages to one array takes each of its locks once.
-LAMELLAR_EXPORT void serve_posts(Delivery& delivery, Posts posts);
 
 /// Before a post to a LocalLockArray whose `lock_conditions` are not 0. Throws Error if the caller
 /// holds a guard, and waits while that member has too many operations queued.

@@ -4,10 +4,14 @@
 #include <cstdint>
 #include <span>
 
+#include <lamellar/detail/messaging/team_state.hpp>
 #include <lamellar/detail/support/export.hpp>
 #include <lamellar/detail/support/function_ref.hpp>
 
 namespace lamellar::detail {
+
+/// How many locks a large container's part is divided among; a power of two.
+LAMELLAR_EXPORT std::size_t count_locks(const TeamState& team);
 
 /// Messages of one size that have arrived, each of which begins with its container's id. Only the
 /// caller may be reading them.

@@ -13,8 +13,9 @@
 
 #include <lamellar/detail/containers/container_part.hpp>
 #include <lamellar/detail/containers/flat_table.hpp>
-#include <lamellar/detail/messaging/combiner.hpp>
+#include <lamellar/detail/containers/grouping.hpp>
 #include <lamellar/detail/messaging/threads.hpp>
+#include <lamellar/detail/messaging/update_log.hpp>
 #include <lamellar/detail/support/no_suspend_scope.hpp>
 #include <lamellar/hash.hpp>
 
@@ -22,9 +23,6 @@ namespace lamellar::detail {
 
 template <class H, class K>
 concept HashOf = std::is_empty_v<H> && std::invocable<H, const K&>;
-
-/// How many locks one PE's entries are divided among; a power of two.
-LAMELLAR_EXPORT std::size_t count_shards(const TeamState& team);
 
 /// What one of that many equal shares of randomly dealt things hardly ever exceeds.
 LAMELLAR_EXPORT std::size_t share_with_margin(std::size_t total, std::size_t shares) noexcept;
@@ -48,7 +46,7 @@ class MapPart : public ContainerPart {
   class Cursor;
 
   explicit MapPart(const TeamState& team)
-      : shards_(count_shards(team)), hints_(shards_.size()), combiners_(count_threads(team)) {}
+      : shards_(count_locks(team)), hints_(shards_.size()), update_logs_(count_threads(team)) {}
 
   /// The hash's high half chooses the member, and its low bits the shard.
   [[nodiscard]] Pe owner_by_hash(std::uint64_t hash) const {
@@ -67,9 +65,9 @@ class MapPart : public ContainerPart {
     return owner(key);
   }
 
-  /// The place for the combiner of one of the runtime's threads and one of the operations.
-  [[nodiscard]] std::unique_ptr<Combiner>& combiner(std::size_t thread, unsigned op) noexcept {
-    return combiners_[thread][op - 1];
+  /// The place for the log of one of the runtime's threads and one of the operations.
+  [[nodiscard]] std::shared_ptr<UpdateLog>& update_log(std::size_t thread, unsigned op) noexcept {
+    return update_logs_[thread][op - 1];
   }
 
   /// Takes no lock, as the caller may hold one.
@@ -231,7 +229,7 @@ class MapPart : public ContainerPart {
 
   std::vector<Shard> shards_;
   std::vector<Hint> hints_;  // apart from the locks, whose lines are written all the time
-  std::vector<std::array<std::unique_ptr<Combiner>, op_id<op::BitXor>>> combiners_;
+  std::vector<std::array<std::shared_ptr<UpdateLog>, op_id<op::BitXor>>> update_logs_;
 };
 
 /// Each call takes its key's lock in the scope, and what it gives is valid until the next.

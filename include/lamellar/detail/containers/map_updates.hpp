@@ -1,47 +1,40 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <bit>
 #include <concepts>
 #include <memory>
-#include <ranges>
-#include <span>
 #include <utility>
-#include <vector>
 
+#include <lamellar/detail/containers/combining_log.hpp>
 #include <lamellar/detail/containers/map_part.hpp>
 #include <lamellar/detail/containers/visit.hpp>
-#include <lamellar/detail/support/swap_if.hpp>
 
-// A HashMap's `post` of an operation, and the combining of those on their sender.
+// The posts to a HashMap that their sender can combine.
 namespace lamellar::detail {
 
 template <class Op, class V>
 concept CombinesValues = op_id<Op> != 0 && Folds<Op, V>;
 
+/// The `post` of an operation.
 template <class Part, class Op>
-class MapUpdates final : public Combiner {
+class MapUpdates {
   using K = typename Part::Key;
   using V = typename Part::Value;
 
  public:
-  explicit MapUpdates(Part& part) : Combiner(part.team_state(), part), part_(part) {}
-
   [[gnu::always_inline]] static void post(Part& part, const K& key, const V& value) {
     Part::check_key(key);
-    if constexpr (std::semiregular<K> && std::semiregular<V> && sizeof(Slot) <= 256) {
-      if (const std::size_t thread = current_thread_index;
-          thread != users_thread && is_short(key) && is_short(value)) [[likely]] {
-        NoSuspendScope::check_send();
-        std::unique_ptr<Combiner>& own = part.combiner(thread, op_id<Op>);
-        if (!own) [[unlikely]] {
-          own = std::make_unique<MapUpdates>(part);
+    if constexpr (combines_types<K, V>) {
+      if (is_short(key) && is_short(value)) [[likely]] {
+        LogCursor* cursor = log_cursors.find(part, handler());
+        if (cursor == nullptr) [[unlikely]] {
+          cursor = open(part);
         }
-        return static_cast<MapUpdates&>(*own).add(key, value);
+        if (cursor != nullptr) [[likely]] {
+          return Log::add(*cursor, key, value);
+        }
       }
     }
-    send(part, key, value);
+    Send{part}(key, value);
   }
 
  private:
@@ -51,93 +44,90 @@ class MapUpdates final : public Combiner {
     }
   };
 
-  struct Update {
-    K key;
-    V value;
+  using Plain = OwnVisit<Part, Apply, void, V>;
+
+  struct Send {
+    [[gnu::always_inline]] void operator()(const K& key, const V& value) const {
+      Plain::post(part, part.owner(key), key, Apply{}, value);
+    }
+    Part& part;
   };
 
-  struct Slot {
-    Update update;
-    /// Rises with each hit and falls with each miss, so that rare keys pass a common one by. It is
-    /// 0 for an empty slot.
-    std::uint8_t weight;
-  };
+  using Log = CombiningLog<Part, V, Op, Send>;
 
-  /// Long strings and vectors would make the cache large.
-  template <class T>
-  static bool is_short([[maybe_unused]] const T& part) {
-    if constexpr (std::ranges::sized_range<T>) {
-      return std::ranges::size(part) * sizeof(std::ranges::range_value_t<T>) <= 256;
-    } else {
-      return true;
+  static const Handler& handler() { return handler_for<&Plain::serve, RunKind::one_way, Plain>; }
+
+  [[gnu::noinline]] static LogCursor* open(Part& part) {
+    if (!log_cursors.has_room()) return nullptr;
+    std::shared_ptr<UpdateLog>& own = part.update_log(current_thread_index, op_id<Op>);
+    if (!own) own = std::make_shared<Log>(part, Send{part});
+    return &UpdateLog::open(own, handler());
+  }
+};
+
+/// Sends a key, and how often it is to be visited.
+template <class Part>
+struct SendRepeats {
+  void operator()(const typename Part::Key& key, std::uint64_t times) const {
+    TeamState& team = part.team_state();
+    send(team, team.member(part.owner(key)), handler, Handle(Handle::Lent{&part}), key, times);
+  }
+  Part& part;
+  const Handler& handler;
+};
+
+/// A `post_visit` that is like any other of its kind but for the key. Where there are few keys, a
+/// thread that makes many only counts them, and the owner repeats the visit.
+template <class Part, class Plain, class F>
+class RepeatedVisit {
+  using K = typename Part::Key;
+  using Log = CombiningLog<Part, std::uint64_t, op::Add, SendRepeats<Part>>;
+
+ public:
+  /// Other keys might fail to travel, which the caller would then not be told.
+  static constexpr bool is_possible = std::is_empty_v<F> && Flat<F> &&
+                                      (Flat<K> || is_instance<K, std::basic_string>) &&
+                                      combines_types<K, std::uint64_t>;
+
+  [[gnu::always_inline]] static void post(Part& part, const K& key, const F& f) {
+    Part::check_key(key);
+    if (!is_short(key)) return Plain::post(part, part.owner(key), key, f);
+    if (LogCursor* const cursor = log_cursors.find(part, handler()))
+      return Log::add(*cursor, key, 1);
+    Plain::post(part, part.owner(key), key, f);
+    if (log_cursors.count_post()) [[unlikely]] {
+      open_if_small(part);
     }
   }
 
-  [[gnu::always_inline]] static void send(Part& part, const K& key, const V& value) {
-    OwnVisit<Part, Apply, void, V>::post(part, part.owner(key), key, Apply{}, value);
+ private:
+  static const Handler& handler() { return handler_for<&serve, RunKind::one_way, Plain>; }
+
+  [[gnu::noinline]] static void open_if_small(Part& part) {
+    constexpr std::size_t most_keys = 8192;
+    const std::size_t keys = (part.size() + 1) * part.team_state().size;
+    if (keys > most_keys) return;
+    UpdateLog::open(std::make_shared<Log>(part, SendRepeats<Part>{part, handler()}, keys),
+                    handler());
   }
 
-  [[gnu::always_inline]] void add(const K& key, const V& value) {
-    append([&](std::size_t at) {
-      log_[at].key = key;
-      log_[at].value = value;
-    });
-  }
-
-  void combine(std::size_t first, std::size_t logs_so_far) override {
-    // Emptying the cache must cost no more than the updates that it was made for.
-    constexpr std::size_t most_slots = std::bit_floor((std::size_t{1} << 20) / sizeof(Slot));
-    if (cache_.size() < most_slots && logs_so_far * log_size >= 4 * cache_.size()) {
-      send_all(0, 0);
-      cache_.resize(std::min(most_slots, std::bit_floor(2 * logs_so_far * log_size)));
-    }
-    Slot* const cache = cache_.data();
-    const std::size_t mask = cache_.size() - 1;
-    constexpr std::size_t ahead = 16;
-    std::array<std::uint32_t, log_size + ahead> places{};
-    for (std::size_t i = first; i < log_size; ++i) {
-      places[i] = static_cast<std::uint32_t>(typename Part::Mixed{}(log_[i].key) & mask);
-    }
-    // For numbers this has no branch, as none could be foreseen.
-    constexpr std::array<std::array<std::uint8_t, 5>, 2> next_weight{
-        {{1, 1, 1, 2, 3}, {0, 2, 3, 4, 4}}};
-    std::array<std::uint16_t, log_size> leaving;  // NOLINT(*-member-init): filled below
-    std::size_t count = 0;
-    for (std::size_t i = first; i < log_size; ++i) {
-      __builtin_prefetch(cache + places[i + ahead]);
-      Update& update = log_[i];
-      Slot& slot = cache[places[i]];
-      const unsigned weight = slot.weight;
-      const unsigned is_used = weight != 0 ? 1 : 0;
-      const unsigned hits = is_used & (slot.update.key == update.key ? 1 : 0);
-      const bool stays = (hits | (weight <= 1 ? 1 : 0)) != 0;
-      if (std::integral<V> || hits != 0) {
-        V combined = Op{}(slot.update.value, update.value);
-        swap_if(hits != 0, update.value, combined);
-      }
-      swap_if(stays, slot.update.key, update.key);
-      swap_if(stays, slot.update.value, update.value);
-      slot.weight = next_weight[hits][weight];
-      leaving[count] = static_cast<std::uint16_t>(i);
-      count += is_used - hits;
-    }
-    for (const std::size_t i : std::span(leaving).first(count))
-      send(part_, log_[i].key, log_[i].value);
-  }
-
-  void send_all(std::size_t first, std::size_t end) override {
-    for (std::size_t i = first; i < end; ++i) {
-      const Update update = std::move(log_[i]);
-      send(part_, update.key, update.value);
-    }
-    for (const Slot& slot : std::exchange(cache_, {})) {
-      if (slot.weight != 0) send(part_, slot.update.key, slot.update.value);
+  static void serve(Delivery& delivery) {
+    Reader& in = delivery.in;
+    Context context(*in.team, delivery.source);
+    while (delivery.more()) {
+      const typename Part::Cursor cursor(*in.pinned(decode<ObjectId>(in)));
+      const K key = decode<K>(in);
+      const auto times = decode<std::uint64_t>(in);
+      const F fresh = decode<F>(in);
+      make_visits(delivery, times, [&](NoSuspendScope& scope) {
+        auto* const found = cursor.find(scope, key);
+        return [&, &value = found != nullptr ? *found : cursor.add(key)](std::uint64_t /*i*/) {
+          F f = fresh;
+          static_cast<void>(Plain::call(context, value, f));
+        };
+      });
     }
   }
-
-  Part& part_;
-  std::array<Update, log_size> log_;
-  std::vector<Slot> cache_;
 };
 
 }  // namespace lamellar::detail

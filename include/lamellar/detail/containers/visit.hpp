@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <exception>
 #include <functional>
 #include <optional>
@@ -8,6 +9,7 @@
 #include <utility>
 
 #include <lamellar/detail/containers/grouping.hpp>
+#include <lamellar/detail/messaging/threads.hpp>
 #include <lamellar/team.hpp>
 
 // Makes a handler of a function that takes one of a container's values first. The container's
@@ -82,6 +84,21 @@ struct Visit {
     }
   }
 
+  /// Calls the program's visitor.
+  [[gnu::always_inline]] static R call([[maybe_unused]] Context& context,
+                                       typename Cursor::Value& value, F& f, Params&&... arguments) {
+    static_assert(Form != VisitorForm::wrong_type,
+                  "lamellar: this visitor takes another type than the container's values; for "
+                  "values of type V take `V&`, `const V&` or `auto&` first");
+    if constexpr (Form == VisitorForm::wrong_type) {
+      std::terminate();
+    } else if constexpr (Form == VisitorForm::with_context) {
+      return f(context, value, std::move(arguments)...);
+    } else {
+      return f(value, std::move(arguments)...);
+    }
+  }
+
  private:
   template <class Plain>
   friend class GuardedVisit;
@@ -130,34 +147,48 @@ struct Visit {
   [[gnu::always_inline]] static Result apply(Cursor& cursor, NoSuspendScope& scope,
                                              [[maybe_unused]] Context& context, Key&& key, F& f,
                                              Params&&... arguments) {
-    static_assert(Form != VisitorForm::wrong_type,
-                  "lamellar: this visitor takes another type than the container's values; for "
-                  "values of type V take `V&`, `const V&` or `auto&` first");
-    [[maybe_unused]] const auto call = [&](auto& value) -> R {
-      if constexpr (Form == VisitorForm::wrong_type) {
-        std::terminate();
-      } else if constexpr (Form == VisitorForm::with_context) {
-        return f(context, value, std::move(arguments)...);
-      } else {
-        return f(value, std::move(arguments)...);
-      }
-    };
     auto* const found = cursor.find(scope, key);
     if constexpr (Form == VisitorForm::own) {
       return f(cursor.part(), key, found != nullptr ? *found : cursor.add(key), found == nullptr,
                std::move(arguments)...);
     } else if constexpr (IfAbsent == Absent::impossible) {
-      return call(*found);
+      return call(context, *found, f, std::move(arguments)...);
     } else if constexpr (IfAbsent == Absent::add) {
-      return call(found != nullptr ? *found : cursor.add(std::move(key)));
+      return call(context, found != nullptr ? *found : cursor.add(std::move(key)), f,
+                  std::move(arguments)...);
     } else if constexpr (std::is_void_v<R>) {
-      if (found != nullptr) call(*found);
+      if (found != nullptr) call(context, *found, f, std::move(arguments)...);
       return found != nullptr;
     } else {
-      return found != nullptr ? Result(std::in_place, call(*found)) : Result();
+      return found != nullptr
+                 ? Result(std::in_place, call(context, *found, f, std::move(arguments)...))
+                 : Result();
     }
   }
 };
+
+/// Counts a message that stands for many visits, and makes them. `begin(scope)` gives the function
+/// that makes one, by its number. It is called again whenever the scope has ended in between.
+template <class Begin>
+[[gnu::always_inline]] inline void make_visits(Delivery& delivery, std::uint64_t count,
+                                               Begin begin) {
+  constexpr std::uint64_t most_under_lock = 4096;
+  delivery.count(false);
+  try {
+    for (std::uint64_t done = 0; done < count;) {
+      if (delivery.take_interruption()) catch_up(*delivery.in.team);
+      NoSuspendScope scope;
+      const auto visit = begin(scope);
+      const std::uint64_t end = std::min(count, done + most_under_lock);
+      do {
+        delivery.reset_float_mode();
+        visit(done);
+      } while (++done != end && !delivery.is_interrupted());
+    }
+  } catch (...) {
+    fail_one_way(delivery.source, std::current_exception());
+  }
+}
 
 template <class Part, class F, class R, class... Params>
 using OwnVisit = Visit<typename Part::Cursor, Absent::add, F, R, VisitorForm::own, Params...>;

@@ -40,11 +40,18 @@ class Delivery {
   /// The message's bytes may be gone after this. It also undoes what the handler before did to the
   /// floating-point mode, unless that was the runtime's own code.
   void count(bool is_users = true) {
-    if (is_users) float_mode_.load();
+    if (is_users) reset_float_mode();
     if (--left_ == 0) [[unlikely]] {
       on_last();
     }
   }
+
+  void reset_float_mode() const noexcept { float_mode_.load(); }
+
+  /// Whether code that could not wait has sent too much. A message that stands for more such calls
+  /// should then `catch_up` before the next.
+  [[nodiscard]] bool is_interrupted() const noexcept { return is_interrupted_; }
+  bool take_interruption() noexcept { return std::exchange(is_interrupted_, false); }
 
   /// For a handler that reads its message in place, and so must not suspend.
   void count_in_place() noexcept { --left_; }
@@ -72,6 +79,7 @@ class Delivery {
 
   std::uint64_t left_ = 0;
   const FloatMode float_mode_;
+  bool is_interrupted_ = false;
 };
 
 /// A message whose work outlasts its handler's call. While this lives, the objects that its batch

@@ -21,7 +21,7 @@ enum class LockRank : std::uint8_t {
   straggler_probe,
   user_values,
   array_part,
-  combiner,
+  update_log,
   collectives,
   user_buffers,
   elements,
