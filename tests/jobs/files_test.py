@@ -324,6 +324,13 @@ class Progress(ReadingTest):
             self.assertEqual(job.finish("\n").status, 0)
             self.assertNotIn(b"\n", self.shown_until(screen, b" \r"))
 
+    def test_is_shown_while_a_save_lasts(self):
+        slowly = ["env", f"LD_PRELOAD={built('tests/libslow_disk.so')}"]
+        saves = scenario("npy_squares", self.scratch / "a.npy", 9), scenario("saves_a_state", self.scratch / "state", 9, 1)
+        for job, screen in [self.on_terminal([*slowly, *save]) for save in saves]:
+            self.assertRegex(self.shown_until(screen, b" s\r"), rb"^lamellar: saving .*(a\.npy|state): \d+%, \d+ s\r")
+            self.assertEqual(job.finish("\n").status, 0)
+
     def shown_until(self, screen, end):
         shown = b""
         while not shown.endswith(end):

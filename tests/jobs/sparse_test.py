@@ -3,7 +3,7 @@
 import gzip
 import random
 
-from harness.launch import built, launched, scenario
+from harness.launch import add_test, built, launched, scenario
 from harness.reading import Read, ReadingTest
 from harness.with_numpy import NumpyTest
 
@@ -60,7 +60,9 @@ class AgainstScipy(NumpyTest):
     def scipy(self, program):
         self.numpy("import networkx as nx, scipy.io as io, scipy.sparse as sp, scipy.sparse.linalg\n" + program)
 
-    def test_files_products_and_transposes_have_the_same_bits(self):
+    def files_products_and_transposes_have_the_same_bits(self, backend):
+        self.need(backend)
+        options = {"BACKEND": backend, "DISABLE_ON_NODE_SHMEM": 1}
         self.scipy("""
 r = np.random.default_rng(1)
 a = sp.random(300, 170, 0.05, random_state=1).tolil()
@@ -75,7 +77,7 @@ io.mmwrite("4.mtx", r.normal(size=(3, 4)), precision=17)
         types, suffixes = ["float64", "float32", "int64", "uint64", "float64"], ["", ".gz", ".bz2", "", ""]
         for pes in range(1, 6):
             words = [word for i, kind in enumerate(types) for word in (kind, f"{i}.mtx", f"out{pes}-{i}.mtx{suffixes[i]}")]
-            self.succeeds(launched(pes, scenario("multiplies_files", *words), "-t", 1 + pes % 2), cwd=self.scratch)
+            self.succeeds(launched(pes, scenario("multiplies_files", *words), "-t", 1 + pes % 2), cwd=self.scratch, **options)
         self.scipy(f"""
 for i, (kind, suffix) in enumerate(zip({types}, {suffixes})):
     a = sp.csr_matrix(io.mmread(f"{{i}}.mtx")).astype(kind)
@@ -130,3 +132,7 @@ for pes in (1, 2, 5):
             result = self.example(2, name, *arguments)
             self.assertEqual((result.status, len(result.err.splitlines()), self.files()), (1, 1, ["a.mtx"]), result)
             self.assertIn(part, result.err)
+
+
+for name in ("shmem", "ucx", "libfabric"):
+    add_test(AgainstScipy, f"files_and_products_on_{name}", AgainstScipy.files_products_and_transposes_have_the_same_bits, name)
