@@ -1,5 +1,7 @@
 #include "backends/cards.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <fstream>
 #include <sstream>
@@ -109,6 +111,15 @@ const Card& card_for(std::span<const Card> cards, std::span<const std::uint16_t>
     if (shared == most_shared) nearest.push_back(&card);
   }
   return *nearest[rank_on_host % nearest.size()];
+}
+
+bool may_pin_freely() {
+  static const bool answer = [] {
+    rlimit limit{};
+    return (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY) ||
+           find_cards().empty();
+  }();
+  return answer;
 }
 
 }  // namespace lamellar::detail

@@ -43,4 +43,8 @@ std::vector<Card> interchangeable(std::span<const Card> cards);
 const Card& card_for(std::span<const Card> cards, std::span<const std::uint16_t> cpus,
                      std::size_t rank_on_host);
 
+/// What a card pins of the caller's memory stays in the library's cache. Under a limit, that could
+/// leave none for the message buffers.
+bool may_pin_freely();
+
 }  // namespace lamellar::detail

@@ -235,7 +235,7 @@ bool Worker::resume_ready() {
 
 bool Worker::may_spin() const noexcept {
   return fiber() == nullptr && current_no_suspend_scope == nullptr && !is_recorded_ &&
-         ready_.empty() && timers_.empty() && !has_woken_tasks() && executor_.tasks().empty();
+         ready_.empty() && timers_.empty() && !has_woken_tasks();
 }
 
 void Worker::count_poll() {

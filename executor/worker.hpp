@@ -51,8 +51,9 @@ class alignas(64) Worker {
     return polls_.load(std::memory_order_relaxed);
   }
 
-  /// Whether the thread is outside any task and scope, and has nothing to run but arrivals. It may
-  /// then spin for a moment in place of a wait, if it counts that as a poll and serves those.
+  /// Whether the thread is outside any task and scope, and has no task to resume. While none is
+  /// queued either, it may spin for a moment in place of a wait, if it counts that as a poll and
+  /// serves what has arrived.
   [[nodiscard]] bool may_spin() const noexcept;
   void count_poll();
 

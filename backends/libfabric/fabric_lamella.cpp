@@ -61,6 +61,7 @@ class FabricLamella final : public NetworkLamella, private Lender {
  public:
   explicit FabricLamella(const NetworkOptions& options)
       : my_pe_(options.my_pe),
+        may_lend_(options.may_lend),
         envelopes_(receive_slots + send_slots + 1),
         slots_(receive_slots + send_slots + transfer_slots),
         endpoint_(options, 2 * slots_.size()),
@@ -121,7 +122,9 @@ class FabricLamella final : public NetworkLamella, private Lender {
     return register_memory(bytes, direction == Transfer::Direction::get ? FI_READ : FI_WRITE);
   }
 
-  [[nodiscard]] Capabilities capabilities(Pe /*pe*/) noexcept override { return {.lender = this}; }
+  [[nodiscard]] Capabilities capabilities(Pe /*pe*/) noexcept override {
+    return may_lend_ ? Capabilities{.lender = this} : Capabilities{};
+  }
 
   std::unique_ptr<Segment> lend(std::span<std::byte> bytes) override {
     return register_memory(bytes, FI_REMOTE_READ);
@@ -302,6 +305,7 @@ class FabricLamella final : public NetworkLamella, private Lender {
   }
 
   const Pe my_pe_;
+  const bool may_lend_;
   // Before the endpoint, which uses them until it has closed.
   std::vector<Envelope> envelopes_;
   std::vector<Slot> slots_;

@@ -106,7 +106,7 @@ bool Collectives::start(Collective& collective, const Signature& signature, Wait
     report(outcome);
     if (!has_spun) return false;
     worker->count_poll();
-    if (messenger_.channel().may_have_work()) worker->serve();
+    if (spin.has_seen_work) worker->serve();
     return true;
   });
 }
@@ -125,7 +125,7 @@ bool Collectives::start(Collective& collective, const Signature& signature, Wait
 }
 
 /// True if it has spun through all the rounds.
-[[gnu::always_inline]] inline bool Collectives::begin(Slot& slot, Spin spin) {
+[[gnu::always_inline]] inline bool Collectives::begin(Slot& slot, Spin& spin) {
   if (slot.error) return false;
   try {
     // Now and then all fastboxes are emptied, before the number of a forgotten step comes round.
@@ -139,7 +139,7 @@ bool Collectives::start(Collective& collective, const Signature& signature, Wait
 
 /// Runs the rounds for as long as their steps come soon, and through the fastboxes. False if it has
 /// left the rest to `advance`.
-[[gnu::always_inline]] inline bool Collectives::spin_through(Slot& slot, Spin spin) {
+[[gnu::always_inline]] inline bool Collectives::spin_through(Slot& slot, Spin& spin) {
   for (const Round& round : *slot.plan) {
     for (const SendRecv& move : round.sends) {
       Step step = slot.step;
@@ -148,6 +148,11 @@ bool Collectives::start(Collective& collective, const Signature& signature, Wait
     }
     slot.awaited = round.receives.size();
     if (!slot.early.empty()) accept_early(slot);
+    // These looks cost nothing while the steps are on their way.
+    if (slot.round == 0) {
+      if (!messenger_.executor().tasks().empty()) return false;
+      spin.has_seen_work = messenger_.channel().may_have_work();
+    }
     if (!spin_for_round(slot, round, spin.looks)) return false;
     ++slot.round;
   }
@@ -169,7 +174,9 @@ bool Collectives::start(Collective& collective, const Signature& signature, Wait
       const auto merge = [&](Bytes value) {
         if (value.empty()) return;
         Reader in(value);
+        slot.collective->is_with_caller = true;
         slot.collective->merge(in, move.slice, move.merge);
+        slot.collective->is_with_caller = false;
       };
       if (take_plain_step(*fastbox, team_state_, step, merge)) --slot.awaited;
     }

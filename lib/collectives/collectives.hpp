@@ -84,6 +84,7 @@ class Collectives {
   struct Spin {
     unsigned looks = 0;  ///< For each round; 0 if it does not.
     Bytes value{};
+    bool has_seen_work = true;  ///< For the thread to serve afterwards.
   };
 
   /// How a collective has ended, to be reported once the lock is free.
@@ -101,8 +102,8 @@ class Collectives {
   void accept_early(Slot& slot) LAMELLAR_REQUIRES(lock_);
   void send(const Slot& slot, const SendRecv& move) LAMELLAR_REQUIRES(lock_);
   Spin prepare_spin(Worker& worker, Collective& collective, const Plan& plan);
-  bool begin(Slot& slot, Spin spin) LAMELLAR_REQUIRES(lock_);
-  bool spin_through(Slot& slot, Spin spin) LAMELLAR_REQUIRES(lock_);
+  bool begin(Slot& slot, Spin& spin) LAMELLAR_REQUIRES(lock_);
+  bool spin_through(Slot& slot, Spin& spin) LAMELLAR_REQUIRES(lock_);
   bool spin_for_round(Slot& slot, const Round& round, unsigned looks) LAMELLAR_REQUIRES(lock_);
   bool accept(Slot& slot, const Step& step, Pe rank, Reader& value) const LAMELLAR_REQUIRES(lock_);
   /// True once the collective can end.

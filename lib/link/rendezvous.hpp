@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <memory>
 #include <string>
@@ -8,11 +9,10 @@
 #include <lamellar/detail/link/pending_op.hpp>
 #include <lamellar/detail/support/wire.hpp>
 
-#include "backends/lamella.hpp"
+#include "lib/link/buffer_pool.hpp"
 
 namespace lamellar::detail {
 
-class BufferPool;
 class CommandQueue;
 
 /// A put_notify for a lamella that has only a Lender. The sender lends its bytes and says so in a
@@ -38,28 +38,44 @@ class Rendezvous {
     CompletionData batch;
   };
 
+  /// The memory on one side. It passes through a buffer if the network refuses it, as a card does
+  /// some files' mappings.
+  struct End {
+    [[nodiscard]] const Segment& segment() const {
+      return in_place ? *in_place : *staging->segment;
+    }
+
+    Pe peer = 0;
+    std::span<std::byte> bytes;
+    bool is_source = false;
+    std::unique_ptr<Segment> in_place{};
+    BufferPtr staging{};
+  };
+
   struct Loan final : PendingOp {
     explicit Loan(Completion& completion) : PendingOp(Kind::transfer), completion(completion) {}
 
     Completion& completion;
-    std::unique_ptr<Segment> segment;
+    End end;
     std::list<Loan>::iterator place;
   };
 
   struct Landing final : Completion {
-    Landing(Rendezvous& owner, Pe source, const Rts& rts)
-        : owner(owner), source(source), rts(rts) {}
+    Landing(Rendezvous& owner, const Rts& rts) : owner(owner), rts(rts) {}
     void on_complete() noexcept override { owner.finish(*this); }
 
     Rendezvous& owner;
-    Pe source;
     Rts rts;
     std::string key;
-    std::unique_ptr<Segment> segment;
+    End end;
     std::list<Landing>::iterator place;
   };
 
   void finish(Landing& landing);
+
+  // These call `then` once the end has a segment, or once its memory may go back to its owner.
+  void open(End& end, std::function<void()> then);
+  void close(End& end, std::function<void()> then);
 
   CommandQueue& queue_;
   BufferPool& pool_;

@@ -34,13 +34,14 @@ struct BlockSummary {
   std::string other_settings;  ///< The same for a setting.
   std::vector<HostRun> hosts;
   std::uint64_t least_budget_per_worker = std::numeric_limits<std::uint64_t>::max();
+  bool all_may_pin = true;
   std::string first_host_name;   ///< Only in the first block.
   std::string second_host_name;  ///< Of the first member that is not on PE 0's host.
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(other_program, other_settings, hosts, least_budget_per_worker, first_host_name,
-            second_host_name);
+    archive(other_program, other_settings, hosts, least_budget_per_worker, all_may_pin,
+            first_host_name, second_host_name);
   }
 };
 
@@ -155,6 +156,7 @@ std::vector<std::string> sum_up_block(Bootstrap& bootstrap, const PeerInfo& own)
   for (PeerInfo& member : members) {
     note_difference(summary, first, member);
     member.settings.clear();
+    summary.all_may_pin &= member.may_pin;
     if (summary.second_host_name.empty() && member.place != first.place)
       summary.second_host_name = member.host;
   }
@@ -193,11 +195,16 @@ Census take_census(Bootstrap& bootstrap, const PeerInfo& own) {
     }
     all.least_budget_per_worker =
         std::min(all.least_budget_per_worker, block.least_budget_per_worker);
+    all.all_may_pin &= block.all_may_pin;
     all.first_host_name += block.first_host_name;
     if (all.second_host_name.empty()) all.second_host_name = block.second_host_name;
   }
-  return {HostLayout(std::move(host_of)), from_bytes<Placement>(values.back()),
-          all.least_budget_per_worker, all.first_host_name, all.second_host_name};
+  return {HostLayout(std::move(host_of)),
+          from_bytes<Placement>(values.back()),
+          all.least_budget_per_worker,
+          all.all_may_pin,
+          all.first_host_name,
+          all.second_host_name};
 }
 
 }  // namespace lamellar::detail

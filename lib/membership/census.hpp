@@ -34,6 +34,7 @@ struct Census {
   HostLayout layout;
   Placement own;
   std::uint64_t least_budget_per_worker;  ///< Of any PE.
+  bool all_may_pin;
   std::string first_host_name;
   std::string second_host_name;  ///< Empty if there is one host.
 };

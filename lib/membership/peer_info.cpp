@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "backends/cards.hpp"
 #include "lib/bootstrap/interfaces.hpp"
 #include "lib/messaging/code_table.hpp"
 #include "lib/support/cpu_mask.hpp"
@@ -26,6 +27,7 @@ PeerInfo PeerInfo::of_this_process(Pe pe, const Config& config, const std::strin
                 .quota = cpu_quota().value_or(CpuQuota()),
                 .threads = config.threads,
                 .buffer_budget = config.buffer_budget,
+                .may_pin = may_pin_freely(),
                 .program = program_id(),
                 .settings = job_wide_settings(config),
                 .token = token};

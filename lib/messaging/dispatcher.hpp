@@ -111,7 +111,8 @@ class Dispatcher {
   /// one handler may answer many messages that were kept.
   static bool claim_lone_reply(BatchRun& run) noexcept;
 
-  /// From a handler: puts the messages after its own back in the inbox.
+  /// From a handler: puts the messages after its own back in the inbox, and marks its Delivery as
+  /// interrupted.
   static void interrupt(BatchRun& run) noexcept;
 
  private:

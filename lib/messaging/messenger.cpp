@@ -142,6 +142,10 @@ LogCursor& Messenger::open(std::shared_ptr<UpdateLog> log, const Handler& handle
 
 void Messenger::close_logs() { logs_.close(threads_[current_thread_index]->logs, has_credit()); }
 
+bool Messenger::is_in_handler() const noexcept {
+  return threads_[current_thread_index]->running != nullptr;
+}
+
 bool Messenger::has_credit() {
   const ScopedLock lock(channel_);
   return !channel_.credit().congested(channel_.my_pe(), Lane::request);
@@ -225,8 +229,10 @@ void Messenger::send_routed(Pe pe, Bytes batch) noexcept {
 
 void Messenger::flush_all() {
   Worker* const worker = Worker::current();
-  if (worker != nullptr) logs_.close(threads_[worker->index()]->logs, true);
-  if (logs_.in_use()) logs_.send_all();
+  if (logs_.in_use()) [[unlikely]] {
+    if (worker != nullptr) logs_.close(threads_[worker->index()]->logs, true);
+    logs_.send_all();
+  }
   if (worker != nullptr) flush(*worker);
   for (const auto& thread : threads_) {
     thread->requests->ship_copies(Batcher::Age::any);
@@ -293,7 +299,10 @@ void Messenger::poll_transport() {
 void Messenger::flush(Worker& worker) {
   ThreadState& thread = *threads_[worker.index()];
   if (!thread.logs.empty()) [[unlikely]] {
+    // A thread that only serves would never catch up with these.
+    const std::size_t shipped = thread.shipped_to.size();
     close_logs();
+    thread.shipped_to.resize(shipped);
   }
   thread.follow_ups->flush();
   thread.requests->flush();

@@ -32,6 +32,7 @@ class Messenger final : public Poller {
   // For the thread that owns the logs.
   LogCursor& open(std::shared_ptr<UpdateLog> log, const Handler& handler);
   void close_logs();
+  [[nodiscard]] bool is_in_handler() const noexcept;
 
   /// For a caller that has found a queue over its budget: calls `wait`. Under a lock that is
   /// postponed until the visitor or the call of a `for_each` has returned.

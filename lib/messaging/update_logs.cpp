@@ -11,6 +11,7 @@
 namespace lamellar::detail {
 namespace {
 
+/// The only code of the program's that a log runs, beside the keys' hash.
 constexpr const char* combining_code = "an operator of a map's values";
 
 }  // namespace
@@ -19,6 +20,12 @@ constinit thread_local LogCursors log_cursors;
 
 bool LogCursors::has_room() const noexcept {
   return cursors_.back().object == nullptr && current_thread_index != users_thread;
+}
+
+// A handler waits only for the credit of follow-ups, and its log could leave as requests.
+bool LogCursors::end_count(const TeamState& team) noexcept {
+  posts_ = 0;
+  return has_room() && !team.attribute<Messenger>().is_in_handler();
 }
 
 LogCursor& UpdateLog::open(std::shared_ptr<UpdateLog> log, const Handler& handler) {

@@ -26,9 +26,8 @@ class UpdateLogs {
   LogCursor& open(std::shared_ptr<UpdateLog> log, const Handler& handler, Open& own);
 
   /// From a thread that is about to wait. The updates of a log that leaves late go at once only if
-  /// they
-  /// are few and there is credit; without that, the log fills, and its owner then waits for some.
-  /// Many have earned a cache, which must outlast such a wait.
+  /// they are few and there is credit; without that, the log fills, and its owner then waits for
+  /// some. Many have earned a cache, which must outlast such a wait.
   void close(Open& own, bool has_credit) noexcept;
 
   [[nodiscard]] bool in_use() const noexcept { return in_use_.load(std::memory_order_acquire); }
@@ -36,8 +35,7 @@ class UpdateLogs {
   void send_all() noexcept;
 
   /// For the progress thread's ticks. A log that leaves promptly is sent at every other one. The
-  /// others
-  /// need credit, and must have rested for a few or waited for many.
+  /// others need credit, and must have rested for a few or waited for many.
   void send_stale(bool has_credit) noexcept;
 
  private:

@@ -1,6 +1,4 @@
 // Puts and gets on an object's memory.
-#include <sys/resource.h>
-
 #include <atomic>
 #include <cstring>
 #include <vector>
@@ -96,17 +94,6 @@ class Piece final : public Completion, public Answer {
   std::unique_ptr<Segment> segment_;
   Registry::OwnMessage message_;
 };
-
-/// What a card pins of the caller's memory stays in the library's cache. Under a limit, that could
-/// leave none for the message buffers.
-bool may_pin_freely() {
-  static const bool answer = [] {
-    rlimit limit{};
-    return (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY) ||
-           find_cards().empty();
-  }();
-  return answer;
-}
 
 /// Null where the copy must pass through buffers.
 std::unique_ptr<Segment> register_in_place(Rma& rma, Local local) {

@@ -73,6 +73,7 @@ Transport::Transport(const Config& config, Bootstrap& bootstrap, const Census& c
       log(LogLevel::info, "all PEs share this host's memory, so no network is opened");
     return;
   }
+  network.may_lend = census.all_may_pin;
   lamella_ = start_network(
       {config, bootstrap, census.layout, grid, doorbell_, plugins, std::move(network)},
       std::move(lamella_));

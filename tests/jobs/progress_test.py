@@ -51,6 +51,12 @@ class LargeCollectives(JobTest):
         for call in ("read", "write"):
             self.assertEqual(self.way(call), ("through buffers", 1))
 
+    def test_memory_that_libfabric_refuses_is_staged_on_either_side(self):
+        self.need("ucx", "libfabric")
+        refusing = f'[ "$LAMELLAR_PE_ID" = 2 ] || export REFUSE_PRIVATE=1 LD_PRELOAD={built("tests/libunregistrable.so")}; exec "$@"'
+        command = ["sh", "-c", refusing, "-", *scenario("large_collectives", "nothing")]
+        self.succeeds(launched(3, command), BACKEND="libfabric", DISABLE_ON_NODE_SHMEM=1)
+
     def needs_no_buffers(self, backend, provider):
         self.need(backend)
         self.assertEqual(self.way(BACKEND=backend, ROFI_PROVIDER=provider, DISABLE_ON_NODE_SHMEM=1), ("direct", 0))

@@ -1,11 +1,14 @@
 // Preloaded, it makes both network libraries refuse to register a megabyte or more, as they do on a
-// real NIC when the locked-memory limit is low.
+// real NIC when the locked-memory limit is low. With REFUSE_PRIVATE set, libfabric instead refuses
+// all memory that is only for a collective's gets.
 #include <dlfcn.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_errno.h>
 #include <ucp/api/ucp.h>
 
 #include <cstddef>
+#include <cstdint>
+#include <cstdlib>
 
 namespace {
 
@@ -21,8 +24,12 @@ fi_ops_fabric real_fabric, changed_fabric;  // NOLINT(*-isolate-declaration)
 fi_ops_mr real_memory, changed_memory;      // NOLINT(*-isolate-declaration)
 
 template <class... Rest>
-int register_memory(fid* domain, const void* data, std::size_t size, Rest... rest) {
-  return size >= limit ? -FI_ENOMEM : real_memory.reg(domain, data, size, rest...);
+int register_memory(fid* domain, const void* data, std::size_t size, std::uint64_t access,
+                    Rest... rest) {
+  const bool refuses = std::getenv("REFUSE_PRIVATE") != nullptr
+                           ? access == FI_READ || access == FI_REMOTE_READ
+                           : size >= limit;
+  return refuses ? -FI_ENOMEM : real_memory.reg(domain, data, size, access, rest...);
 }
 
 int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* context) {

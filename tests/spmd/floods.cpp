@@ -207,6 +207,13 @@ TEST_CASE("a bad post in a flood throws at its call") {
   for (std::size_t i = 0; i < 1500; ++i) array.post(op::div, i % 5, 1);
   CHECK_FAILS(Error, "5", array.post(op::div, 5, 1));
   CHECK_FAILS(Error, "zero", array.post(op::div, 0, 0));
+  struct Choosy {
+    std::uint64_t operator()(int key) const { return key >= 0 ? 0 : throw Error("a negative key"); }
+  };
+  const HashMap<int, int, Choosy> map(world());
+  const auto count_up = [](int& count) { ++count; };
+  for (std::size_t i = 0; i < 1500; ++i) map.post_visit(0, count_up);
+  CHECK_FAILS(Error, "negative", map.post_visit(-1, count_up));
 }
 
 TEST_SUITE_END();

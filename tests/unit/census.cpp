@@ -55,7 +55,9 @@ TEST_CASE("every PE learns the hosts and its own place, however the ranks are de
       const Pe me = bootstrap.my_pe();
       PeerInfo own = peer_on_host(me, host_of(me));
       if (me == 200) own.buffer_budget = 1000;
+      own.may_pin = me != 100 || &host_of == dealings.data();
       const Census census = take_census(bootstrap, own);
+      CHECK(census.all_may_pin == (&host_of == dealings.data()));
       std::vector<Pe> near;
       for (Pe pe = 0; pe < size; ++pe) {
         if (host_of(pe) == host_of(me)) near.push_back(pe);

@@ -124,6 +124,11 @@ class Devices(OverVerbs):
     def limited(self, size, command):
         return ["prlimit", f"--memlock={size}", "setpriv", "--bounding-set=-all", "--inh-caps=-all", *launched(2, command)]
 
+    def test_libfabric_lends_a_collectives_memory_unless_that_is_limited(self):
+        command = scenario("large_collectives", "nothing")
+        self.assertEqual(self.succeeds(launched(3, command), BACKEND="libfabric").out, "direct\n")
+        self.assertEqual(self.succeeds(self.limited(1 << 30, command), BACKEND="libfabric").out, "through buffers\n")
+
     def test_libfabric_names_a_limit_that_is_too_low_to_open(self):
         self.all_fail([self.start(self.limited(65536, scenario("describe")), BACKEND="libfabric")], "rxe", "`ulimit -l`")
 

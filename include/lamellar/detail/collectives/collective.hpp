@@ -165,6 +165,9 @@ class Collective {
   /// Gives the result to the future, which may destroy this object.
   virtual void finish(std::exception_ptr error) noexcept = 0;
 
+  /// Set while `merge` is called in the thread and the call that made it.
+  bool is_with_caller = false;
+
  protected:
   ~Collective() = default;
 };

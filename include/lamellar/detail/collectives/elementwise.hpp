@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <functional>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <type_traits>
@@ -71,12 +72,14 @@ class Elementwise final : public ValueState<std::invoke_result_t<Result&, Data&,
 
   /// The scope of a step, which runs on whichever thread polls.
   struct InStep {
-    explicit InStep(const Elementwise& own) noexcept : mode(own.float_mode_) {}
+    explicit InStep(const Elementwise& own) noexcept {
+      if (!own.is_with_caller) mode.emplace(own.float_mode_);
+    }
 
     struct Unused {
       explicit Unused(const auto& /*any*/) noexcept {}
     };
-    std::conditional_t<rounds, FloatModeScope, Unused> mode;
+    std::optional<std::conditional_t<rounds, FloatModeScope, Unused>> mode;
     std::conditional_t<runs_users_code, NoRuntimeCalls, Unused> scope{"a reduction's operation"};
   };
 

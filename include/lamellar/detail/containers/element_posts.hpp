@@ -69,7 +69,7 @@ template <class Kernel, class... Operands>
   TeamState& team = part.team_state();
   send(team, team.member(rank), single, Handle(Handle::Lent{&part}), offset, operands...);
   if constexpr (FitElementLog<Operands...>) {
-    if (log_cursors.count_post()) [[unlikely]] {
+    if (log_cursors.count_post(team)) [[unlikely]] {
       ElementLog::try_open(part, Kernel::bucket_handler(), (fixed_size<Operands> + ...));
     }
   }

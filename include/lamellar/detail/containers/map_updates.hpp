@@ -91,11 +91,13 @@ class RepeatedVisit {
 
   [[gnu::always_inline]] static void post(Part& part, const K& key, const F& f) {
     Part::check_key(key);
+    // A hash that throws must do so at the call. That of a number is optimised away.
+    static_cast<void>(typename Part::Mixed{}(key));
     if (!is_short(key)) return Plain::post(part, part.owner(key), key, f);
     if (LogCursor* const cursor = log_cursors.find(part, handler()))
       return Log::add(*cursor, key, 1);
     Plain::post(part, part.owner(key), key, f);
-    if (log_cursors.count_post()) [[unlikely]] {
+    if (log_cursors.count_post(part.team_state())) [[unlikely]] {
       open_if_small(part);
     }
   }
@@ -104,7 +106,7 @@ class RepeatedVisit {
   static const Handler& handler() { return handler_for<&serve, RunKind::one_way, Plain>; }
 
   [[gnu::noinline]] static void open_if_small(Part& part) {
-    constexpr std::size_t most_keys = 8192;
+    constexpr std::size_t most_keys = 4096;
     const std::size_t keys = (part.size() + 1) * part.team_state().size;
     if (keys > most_keys) return;
     UpdateLog::open(std::make_shared<Log>(part, SendRepeats<Part>{part, handler()}, keys),

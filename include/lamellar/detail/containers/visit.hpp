@@ -178,6 +178,7 @@ template <class Begin>
     for (std::uint64_t done = 0; done < count;) {
       if (delivery.take_interruption()) catch_up(*delivery.in.team);
       NoSuspendScope scope;
+      delivery.reset_float_mode();
       const auto visit = begin(scope);
       const std::uint64_t end = std::min(count, done + most_under_lock);
       do {

@@ -127,17 +127,20 @@ class LogCursors {
   /// False on a thread that the user made.
   [[nodiscard]] LAMELLAR_EXPORT bool has_room() const noexcept;
 
-  /// Counts a post that was sent as a message. True when the caller should open a log for the next.
-  [[nodiscard, gnu::always_inline]] bool count_post() noexcept {
-    return ++posts_ % posts_before_log == 0 && has_room();
+  /// Counts a post that was sent as a message. True when the caller should open a log that leaves
+  /// promptly.
+  [[nodiscard, gnu::always_inline]] bool count_post(const TeamState& team) noexcept {
+    return ++posts_ == posts_before_log && end_count(team);
   }
 
  private:
   friend class UpdateLogs;
 
   /// These pay for opening a log. They also make the thread wait for credit, which it would not if
-  /// others always sent its updates for it.
-  static constexpr unsigned posts_before_log = 1024;
+  /// others always sent its updates for it. A prime, so that posts to objects in turn get to each.
+  static constexpr unsigned posts_before_log = 1021;
+
+  [[nodiscard]] LAMELLAR_EXPORT bool end_count(const TeamState& team) noexcept;
 
   std::array<LogCursor, most> cursors_{};
   unsigned posts_ = 0;
