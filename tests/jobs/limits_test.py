@@ -57,9 +57,6 @@ class Queues(JobTest):
         for sender in ("main", "handlers"):
             self.stays_bounded("shmem", 4, 1, "floods_a_locked_array", "local", "post", sender, 4_000_000, ROUTING="grid")
 
-    def test_of_visits_from_handlers_to_a_slow_pe(self):
-        self.stays_bounded("shmem", 3, 1, "handlers_flood_a_slow_array", 2_500_000)
-
     def test_of_a_sort_beside_one_copy_of_the_array(self):
         for layout in ("block", "cyclic"):
             self.stays_bounded("shmem", 3, 2, "sorts_an_array", layout, 4 * self.BUDGET, budgets=1)

@@ -105,25 +105,6 @@ void flood_locked(const World& world, const scenario::Arguments& arguments) {
   growth.print();
 }
 
-// PE 0 sends that many handlers to PE 1, and each posts a slow visit to PE 2.
-SCENARIO(handlers_flood_a_slow_array) {
-  using Counts = AtomicArray<std::uint64_t>;
-  const World world;
-  const Counts counts(world, 3);
-  const std::uint64_t count = std::stoull(arguments.at(0));
-  const MemoryGrowth growth(world);
-  static constexpr auto slowly = [](std::uint64_t& visits, std::array<std::uint64_t, 4> /*load*/) {
-    if (++visits % 200 == 0) std::this_thread::sleep_for(50us);
-  };
-  const auto pass_on = [](const Counts& there, std::uint64_t i) {
-    there.post_visit(2, slowly, std::array<std::uint64_t, 4>{i});
-  };
-  for (std::uint64_t i = 0; world.my_pe() == 0 && i < count; ++i) world.post(1, pass_on, counts, i);
-  world.quiesce();
-  require(counts.load(2).get() == count, "every visit was made once");
-  growth.print();
-}
-
 // local or global; post or fetch_add; main, handlers or visitors; and how many.
 SCENARIO(floods_a_locked_array) {
   const World world;

@@ -175,6 +175,14 @@ TEST_CASE("a flood takes fewer messages than it has posts") {
         }) < flood);
 }
 
+TEST_CASE("a handler's flood stays on the lane whose credit it waits for, as messages") {
+  const Cells array(world(), 1);
+  const auto pour = [](const Cells& cells) {
+    for (std::size_t i = 0; i < flood; ++i) cells.post(op::add, 0, 1);
+  };
+  CHECK(messages_for([&] { world().post(me(), pour, array); }) > flood);
+}
+
 TEST_CASE("the end of a flood leaves while its thread makes no call") {
   if (world().config().handler_thread == "main") return;
   const Cells array(world(), pes());

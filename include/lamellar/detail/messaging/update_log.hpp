@@ -116,6 +116,7 @@ class LogCursors {
     }
     LogCursor& first = cursors_.front();
     if (__builtin_expect(first.object == &object && first.handler == &handler, 1)) return &first;
+    if (__builtin_expect(first.object == nullptr, 1)) return nullptr;
 #pragma GCC unroll 1
     for (LogCursor& cursor : cursors_) {
       if (cursor.object == nullptr) break;
