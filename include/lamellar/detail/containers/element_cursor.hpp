@@ -16,6 +16,8 @@ class ElementCursor {
   using Key = std::size_t;
   using Value = T;
 
+  static constexpr std::size_t visits_ahead = 16;
+
   explicit ElementCursor(Pinnable& object) noexcept
       : part_(static_cast<ArrayPart&>(object)),
         elements_(reinterpret_cast<T*>(part_.data)),

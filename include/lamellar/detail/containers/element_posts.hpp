@@ -135,7 +135,7 @@ class PostKernel {
 /// A copy of a bucket of visits, in which those under one lock are together.
 struct VisitBucket {
   /// So many more offsets can be read, to prefetch with.
-  static constexpr std::size_t padding = 16;
+  static constexpr std::size_t padding = ElementCursor<char>::visits_ahead;
 
   LAMELLAR_EXPORT VisitBucket(Reader& in, std::size_t operand_size);
 

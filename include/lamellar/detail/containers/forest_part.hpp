@@ -67,8 +67,8 @@ class ForestPart : public MapPart<K, K, H> {
     Ranked upper;
   };
   struct Recent {
-    std::uint64_t clears = 0;  ///< It is void after another.
-    std::array<Sent, 1024> unions{};
+    std::uint64_t clears = 0;        ///< It is void after another.
+    std::array<Sent, 256> unions{};  // more would save fewer messages than they cost cache misses
   };
 
   struct Link {

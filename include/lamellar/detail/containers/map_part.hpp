@@ -239,6 +239,10 @@ class MapPart<K, V, H>::Cursor {
   using Key = K;
   using Value = V;
 
+  /// How far ahead to prefetch. Each key takes three lines, and a core fetches only so many at
+  /// once.
+  static constexpr std::size_t visits_ahead = 8;
+
   explicit Cursor(Pinnable& object) noexcept
       : part_(static_cast<MapPart&>(object)),
         shards_(part_.shards_.data()),

@@ -118,7 +118,8 @@ struct Visit {
   /// A later message may be for another container, which costs only the prefetch.
   [[gnu::always_inline]] static void prefetch_ahead(const Cursor& cursor, const Reader& in) {
     if constexpr (is_fixed) {
-      constexpr std::size_t ahead = 16 * fixed_message_size<Handle, Key, F, Params...>;
+      constexpr std::size_t ahead =
+          Cursor::visits_ahead * fixed_message_size<Handle, Key, F, Params...>;
       if (static_cast<std::size_t>(in.end - in.at) > ahead)
         cursor.prefetch(load_bytes<Key>(in.at + ahead + sizeof(ObjectId)));
     }
