@@ -105,7 +105,8 @@ TEST_CASE("more containers are flooded at once than a thread has logs, and by se
   world().quiesce();
   const int all = static_cast<int>(pes());
   for (std::size_t i = 0; i < arrays.size(); ++i) {
-    CHECK(arrays[i].to_vector().get() == std::vector<std::int64_t>{-rounds * all, rounds});
+    CHECK(arrays[i].to_vector().get() ==
+          std::vector<std::int64_t>{std::int64_t{-rounds} * all, rounds});
     CHECK((maps[i].find(0).get() == (rounds / 2 + 1) * all && maps[i].find(1).get() == rounds));
   }
 }
@@ -166,13 +167,14 @@ TEST_CASE("repeated visits of a small map are each made, and know their sender")
 TEST_CASE("a flood takes fewer messages than it has posts") {
   const Cells array(world(), 1000);
   const HashMap<int, int> map(world());
-  CHECK(messages_for([&] {
-          for (std::size_t i = 0; i < flood; ++i) map.post_visit(7, [](int& count) { ++count; });
-        }) < flood);
-  if (!logs_array_posts()) return;
-  CHECK(messages_for([&] {
-          for (std::size_t i = 0; i < flood; ++i) array.post(op::add, i % 1000, 1);
-        }) < flood);
+  const std::uint64_t to_map = messages_for([&] {
+    for (std::size_t i = 0; i < flood; ++i) map.post_visit(7, [](int& count) { ++count; });
+  });
+  const std::uint64_t to_array = messages_for([&] {
+    for (std::size_t i = 0; i < flood; ++i) array.post(op::add, i % 1000, 1);
+  });
+  CHECK(to_map < flood);
+  if (logs_array_posts()) CHECK(to_array < flood);
 }
 
 TEST_CASE("a handler's flood stays on the lane whose credit it waits for, as messages") {

@@ -59,7 +59,7 @@ class CombiningCache {
   static constexpr bool has_word_keys = std::integral<K> && sizeof(K) <= sizeof(std::uint64_t);
 
   /// Is raised by a hit and falls with each miss, so that rare keys pass a common one by.
-  enum class Weight : std::uint8_t { empty, least, after_hit = 3 };
+  enum class Weight : std::uint8_t { empty = 0, least = 1, after_hit = 3 };
 
   /// What a loop keeps in registers.
   struct Slots {

@@ -115,8 +115,11 @@ class LogCursors {
       NoSuspendScope::check_send();
     }
     LogCursor& first = cursors_.front();
+    // g++ does not let `[[likely]]` shape the caller's loop.
+    // NOLINTBEGIN(readability-implicit-bool-conversion)
     if (__builtin_expect(first.object == &object && first.handler == &handler, 1)) return &first;
     if (__builtin_expect(first.object == nullptr, 1)) return nullptr;
+// NOLINTEND(readability-implicit-bool-conversion)
 #pragma GCC unroll 1
     for (LogCursor& cursor : cursors_) {
       if (cursor.object == nullptr) break;
