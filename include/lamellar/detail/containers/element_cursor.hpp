@@ -32,7 +32,7 @@ class ElementCursor {
 
   void prefetch(std::size_t offset) const noexcept {
     const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(elements_) + offset * sizeof(T);
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 1);  // NOLINT(*-no-int-to-ptr)
+    prefetch_to_read(reinterpret_cast<const void*>(address));  // NOLINT(*-no-int-to-ptr)
   }
 
   [[nodiscard, gnu::always_inline]] T* find(NoSuspendScope& scope, std::size_t offset) const {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <lamellar/detail/memory/pages.hpp>
+#include <lamellar/detail/support/wire.hpp>
 #include <lamellar/op.hpp>
 
 namespace lamellar::detail {
@@ -49,7 +50,7 @@ class FlatTable {
       constexpr std::size_t line = 64;
       for (const std::uintptr_t address :
            {reinterpret_cast<std::uintptr_t>(tags) + at, entry, entry + line})
-        __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(*-no-int-to-ptr)
+        prefetch_to_read(reinterpret_cast<const void*>(address));  // NOLINT(*-no-int-to-ptr)
     }
 
     std::uint8_t* tags;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <atomic>
 #include <bit>
 #include <cstddef>
@@ -62,13 +62,50 @@ class ForestPart : public MapPart<K, K, H> {
 
   /// A union that a thread has sent.
   struct Sent {
-    bool is_used = false;
     Ranked lower;
     Ranked upper;
   };
-  struct Recent {
-    std::uint64_t clears = 0;        ///< It is void after another.
-    std::array<Sent, 256> unions{};  // more would save fewer messages than they cost cache misses
+
+  /// Some of a thread's unions, by their lower keys. The highest keys, through which most paths
+  /// lead, have about a place each. All others share a few, which serve those with many edges.
+  class Recent {
+   public:
+    Recent(const ForestPart& part, std::uint64_t clears) : clears(clears), part_(part) { review(); }
+
+    [[nodiscard]] Sent& place_of(const Ranked& key) noexcept {
+      const std::size_t among_highest = shared_places + (~key.rank >> shift_);
+      return places_[among_highest < places_.size() ? among_highest : key.rank % shared_places];
+    }
+
+    /// Ends the life of what `place_of` has given.
+    void count_miss() {
+      constexpr std::uint64_t misses_per_review = 4096;
+      if (++misses_ % misses_per_review == 0) [[unlikely]] {
+        review();
+      }
+    }
+
+    const std::uint64_t clears;  ///< It is void after another.
+
+   private:
+    static constexpr std::size_t shared_places = 256;
+    static constexpr std::size_t least_places = 1024;
+    static constexpr std::size_t keys_per_place = 32;  // of a thread's share of the part
+
+    [[gnu::noinline]] void review() {
+      const std::size_t keys = part_.size();
+      shift_ = std::countl_zero(std::uint64_t{keys * part_.team_state().size} | least_places);
+      const std::size_t places =
+          std::max(least_places, std::bit_floor(keys / part_.recent_.size() / keys_per_place));
+      Sent none{Ranked(K{}), {}};
+      ++none.lower.rank;  // so that no key is equal to it
+      if (places > places_.size()) places_.assign(places, none);
+    }
+
+    const ForestPart& part_;
+    std::vector<Sent> places_;
+    int shift_ = 0;  // leaves a number for each key of the team
+    std::uint64_t misses_ = 0;
   };
 
   struct Link {
@@ -80,8 +117,9 @@ class ForestPart : public MapPart<K, K, H> {
       Ranked lower(parent == key ? upper : parent);
       Ranked higher(std::move(upper));
       put_in_order(lower, higher);
-      parent = higher.key;
       forest.post_step(lower, higher);
+      // That may have found a higher key, which is joined to both by keys that outrank this one.
+      parent = std::move(higher.key);
     }
   };
 
@@ -102,8 +140,8 @@ class ForestPart : public MapPart<K, K, H> {
     }
   }
 
-  /// Takes those steps of a union that follow from the last few that this thread sent, so that the
-  /// keys near a root, and those with many edges, get few messages. False if none is left.
+  /// Takes those steps of a union that follow from some that this thread has sent, so that the keys
+  /// near a root, and those with many edges, get few messages. False if none is left.
   [[gnu::always_inline]] bool shorten(Ranked& lower, Ranked& upper) {
     const std::size_t thread = current_thread_index;
     if (thread == users_thread) return true;
@@ -111,15 +149,18 @@ class ForestPart : public MapPart<K, K, H> {
     const std::uint64_t clears = clears_.load(std::memory_order_relaxed);
     std::unique_ptr<Recent>& own = recent_[thread];
     if (!own || own->clears != clears) [[unlikely]] {
-      own = std::make_unique<Recent>();
-      own->clears = clears;
+      own = std::make_unique<Recent>(*this, clears);
     }
-    for (auto& unions = own->unions;;) {
-      Sent& sent = unions[lower.rank % unions.size()];
-      const bool is_known = sent.lower == lower && sent.is_used;
-      if (is_known && (upper == lower || upper == sent.upper)) return false;
-      if (!is_known || sent.upper == lower) {
-        sent = {true, lower, upper};
+    for (;;) {
+      Sent& sent = own->place_of(lower);
+      if (!(sent.lower == lower)) {
+        sent = {lower, upper};
+        own->count_miss();
+        return true;
+      }
+      if (upper == lower || upper == sent.upper) return false;
+      if (sent.upper == lower) {
+        sent.upper = upper;
         return true;
       }
       if (sent.upper < upper) {

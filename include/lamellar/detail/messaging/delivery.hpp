@@ -31,7 +31,7 @@ struct RuntimeHandler {};
 class Delivery {
  public:
   [[nodiscard]] bool more() const noexcept {
-    __builtin_prefetch(in.at + prefetch_distance);
+    prefetch_to_read(in.at + prefetch_distance);
     return left_ != 0;
   }
 

@@ -17,12 +17,21 @@ struct TeamState;
 /// A buffer was last in the cache of another PE, and its lines are asked for this far ahead.
 inline constexpr std::size_t prefetch_distance = 1024;
 
+// To GCC a function that only prefetches has no effect, and it drops the calls that it has not yet
+// inlined. The `asm` in each of these is an effect.
+
+inline void prefetch_to_read(const void* address) noexcept {
+  __builtin_prefetch(address);
+  asm volatile("" : :);
+}
+
 inline void prefetch_to_write(const std::byte* address) noexcept {
 #ifdef __x86_64__
   // The built-in gives only a read unless the whole program is compiled for newer CPUs.
   asm("prefetchw %0" : : "m"(*address));
 #else
   __builtin_prefetch(address, 1);
+  asm volatile("" : :);
 #endif
 }
 
