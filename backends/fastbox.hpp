@@ -18,23 +18,26 @@
 
 namespace lamellar::detail {
 
-/// A few small commands from one process to another, in shared memory that starts zeroed. Nobody
-/// looks here until they are expected, so the thread that waits for one is the first to see it.
+/// A few small commands from one process to another, in shared memory that starts zeroed.
 struct Fastbox {
   static constexpr std::size_t capacity = 120;
 
   /// Up to 56 bytes arrive in the same cache line as the stamp.
   struct alignas(128) Cell {
-    /// From the top: the position, the command's header of 16 bits, and its size of 8. Its release
-    /// publishes the payload.
+    /// From the top: 16 bits of the position, 24 of how many its writer has read from the fastbox
+    /// that runs the other way, the command's header of 16, and its size of 8. Its release
+    /// publishes the payload, and those reads.
     std::atomic<std::uint64_t> stamp;
     std::array<std::byte, capacity> payload;
   };
 
   Cell& at(std::uint64_t position) noexcept { return cells[position % cells.size()]; }
 
-  /// The reader releases it and the writer acquires it, so no cell is reused while it is read.
+  /// The reader releases it and the writer acquires it, so no cell is reused while it is read. A
+  /// writer that gets answers learns as much from their stamps, and spares itself the cache miss.
   alignas(Cell) std::atomic<std::uint64_t> consumed;
+  /// How many commands the reader has taken out and put off. It is only a hint to the writer.
+  alignas(Cell) std::atomic<std::uint32_t> put_off;
   std::array<Cell, 16> cells;
 };
 
@@ -57,7 +60,7 @@ class alignas(64) FastboxPair {
     {
       const ScopedLock lock(lock_);
       const std::uint64_t position = commands_sent();
-      if (position - consumed_ == outgoing_.cells.size()) {
+      if (position - std::max(consumed_, said_read_) == outgoing_.cells.size()) [[unlikely]] {
         consumed_ = outgoing_.consumed.load(std::memory_order_acquire);
         if (position - consumed_ == outgoing_.cells.size()) return false;
       }
@@ -67,7 +70,9 @@ class alignas(64) FastboxPair {
       bump(bytes_sent_, size);
       // Sequentially consistent with the look at `asleep`, as a sleeper's write of that is with its
       // last look at the cells.
-      cell.stamp.store((position + 1) << position_shift | std::uint64_t{header} << 8 | size);
+      cell.stamp.store((position + 1) << position_shift |
+                       (received_.load(std::memory_order_relaxed) & read_mask) << read_shift |
+                       std::uint64_t{header} << 8 | size);
       // The peer may soon watch the next, but will leave the one after it in this core's cache.
       prefetch_to_write(outgoing_.at(position + 2).payload.data());
     }
@@ -92,10 +97,17 @@ class alignas(64) FastboxPair {
     if (!is_at(position, stamp) ||
         !take(static_cast<std::uint16_t>(stamp >> 8), Bytes(cell.payload.data(), stamp & 0xff)))
       return false;
+    // If the count has wrapped round, this is too low, which is safe.
+    said_read_ += ((stamp >> read_shift) - said_read_) & read_mask;
     received_.store(position + 1, std::memory_order_relaxed);
     incoming_.consumed.store(position + 1, std::memory_order_release);
     return true;
   }
+
+  // A reader that keeps commands for later says so, and the writer should then send no more such.
+  void begin_put_off() noexcept { ++incoming_.put_off; }
+  void end_put_off() noexcept { --incoming_.put_off; }
+  [[nodiscard]] bool has_peer_put_off() const noexcept { return outgoing_.put_off != 0; }
 
   [[nodiscard]] std::uint64_t commands_sent() const noexcept {
     return commands_sent_.load(std::memory_order_relaxed);
@@ -107,7 +119,9 @@ class alignas(64) FastboxPair {
   const Pe peer;
 
  private:
-  static constexpr unsigned position_shift = 24;
+  static constexpr unsigned position_shift = 48;
+  static constexpr unsigned read_shift = 24;
+  static constexpr std::uint64_t read_mask = (1U << (position_shift - read_shift)) - 1;
 
   static bool is_at(std::uint64_t position, std::uint64_t stamp) noexcept {
     return (stamp - ((position + 1) << position_shift)) >> position_shift == 0;
@@ -118,14 +132,15 @@ class alignas(64) FastboxPair {
   const Sleeper sleeper_;
   SpinLock lock_;
   std::uint64_t consumed_ LAMELLAR_GUARDED_BY(lock_) = 0;
+  std::uint64_t said_read_ LAMELLAR_GUARDED_BY(lock_) = 0;  // by the peer's stamps
   // These are written under the lock, and are only hints or counts without it.
   std::atomic<std::uint64_t> commands_sent_{0};
   std::atomic<std::uint64_t> bytes_sent_{0};
   std::atomic<std::uint64_t> received_{0};
 };
 
-/// A PE's fastboxes with those on its host that it has talked to. Only `add` and `deliver` are
-/// serialised with the calls of their lamella.
+/// A PE's fastboxes for one use, with those on its host that it has talked to. Only `add` and
+/// `deliver` are serialised with the calls of their lamella.
 class Fastboxes {
  public:
   /// `members` are the host's PEs, in order.
@@ -150,7 +165,15 @@ class Fastboxes {
     return std::span(opened_).first(count_);
   }
 
+  [[nodiscard]] bool has_command() const noexcept {
+    for (const FastboxPair* pair : all()) {  // NOLINT(*-use-anyofallof): that is not inlined
+      if (pair->has_command()) return true;
+    }
+    return false;
+  }
+
   /// Between these calls, which may be nested, the lamella's poll delivers the commands here too.
+  /// Otherwise nobody looks, so the thread that waits for one is the first to see it.
   void begin_expecting() noexcept {
     ++expecting_;
     // Its sender may have woken this PE in vain.
@@ -159,7 +182,7 @@ class Fastboxes {
   void end_expecting() noexcept { --expecting_; }
 
   [[nodiscard]] bool has_expected_command() const noexcept {
-    return expecting_ != 0 && std::ranges::any_of(all(), &FastboxPair::has_command);
+    return expecting_ != 0 && has_command();
   }
 
   /// False when there was nothing.

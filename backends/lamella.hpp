@@ -171,6 +171,12 @@ class CommandSink {
 
 class Fastboxes;
 
+/// Each pair of PEs on a host has fastboxes for two uses.
+enum class FastboxUse : std::uint8_t {
+  steps,  ///< Those of collectives. A poll delivers them while they are expected.
+  calls,  ///< Lone requests and replies. They keep the PE awake, but no poll delivers them.
+};
+
 /// A network. Nothing is ordered, and nothing blocks: a call that gives false has done nothing
 /// and should be repeated after a poll. A failure throws Error.
 ///
@@ -222,7 +228,7 @@ class Lamella {
   [[nodiscard]] virtual Capabilities capabilities(Pe /*pe*/) noexcept { return {}; }
 
   /// A shorter way for small commands to the PEs of this host; null where there is none.
-  [[nodiscard]] virtual Fastboxes* fastboxes() noexcept { return nullptr; }
+  [[nodiscard]] virtual Fastboxes* fastboxes(FastboxUse /*use*/) noexcept { return nullptr; }
 
   /// Delivers commands and completions. False when there were none.
   virtual bool poll(CommandSink& sink) = 0;

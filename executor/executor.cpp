@@ -76,7 +76,7 @@ void Executor::spawn_urgent(Task& task) {
 }
 
 bool Executor::wake_one() noexcept {
-  if (sleepers_.load() == 0) return false;
+  if (!has_sleepers()) return false;
   // From the last, so that `main` is the least likely to be caught in a long task.
   return std::any_of(workers_.rbegin() + 2, workers_.rend(),
                      [](Worker& worker) { return worker.wake(); });

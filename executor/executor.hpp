@@ -56,6 +56,8 @@ class Executor {
   /// Ends the main thread's sleep in the runtime, if it sleeps there.
   void wake_main() noexcept { workers_.front().wake(); }
 
+  [[nodiscard]] bool has_sleepers() const noexcept { return sleepers_.load() != 0; }
+
   /// Wakes a sleeping worker for work that any of them could do. False when none sleeps.
   bool wake_one() noexcept;
 

@@ -13,6 +13,7 @@ waiting_sources = files(
   '../executor/waiter.cpp',
   '../executor/worker.cpp',
   'messaging/dispatcher.cpp',
+  'messaging/lone_run.cpp',
   'messaging/messenger.cpp',
 )
 
@@ -78,6 +79,7 @@ core_sources = waiting_sources + files(
   'link/credit.cpp',
   'link/deferred_runs.cpp',
   'link/forwarder.cpp',
+  'link/in_place.cpp',
   'link/inboxes.cpp',
   'link/pending_ops.cpp',
   'link/protocols.cpp',

@@ -43,7 +43,7 @@ MuxLamella::MuxLamella(std::unique_ptr<Lamella> near, std::span<const Pe> near_p
                        const Grid& grid, Pe my_pe, const Doorbell& doorbell)
     : near_(std::move(near)),
       far_(std::move(far.lamella)),
-      far_capabilities_(far_->capabilities(my_pe)),
+
       doorbell_(doorbell),
       open_atomics_(std::move(far.open_atomics)),
       advice_(std::move(far.advice)),
@@ -129,14 +129,16 @@ bool MuxLamella::note_outcome(Pe pe, bool is_accepted) {
 
 Capabilities MuxLamella::capabilities(Pe pe) noexcept {
   if (is_near_[pe]) return {.copier = near_->capabilities(pe).copier};
-  return {
-      .putter = far_capabilities_.putter != nullptr ? this : static_cast<NotifyingPutter*>(nullptr),
-      .lender = far_capabilities_.lender != nullptr ? this : static_cast<Lender*>(nullptr),
-      .is_network = true};
+  const Capabilities far = far_->capabilities(pe);
+  return {.putter = far.putter != nullptr ? this : static_cast<NotifyingPutter*>(nullptr),
+          .lender = far.lender != nullptr ? this : static_cast<Lender*>(nullptr),
+          .is_network = true};
 }
 
 std::unique_ptr<Segment> MuxLamella::lend(std::span<std::byte> bytes) {
-  return std::make_unique<MuxSegment>(bytes.data(), nullptr, far_capabilities_.lender->lend(bytes));
+  const Pe any = 0;  // a network has one lender for all
+  return std::make_unique<MuxSegment>(bytes.data(), nullptr,
+                                      far_->capabilities(any).lender->lend(bytes));
 }
 
 void MuxLamella::put_notify(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,
@@ -144,7 +146,7 @@ void MuxLamella::put_notify(const PrivateBytes& bytes, Completion& completion, s
   wake_sleeper();
   if (!addresses_.knows_or_asks(bytes.pe))
     return waiting_puts_.push_back({bytes, &completion, header, payload});
-  far_capabilities_.putter->put_notify(bytes, completion, header, payload);
+  far_->capabilities(bytes.pe).putter->put_notify(bytes, completion, header, payload);
   ++counters_.network_commands;
   counters_.network_transfer_bytes += bytes.local.size();
 }

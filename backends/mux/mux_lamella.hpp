@@ -53,8 +53,8 @@ class MuxLamella final : public Lamella,
   bool transfer(const Transfer& transfer, Completion& completion) override;
   bool send(Pe pe, std::uint64_t header, Bytes payload) override;
   [[nodiscard]] Capabilities capabilities(Pe pe) noexcept override;
-  [[nodiscard]] Fastboxes* fastboxes() noexcept override {
-    return near_ ? near_->fastboxes() : nullptr;
+  [[nodiscard]] Fastboxes* fastboxes(FastboxUse use) noexcept override {
+    return near_ ? near_->fastboxes(use) : nullptr;
   }
 
   bool poll(CommandSink& sink) override;
@@ -99,7 +99,7 @@ class MuxLamella final : public Lamella,
 
   const std::unique_ptr<Lamella> near_;
   const std::unique_ptr<NetworkLamella> far_;
-  const Capabilities far_capabilities_;  // a network has the same for all PEs
+
   const Doorbell& doorbell_;
   const std::function<std::unique_ptr<CardAtomics>(const std::string&)> open_atomics_;
   const std::string advice_;

@@ -12,7 +12,8 @@ namespace lamellar::detail {
 
 /// All that goes from one PE to another.
 struct Mailbox {
-  Fastbox fastbox;
+  Fastbox steps;
+  Fastbox calls;
   Ring ring;
 };
 

@@ -43,7 +43,8 @@ ShmemLamella::ShmemLamella(std::string name, HostStar&& star, const Heap& heap,
       memory_(star, [this](Pe pe) -> auto& { return mailboxes_.head(index_of(pe)).probe; }),
       peers_(members_.back() - first_pe_ + 1),
       sources_(members_.size()),
-      fastboxes_(members_, {own_head_.asleep, doorbell}) {
+      steps_(members_, {own_head_.asleep, doorbell}),
+      calls_(members_, {own_head_.asleep, doorbell}) {
   peer(my_pe_).is_greeted = true;
   add_source(my_pe_, duplicate(doorbell.fd()), {});
 }
@@ -131,8 +132,11 @@ void ShmemLamella::add_source(Pe pe, UniqueFd doorbell, UniqueFd heap_file) {
 void ShmemLamella::open_fastboxes(Pe pe) {
   Peer& other = peer(pe);
   if (pe == my_pe_ || !other.is_greeted || !other.incoming || !other.doorbell) return;
-  fastboxes_.add(pe, mailbox_in(other.outgoing).fastbox, mailbox_in(*other.incoming).fastbox,
-                 {other.head.asleep, *other.doorbell});
+  Mailbox& outgoing = mailbox_in(other.outgoing);
+  Mailbox& incoming = mailbox_in(*other.incoming);
+  const Sleeper sleeper{other.head.asleep, *other.doorbell};
+  steps_.add(pe, outgoing.steps, incoming.steps, sleeper);
+  calls_.add(pe, outgoing.calls, incoming.calls, sleeper);
 }
 
 // A key comes in a command from its owner, and so after that PE's greeting.
@@ -173,13 +177,13 @@ bool ShmemLamella::poll(CommandSink& sink) {
   bool any = false;
   for (Source& source : std::span(sources_).first(num_sources()))
     any |= source.reader.read(source.pe, sink);
-  return fastboxes_.deliver(sink) || any;
+  return steps_.deliver(sink) || any;
 }
 
 bool ShmemLamella::may_have_work() const noexcept {
   return std::ranges::any_of(std::span(sources_).first(num_sources()),
                              [](const Source& source) { return source.reader.has_record(); }) ||
-         has_greetings() || fastboxes_.has_expected_command();
+         has_greetings() || steps_.has_expected_command();
 }
 
 // A caller is not counted until it has spoken, and would end the sleep at once.
@@ -189,7 +193,7 @@ Lamella::Rest ShmemLamella::arm() {
   if (has_caller_ || !callers_.empty() || !to_greet_.empty()) read_greetings();
   own_head_.asleep.store(true);
   full_fence();
-  if (may_have_work()) return Rest::none;
+  if (may_have_work() || calls_.has_command()) return Rest::none;
   return callers_.empty() && to_greet_.empty() ? Rest::sound : Rest::brief;
 }
 
@@ -198,7 +202,9 @@ void ShmemLamella::disarm() noexcept { own_head_.asleep.store(false, std::memory
 
 void ShmemLamella::add_counters(Stats& stats) const noexcept {
   stats.shmem_commands += commands_;
-  for (const FastboxPair* pair : fastboxes_.all()) stats.shmem_commands += pair->commands_sent();
+  for (const Fastboxes* boxes : {&steps_, &calls_}) {
+    for (const FastboxPair* pair : boxes->all()) stats.shmem_commands += pair->commands_sent();
+  }
 }
 
 }  // namespace lamellar::detail

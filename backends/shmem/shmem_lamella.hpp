@@ -30,7 +30,9 @@ class ShmemLamella final : public MappedLamella {
     return {.copier = memory_.is_open() ? &memory_ : nullptr};
   }
 
-  [[nodiscard]] Fastboxes* fastboxes() noexcept override { return &fastboxes_; }
+  [[nodiscard]] Fastboxes* fastboxes(FastboxUse use) noexcept override {
+    return use == FastboxUse::steps ? &steps_ : &calls_;
+  }
 
   bool poll(CommandSink& sink) override;
   [[nodiscard]] bool may_have_work() const noexcept override;
@@ -99,7 +101,8 @@ class ShmemLamella final : public MappedLamella {
   std::vector<Source> sources_;               // with room for all, as any thread may look
   // Its release publishes a new source to the threads that look without a lock.
   std::atomic<std::size_t> num_sources_{0};
-  Fastboxes fastboxes_;
+  Fastboxes steps_;
+  Fastboxes calls_;
 
   std::atomic<std::uint32_t> greetings_seen_{0};
   bool has_caller_ = false;            // for the thread that is about to sleep

@@ -151,7 +151,8 @@ bool Collectives::start(Collective& collective, const Signature& signature, Wait
     // These looks cost nothing while the steps are on their way.
     if (slot.round == 0) {
       if (!messenger_.executor().tasks().empty()) return false;
-      spin.has_seen_work = messenger_.channel().may_have_work();
+      Channel& channel = messenger_.channel();
+      spin.has_seen_work = channel.may_have_work() || channel.fast_path().has_batch();
     }
     if (!spin_for_round(slot, round, spin.looks)) return false;
     ++slot.round;

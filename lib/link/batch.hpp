@@ -17,6 +17,8 @@
 // 8 bytes. Two batches laid end to end are one, but a control batch is a single run and its pins.
 namespace lamellar::detail {
 
+class FastboxPair;
+
 /// Each pair of PEs has three lanes with slots of their own. A follow-up's handler never waits for
 /// credit, so no cycle of PEs can block itself.
 enum class Lane : std::uint8_t {
@@ -119,7 +121,8 @@ struct Batch {
   Lane lane = Lane::request;
   Hop hop = Hop::direct;
   Bytes bytes;
-  std::uint64_t ticket = 0;  ///< The sender's name for its buffer; 0 for an eager batch.
+  std::uint64_t ticket = 0;        ///< The sender's name for its buffer; 0 for an eager batch.
+  FastboxPair* fastbox = nullptr;  ///< If it was put off from one, and so has no slot.
   BufferPtr fetched;
   std::vector<std::byte> eager;  ///< Holds the bytes of an eager batch. It is kept when recycled.
 

@@ -22,6 +22,10 @@ Channel::Channel(const Config& config, Pe my_pe, const Grid& grid, MessageCounte
       grid_(grid),
       counter_(counter),
       lamella_(lamella),
+      fast_path_(
+          QueueParameters::from(config).eager ? lamella.fastboxes(FastboxUse::calls) : nullptr,
+          grid.num_pes()),
+      is_detailed_(!config.stats.empty()),
       doorbell_(doorbell),
       pool_(heap, lamella, lamella.registers_memory() ? budget_.registered : budget_.spare),
       queue_(
@@ -29,7 +33,7 @@ Channel::Channel(const Config& config, Pe my_pe, const Grid& grid, MessageCounte
       forwarder_(config.routing == "grid"
                      ? std::make_unique<Forwarder>(grid, my_pe, budget_, *queue_, pool_)
                      : nullptr),
-      traffic_(grid.num_pes(), !config.stats.empty()),
+      traffic_(grid.num_pes(), is_detailed_),
       credit_(budget_, *queue_, forwarder_ ? &grid : nullptr, my_pe),
       inboxes_(*queue_, credit_, traffic_, budget_.deferred) {}
 
@@ -39,7 +43,27 @@ void Channel::unlock() noexcept {
                        !queue_->inbox(Lane::request).empty() || !queue_->to_forward().empty() ||
                        pool_.has_slow_work();
   if (backlog != has_backlog()) backlog_.store(backlog, std::memory_order_relaxed);
+  const bool holds_back = credit_.holds_requests_back();
+  if (holds_back != holds_requests_back_.load(std::memory_order_relaxed))
+    holds_requests_back_.store(holds_back, std::memory_order_relaxed);
   lock_.unlock();
+}
+
+void Channel::put_off(FastboxPair& source, const LoneBatch& request) {
+  source.begin_put_off();
+  const ScopedLock guard(*this);
+  queue_->receive_copy(source.peer, Lane::request, request.bytes()).fastbox = &source;
+}
+
+void Channel::detail_sent(Pe pe, Bytes batch) {
+  const ScopedLock guard(*this);
+  traffic_.detail_size(batch.size());
+  traffic_.detail_sent(pe, batch);
+}
+
+void Channel::detail_received(Bytes batch) {
+  const ScopedLock guard(*this);
+  traffic_.detail_received(batch);
 }
 
 [[gnu::always_inline]] inline void Channel::count_batch(Pe pe, Lane lane, Bytes batch) {
@@ -115,15 +139,7 @@ void Channel::tick_bundles() noexcept {
 
 bool Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pinnable* const> pins,
                          Payload payload) {
-  const std::size_t body = header.extent.bytes();
-  const std::size_t size = run_size(body) + pin_run_size(pins.size());
-  const auto write = [&](std::byte* at) {
-    std::memcpy(at, &header, sizeof header);
-    write_payload(at + sizeof header, body, payload);
-    write_pin_run(at + run_size(body), pins);
-    for (Pinnable* object : pins) object->pin();
-  };
-
+  const std::size_t size = run_size(header.extent.bytes()) + pin_run_size(pins.size());
   const auto is_congested = [&] {
     assert_held();
     return lane != Lane::control && credit_.congested(pe, lane);
@@ -131,14 +147,14 @@ bool Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pi
 
   if (size <= max_command_payload) {
     std::array<std::byte, max_command_payload> batch;  // NOLINT(*-member-init): filled as used
-    write(batch.data());
+    write_alone(batch.data(), header, pins, payload);
     const ScopedLock guard(*this);
     send(pe, lane, std::span(batch).first(size));
     return is_congested();
   }
   BufferPtr buffer = take_buffer(size, lane != Lane::request);
   try {
-    write(buffer->data());
+    write_alone(buffer->data(), header, pins, payload);
   } catch (...) {
     const ScopedLock guard(*this);
     pool_.give_back(std::move(buffer));
@@ -258,12 +274,18 @@ void Channel::add_counters(Stats& stats) {
   if (forwarder_) stats.forwarded_bytes += forwarder_->forwarded_bytes();
   stats.credit_waits += credit_.waits();
   if (fastboxes_ == nullptr) return;
-  for (const FastboxPair* pair : fastboxes_->all()) {
-    const std::uint64_t batches = pair->commands_sent();
+  const auto add = [&](const FastboxPair& pair) {
+    const std::uint64_t batches = pair.commands_sent();
     stats.batches_sent += batches;
     stats.eager_batches += batches;
-    stats.bytes_sent += pair->bytes_sent();
-    if (batches != 0 && !queue_->has_contacted(pair->peer)) ++stats.peers_contacted;
+    stats.bytes_sent += pair.bytes_sent();
+    return batches;
+  };
+  for (const FastboxPair* steps : fastboxes_->all()) {
+    const FastboxPair* const calls = fast_path_.find(steps->peer, Lane::follow_up);
+    const std::uint64_t messages = calls != nullptr ? add(*calls) : 0;
+    stats.messages_sent += messages;
+    if (add(*steps) + messages != 0 && !queue_->has_contacted(steps->peer)) ++stats.peers_contacted;
   }
 }
 
@@ -273,6 +295,11 @@ TrafficStats Channel::traffic() {
   if (fastboxes_ == nullptr) return traffic;
   for (const FastboxPair* pair : fastboxes_->all())
     traffic.count_bytes(pair->peer, pair->bytes_sent());
+  for (const FastboxPair* pair : fast_path_.all()) {
+    traffic.count_bytes(pair->peer, pair->bytes_sent());
+    traffic.messages += pair->commands_sent();
+    traffic.asked[pair->peer] += fast_path_.asked(*pair);
+  }
   return traffic;
 }
 

@@ -11,6 +11,7 @@
 #include "backends/fastbox.hpp"
 #include "executor/waiter.hpp"
 #include "lib/link/command_queue.hpp"
+#include "lib/link/fast_path.hpp"
 #include "lib/link/forwarder.hpp"
 #include "lib/link/inboxes.hpp"
 #include "lib/link/traffic_stats.hpp"
@@ -91,6 +92,24 @@ class LAMELLAR_CAPABILITY Channel {
     return fastboxes_ != nullptr ? fastboxes_->find(pe) : nullptr;
   }
 
+  [[nodiscard]] FastPath& fast_path() noexcept { return fast_path_; }
+
+  /// Whether a request from the fast path may start at once, ahead of no other and against no
+  /// brake. If not, `put_off` moves it to the inbox.
+  [[nodiscard]] bool is_clear() const noexcept {
+    return !has_backlog() && !holds_requests_back_.load(std::memory_order_relaxed) &&
+           !has_deferred_runs();
+  }
+  void put_off(FastboxPair& source, const LoneBatch& request) LAMELLAR_EXCLUDES(this);
+
+  /// For each batch that the fast path has sent, and that has run straight from it.
+  void note_sent(Pe pe, const LoneBatch& batch) LAMELLAR_EXCLUDES(this) {
+    if (is_detailed_) detail_sent(pe, batch.bytes());
+  }
+  void note_received(const LoneBatch& batch) LAMELLAR_EXCLUDES(this) {
+    if (is_detailed_) detail_received(batch.bytes());
+  }
+
   /// Sends one run as a batch of its own, with a new pin on each of `pins`. True if the lane is
   /// then congested.
   bool send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pinnable* const> pins,
@@ -114,6 +133,7 @@ class LAMELLAR_CAPABILITY Channel {
   [[nodiscard]] bool has_deferred_runs() const noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
     return inboxes_.has_deferred_runs();
   }
+  /// False only if neither a poll nor the inboxes would give anything.
   [[nodiscard]] bool may_have_work() const noexcept {
     return has_backlog() || has_deferred_runs() || lamella_.may_have_work() ||
            has_blocked_bundles();
@@ -149,6 +169,8 @@ class LAMELLAR_CAPABILITY Channel {
   [[nodiscard]] Pe my_pe() const noexcept { return my_pe_; }
 
  private:
+  void detail_sent(Pe pe, Bytes batch) LAMELLAR_EXCLUDES(this);
+  void detail_received(Bytes batch) LAMELLAR_EXCLUDES(this);
   void count_batch(Pe pe, Lane lane, Bytes batch) LAMELLAR_REQUIRES(this);
   void count_parcel(Pe pe, Lane lane, Bytes runs) LAMELLAR_REQUIRES(this);
 
@@ -157,10 +179,14 @@ class LAMELLAR_CAPABILITY Channel {
   const Grid& grid_;
   MessageCounter& counter_;
   Lamella& lamella_;
-  Fastboxes* const fastboxes_ = lamella_.fastboxes();
+  Fastboxes* const fastboxes_ = lamella_.fastboxes(FastboxUse::steps);
+  FastPath fast_path_;
+  const bool is_detailed_;
   const Doorbell& doorbell_;
 
+  // Both are hints, which `unlock` keeps.
   alignas(64) std::atomic<bool> backlog_{false};
+  std::atomic<bool> holds_requests_back_{false};
   alignas(64) SpinLock lock_{LockRank::channel};
   BufferPool pool_ LAMELLAR_GUARDED_BY(this);
   const std::unique_ptr<CommandQueue> queue_ LAMELLAR_PT_GUARDED_BY(this);
@@ -175,6 +201,15 @@ inline void write_payload(std::byte* at, std::size_t size, Payload payload) {
   Writer out(std::span(at, size));
   payload(out);
   if (message_size(out.size()) != message_size(size)) Writer::throw_unsteady();
+}
+
+/// Writes a batch of one run, with a new pin on each of `pins`.
+[[gnu::always_inline]] inline void write_alone(std::byte* at, const RunHeader& header,
+                                               std::span<Pinnable* const> pins, Payload payload) {
+  std::memcpy(at, &header, sizeof header);
+  write_payload(at + sizeof header, header.extent.bytes(), payload);
+  write_pin_run(at + run_size(header.extent.bytes()), pins);
+  for (Pinnable* object : pins) object->pin();
 }
 
 }  // namespace lamellar::detail

@@ -6,6 +6,8 @@
 
 #include <lamellar/detail/support/checks.hpp>
 
+#include "backends/fastbox.hpp"
+
 namespace lamellar::detail {
 namespace {
 
@@ -199,9 +201,10 @@ void CommandQueue::on_command(Pe source, std::uint64_t header, Bytes payload) {
                                static_cast<Hop>(header >> 12 & 0xf));
   if (header >> 16 != 0) take_credits(source, header >> 16);
   if (kind == Kind::eager) [[likely]] {
-    return receive_copy(source, channel, payload);
+    receive_copy(source, channel, payload);
+  } else {
+    on_protocol_command(source, kind, channel, payload);
   }
-  on_protocol_command(source, kind, channel, payload);
 }
 
 [[gnu::noinline]] void CommandQueue::on_protocol_command(Pe source, Kind kind,
@@ -234,7 +237,7 @@ void CommandQueue::on_command(Pe source, std::uint64_t header, Bytes payload) {
   }
 }
 
-void CommandQueue::receive_copy(Pe source, VirtualChannel channel, Bytes bytes) {
+Batch& CommandQueue::receive_copy(Pe source, VirtualChannel channel, Bytes bytes) {
   LAMELLAR_ASSERT(bytes.size() <= max_command_payload);
   Batch& batch = new_batch(source, channel, 0);
   if (batch.eager.size() < bytes.size()) [[unlikely]] {
@@ -243,6 +246,7 @@ void CommandQueue::receive_copy(Pe source, VirtualChannel channel, Bytes bytes) 
   std::memcpy(batch.eager.data(), bytes.data(), bytes.size());
   batch.bytes = std::span(batch.eager).first(bytes.size());
   deliver(batch);
+  return batch;
 }
 
 inline void CommandQueue::deliver(Batch& batch) noexcept {
@@ -294,6 +298,7 @@ Batch& CommandQueue::new_batch(Pe source, VirtualChannel channel, std::uint64_t 
   batch->lane = channel.lane;
   batch->hop = channel.hop;
   batch->ticket = ticket;
+  batch->fastbox = nullptr;
   batch->opened = false;
   return *batch;
 }
@@ -345,6 +350,7 @@ bool CommandQueue::make_room(Fetch& fetch) {
 
 void CommandQueue::started(const Batch& batch) {
   if (batch.ticket != 0 || batch.lane == Lane::control) return;
+  if (batch.fastbox != nullptr) return batch.fastbox->end_put_off();
   // In an exchange of single messages the credit rides on the answer and costs no command.
   const std::size_t shift = 8 * channel_of(batch).index();
   Credits& owed = peer(batch.source).credits_owed;

@@ -99,7 +99,7 @@ class CommandQueue : private CommandSink {
   [[nodiscard]] bool must_retry() const noexcept { return port_.must_retry(); }
 
   /// Puts a batch that would fit a command in the inbox.
-  void receive_copy(Pe source, VirtualChannel channel, Bytes bytes);
+  Batch& receive_copy(Pe source, VirtualChannel channel, Bytes bytes);
 
   /// Batches that have arrived. For each one that it takes out, the caller calls `started`,
   /// `consumed` once it needs the bytes no more, and `recycle`.

@@ -4,9 +4,8 @@
 #include <array>
 #include <utility>
 
-#include <lamellar/error.hpp>
-
 #include "lib/link/command_queue.hpp"
+#include "lib/link/in_place.hpp"
 #include "lib/link/pending_ops.hpp"
 
 namespace lamellar::detail {
@@ -61,11 +60,10 @@ void Rendezvous::on_fin(Reader in) {
 
 void Rendezvous::open(End& end, std::function<void()> then) {
   const auto register_in_place = [&end](Lamella& lamella) {
-    try {
-      end.in_place = end.is_source ? lamella.capabilities(end.peer).lender->lend(end.bytes)
-                                   : lamella.register_local(end.bytes, Transfer::Direction::get);
-    } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch): it is staged instead
-    }
+    end.in_place = try_to_register([&] {
+      return end.is_source ? lamella.capabilities(end.peer).lender->lend(end.bytes)
+                           : lamella.register_local(end.bytes, Transfer::Direction::get);
+    });
   };
   const auto stage = [&end](Lamella& lamella) {
     Buffer& buffer = *end.staging;

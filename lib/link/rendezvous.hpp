@@ -38,8 +38,7 @@ class Rendezvous {
     CompletionData batch;
   };
 
-  /// The memory on one side. It passes through a buffer if the network refuses it, as a card does
-  /// some files' mappings.
+  /// The memory on one side. It passes through a buffer if the network refuses it.
   struct End {
     [[nodiscard]] const Segment& segment() const {
       return in_place ? *in_place : *staging->segment;

@@ -51,7 +51,7 @@ void Batcher::make_tables() {
   buffer_size_ = buffer_size_for(account_.quota(), hops);
 }
 
-inline void Batcher::send_unbuffered(Pe pe, const Message& message, std::size_t size) {
+[[gnu::noinline]] void Batcher::send_unbuffered(Pe pe, const Message& message, std::size_t size) {
   logs_[hop_to(pe)].congested = channel_.send_alone(
       pe, lane_, header_of(message, Extent::of(1, size)), named_, message.payload);
 }
@@ -70,7 +70,20 @@ bool Batcher::send_alone(Pe pe, const Message& message, std::size_t size) {
 void Batcher::send_lone(Pe pe, const Message& message) {
   const std::size_t size = measure(pe, message);
   habit_ = Habit::has_sent_lone;
-  send_unbuffered(pe, message, size);
+  FastboxPair* const fastbox = channel_.fast_path().find(pe, lane_);
+  LoneBatch batch;  // NOLINT(*-member-init): filled as used
+  batch.size = run_size(size) + pin_run_size(named_.size());
+  if (fastbox == nullptr || batch.size > LoneBatch::capacity ||
+      (lane_ != Lane::request && !named_.empty()))
+    return send_unbuffered(pe, message, size);
+  write_alone(batch.room.data(), header_of(message, Extent::of(1, size)), named_, message.payload);
+  if (channel_.fast_path().send(*fastbox, lane_, batch, [&] { Activity::start(message.team); }))
+      [[likely]] {
+    return channel_.note_sent(pe, batch);
+  }
+  const ScopedLock lock(channel_);
+  channel_.send(pe, lane_, batch.bytes());
+  logs_[hop_to(pe)].congested = channel_.credit().congested(pe, lane_);
 }
 
 bool Batcher::renew_buffer(HopIndex hop, std::size_t least) {

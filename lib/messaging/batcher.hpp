@@ -18,7 +18,7 @@ namespace lamellar::detail {
 
 /// A message that has yet to be written.
 struct Message {
-  const TeamState& team;
+  TeamState& team;
   const Handler& handler;
   Payload payload;
 };

@@ -5,11 +5,8 @@
 #include <optional>
 #include <utility>
 
-#include <lamellar/detail/messaging/reply.hpp>
-
-#include "executor/executor.hpp"
 #include "lib/link/parcel.hpp"
-#include "lib/messaging/handler_names.hpp"
+#include "lib/messaging/handler_run.hpp"
 #include "lib/support/counter.hpp"
 #include "lib/support/failure.hpp"
 
@@ -17,60 +14,33 @@ namespace lamellar::detail {
 
 using namespace std::chrono_literals;
 
-/// One fiber's turn with a batch. It reads messages for as long as it holds the batch's cursor,
-/// which it lets go when a handler suspends or when other workers should share slow handlers.
-class BatchRun final : public Delivery, private SuspendObserver {
+/// Reads a batch's messages for as long as it holds the batch's cursor, which it lets go when a
+/// handler suspends or when other workers should share slow handlers.
+class BatchRun final : public HandlerRun {
  public:
   BatchRun(Dispatcher& dispatcher, Worker& worker, ThreadState& state, Batch& batch)
-      : Delivery(worker.executor().float_mode()),
+      : HandlerRun(worker, state, batch.lane),
         dispatcher_(dispatcher),
-        worker_(worker),
-        state_(state),
         batch_(batch),
-        lane_(batch.lane),
         is_routed_(batch.hop != Hop::direct || !batch.copy.empty()) {}
 
   void run() {
-    worker_.fiber()->observer = this;
-    on_resume();
-    bump(state_.runs.started);
+    begin();
     if (!batch_.opened) {
       dispatcher_.open(batch_);
       is_lone_ = batch_.unread == 1;
     }
     while (holding_) run_slice();
-    if (!state_.postponed.empty()) state_.wait_for_postponed();
-    // With more to run, the follow-ups can wait for company.
-    if (!dispatcher_.channel_.has_backlog()) state_.follow_ups->flush();
+    send_follow_ups(dispatcher_.channel_);
     report(0);
-    worker_.fiber()->observer = nullptr;
-    leave_thread();
-    if (!has_left_batch_) leave_batch();
-    for (const Pin& pin : own_pins_) pin.object->unpin();
-    bump(state_.runs.finished);
-  }
-
-  [[nodiscard]] Lane lane() const noexcept { return lane_; }
-  bool claim_lone_reply() noexcept { return std::exchange(is_lone_, false); }
-
-  void set_name(const std::type_info& name) override {
-    ThreadState::KnownHandler& handler = known_handler(handler_);
-    if (handler.name == nullptr) handler.name = readable_name(name);
-    name_ = handler.name;
-    worker_.set_handler_name(name_);
-  }
-
-  [[nodiscard]] bool should_wait_on_stack() const noexcept override {
-    return lane_ == Lane::request && !worker_.is_overcrowded();
-  }
-
-  void interrupt() noexcept {
-    is_interrupted_ = true;
-    let_go();
+    end([this] {
+      if (!has_left_batch_) leave_batch();
+      for (const Pin& pin : own_pins_) pin.object->unpin();
+    });
   }
 
  private:
-  void let_go() noexcept {
+  void let_go() noexcept override {
     if (!holding_) return;
     save_cursor();
     slice_ -= std::exchange(left_, 0);
@@ -131,7 +101,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
     in.at = batch_.bytes.data() + cursor.at;
     in.end = batch_.bytes.data() + cursor.run_end;
 
-    const CodeId id = handler_ = cursor.run.handler;
+    const CodeId id = cursor.run.handler;
     ThreadState::KnownHandler& handler = known_handler(id);
     const bool timed = worker_.executor().options().workers > 1 && batch_.unread > 1 &&
                        kind_ != RunKind::reply &&
@@ -142,12 +112,7 @@ class BatchRun final : public Delivery, private SuspendObserver {
     saved_ = 0;
     float_mode_.load();
     const Deadline start = timed ? Clock::now() : Deadline{};
-    if (worker_.is_recorded()) [[unlikely]] {
-      const Span span(SpanLabel::Kind::handler, {}, static_cast<std::uint64_t>(id));
-      handler.run(*this);
-    } else {
-      handler.run(*this);
-    }
+    call(handler);
     if (timed && handler.id == id) handler.quick = Clock::now() - start < slice_ * quick_time;
 
     if (holding_) {
@@ -225,16 +190,6 @@ class BatchRun final : public Delivery, private SuspendObserver {
     cursor.left_in_run = was_copied_out(cursor.run) ? 0 : cursor.run.extent.messages();
   }
 
-  ThreadState::KnownHandler& known_handler(CodeId id) {
-    constexpr unsigned function_alignment_bits = 4;
-    const auto place = static_cast<std::uint64_t>(id) >> function_alignment_bits;
-    ThreadState::KnownHandler& known = state_.known[place % state_.known.size()];
-    if (known.id != id) [[unlikely]] {
-      known = {id, reinterpret_cast<void (*)(Delivery&)>(const_cast<void*>(code_address(id)))};
-    }
-    return known;
-  }
-
   void save_cursor() noexcept {
     const std::uint64_t read = slice_ - left_ - std::exchange(saved_, slice_ - left_);
     LAMELLAR_ASSERT(read <= batch_.cursor.left_in_run && read <= batch_.unread);
@@ -269,46 +224,21 @@ class BatchRun final : public Delivery, private SuspendObserver {
     return kind_ == RunKind::one_way;
   }
 
-  void on_suspend() noexcept override {
-    let_go();
+  void before_suspending() noexcept override {
     // All of the slice but the handler that waits. Between slices there is none.
     report(slice_ == 0 ? 0 : static_cast<std::int64_t>(slice_) - 1);
     keep_only_own_pins();
-    contends_ = worker_.fiber()->contends != Contends::no;
-    if (contends_) ++state_.contenders[handler_];
-    leave_thread();
-  }
-
-  void on_resume() noexcept override {
-    if (std::exchange(contends_, false) && --state_.contenders[handler_] == 0)
-      state_.contenders.erase(handler_);
-    worker_.set_handler_name(name_);
-    state_.running = this;
-    state_.follow_ups->select();
-  }
-
-  void leave_thread() noexcept {
-    worker_.set_handler_name(nullptr);
-    state_.running = nullptr;
-    state_.requests->select();
   }
 
   Dispatcher& dispatcher_;
-  Worker& worker_;
-  ThreadState& state_;
-  Batch& batch_;  // not to be used once it has left that
-  const Lane lane_;
+  Batch& batch_;          // not to be used once it has left that
   const bool is_routed_;  // acknowledgements go back the way that the messages came
   std::vector<Pin> own_pins_;
 
-  bool is_lone_ = false;
   bool has_left_batch_ = false;
   bool holding_ = true;
-  bool sharing_ = false;   // the rest goes to other workers once this slice has been read
-  bool contends_ = false;  // it is suspended, and counted among the thread's contenders
+  bool sharing_ = false;  // the rest goes to other workers once this slice has been read
   RunKind kind_ = RunKind::request;
-  CodeId handler_{};
-  const char* name_ = nullptr;
   std::uint64_t withheld_ = 0;   // acknowledgements that a DeferredMessage will send
   std::uint64_t slice_ = 0;      // messages given to the handler's loop
   std::uint64_t saved_ = 0;      // of those, how many the cursor has been moved past
@@ -357,8 +287,8 @@ void Dispatcher::run(Worker& worker, ThreadState& state, Batch& batch) noexcept 
   or_fail([&] {
     if (batch.lane == Lane::control) {
       run_control(state, batch);
-    } else if (!run_lone_reply(worker, state, batch)) {
-      run_on_fiber(worker, state, batch);
+    } else if (!run_if_lone(worker, state, batch)) {
+      run_on_fiber(worker, [&] { return BatchRun(*this, worker, state, batch); });
     }
   });
 }
@@ -399,55 +329,5 @@ void Dispatcher::run_control(ThreadState& state, Batch& batch) {
   }
   state.spent.push_front(batch);
 }
-
-// The answer to a lone request is what a caller waits for most often. Nothing queues behind it, so
-// it needs no fiber.
-bool Dispatcher::run_lone_reply(const Worker& worker, ThreadState& state, Batch& batch) {
-  RunHeader run;
-  std::memcpy(&run, batch.bytes.data(), sizeof run);
-  if (run.kind != RunKind::reply || run.extent.messages() != 1 || batch.ticket != 0 ||
-      batch.bytes.size() != run_size(run.extent.bytes())) {
-    return false;
-  }
-  struct LoneReply final : Delivery {
-    explicit LoneReply(FloatMode mode) : Delivery(mode) { left_ = 1; }
-    void on_last() override {}
-  } reply(worker.executor().float_mode());
-  reply.in = Reader(batch.bytes.subspan(sizeof run, run.extent.bytes()));
-  reply.in.team = &teams_.find(run.team);
-  reply.source = batch.source;
-  reply_handler.run(reply);
-  bump(state.messages_received);
-  count_answers(*reply.in.team, batch.source, 1);
-  state.spent.push_front(batch);
-  return true;
-}
-
-void Dispatcher::run_on_fiber(Worker& worker, ThreadState& state, Batch& batch) {
-  // This is gone once the fiber first suspends, so the run lives on the fiber's own stack.
-  struct Start final : Task {
-    Start(Dispatcher& dispatcher, Worker& worker, ThreadState& state, Batch& batch)
-        : Task(worker.executor().float_mode()),
-          dispatcher(dispatcher),
-          worker(worker),
-          state(state),
-          batch(batch) {}
-
-    void run() noexcept override {
-      BatchRun run(dispatcher, worker, state, batch);
-      or_fail([&run] { run.run(); });
-    }
-
-    Dispatcher& dispatcher;
-    Worker& worker;
-    ThreadState& state;
-    Batch& batch;
-  } start(*this, worker, state, batch);
-  worker.run_now(start);
-}
-
-Lane Dispatcher::lane_of(const BatchRun& run) noexcept { return run.lane(); }
-bool Dispatcher::claim_lone_reply(BatchRun& run) noexcept { return run.claim_lone_reply(); }
-void Dispatcher::interrupt(BatchRun& run) noexcept { run.interrupt(); }
 
 }  // namespace lamellar::detail

@@ -35,7 +35,7 @@ class PinHost {
   ~PinHost() = default;
 };
 
-class BatchRun;
+class HandlerRun;
 
 /// What one of the executor's threads keeps for sending, and for the batches that it runs.
 struct alignas(64) ThreadState {
@@ -61,15 +61,16 @@ struct alignas(64) ThreadState {
 
   const std::unique_ptr<Batcher> requests;
   const std::unique_ptr<Batcher> follow_ups;
-  BatchRun* running = nullptr;  ///< Null unless a handler has the thread.
-  IntrusiveQueue<Batch> spent;  ///< To be recycled when the thread next holds the channel's lock.
+  HandlerRun* running = nullptr;  ///< Null unless a handler has the thread.
+  IntrusiveQueue<Batch> spent;    ///< To be recycled when the thread next holds the channel's lock.
 
   UpdateLogs::Open logs;
   std::vector<Pe> shipped_to;  ///< By sends that could not wait for credit.
   /// Waits for room that code under a lock could not make, each under the address of its queue.
   std::map<const void*, std::function<void()>> postponed;
 
-  bool has_served = false;  ///< It has polled since it last flushed.
+  bool has_served = false;     ///< It has polled since it last flushed.
+  bool had_fast_path = false;  ///< Its last poll served only that.
   bool runs_users_handlers = true;
   Admission::Contenders contenders;
 
@@ -104,19 +105,16 @@ class Dispatcher {
   /// Runs a batch until its handlers have finished or one of them suspends.
   void run(Worker& worker, ThreadState& state, Batch& batch) noexcept;
 
-  /// The lane that the running handler's message came on.
-  static Lane lane_of(const BatchRun& run) noexcept;
+  /// Runs a batch of one reply that has no pins. Nothing queues behind it, so it needs no fiber.
+  void run_lone_reply(const Worker& worker, ThreadState& state, Pe source, Bytes batch) noexcept;
 
-  /// Whether the running handler's message was the only one in its batch. It is true only once, as
-  /// one handler may answer many messages that were kept.
-  static bool claim_lone_reply(BatchRun& run) noexcept;
-
-  /// From a handler: puts the messages after its own back in the inbox, and marks its Delivery as
-  /// interrupted.
-  static void interrupt(BatchRun& run) noexcept;
+  /// Runs a request that the thread admits, until its handler has finished or suspends.
+  void run_lone_request(Worker& worker, ThreadState& state, Pe source,
+                        const LoneBatch& batch) noexcept;
 
  private:
   friend class BatchRun;
+  friend class LoneRun;
   friend class DeferredMessage;
 
   void acknowledge(const TeamState& team, Pe source, std::uint64_t count, bool is_routed) noexcept;
@@ -128,8 +126,7 @@ class Dispatcher {
 
   void run_control(ThreadState& state, Batch& batch);
   void run_control_message(Pe source, Bytes message, std::span<const Pin> pins);
-  bool run_lone_reply(const Worker& worker, ThreadState& state, Batch& batch);
-  void run_on_fiber(Worker& worker, ThreadState& state, Batch& batch);
+  bool run_if_lone(Worker& worker, ThreadState& state, Batch& batch);
   void open(Batch& batch);
   void release_pins(Batch& batch) noexcept;
 

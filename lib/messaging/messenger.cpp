@@ -6,6 +6,8 @@
 #include <lamellar/detail/support/no_suspend_scope.hpp>
 #include <lamellar/task.hpp>
 
+#include "lib/messaging/handler_run.hpp"
+
 namespace lamellar::detail {
 
 constinit thread_local Outbox* current_outboxes = nullptr;
@@ -105,7 +107,7 @@ void Messenger::catch_up() {
   if (!thread.postponed.empty()) thread.wait_for_postponed();
   if (thread.running != nullptr) {
     const Pe any = channel_.my_pe();  // that lane has one budget for all
-    if (Dispatcher::lane_of(*thread.running) != Lane::request) return;
+    if (thread.running->lane() != Lane::request) return;
     while (thread.follow_ups->has_tables() && thread.follow_ups->recheck(any))
       channel_.wait_for_credit(any, Lane::follow_up);
     return;
@@ -170,7 +172,7 @@ void Messenger::wait_for_room(const void* queue, std::function<void()> wait) {
       NoSuspendScope::may_wait() || current_no_suspend_scope->reservation() != nullptr;
   if (thread.running == nullptr && !is_in_loop) return;
   thread.postponed.try_emplace(queue, std::move(wait));
-  if (thread.running != nullptr) Dispatcher::interrupt(*thread.running);
+  if (thread.running != nullptr) thread.running->interrupt();
 }
 
 void Messenger::wait_for_credit(Batcher& batcher, Pe pe) {
@@ -181,10 +183,10 @@ void Messenger::wait_for_credit(Batcher& batcher, Pe pe) {
 // A follow-up's handler never waits for credit, so follow-ups always drain, and so the handler of
 // a request may wait for them to.
 void Messenger::send_from_handler(ThreadState& thread, Pe pe, const Message& message) {
-  BatchRun& run = *thread.running;
-  const bool serves_request = Dispatcher::lane_of(run) == Lane::request;
-  if (message.handler.kind == RunKind::reply && Dispatcher::claim_lone_reply(run) &&
-      !channel_.has_backlog() && thread.follow_ups->would_be_lone(message))
+  HandlerRun& run = *thread.running;
+  const bool serves_request = run.lane() == Lane::request;
+  if (message.handler.kind == RunKind::reply && run.claim_lone_reply() && !channel_.has_backlog() &&
+      thread.follow_ups->would_be_lone(message))
     return thread.follow_ups->send_lone(pe, message);
   // A reply may be written from its request's bytes, which a wait would give back.
   const bool waits = serves_request && message.handler.kind != RunKind::reply &&
@@ -193,7 +195,7 @@ void Messenger::send_from_handler(ThreadState& thread, Pe pe, const Message& mes
   if (waits_first) wait_for_credit(*thread.follow_ups, pe);
   if (thread.follow_ups->append(pe, message)) {
     poll_transport();
-    if (serves_request && thread.follow_ups->recheck(pe)) Dispatcher::interrupt(run);
+    if (serves_request && thread.follow_ups->recheck(pe)) run.interrupt();
   }
   if (waits && !waits_first) wait_for_credit(*thread.follow_ups, pe);
 }
@@ -230,6 +232,7 @@ void Messenger::send_routed(Pe pe, Bytes batch) noexcept {
 void Messenger::flush_all() {
   Worker* const worker = Worker::current();
   if (logs_.in_use()) [[unlikely]] {
+    // Unlike `flush`, this does not ask whether there is credit.
     if (worker != nullptr) logs_.close(threads_[worker->index()]->logs, true);
     logs_.send_all();
   }
@@ -254,9 +257,44 @@ void Messenger::detach(Worker& /*worker*/) {
   current_grid_outboxes = nullptr;
 }
 
+// The fast path comes first, but never twice in a row.
 bool Messenger::poll(Worker& worker) {
-  if (!channel_.may_have_work()) return false;
   ThreadState& thread = *threads_[worker.index()];
+  if (thread.had_fast_path) {
+    thread.had_fast_path = false;
+    if (channel_.may_have_work() && poll_channel(worker, thread)) return true;
+  }
+  bool any = false;
+  for (FastboxPair* const source : channel_.fast_path().all()) {
+    if (source->has_command()) any |= serve_fast_path(worker, thread, *source);
+  }
+  thread.had_fast_path = any;
+  return any || (channel_.may_have_work() && poll_channel(worker, thread));
+}
+
+[[gnu::noinline]] bool Messenger::serve_fast_path(Worker& worker, ThreadState& thread,
+                                                  FastboxPair& source) {
+  LoneBatch batch;  // NOLINT(*-member-init): filled as used
+  if (!FastPath::receive(source, batch)) return false;
+  const RunHeader run = batch.run();
+  if (run.kind == RunKind::reply) {
+    channel_.note_received(batch);
+    dispatcher_.run_lone_reply(worker, thread, source.peer, batch.bytes());
+    return true;
+  }
+  if (const Admission admission = thread.admission(worker);
+      !channel_.is_clear() || !admission.requests || admission.refusal_of(run)) [[unlikely]] {
+    channel_.put_off(source, batch);
+    poll_channel(worker, thread);
+    return true;
+  }
+  if (executor_.has_sleepers() && channel_.fast_path().has_batch()) executor_.wake_one();
+  channel_.note_received(batch);
+  dispatcher_.run_lone_request(worker, thread, source.peer, batch);
+  return true;
+}
+
+[[gnu::noinline]] bool Messenger::poll_channel(Worker& worker, ThreadState& thread) {
   thread.has_served = true;
   const Admission admission = thread.admission(worker);
   // A network always may have work, and idle workers must not queue up in front of a sender.

@@ -6,6 +6,7 @@
 #include <lamellar/error.hpp>
 
 #include "backends/cards.hpp"
+#include "lib/link/in_place.hpp"
 #include "lib/messaging/joined.hpp"
 #include "lib/objects/input_snapshot.hpp"
 #include "lib/objects/window_service.hpp"
@@ -100,15 +101,8 @@ std::unique_ptr<Segment> register_in_place(Rma& rma, Local local) {
   if (!local.is_borrowed || local.bytes.size() < least_registered ||
       current_no_suspend_scope != nullptr || !may_pin_freely())
     return nullptr;
-  LAMELLAR_ASSERT(held_locks::empty());
-  try {
-    return rma.lamella().register_local(local.bytes, local.direction);
-  } catch (const OutOfMemory& error) {
-    static std::atomic<bool> has_warned{false};
-    if (!has_warned.exchange(true))
-      log(LogLevel::warn, std::string("a put or a get passes through buffers, as ") + error.what());
-    return nullptr;
-  }
+  return try_to_register(
+      [&] { return rma.lamella().register_local(local.bytes, local.direction); });
 }
 
 Future<void> copy_bytes(const Window::Peer& peer, Place place, Local local) {

@@ -25,7 +25,7 @@ struct BucketHead {
 };
 
 std::size_t operand_bytes(const Operation& operation, std::size_t count) {
-  return operation.operand_size * (operation.has_operand_each ? count : 1);
+  return detail::operand_bytes(operation.operand_size, operation.has_operand_each, count);
 }
 
 /// Ends one bucket of a batch on the caller, and gives it the bucket's results.

@@ -10,6 +10,12 @@
 // How a bucket's offsets and values travel.
 namespace lamellar::detail {
 
+/// Of a bucket with that many offsets.
+constexpr std::size_t operand_bytes(std::size_t operand_size, bool has_operand_each,
+                                    std::size_t count) noexcept {
+  return operand_size * (has_operand_each ? count : 1);
+}
+
 /// Calls `copy(in_bucket, in_list, bytes)` with byte offsets, for a bucket's values of that size.
 template <class Copy>
 void copy_values(std::span<const std::uint32_t> origins, std::size_t count, std::size_t size,

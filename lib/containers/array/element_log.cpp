@@ -21,7 +21,7 @@ using PostOffset = std::uint32_t;
 /// Followed by the offsets and the operands.
 struct PostsHead {
   [[nodiscard]] std::size_t operand_bytes(std::size_t operand_size) const noexcept {
-    return operand_size * (has_operand_each != 0 ? count : 1);
+    return detail::operand_bytes(operand_size, has_operand_each != 0, count);
   }
 
   ObjectId array;

@@ -90,13 +90,12 @@ class RepeatedVisit {
                                       combines_types<K, std::uint64_t>;
 
   [[gnu::always_inline]] static void post(Part& part, const K& key, const F& f) {
-    Part::check_key(key);
-    // A hash that throws must do so at the call. That of a number is optimised away.
-    static_cast<void>(typename Part::Mixed{}(key));
-    if (!is_short(key)) return Plain::post(part, part.owner(key), key, f);
+    // A hash that throws must do so at the call. That of a number is put off until it is needed.
+    const Pe owner = part.checked_owner(key);
+    if (!is_short(key)) return Plain::post(part, owner, key, f);
     if (LogCursor* const cursor = log_cursors.find(part, handler()))
       return Log::add(*cursor, key, 1);
-    Plain::post(part, part.owner(key), key, f);
+    Plain::post(part, owner, key, f);
     if (log_cursors.count_post(part.team_state())) [[unlikely]] {
       open_if_small(part);
     }
