@@ -18,6 +18,10 @@ struct Buffer {
 
   [[nodiscard]] std::byte* data() const noexcept { return block.data(); }
   [[nodiscard]] std::size_t capacity() const noexcept { return block.size(); }
+  /// Whether so many bytes are better copied out than sent in it.
+  [[nodiscard]] bool is_too_large_for(std::size_t size) const noexcept {
+    return size <= capacity() / 4;
+  }
 };
 using BufferPtr = std::unique_ptr<Buffer>;
 

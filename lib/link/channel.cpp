@@ -102,15 +102,21 @@ void Channel::send(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) noexcep
   });
 }
 
-void Channel::send_bundle(Pe next, Lane lane, Bytes bundle) noexcept {
+void Channel::send(Pe pe, VirtualChannel channel, Draft& draft) noexcept {
   or_fail_in_network([&] {
     assert_held();
-    if (traffic_.detailed) traffic_.detail_size(bundle.size());
-    for_each_parcel(bundle, [&](Pe pe, Bytes runs) {
-      assert_held();
-      count_parcel(pe, lane, runs);
-    });
-    queue_->send_copy(next, {lane, Hop::first}, bundle);
+    const Bytes bytes(draft.data(), draft.size_);
+    if (channel.hop == Hop::direct) {
+      count_batch(pe, channel.lane, bytes);
+    } else {
+      if (traffic_.detailed) traffic_.detail_size(bytes.size());
+      for_each_parcel(bytes, [&](Pe destination, Bytes runs) {
+        assert_held();
+        count_parcel(destination, channel.lane, runs);
+      });
+    }
+    if (!draft.buffer_) return queue_->send_copy(pe, channel, bytes);
+    queue_->send_buffer(pe, channel, std::move(draft.buffer_), bytes.size());
   });
 }
 
@@ -140,29 +146,17 @@ void Channel::tick_bundles() noexcept {
 bool Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pinnable* const> pins,
                          Payload payload) {
   const std::size_t size = run_size(header.extent.bytes()) + pin_run_size(pins.size());
-  const auto is_congested = [&] {
-    assert_held();
-    return lane != Lane::control && credit_.congested(pe, lane);
-  };
-
-  if (size <= max_command_payload) {
-    std::array<std::byte, max_command_payload> batch;  // NOLINT(*-member-init): filled as used
-    write_alone(batch.data(), header, pins, payload);
-    const ScopedLock guard(*this);
-    send(pe, lane, std::span(batch).first(size));
-    return is_congested();
-  }
-  BufferPtr buffer = take_buffer(size, lane != Lane::request);
+  Draft batch = draft(size, lane != Lane::request);
   try {
-    write_alone(buffer->data(), header, pins, payload);
+    write_alone(batch.data(), header, pins, payload);
   } catch (...) {
     const ScopedLock guard(*this);
-    pool_.give_back(std::move(buffer));
+    if (batch.buffer_) pool_.give_back(std::move(batch.buffer_));
     throw;
   }
   const ScopedLock guard(*this);
-  send(pe, lane, std::move(buffer), size);
-  return is_congested();
+  send(pe, lane, batch);
+  return lane != Lane::control && credit_.congested(pe, lane);
 }
 
 BufferPtr Channel::take_buffer(std::size_t size, bool may_hold_locks) {
@@ -212,11 +206,19 @@ void Channel::wait_for_credit(Pe pe, Lane lane) {
   self.waiter.wait();
 }
 
+[[gnu::noinline]] bool Channel::forward() {
+  return forwarder_->forward([this](FunctionRef<void()> work) LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
+    unlock();
+    or_fail(work);
+    lock();
+  });
+}
+
 bool Channel::poll() noexcept {
   if (!or_fail_in_network([this] {
         assert_held();
         const bool any = queue_->poll();
-        return (forwarder_ && forwarder_->forward()) || any;
+        return (forwarder_ && forward()) || any;
       }))
     return false;
   credit_.wake_senders();

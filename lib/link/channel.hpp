@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <lamellar/config.hpp>
@@ -27,6 +29,22 @@ class MessageCounter {
 
  protected:
   ~MessageCounter() = default;
+};
+
+/// Room for a batch or a bundle, which is written with the channel's lock free and then sent.
+class Draft {
+ public:
+  [[nodiscard]] std::byte* data() noexcept { return buffer_ ? buffer_->data() : eager_.data(); }
+
+ private:
+  friend class Channel;
+
+  // NOLINTNEXTLINE(*-member-init): filled as used
+  Draft(std::size_t size, BufferPtr buffer) noexcept : size_(size), buffer_(std::move(buffer)) {}
+
+  std::size_t size_;
+  BufferPtr buffer_;
+  std::array<std::byte, max_command_payload> eager_;
 };
 
 /// One hop to each other PE, as this PE's threads share it: the command queue, its credit, its
@@ -62,13 +80,17 @@ class LAMELLAR_CAPABILITY Channel {
   void send(Pe pe, Lane lane, Bytes batch) noexcept LAMELLAR_REQUIRES(this);
   void send(Pe pe, Lane lane, BufferPtr buffer, std::size_t size) noexcept LAMELLAR_REQUIRES(this);
 
-  /// On the grid: sends a bundle on its first hop.
-  void send_bundle(Pe next, Lane lane, Bytes bundle) noexcept LAMELLAR_REQUIRES(this);
+  /// `may_hold_locks` is as for `take_buffer`. Throws OutOfMemory.
+  Draft draft(std::size_t size, bool may_hold_locks) LAMELLAR_EXCLUDES(this) {
+    return {size, size > max_command_payload ? take_buffer(size, may_hold_locks) : nullptr};
+  }
+  /// It holds a bundle if this is its first hop on the grid, and else a batch.
+  void send(Pe pe, VirtualChannel channel, Draft& draft) noexcept LAMELLAR_REQUIRES(this);
 
   /// Sends a small control batch with no pins. On the grid it waits for company, and is forwarded.
   void send_routed(Pe pe, Bytes batch) noexcept LAMELLAR_REQUIRES(this);
 
-  /// False when nothing happened.
+  /// False when nothing happened. It lets go of the lock while it forwards a large bundle.
   bool poll() noexcept LAMELLAR_REQUIRES(this);
 
   /// The batch's bytes are no longer needed, so its sender may reuse their buffer.
@@ -169,6 +191,7 @@ class LAMELLAR_CAPABILITY Channel {
   [[nodiscard]] Pe my_pe() const noexcept { return my_pe_; }
 
  private:
+  bool forward() LAMELLAR_REQUIRES(this);
   void detail_sent(Pe pe, Bytes batch) LAMELLAR_EXCLUDES(this);
   void detail_received(Bytes batch) LAMELLAR_EXCLUDES(this);
   void count_batch(Pe pe, Lane lane, Bytes batch) LAMELLAR_REQUIRES(this);

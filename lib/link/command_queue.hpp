@@ -62,7 +62,7 @@ class CommandQueue : private CommandSink {
   /// Whether a batch is better copied out than sent in the buffer that holds it.
   [[nodiscard]] bool prefers_copy(Lane lane, std::size_t size,
                                   const Buffer& buffer) const noexcept {
-    return is_eager(lane, size) || size <= buffer.capacity() / 4;
+    return is_eager(lane, size) || buffer.is_too_large_for(size);
   }
   void send_copy(Pe pe, VirtualChannel channel, Bytes batch);
   void send_buffer(Pe pe, VirtualChannel channel, BufferPtr buffer, std::size_t size);

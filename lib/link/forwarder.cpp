@@ -6,6 +6,18 @@
 #include "lib/link/parcel.hpp"
 
 namespace lamellar::detail {
+namespace {
+
+/// Other threads' polls may bring in bundles as fast as one forwards them.
+constexpr int most_in_turn = 64;
+
+/// Others are copied sooner than the lock is taken again. Nothing waits for a control bundle at
+/// shutdown, so none may be left half done.
+bool is_large(const Batch& bundle) noexcept {
+  return bundle.bytes.size() > max_command_payload && bundle.lane != Lane::control;
+}
+
+}  // namespace
 
 Forwarder::Forwarder(const Grid& grid, Pe my_pe, const Budget& budget, CommandQueue& queue,
                      BufferPool& pool)
@@ -19,21 +31,33 @@ Forwarder::Forwarder(const Grid& grid, Pe my_pe, const Budget& budget, CommandQu
       follow_ups_{Lane::follow_up, {}, Allowance(budget.forwarding / 4)} {}
 
 void Forwarder::send_control(Pe pe, Bytes batch) {
-  add_parcel(grid_.next_hop(pe, my_pe_), {Lane::control, Hop::first}, pe, batch);
+  Parcel parcel{grid_.next_hop(pe, my_pe_), batch};
+  reserve(parcel, {Lane::control, Hop::first});
+  copy(parcel, pe);
+  commit(parcel);
 }
 
-bool Forwarder::forward() {
+bool Forwarder::forward(Unlocked unlocked) {
   bool any = false;
   for (Backlog* backlog : {&follow_ups_, &requests_}) {
     if (backlog->overdraft != 0) review_overdraft(*backlog);
-    if (!backlog->bundles.empty()) any |= forward_blocked(*backlog);
+    for (int turn = 0; turn < most_in_turn && !backlog->bundles.empty(); ++turn) {
+      Batch* const bundle = unblock(*backlog);
+      if (bundle == nullptr) break;
+      any = true;
+      take_apart(*bundle, {}, unlocked);
+    }
   }
-  while (Batch* const bundle = queue_.to_forward().pop_front()) {
+  for (int turn = 0; turn < most_in_turn && !queue_.to_forward().empty(); ++turn) {
     any = true;
-    if (const std::optional<Pe> pe = congested_destination(*bundle)) {
-      (bundle->lane == Lane::request ? requests_ : follow_ups_).bundles.push_back({bundle, *pe});
+    Batch& bundle = *queue_.to_forward().pop_front();
+    // Each parcel's header is a cache miss, and leads to the next.
+    std::vector<Parcel> parcels;
+    if (is_large(bundle)) unlocked([&] { parcels = parcels_of(bundle); });
+    if (const std::optional<Pe> pe = congested_destination(bundle)) {
+      (bundle.lane == Lane::request ? requests_ : follow_ups_).bundles.push_back({&bundle, *pe});
     } else {
-      take_apart(*bundle);
+      take_apart(bundle, std::move(parcels), unlocked);
     }
   }
   const bool is_blocked = !requests_.bundles.empty() || !follow_ups_.bundles.empty();
@@ -63,62 +87,95 @@ void Forwarder::review_overdraft(Backlog& backlog) {
   if (backlog.overdrawn.empty()) backlog.allowance.note_progress(backlog.overdraft = 0);
 }
 
-bool Forwarder::forward_blocked(Backlog& backlog) {
-  const auto goes_on = [&](Blocked& blocked) {
-    Batch& bundle = *blocked.bundle;
+/// Takes out the first that may go on, if there is one.
+Batch* Forwarder::unblock(Backlog& backlog) {
+  for (auto blocked = backlog.bundles.begin(); blocked != backlog.bundles.end(); ++blocked) {
+    Batch& bundle = *blocked->bundle;
     const std::optional<Pe> by =
-        is_congested(blocked.by, bundle.lane) ? blocked.by : congested_destination(bundle);
+        is_congested(blocked->by, bundle.lane) ? blocked->by : congested_destination(bundle);
     if (by) {
-      blocked.by = *by;
-      if (backlog.allowance.is_spent(backlog.overdraft)) return false;
+      blocked->by = *by;
+      if (backlog.allowance.is_spent(backlog.overdraft)) continue;
       backlog.overdraft += bundle.bytes.size();
       backlog.overdrawn.insert(*by);
     }
-    take_apart(bundle);
-    return true;
-  };
-  return backlog.bundles.remove_if(goes_on) != 0;
+    backlog.bundles.erase(blocked);
+    return &bundle;
+  }
+  return nullptr;
 }
 
-void Forwarder::take_apart(Batch& bundle) {
+std::vector<Forwarder::Parcel> Forwarder::parcels_of(const Batch& bundle) {
+  std::vector<Parcel> parcels;
+  for_each_parcel(bundle.bytes, [&](Pe pe, Bytes runs) { parcels.push_back({pe, runs}); });
+  return parcels;
+}
+
+/// `parcels` is empty unless they have been listed.
+void Forwarder::take_apart(Batch& bundle, std::vector<Parcel> parcels, Unlocked unlocked) {
   queue_.started(bundle);
-  for_each_parcel(bundle.bytes, [&](Pe destination, Bytes runs) {
-    if (bundle.source != my_pe_ && destination != my_pe_)
-      forwarded_bytes_ += sizeof(RunHeader) + runs.size();
-    add_parcel(destination, {bundle.lane, Hop::second}, bundle.source, runs);
-  });
+  if (parcels.empty()) parcels = parcels_of(bundle);
+  for (Parcel& parcel : parcels) {
+    if (bundle.source != my_pe_ && parcel.destination != my_pe_)
+      forwarded_bytes_ += sizeof(RunHeader) + parcel.runs.size();
+    reserve(parcel, {bundle.lane, Hop::second});
+  }
+  const auto copy_all = [&] {
+    for (const Parcel& parcel : parcels) copy(parcel, bundle.source);
+  };
+  is_large(bundle) ? unlocked(copy_all) : copy_all();
+  for (const Parcel& parcel : parcels) commit(parcel);
   queue_.consumed(bundle);
   queue_.recycle(bundle);
 }
 
-void Forwarder::add_parcel(Pe next, VirtualChannel channel, Pe named, Bytes runs) {
-  const std::size_t size = sizeof(RunHeader) + runs.size();
-  OpenBundle& bundle = open_[next * VirtualChannel::count + channel.index()];
-  if (bundle.buffer && bundle.size + size > bundle.buffer->capacity()) ship(bundle);
-  if (!bundle.buffer) {
+void Forwarder::reserve(Parcel& parcel, VirtualChannel channel) {
+  const std::size_t size = sizeof(RunHeader) + parcel.runs.size();
+  const auto [entry, is_new] =
+      open_.try_emplace(parcel.destination * VirtualChannel::count + channel.index());
+  Bundles::iterator& bundle = entry->second;
+  if (is_new || bundle->size + size > bundle->buffer->capacity()) {
+    if (!is_new) close(bundle);
     const std::size_t usual = channel.lane == Lane::control ? max_command_payload : buffer_size_;
-    bundle = {next, channel, pool_.take(std::max(usual, size)), 0, {}};
+    bundle = bundles_.insert(
+        bundles_.end(), {parcel.destination, channel, pool_.take(std::max(usual, size)), 0, {}});
     has_open_.store(true, std::memory_order_relaxed);
   }
-  std::byte* at = bundle.buffer->data() + bundle.size;
-  write_fixed(at, parcel_header(named, runs.size()));
-  std::ranges::copy(runs, at);
-  bundle.size += size;
+  parcel.into = bundle;
+  parcel.room = bundle->buffer->data() + bundle->size;
+  bundle->size += size;
+  ++bundle->writers;
 }
 
-void Forwarder::ship(OpenBundle& bundle) {
-  BufferPtr buffer = std::move(bundle.buffer);
-  if (!queue_.prefers_copy(bundle.channel.lane, bundle.size, *buffer))
-    return queue_.send_buffer(bundle.pe, bundle.channel, std::move(buffer), bundle.size);
-  queue_.send_copy(bundle.pe, bundle.channel, {buffer->data(), bundle.size});
-  pool_.give_back(std::move(buffer));
+void Forwarder::copy(const Parcel& parcel, Pe named) noexcept {
+  std::byte* at = parcel.room;
+  write_fixed(at, parcel_header(named, parcel.runs.size()));
+  std::ranges::copy(parcel.runs, at);
+}
+
+void Forwarder::commit(const Parcel& parcel) {
+  --parcel.into->writers;
+  if (parcel.into->is_closed) close(parcel.into);
+}
+
+/// Sends it, at once if it has no writers.
+void Forwarder::close(Bundles::iterator bundle) {
+  bundle->is_closed = true;
+  if (bundle->writers != 0) return;
+  if (queue_.prefers_copy(bundle->channel.lane, bundle->size, *bundle->buffer)) {
+    queue_.send_copy(bundle->pe, bundle->channel, {bundle->buffer->data(), bundle->size});
+    pool_.give_back(std::move(bundle->buffer));
+  } else {
+    queue_.send_buffer(bundle->pe, bundle->channel, std::move(bundle->buffer), bundle->size);
+  }
+  bundles_.erase(bundle);
 }
 
 void Forwarder::ship_if(FunctionRef<bool(OpenBundle&)> is_due) {
   for (auto entry = open_.begin(); entry != open_.end();) {
-    OpenBundle& bundle = entry->second;
+    OpenBundle& bundle = *entry->second;
     if (is_due(bundle) && queue_.has_free_slot(bundle.pe, bundle.channel)) {
-      ship(bundle);
+      close(entry->second);
       entry = open_.erase(entry);
     } else {
       ++entry;

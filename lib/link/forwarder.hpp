@@ -5,6 +5,9 @@
 #include <optional>
 #include <set>
 #include <unordered_map>
+#include <vector>
+
+#include <lamellar/detail/support/function_ref.hpp>
 
 #include "executor/allowance.hpp"
 #include "lib/bootstrap/grid.hpp"
@@ -16,7 +19,7 @@ namespace lamellar::detail {
 
 /// The middle of a route on the grid. It takes apart the bundles that come on their first hop, and
 /// gathers their parcels into a bundle for each destination. It only copies bytes, so any thread
-/// can do that. Not thread-safe.
+/// can do that. Its caller holds a lock, under which it only reserves the room for large copies.
 ///
 /// A bundle that has a parcel for a congested PE waits with its sender's slot taken, while others
 /// pass it. The second hop has slots of its own and never waits for a first, so no cycle can form.
@@ -29,8 +32,11 @@ class Forwarder {
   /// that the answers to one bundle go back in one.
   void send_control(Pe pe, Bytes batch);
 
-  /// Forwards the bundles that have arrived and have room. False if there were none.
-  bool forward();
+  /// Calls its argument with the lock released, so that other threads may come in meanwhile.
+  using Unlocked = FunctionRef<void(FunctionRef<void()>)>;
+
+  /// Forwards bundles that have arrived and have room. False if there were none.
+  bool forward(Unlocked unlocked);
 
   /// Sends all bundles that have a slot. The others go on growing.
   void flush();
@@ -55,6 +61,16 @@ class Forwarder {
     BufferPtr buffer;
     std::size_t size = 0;
     Aging aging;
+    std::size_t writers = 0;  ///< Parcels that have their room, and are being copied.
+    bool is_closed = false;   ///< It leaves with the last of those.
+  };
+  using Bundles = std::list<OpenBundle>;
+
+  struct Parcel {
+    Pe destination = 0;  ///< Of this hop.
+    Bytes runs;
+    Bundles::iterator into{};
+    std::byte* room = nullptr;
   };
 
   struct Blocked {
@@ -72,13 +88,17 @@ class Forwarder {
     std::set<Pe> overdrawn{};   ///< The PEs that caused it, until they have caught up.
   };
 
+  static std::vector<Parcel> parcels_of(const Batch& bundle);
+  static void copy(const Parcel& parcel, Pe named) noexcept;
   [[nodiscard]] bool is_congested(Pe pe, Lane lane) const noexcept;
   [[nodiscard]] std::optional<Pe> congested_destination(const Batch& bundle) const;
   void review_overdraft(Backlog& backlog);
-  bool forward_blocked(Backlog& backlog);
-  void take_apart(Batch& bundle);
-  void add_parcel(Pe next, VirtualChannel channel, Pe named, Bytes runs);
-  void ship(OpenBundle& bundle);
+  Batch* unblock(Backlog& backlog);
+  void take_apart(Batch& bundle, std::vector<Parcel> parcels, Unlocked unlocked);
+
+  void reserve(Parcel& parcel, VirtualChannel channel);
+  void commit(const Parcel& parcel);
+  void close(Bundles::iterator bundle);
   void ship_if(FunctionRef<bool(OpenBundle&)> is_due);
 
   const Grid& grid_;
@@ -88,7 +108,8 @@ class Forwarder {
   BufferPool& pool_;
   const std::size_t buffer_size_;
 
-  std::unordered_map<std::size_t, OpenBundle> open_;  // by peer and virtual channel
+  Bundles bundles_;
+  std::unordered_map<std::size_t, Bundles::iterator> open_;  // by peer and virtual channel
   Backlog requests_;
   Backlog follow_ups_;
   std::uint64_t forwarded_bytes_ = 0;

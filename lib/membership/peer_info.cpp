@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include <lamellar/version.hpp>
+
 #include "backends/cards.hpp"
 #include "lib/bootstrap/interfaces.hpp"
 #include "lib/messaging/code_table.hpp"
@@ -19,6 +21,7 @@ constexpr double slack = 1e-6;
 }  // namespace
 
 PeerInfo PeerInfo::of_this_process(Pe pe, const Config& config, const std::string& token) {
+  const std::string backend = config.backend.empty() ? compiled_default_backend() : config.backend;
   PeerInfo info{.pe = pe,
                 .host = host_name(),
                 .kernel = {},
@@ -27,7 +30,7 @@ PeerInfo PeerInfo::of_this_process(Pe pe, const Config& config, const std::strin
                 .quota = cpu_quota().value_or(CpuQuota()),
                 .threads = config.threads,
                 .buffer_budget = config.buffer_budget,
-                .may_pin = may_pin_freely(),
+                .may_pin = backend != "libfabric" || may_pin_freely(),
                 .program = program_id(),
                 .settings = job_wide_settings(config),
                 .token = token};

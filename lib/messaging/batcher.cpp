@@ -89,6 +89,7 @@ void Batcher::send_lone(Pe pe, const Message& message) {
 bool Batcher::renew_buffer(HopIndex hop, std::size_t least) {
   bool shipped = boxes_[hop].handler != nullptr;
   ship(hop);
+  ScopedLock own(lock_);
   ScopedLock lock(channel_);
   if (shipped || !account_.has_room_for(buffer_size_)) note_demand();
   buffer_size_ = buffer_size_for(account_.quota(), logs_.size());
@@ -100,7 +101,9 @@ bool Batcher::renew_buffer(HopIndex hop, std::size_t least) {
     const HopIndex victim = oldest_;
     shipped = true;
     lock.unlock();
+    own.unlock();
     ship(victim);
+    own.lock();
     lock.lock();
     if (logs_[victim].capacity != 0) drop_buffer(victim);
   }
@@ -143,7 +146,7 @@ void Batcher::add_pins(HopIndex hop) {
     if (std::ranges::find(newest, object) != newest.end()) continue;
     if (pins.empty()) Activity::start(common_.activity.pinning);
     object->pin();
-    const ScopedLock lock(channel_);
+    const ScopedLock own(lock_);
     pins.push_back(object);
   }
 }
@@ -191,6 +194,7 @@ void Batcher::note_demand() noexcept {
 // The thread may now be idle for good, and no other can take its buffers away.
 [[gnu::noinline]] void Batcher::end_demand() noexcept {
   is_busy_ = false;
+  const ScopedLock own(lock_);
   const ScopedLock lock(channel_);
   account_.end_demand();
   while (!account_.has_room_for(0)) drop_buffer(oldest_);
@@ -203,14 +207,20 @@ bool Batcher::recheck(Pe pe) {
 
 void Batcher::ship_waiting(Age age) noexcept {
   const std::uint8_t patience = common_.routes != nullptr ? Aging::ticks_on_grid : 1;
-  const ScopedLock lock(channel_);
+  // The next tick will do, if the owner is shipping now.
+  if (age == Age::any) {
+    lock_.lock();
+  } else if (!lock_.try_lock()) {
+    return;
+  }
+  const ScopedLock own(lock_, std::adopt_lock);
   for (HopIndex hop = oldest_; hop != no_hop; hop = logs_[hop].newer) {
     Log& log = logs_[hop];
     const Extent written = boxes_[hop].written.load(std::memory_order_acquire);
     if (written.messages() <= log.copied.messages()) continue;
     if (age == Age::stale && !log.aging.is_due(written.bytes(), patience)) continue;
     or_fail([&] {
-      channel_.assert_held();
+      lock_.assert_held();
       send_copy(hop);
     });
     log.aging = {};

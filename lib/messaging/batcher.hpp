@@ -27,8 +27,9 @@ struct Message {
 /// what a buffer holds: `direct_batcher.cpp` a batch, and `grid_batcher.cpp` records to be sorted.
 ///
 /// A buffer is a log with one writer, its owner. What the owner has published never changes, so
-/// another thread can ship a copy while the owner is away. The channel's lock guards the rest; the
-/// owner takes it only to get a buffer, to pin an object and to ship.
+/// another thread can ship a copy while the owner is away. A lock of its own guards the rest; the
+/// owner takes it only to get a buffer, to pin an object and to ship. Nothing large is sorted or
+/// copied under the channel's.
 class Batcher {
  public:
   /// LAMELLAR_BATCHER. The grid has to sort its buffers, which makes all three like the last.
@@ -112,12 +113,12 @@ class Batcher {
   static constexpr HopIndex no_hop = ~HopIndex{0};
 
   struct Log {
-    // Under the channel's lock, which the owner needs only to change them.
+    // Under the batcher's lock, which the owner needs only to change them.
     BufferPtr buffer;
     std::unique_ptr<std::byte[]> staging;  ///< In place of a buffer.
     std::vector<Pinnable*> pins;
     std::uint32_t capacity = 0;
-    // Under the channel's lock.
+    // Under the batcher's lock.
     HopIndex older = no_hop;  ///< Those that have a buffer form a list.
     HopIndex newer = no_hop;
     Extent copied;     ///< How much has been shipped as copies.
@@ -160,7 +161,7 @@ class Batcher {
   /// Ships the buffer if it holds anything, and leaves one of at least that size in its place. True
   /// if that shipped a batch.
   bool renew_buffer(HopIndex hop, std::size_t least);
-  void drop_buffer(HopIndex hop) LAMELLAR_REQUIRES(channel_);
+  void drop_buffer(HopIndex hop) LAMELLAR_REQUIRES(lock_, channel_);
 
   /// After a message has been written and before it is published: pins what it refers to.
   void note_written(HopIndex hop) {
@@ -178,7 +179,7 @@ class Batcher {
   }
 
   /// The last step of `send_log`.
-  void reset(HopIndex hop, Pe pe) LAMELLAR_REQUIRES(channel_) {
+  void reset(HopIndex hop, Pe pe) LAMELLAR_REQUIRES(lock_, channel_) {
     Log& log = logs_[hop];
     boxes_[hop].written.store({}, std::memory_order_relaxed);
     log.copied = log.copy_from = {};
@@ -190,6 +191,7 @@ class Batcher {
   Common& common_;
   Channel& channel_;
   const Lane lane_;
+  SpinLock lock_{LockRank::batcher};
   std::vector<Outbox> boxes_;
   std::vector<Log> logs_;
   std::vector<Pinnable*> named_;  // the owner's: what the message being written refers to
@@ -202,13 +204,13 @@ class Batcher {
   /// pins along. `is_all` says that the owner has nothing else to send, and is about to wait.
   virtual void send_log(HopIndex hop, bool is_all) = 0;
   /// From any thread: sends a copy of what has been published since the last, with new pins.
-  virtual void send_copy(HopIndex hop) LAMELLAR_REQUIRES(channel_) = 0;
+  virtual void send_copy(HopIndex hop) LAMELLAR_REQUIRES(lock_) = 0;
 
   [[nodiscard]] HopIndex hop_to(Pe pe) const noexcept {
     return grid_boxes_.routes != nullptr ? grid_boxes_.routes[pe].column
                                          : static_cast<HopIndex>(pe);
   }
-  void add_buffer(HopIndex hop, std::size_t size) LAMELLAR_REQUIRES(channel_);
+  void add_buffer(HopIndex hop, std::size_t size) LAMELLAR_REQUIRES(lock_, channel_);
   void send_unbuffered(Pe pe, const Message& message, std::size_t size);
   void add_pins(HopIndex hop);
   void note_demand() noexcept LAMELLAR_REQUIRES(channel_);
@@ -225,8 +227,8 @@ class Batcher {
   Habit habit_ = Habit::batches;  // the owner's
   bool is_busy_ = false;          // the owner's: it has told `account_` of demand
   OpenBudget::Account account_ LAMELLAR_GUARDED_BY(channel_);
-  HopIndex oldest_ LAMELLAR_GUARDED_BY(channel_) = no_hop;
-  HopIndex newest_ LAMELLAR_GUARDED_BY(channel_) = no_hop;
+  HopIndex oldest_ LAMELLAR_GUARDED_BY(lock_) = no_hop;
+  HopIndex newest_ LAMELLAR_GUARDED_BY(lock_) = no_hop;
   // Setting it releases the tables to the acquire in `in_use`. Clearing it releases the counts of
   // what was shipped, which quiescence reads next.
   std::atomic<bool> in_use_{false};

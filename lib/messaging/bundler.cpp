@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "lib/link/parcel.hpp"
 
@@ -12,6 +13,10 @@ RecordHead head_at(const std::byte* at) noexcept {
   RecordHead head{};
   std::memcpy(&head, at, sizeof head);
   return head;
+}
+
+std::size_t count_named(Bytes context) noexcept {
+  return (context.size() - sizeof(RunHeader)) / sizeof(Pinnable*);
 }
 
 /// Most messages are a few words, for which a call of memcpy would cost more than the copy.
@@ -31,14 +36,34 @@ Bytes Bundler::record_at(const std::byte* log, std::size_t offset) noexcept {
   return {log + offset + sizeof(RecordHead), head_at(log + offset).size};
 }
 
-void Bundler::sort(Bytes log, Position from, std::span<const std::uint32_t> destinations) {
-  width_ = destinations.size();
-  measure(log, from);
-  lay_out(destinations);
-  copy_messages(log.subspan(from.offset));
+Bundler::Shape Bundler::measure(Bytes log, Position from,
+                                std::span<const std::uint32_t> destinations) {
+  records_ = log.subspan(from.offset);
+  destinations_ = destinations;
+  count(log, from);
+  Shape shape;
+  for (std::size_t index = 0; index < destinations.size(); ++index) {
+    const std::size_t before = shape.size;
+    for (std::size_t context = 0; context < contexts_.size(); ++context) {
+      const Extent run{cells_[context * destinations.size() + index]};
+      if (run.word == 0) continue;
+      shape.size += run_size(run.bytes()) + pin_run_size(count_named(contexts_[context]));
+      shape.kind = load_bytes<RunHeader>(contexts_[context].data()).kind;
+    }
+    if (shape.size == before) continue;
+    shape.size += sizeof(RunHeader);
+    ++shape.parcels;
+    shape.destination = destinations[index];
+  }
+  return shape;
 }
 
-void Bundler::measure(Bytes log, Position from) {
+void Bundler::write(std::byte* to, bool has_parcel_headers) {
+  lay_out(to, has_parcel_headers);
+  copy_messages(to);
+}
+
+void Bundler::count(Bytes log, Position from) {
   contexts_.clear();
   cells_.clear();
   switches_.clear();
@@ -63,52 +88,47 @@ std::size_t Bundler::cells_of(Bytes context) {
   constexpr std::size_t searched = 16;
   for (std::size_t i = contexts_.size() - std::min(contexts_.size(), searched);
        i < contexts_.size(); ++i) {
-    if (std::ranges::equal(contexts_[i], context)) return i * width_;
+    if (std::ranges::equal(contexts_[i], context)) return i * destinations_.size();
   }
   contexts_.push_back(context);
-  cells_.resize(cells_.size() + width_);
-  return cells_.size() - width_;
+  cells_.resize(cells_.size() + destinations_.size());
+  return cells_.size() - destinations_.size();
 }
 
-void Bundler::lay_out(std::span<const std::uint32_t> destinations) {
-  size_ = 0;
+void Bundler::lay_out(std::byte* bundle, bool has_parcel_headers) {
+  std::size_t size = 0;
   pins_.clear();
-  const auto claim = [this](std::size_t size) {
-    size_ += size;
-    if (size_ > bundle_.size()) bundle_.resize(size_);
-    return &bundle_[size_ - size];
-  };
-  for (std::size_t index = 0; index < width_; ++index) {
-    const std::size_t parcel = size_;
+  const auto claim = [&](std::size_t more) { return bundle + std::exchange(size, size + more); };
+  for (std::size_t index = 0; index < destinations_.size(); ++index) {
+    const std::size_t parcel = size;
     for (std::size_t context = 0; context < contexts_.size(); ++context) {
-      std::uint64_t& cell = cells_[context * width_ + index];
+      std::uint64_t& cell = cells_[context * destinations_.size() + index];
       if (cell == 0) continue;
-      if (size_ == parcel) claim(sizeof(RunHeader));
+      if (size == parcel && has_parcel_headers) claim(sizeof(RunHeader));
       Reader in(contexts_[context]);
       RunHeader header;
       in.read(&header, sizeof header);
       header.extent = {cell};
-      cell = size_ + sizeof header;
+      cell = size + sizeof header;
       std::memcpy(claim(run_size(header.extent.bytes())), &header, sizeof header);
 
-      const auto named = static_cast<std::size_t>(in.end - in.at) / sizeof(Pinnable*);
+      const auto named = count_named(contexts_[context]);
       if (named == 0) continue;
       pins_.resize(pins_.size() + named);
       const std::span own = std::span(pins_).last(named);
       in.read(static_cast<void*>(own.data()), own.size_bytes());
       write_pin_run(claim(pin_run_size(named)), own);
     }
-    if (size_ == parcel) continue;
-    std::byte* at = &bundle_[parcel];
-    write_fixed(at, parcel_header(destinations[index], size_ - parcel - sizeof(RunHeader)));
+    if (size == parcel || !has_parcel_headers) continue;
+    std::byte* at = bundle + parcel;
+    write_fixed(at, parcel_header(destinations_[index], size - parcel - sizeof(RunHeader)));
   }
 }
 
-void Bundler::copy_messages(Bytes records) {
-  std::byte* const bundle = bundle_.data();
+void Bundler::copy_messages(std::byte* bundle) {
   auto next_switch = switches_.begin();
   std::uint64_t* cells = &cells_[*next_switch++];
-  for (const std::byte *at = records.data(), *end = at + records.size(); at != end;) {
+  for (const std::byte *at = records_.data(), *end = at + records_.size(); at != end;) {
     const RecordHead head = head_at(at);
     at += sizeof head;
     if (head.index == context_index) [[unlikely]] {

@@ -29,29 +29,38 @@ class Bundler {
   /// The record at that offset, without its head.
   static Bytes record_at(const std::byte* log, std::size_t offset) noexcept;
 
-  /// Sorts the log from `from` on. The results are valid until the next call.
-  void sort(Bytes log, Position from, std::span<const std::uint32_t> destinations);
+  /// What a sorted log will be like.
+  struct Shape {
+    std::size_t size = 0;  ///< As a bundle.
+    std::size_t parcels = 0;
+    Pe destination = 0;  ///< Of the last parcel.
+    RunKind kind{};      ///< Of the last run.
+  };
 
-  [[nodiscard]] Bytes bundle() const noexcept { return Bytes(bundle_).first(size_); }
+  /// The first step, for the log from `from` on. Both spans must last until the second.
+  Shape measure(Bytes log, Position from, std::span<const std::uint32_t> destinations);
+
+  /// The second. The one parcel of a bundle is a batch, if it is written without its header.
+  void write(std::byte* to, bool has_parcel_headers);
+
   /// Each object once for each time that the bundle lists it.
   [[nodiscard]] std::span<Pinnable* const> pins() const noexcept { return pins_; }
   [[nodiscard]] std::size_t last_context() const noexcept { return last_context_; }
 
  private:
-  void measure(Bytes log, Position from);
+  void count(Bytes log, Position from);
   std::size_t cells_of(Bytes context);
-  void lay_out(std::span<const std::uint32_t> destinations);
-  void copy_messages(Bytes records);
+  void lay_out(std::byte* bundle, bool has_parcel_headers);
+  void copy_messages(std::byte* bundle);
 
-  std::size_t width_ = 0;        // destinations
+  Bytes records_;
+  std::span<const std::uint32_t> destinations_;
   std::vector<Bytes> contexts_;  // those that differ
   /// For each of them and each destination: the extent of the run, and later where it goes on.
   std::vector<std::uint64_t> cells_;
   std::vector<std::size_t> switches_;  // for each context in turn, the first of its cells
   std::size_t last_context_ = 0;
 
-  std::vector<std::byte> bundle_;
-  std::size_t size_ = 0;
   std::vector<Pinnable*> pins_;
 };
 

@@ -72,7 +72,8 @@ class DirectBatcher final : public Batcher {
     const Outbox& box = boxes_[hop];
     Log& log = logs_[hop];
     close_run(hop);
-    const ScopedLock lock(channel_);
+    const ScopedLock own(lock_);
+    std::size_t in_place = 0;  // what leaves with no copy, or with one that is short
     if (log.copied.word != 0) {
       send_copy(hop);
     } else {
@@ -80,17 +81,23 @@ class DirectBatcher final : public Batcher {
       const std::size_t size = end + pin_run_size(log.pins.size());
       write_pin_run(box.data + end, log.pins);
       log.pins.clear();
-      if (!log.buffer || channel_.prefers_copy(lane_, size, *log.buffer)) {
-        send_bytes(hop, Bytes(box.data, size));
+      if (log.buffer && (size <= max_command_payload || !log.buffer->is_too_large_for(size))) {
+        in_place = size;
       } else {
-        channel_.send(hop, lane_, std::move(log.buffer), size);
-        drop_buffer(hop);
+        send_bytes(hop, Bytes(box.data, size));
       }
+    }
+    const ScopedLock lock(channel_);
+    if (in_place != 0 && channel_.prefers_copy(lane_, in_place, *log.buffer)) {
+      channel_.send(hop, lane_, Bytes(box.data, in_place));
+    } else if (in_place != 0) {
+      channel_.send(hop, lane_, std::move(log.buffer), in_place);
+      drop_buffer(hop);
     }
     reset(hop, hop);
   }
 
-  [[gnu::noinline]] void send_copy(HopIndex hop) LAMELLAR_REQUIRES(channel_) override {
+  [[gnu::noinline]] void send_copy(HopIndex hop) LAMELLAR_REQUIRES(lock_) override {
     Log& log = logs_[hop];
     std::byte* const data = boxes_[hop].data;
     const Extent written = boxes_[hop].written.load(std::memory_order_acquire);
@@ -120,12 +127,16 @@ class DirectBatcher final : public Batcher {
     send_bytes(hop, copy_);
   }
 
-  void send_bytes(Pe pe, Bytes batch) LAMELLAR_REQUIRES(channel_) {
-    channel_.send(pe, lane_, common_.style == Style::team_am ? merger_.merge(batch) : batch);
+  void send_bytes(Pe pe, Bytes batch) LAMELLAR_REQUIRES(lock_) {
+    if (common_.style == Style::team_am) batch = merger_.merge(batch);
+    Draft draft = channel_.draft(batch.size(), true);
+    std::memcpy(draft.data(), batch.data(), batch.size());
+    const ScopedLock lock(channel_);
+    channel_.send(pe, lane_, draft);
   }
 
-  std::vector<std::byte> copy_ LAMELLAR_GUARDED_BY(channel_);
-  RunMerger merger_ LAMELLAR_GUARDED_BY(channel_);
+  std::vector<std::byte> copy_ LAMELLAR_GUARDED_BY(lock_);
+  RunMerger merger_ LAMELLAR_GUARDED_BY(lock_);
 };
 
 }  // namespace

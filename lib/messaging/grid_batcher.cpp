@@ -1,7 +1,5 @@
 #include <algorithm>
-#include <cstring>
 
-#include "lib/link/parcel.hpp"
 #include "lib/messaging/batcher.hpp"
 #include "lib/messaging/bundler.hpp"
 
@@ -80,65 +78,59 @@ class GridBatcher final : public Batcher {
     }
   }
 
-  // The sort is long, so the owner does it without the lock. It begins again in the rare case that
-  // another thread has shipped a copy meanwhile.
   void send_log(HopIndex hop, bool is_all) override {
-    const Log& log = logs_[hop];
+    const ScopedLock own(lock_);
     const Extent written = boxes_[hop].written.load(std::memory_order_relaxed);
-    ScopedLock lock(channel_);
-    while (log.copied.word != written.word) {
-      const Bundler::Position from = copied_up_to(log);
-      lock.unlock();
-      sort(own_, hop, from, written);
-      lock.lock();
-      if (log.copied.bytes() != from.offset) continue;
-      send(own_, hop, is_all && written.messages() == 1);
-      break;
-    }
-    reset(hop, next_pe(hop));
+
+    const auto finish = [&] {
+      lock_.assert_held();
+      channel_.assert_held();
+      reset(hop, next_pe(hop));
+    };
+    if (logs_[hop].copied.word != written.word)
+      return send_sorted(hop, written, is_all && written.messages() == 1, finish);
+    const ScopedLock lock(channel_);
+    finish();
   }
 
-  void send_copy(HopIndex hop) LAMELLAR_REQUIRES(channel_) override {
-    Log& log = logs_[hop];
+  void send_copy(HopIndex hop) LAMELLAR_REQUIRES(lock_) override {
     const Extent written = boxes_[hop].written.load(std::memory_order_acquire);
-    sort(others_, hop, copied_up_to(log), written);
-    send(others_, hop, false);
-    log.copied = written;
-    log.copy_from = Extent::of(0, others_.last_context());
-  }
-
-  static Bundler::Position copied_up_to(const Log& log) noexcept {
-    return {log.copied.bytes(), log.copy_from.bytes()};
+    send_sorted(hop, written, false, [] {});
+    logs_[hop].copied = written;
+    logs_[hop].copy_from = Extent::of(0, bundler_.last_context());
   }
 
   [[nodiscard]] Pe next_pe(HopIndex hop) const noexcept {
     return channel_.grid().row_of(channel_.my_pe())[hop];
   }
 
-  void sort(Bundler& bundler, HopIndex hop, Bundler::Position from, Extent end) const {
-    bundler.sort({boxes_[hop].data, end.bytes()}, from, common_.routes->destinations(hop));
+  /// A lone request goes straight, as its sender is about to wait, and so does its reply.
+  bool is_awaited(const Bundler::Shape& lone) {
+    if (lone.kind != RunKind::reply) return lone.kind == RunKind::request;
+    const ScopedLock lock(channel_);
+    return channel_.has_contacted(lone.destination);
   }
 
-  void send(const Bundler& bundler, HopIndex hop, bool is_lone) LAMELLAR_REQUIRES(channel_) {
-    for (Pinnable* object : bundler.pins()) object->pin();
-    const Bytes bundle = bundler.bundle();
-    std::array<RunHeader, 2> headers{};
-    std::memcpy(headers.data(), bundle.data(), sizeof headers);
-    const auto [parcel, run] = headers;
-    const Pe pe = pe_of_parcel(parcel);
-    // A lone request goes straight, as its sender is about to wait, and so does its reply.
-    const bool is_awaited = is_lone && (run.kind == RunKind::request ||
-                                        (run.kind == RunKind::reply && channel_.has_contacted(pe)));
-    const bool is_all_for_next =
-        pe == next_pe(hop) &&
-        sizeof parcel + static_cast<std::size_t>(parcel.team) == bundle.size();
-    if (is_awaited || is_all_for_next)
-      return channel_.send(pe, lane_, bundle.subspan(sizeof parcel));
-    channel_.send_bundle(next_pe(hop), lane_, bundle);
+  /// Sorts what has not been copied into the memory that it travels in. `then` comes under the
+  /// channel's lock, once that has been sent.
+  void send_sorted(HopIndex hop, Extent end, bool is_lone, FunctionRef<void()> then)
+      LAMELLAR_REQUIRES(lock_) {
+    const Log& log = logs_[hop];
+    const Bundler::Shape shape = bundler_.measure({boxes_[hop].data, end.bytes()},
+                                                  {log.copied.bytes(), log.copy_from.bytes()},
+                                                  common_.routes->destinations(hop));
+    const bool is_direct =
+        shape.parcels == 1 && (shape.destination == next_pe(hop) || (is_lone && is_awaited(shape)));
+    Draft draft = channel_.draft(shape.size - (is_direct ? sizeof(RunHeader) : 0), true);
+    bundler_.write(draft.data(), !is_direct);
+    for (Pinnable* object : bundler_.pins()) object->pin();
+    const ScopedLock lock(channel_);
+    is_direct ? channel_.send(shape.destination, lane_, draft)
+              : channel_.send(next_pe(hop), {lane_, Hop::first}, draft);
+    then();
   }
 
-  Bundler own_;
-  Bundler others_ LAMELLAR_GUARDED_BY(channel_);
+  Bundler bundler_ LAMELLAR_GUARDED_BY(lock_);
 };
 
 }  // namespace

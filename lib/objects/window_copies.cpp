@@ -10,7 +10,6 @@
 #include "lib/messaging/joined.hpp"
 #include "lib/objects/input_snapshot.hpp"
 #include "lib/objects/window_service.hpp"
-#include "lib/support/log.hpp"
 
 namespace lamellar::detail {
 namespace {

@@ -9,6 +9,9 @@ class MainThread(JobTest):
         options = {"BACKEND": backend, "DISABLE_ON_NODE_SHMEM": 1, "BUFFER_BUDGET": budget}
         self.succeeds(launched(pes, scenario(name), "-t", threads), HANDLER_THREAD="main", **options)
 
+    def test_lone_requests_wait_for_a_pe_that_starts_none(self):
+        self.check("lone_requests_wait_for_a_pe_that_starts_none", 2, 1, "shmem", "1M")
+
 
 for case, size in (
     ("handlers_share_plain_data", 3),

@@ -55,7 +55,8 @@ class LargeCollectives(JobTest):
         self.need("ucx", "libfabric")
         refusing = f'[ "$LAMELLAR_PE_ID" = 2 ] || export REFUSE_PRIVATE=1 LD_PRELOAD={built("tests/libunregistrable.so")}; exec "$@"'
         command = ["sh", "-c", refusing, "-", *scenario("large_collectives", "nothing")]
-        self.succeeds(launched(3, command), BACKEND="libfabric", DISABLE_ON_NODE_SHMEM=1)
+        result = self.succeeds(launched(3, command), BACKEND="libfabric", DISABLE_ON_NODE_SHMEM=1)
+        self.assertEqual(result.err.count("a large transfer passes through buffers"), 2, result)
 
     def needs_no_buffers(self, backend, provider):
         self.need(backend)

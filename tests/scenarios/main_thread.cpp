@@ -76,6 +76,33 @@ SCENARIO(arrays_progress_beside_waiting_handlers) {
   require(std::ssize(received) == (world.my_pe() == 0 ? count : 0), "the messages waited for main");
 }
 
+// PE 0 computes until PE 1 has had to wait, or has sent far more than the budget.
+SCENARIO(lone_requests_wait_for_a_pe_that_starts_none) {
+  const World world;
+  const SharedMemoryRegion<int> released(world, 1);
+  constexpr int most = 1'000'000;
+  std::atomic<int> sent{0};
+  const auto has_waited = [&] { return world.stats().credit_waits != 0; };
+  if (world.my_pe() == 0) {
+    while (std::atomic_ref(released.local()[0]).load() == 0) std::this_thread::sleep_for(1ms);
+  } else {
+    std::atomic<bool> is_over{false};
+    std::thread watcher([&] {
+      while (!has_waited() && sent != most) std::this_thread::sleep_for(1ms);
+      is_over = true;
+      released.swap(0, 0, 1).get();
+    });
+    for (; !is_over && sent != most; ++sent) {
+      world.exec_am_pe(0, receive, 0).detach();
+      yield();
+    }
+    watcher.join();
+    require(sent != most, "the sender is held back");
+  }
+  world.quiesce();
+  require(world.all_reduce(std::ssize(received) - sent, op::sum) == 0, "all ran once");
+}
+
 // Handlers overwrite a vector all the time, and every call must read it as it was at its start.
 SCENARIO(inputs_are_read_before_handlers_change_them) {
   const World world;

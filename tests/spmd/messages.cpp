@@ -47,6 +47,46 @@ TEST_CASE("requests share batches again after some that were each waited for") {
   CHECK(world().stats().batches_sent - before < 500);
 }
 
+TEST_CASE("lone requests of every small size carry their handles, wait and throw") {
+  const Team team = world().split(0);
+  const auto first = make_darc<Pe>(world(), me());
+  const auto second = make_darc<Pe>(team, me() + 100);
+  const auto echo = [](std::string text) { return text; };
+  const auto sum = [](const Darc<Pe>& b, const Darc<Pe>& a, const std::string& text) {
+    if (text.size() % 2 == 0) yield();
+    return *a + 2 * *b + text.size();
+  };
+  const auto give_back = [](Darc<Pe> handle) { return handle; };
+  const auto refuse = [](const std::string& text) -> int { throw std::runtime_error(text); };
+  for (std::size_t size = 0; size < 130; ++size) {
+    const Team& on = size % 3 == 0 ? team : world();
+    CHECK(on.exec_am_pe(next_pe(), echo, pattern(size)).get() == pattern(size));
+    CHECK(on.exec_am_pe(next_pe(), sum, second, first, pattern(size)).get() ==
+          3 * next_pe() + 200 + size);
+    CHECK(*on.exec_am_pe(next_pe(), give_back, second).get() == me() + 100);
+    CHECK_THROWS_AS(on.exec_am_pe(next_pe(), refuse, std::string(size, 'x')).get(), RemoteError);
+  }
+}
+
+TEST_CASE("lone requests that nobody waits for all run, and are counted") {
+  const auto counter = make_darc<std::atomic<std::size_t>>(world(), 0);
+  const auto count = [](const Darc<std::atomic<std::size_t>>& there) { ++*there; };
+  constexpr std::size_t requests = 300;
+  world().quiesce();
+  const Stats before = world().stats();
+  world().barrier();
+  for (std::size_t i = 0; i < requests; ++i) {
+    world().exec_am_pe(next_pe(), count, counter).detach();
+    yield();
+  }
+  world().quiesce();
+  const Stats after = world().stats();
+  world().barrier();
+  CHECK(*counter == requests);
+  CHECK(after.messages_sent - before.messages_sent == 2 * requests);
+  CHECK(after.messages_received - before.messages_received == 2 * requests);
+}
+
 TEST_CASE("a lambda, a function and a function object are handlers") {
   CHECK(world().exec_am_pe(next_pe(), [](int x) { return x * x; }, 7).get() == 49);
   CHECK(world().exec_am_pe(next_pe(), twice, 7).get() == 14);

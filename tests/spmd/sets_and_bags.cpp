@@ -181,6 +181,23 @@ TEST_CASE("a disjoint set agrees with a serial one on graphs of every shape") {
   });
 }
 
+TEST_CASE("a disjoint set keeps interleaved sets apart while its memory of unions grows") {
+  const Team alone = world().split(static_cast<int>(me()));
+  if (me() != 0) return;
+  constexpr std::uint32_t keys = 300'000;
+  constexpr std::uint32_t components = 7;
+  const DisjointSet<std::uint32_t> sets(alone);
+  std::mt19937 random(1);
+  for (std::uint32_t key = components; key < keys; ++key) {
+    const auto earlier = static_cast<std::uint32_t>(random() % (key / components));
+    sets.post_union(key, earlier * components + key % components);
+  }
+  std::size_t right = 0;
+  sets.for_each(
+      [&](std::uint32_t key, std::uint32_t least) { right += least == key % components ? 1 : 0; });
+  CHECK(right == keys);
+}
+
 TEST_CASE("a path costs a disjoint set a few messages for each edge") {
   constexpr std::uint32_t edges = 20'000;
   const DisjointSet<std::uint32_t> sets(world());

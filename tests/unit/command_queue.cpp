@@ -1,8 +1,12 @@
 #include "lib/link/command_queue.hpp"
 
 #include <deque>
+#include <functional>
+#include <iterator>
 #include <set>
 
+#include "lib/link/forwarder.hpp"
+#include "lib/link/parcel.hpp"
 #include "lib/support/settings.hpp"
 #include "tests/harness/property.hpp"
 #include "tests/simulator/network.hpp"
@@ -34,13 +38,23 @@ class Job {
 
   CommandQueue& queue(Pe pe) { return *nodes_[pe].queue; }
 
+  BufferPool& pool(Pe pe) { return nodes_[pe].pool; }
+
   void send(Pe from, Pe to, Lane lane, std::size_t words) {
-    std::vector batch(sizeof(RunHeader) / 8 + words, ++number_);
-    const RunHeader header{{}, {}, {}, true, Extent::of(1, 8 * words)};
-    std::memcpy(batch.data(), &header, sizeof header);
-    queue(from).send_copy(to, lane, std::as_bytes(std::span(batch)));
+    queue(from).send_copy(to, lane, new_batch(from, to, lane, words));
     if (random() % 2 == 0) register_buffers(from);
-    sent.emplace(from, to, lane, number_, words);
+  }
+
+  /// Sends requests to PEs 1 and 3, by way of PE 1.
+  void send_bundle_from_0(std::size_t words) {
+    std::vector<std::byte> bundle;
+    for (const Pe to : {1U, 3U}) {
+      const std::vector<std::byte> batch = new_batch(1, to, Lane::request, words);
+      const RunHeader header = parcel_header(to, batch.size());
+      std::ranges::copy(std::as_bytes(std::span(&header, 1)), std::back_inserter(bundle));
+      std::ranges::copy(batch, std::back_inserter(bundle));
+    }
+    queue(0).send_copy(1, {Lane::request, Hop::first}, bundle);
   }
 
   /// Polls once, and runs one batch of the lane if one has arrived.
@@ -51,7 +65,8 @@ class Job {
     Batch* batch = queue(pe).inbox(lane).pop_front();
     if (batch == nullptr) return;
     queue(pe).started(*batch);
-    for_each_run(batch->bytes, [&](const RunHeader& /*header*/, Bytes body) {
+    for_each_run(batch->bytes, [&](const RunHeader& header, Bytes body) {
+      if (header.kind == RunKind::parcel) return;
       std::vector<std::uint64_t> words(body.size() / 8);
       std::memcpy(words.data(), body.data(), body.size());
       ran.emplace(batch->source, pe, lane, words.front(), std::ranges::count(words, words.front()));
@@ -88,6 +103,15 @@ class Job {
     BufferPool pool;
     std::unique_ptr<CommandQueue> queue;
   };
+
+  std::vector<std::byte> new_batch(Pe from, Pe to, Lane lane, std::size_t words) {
+    std::vector batch(sizeof(RunHeader) / 8 + words, ++number_);
+    const RunHeader header{{}, {}, {}, true, Extent::of(1, 8 * words)};
+    std::memcpy(batch.data(), &header, sizeof header);
+    sent.emplace(from, to, lane, number_, words);
+    const Bytes bytes = std::as_bytes(std::span(batch));
+    return {bytes.begin(), bytes.end()};
+  }
 
   void register_buffers(Pe pe) {
     BufferPool::SlowWork work = nodes_[pe].pool.take_slow_work();
@@ -128,5 +152,32 @@ TEST_CASE("a lane that nobody serves stalls no other") {
       CHECK(job.finish(lane));
     }
     CHECK((job.ran == job.sent));
+  }
+}
+
+TEST_CASE("bundles arrive whole though other threads forward and flush while they are copied") {
+  const Grid grid(HostLayout::in_blocks(4, 2));
+  const Budget budget(256 << 10);
+  for (std::uint32_t seed = 0; seed < 5; ++seed) {
+    Job job(4, "geteager", seed);
+    Forwarder forwarder(grid, 1, budget, job.queue(1), job.pool(1));
+    std::size_t depth = 0;
+    std::size_t deepest = 0;
+    std::function<void()> take_turn;
+    const auto interrupted = [&](FunctionRef<void()> work) {
+      deepest = std::max(deepest, ++depth);
+      while (depth < 4 && job.random() % 4 != 0) take_turn();
+      work();
+      --depth;
+    };
+    take_turn = [&] {
+      for (Pe pe = 0; pe < 4; ++pe) job.step(pe, Lane::request);
+      if (job.random() % 4 == 0) forwarder.flush();
+      if (job.random() % 8 == 0) forwarder.forward(interrupted);
+    };
+    for (int i = 0; i < 200; ++i) job.send_bundle_from_0(1 + job.random() % 1000);
+    for (int turn = 0; turn < 1'000'000 && job.ran.size() < job.sent.size(); ++turn) take_turn();
+    CHECK((job.ran == job.sent));
+    CHECK(deepest > 1);
   }
 }

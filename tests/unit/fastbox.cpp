@@ -69,6 +69,28 @@ TEST_CASE("a fastbox keeps its commands whole and in order, and refuses one too 
   for (const Pe other : {0U, 4U, 5U, 7U}) CHECK(host.sender.boxes.find(other) == nullptr);
 }
 
+TEST_CASE("answers tell a writer exactly how much room it has, however often the positions wrap") {
+  FastboxHost host;
+  FastboxPair& there = *host.receiver.boxes.find(4);
+  FastboxPair& here = *host.sender.boxes.find(6);
+  const auto any = [](std::uint16_t, Bytes) { return true; };
+  const std::size_t cells = host.sender.incoming->cells.size();
+  std::size_t unread = 0;
+  bool is_right = true;
+  for (std::size_t round = 0; round < 30'000; ++round) {
+    // The shared count says for a while that it is full, so the writer has only stamps to go by.
+    std::atomic<std::uint64_t>& consumed = host.receiver.incoming->consumed;
+    const std::uint64_t truth = consumed.exchange(here.commands_sent() - cells);
+    for (; unread < cells; ++unread) is_right &= host.send(0);
+    consumed = truth;
+    is_right &= !host.send(0);
+    for (std::size_t i = 0; i < round % 7; ++i, --unread) is_right &= there.receive(any);
+    is_right &= there.send(0, 0, [](std::byte*) {}) && here.receive(any);
+  }
+  CHECK(is_right);
+  CHECK(here.commands_sent() > 1U << 16);
+}
+
 TEST_CASE("a command stays in its fastbox until it is expected or taken") {
   FastboxHost host;
   Fastboxes& boxes = host.receiver.boxes;

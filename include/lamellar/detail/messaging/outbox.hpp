@@ -22,7 +22,7 @@ struct alignas(64) Outbox {
   const TeamState* team = nullptr;
   std::byte* data = nullptr;
   /// The owner releases it after each message, for the acquire of a thread that ships a copy. The
-  /// owner's own loads are relaxed, and so is the reset, which is under the channel's lock.
+  /// owner's own loads are relaxed, and so is the reset, which is under the batcher's lock.
   std::atomic<Extent> written{};
   std::uint64_t limit = 0;
   std::array<const Pinnable*, 2> pinned{};  ///< Some of what the buffer has pinned.

@@ -28,6 +28,7 @@ enum class LockRank : std::uint8_t {
   condition_variable,
   object_service,
   registry,
+  batcher,
   channel,
   team_table,
   shared_track,
