@@ -22,7 +22,9 @@ namespace lamellar::detail {
 struct Fastbox {
   static constexpr std::size_t capacity = 120;
 
-  /// Up to 56 bytes arrive in the same cache line as the stamp.
+  /// So many bytes arrive in the same cache line as the stamp.
+  static constexpr std::size_t in_first_line = 64 - sizeof(std::uint64_t);
+
   struct alignas(128) Cell {
     /// From the top: 16 bits of the position, 24 of how many its writer has read from the fastbox
     /// that runs the other way, the command's header of 16, and its size of 8. Its release
@@ -64,18 +66,22 @@ class alignas(64) FastboxPair {
         consumed_ = outgoing_.consumed.load(std::memory_order_acquire);
         if (position - consumed_ == outgoing_.cells.size()) return false;
       }
-      Fastbox::Cell& cell = outgoing_.at(position);
-      write(cell.payload.data());
       bump(commands_sent_);
       bump(bytes_sent_, size);
-      // Sequentially consistent with the look at `asleep`, as a sleeper's write of that is with its
-      // last look at the cells.
+      Fastbox::Cell& cell = outgoing_.at(position);
+      write(cell.payload.data());
+
+      // A plain store follows the payload's at once. Before an exchange, the reader would often
+      // take the line back.
       cell.stamp.store((position + 1) << position_shift |
-                       (received_.load(std::memory_order_relaxed) & read_mask) << read_shift |
-                       std::uint64_t{header} << 8 | size);
+                           (received_.load(std::memory_order_relaxed) & read_mask) << read_shift |
+                           std::uint64_t{header} << 8 | size,
+                       std::memory_order_release);
       // The peer may soon watch the next, but will leave the one after it in this core's cache.
       prefetch_to_write(outgoing_.at(position + 2).payload.data());
     }
+    // A sleeper has the same between its write of `asleep` and its last look at the cells.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
     if (sleeper_.asleep && sleeper_.asleep.exchange(false)) [[unlikely]] {
       sleeper_.doorbell.ring();
     }
@@ -85,6 +91,13 @@ class alignas(64) FastboxPair {
   [[nodiscard]] bool has_command() const noexcept {
     const std::uint64_t position = received_.load(std::memory_order_relaxed);
     return is_at(position, incoming_.at(position).stamp);
+  }
+
+  /// That of the oldest command, after `has_command`. It is a hint, as another thread may take
+  /// that.
+  [[nodiscard]] std::uint16_t next_header() const noexcept {
+    return static_cast<std::uint16_t>(
+        incoming_.at(received_.load(std::memory_order_relaxed)).stamp >> 8);
   }
 
   /// Removes the oldest command if `take(header, payload)` gives true, which may take no lock.

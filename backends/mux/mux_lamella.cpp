@@ -43,7 +43,6 @@ MuxLamella::MuxLamella(std::unique_ptr<Lamella> near, std::span<const Pe> near_p
                        const Grid& grid, Pe my_pe, const Doorbell& doorbell)
     : near_(std::move(near)),
       far_(std::move(far.lamella)),
-
       doorbell_(doorbell),
       open_atomics_(std::move(far.open_atomics)),
       advice_(std::move(far.advice)),

@@ -284,7 +284,7 @@ void Channel::add_counters(Stats& stats) {
     return batches;
   };
   for (const FastboxPair* steps : fastboxes_->all()) {
-    const FastboxPair* const calls = fast_path_.find(steps->peer, Lane::follow_up);
+    const FastboxPair* const calls = fast_path_.find(steps->peer);
     const std::uint64_t messages = calls != nullptr ? add(*calls) : 0;
     stats.messages_sent += messages;
     if (add(*steps) + messages != 0 && !queue_->has_contacted(steps->peer)) ++stats.peers_contacted;

@@ -25,7 +25,7 @@ struct LoneBatch {
   /// be, as touching it costs a miss.
   [[gnu::always_inline]] static void copy(std::byte* to, const std::byte* from,
                                           std::size_t size) noexcept {
-    constexpr std::size_t in_first_line = 56;
+    constexpr std::size_t in_first_line = Fastbox::in_first_line;
     std::memcpy(to, from, in_first_line);
     if (size > in_first_line)
       std::memcpy(to + in_first_line, from + in_first_line, capacity - in_first_line);
@@ -45,9 +45,13 @@ class FastPath {
   FastPath(Fastboxes* boxes, std::size_t num_pes)
       : boxes_(boxes), asked_(boxes != nullptr ? num_pes : 0) {}
 
-  /// Null if the lane has no way to that PE at present.
+  /// Null for a PE that has none, so far.
+  [[nodiscard]] FastboxPair* find(Pe pe) const noexcept {
+    return boxes_ != nullptr ? boxes_->find(pe) : nullptr;
+  }
+  /// Null too while the lane may not use it.
   [[nodiscard]] FastboxPair* find(Pe pe, Lane lane) const noexcept {
-    FastboxPair* const pair = boxes_ != nullptr ? boxes_->find(pe) : nullptr;
+    FastboxPair* const pair = find(pe);
     return pair != nullptr && (lane != Lane::request || !pair->has_peer_put_off()) ? pair : nullptr;
   }
 
@@ -56,18 +60,26 @@ class FastPath {
   template <std::invocable Count>
   [[gnu::always_inline]] bool send(FastboxPair& pair, Lane lane, const LoneBatch& batch,
                                    Count count) noexcept {
-    return pair.send(0, batch.size, [&](std::byte* at) __attribute__((always_inline)) {
-      if (lane == Lane::request) {
-        bump(asked_[pair.peer]);
-        count();
-      }
-      LoneBatch::copy(at, batch.room.data(), batch.size);
-    });
+    return pair.send(static_cast<std::uint16_t>(lane), batch.size,
+                     [&](std::byte* at) __attribute__((always_inline)) {
+                       if (lane == Lane::request) {
+                         bump(asked_[pair.peer]);
+                         count();
+                       }
+                       LoneBatch::copy(at, batch.room.data(), batch.size);
+                     });
   }
 
-  /// False if another thread came first.
-  [[gnu::always_inline]] static bool receive(FastboxPair& pair, LoneBatch& batch) noexcept {
-    return pair.receive([&](std::uint16_t /*header*/, Bytes bytes) __attribute__((always_inline)) {
+  /// That of the pair's oldest batch. It is only a hint.
+  static Lane next_lane(const FastboxPair& pair) noexcept {
+    return static_cast<Lane>(pair.next_header());
+  }
+
+  /// Takes the oldest batch if it is on that lane. False if another thread came first.
+  [[gnu::always_inline]] static bool receive(FastboxPair& pair, Lane lane,
+                                             LoneBatch& batch) noexcept {
+    return pair.receive([&](std::uint16_t header, Bytes bytes) __attribute__((always_inline)) {
+      if (static_cast<Lane>(header) != lane) return false;
       batch.size = bytes.size();
       LoneBatch::copy(batch.room.data(), bytes.data(), bytes.size());
       return true;

@@ -69,8 +69,10 @@ struct alignas(64) ThreadState {
   /// Waits for room that code under a lock could not make, each under the address of its queue.
   std::map<const void*, std::function<void()>> postponed;
 
-  bool has_served = false;     ///< It has polled since it last flushed.
-  bool had_fast_path = false;  ///< Its last poll served only that.
+  bool has_served = false;          ///< It has polled since it last flushed.
+  bool had_fast_path = false;       ///< Its last poll served only that.
+  bool has_passed_request = false;  ///< It served only replies there, though a request waited.
+  std::size_t last_asker = 0;       ///< Among the fast path's peers.
   bool runs_users_handlers = true;
   Admission::Contenders contenders;
 

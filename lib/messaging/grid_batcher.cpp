@@ -81,7 +81,6 @@ class GridBatcher final : public Batcher {
   void send_log(HopIndex hop, bool is_all) override {
     const ScopedLock own(lock_);
     const Extent written = boxes_[hop].written.load(std::memory_order_relaxed);
-
     const auto finish = [&] {
       lock_.assert_held();
       channel_.assert_held();

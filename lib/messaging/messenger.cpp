@@ -264,34 +264,67 @@ bool Messenger::poll(Worker& worker) {
     thread.had_fast_path = false;
     if (channel_.may_have_work() && poll_channel(worker, thread)) return true;
   }
-  bool any = false;
-  for (FastboxPair* const source : channel_.fast_path().all()) {
-    if (source->has_command()) any |= serve_fast_path(worker, thread, *source);
-  }
-  thread.had_fast_path = any;
-  return any || (channel_.may_have_work() && poll_channel(worker, thread));
-}
-
-[[gnu::noinline]] bool Messenger::serve_fast_path(Worker& worker, ThreadState& thread,
-                                                  FastboxPair& source) {
-  LoneBatch batch;  // NOLINT(*-member-init): filled as used
-  if (!FastPath::receive(source, batch)) return false;
-  const RunHeader run = batch.run();
-  if (run.kind == RunKind::reply) {
-    channel_.note_received(batch);
-    dispatcher_.run_lone_reply(worker, thread, source.peer, batch.bytes());
+  if (channel_.fast_path().has_batch() && poll_fast_path(worker, thread)) {
+    thread.had_fast_path = true;
     return true;
   }
+  return channel_.may_have_work() && poll_channel(worker, thread);
+}
+
+// A reply may end a wait, after which no handler should start. So replies come first, though not
+// for ever, and a poll starts one request at most. The peers take turns.
+[[gnu::noinline]] bool Messenger::poll_fast_path(Worker& worker, ThreadState& thread) {
+  const std::span sources = channel_.fast_path().all();
+  std::size_t asking = sources.size();
+  bool has_replies = false;
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    if (!sources[i]->has_command()) continue;
+    if (FastPath::next_lane(*sources[i]) != Lane::request) {
+      has_replies |= serve_lone_reply(worker, thread, *sources[i]);
+    } else if (asking == sources.size() || (asking <= thread.last_asker && i > thread.last_asker)) {
+      asking = i;
+    }
+  }
+  thread.has_passed_request = asking != sources.size() && has_replies && !thread.has_passed_request;
+  if (asking == sources.size() || thread.has_passed_request) {
+    share_fast_path();
+    return has_replies;
+  }
+  thread.last_asker = asking;
+  return serve_lone_request(worker, thread, *sources[asking]) || has_replies;
+}
+
+inline bool Messenger::serve_lone_reply(const Worker& worker, ThreadState& thread,
+                                        FastboxPair& source) {
+  LoneBatch batch;  // NOLINT(*-member-init): filled as used
+  if (!FastPath::receive(source, Lane::follow_up, batch)) return false;
+  channel_.note_received(batch);
+  dispatcher_.run_lone_reply(worker, thread, source.peer, batch.bytes());
+  return true;
+}
+
+inline bool Messenger::serve_lone_request(Worker& worker, ThreadState& thread,
+                                          FastboxPair& source) {
+  LoneBatch batch;  // NOLINT(*-member-init): filled as used
+  if (!FastPath::receive(source, Lane::request, batch)) return false;
   if (const Admission admission = thread.admission(worker);
-      !channel_.is_clear() || !admission.requests || admission.refusal_of(run)) [[unlikely]] {
+      !channel_.is_clear() || !admission.requests || admission.refusal_of(batch.run()))
+      [[unlikely]] {
     channel_.put_off(source, batch);
+    // One that has just gone to sleep saw it neither here nor there.
+    if (!admission.requests) executor_.wake_one();
     poll_channel(worker, thread);
     return true;
   }
-  if (executor_.has_sleepers() && channel_.fast_path().has_batch()) executor_.wake_one();
+  share_fast_path();
   channel_.note_received(batch);
   dispatcher_.run_lone_request(worker, thread, source.peer, batch);
   return true;
+}
+
+/// Before the thread may be away for long. The look can cost a cache miss.
+inline void Messenger::share_fast_path() noexcept {
+  if (executor_.has_sleepers() && channel_.fast_path().has_batch()) executor_.wake_one();
 }
 
 [[gnu::noinline]] bool Messenger::poll_channel(Worker& worker, ThreadState& thread) {
@@ -315,7 +348,8 @@ bool Messenger::poll(Worker& worker) {
   while (Batch* batch = channel_.inboxes().take(admission)) {
     lock.unlock();
     const bool is_control = batch->lane == Lane::control;
-    if (!is_control && channel_.has_backlog()) executor_.wake_one();
+    if (!is_control)
+      channel_.has_backlog() ? static_cast<void>(executor_.wake_one()) : share_fast_path();
     dispatcher_.run(worker, thread, *batch);
     if (!is_control || !channel_.has_backlog()) return true;
     progress = true;

@@ -87,7 +87,10 @@ class Messenger final : public Poller {
   void send_stale_updates();
   void send_from_handler(ThreadState& thread, Pe pe, const Message& message);
   void send_from_user_thread(Pe pe, const Message& message);
-  bool serve_fast_path(Worker& worker, ThreadState& thread, FastboxPair& source);
+  bool poll_fast_path(Worker& worker, ThreadState& thread);
+  bool serve_lone_reply(const Worker& worker, ThreadState& thread, FastboxPair& source);
+  bool serve_lone_request(Worker& worker, ThreadState& thread, FastboxPair& source);
+  void share_fast_path() noexcept;
   bool poll_channel(Worker& worker, ThreadState& thread);
   void poll_transport();
 

@@ -198,6 +198,18 @@ TEST_CASE("a disjoint set keeps interleaved sets apart while its memory of union
   CHECK(right == keys);
 }
 
+TEST_CASE("a disjoint set hashes only the keys that it is given") {
+  struct FirstLetter {
+    std::uint64_t operator()(const std::string& key) const {
+      return static_cast<unsigned char>(key.at(0));
+    }
+  };
+  const DisjointSet<std::string, FirstLetter> sets(world());
+  sets.post_union("apple", "avocado");
+  sets.post_union("banana", "cherry");
+  CHECK(sets.count() == 2);
+}
+
 TEST_CASE("a path costs a disjoint set a few messages for each edge") {
   constexpr std::uint32_t edges = 20'000;
   const DisjointSet<std::uint32_t> sets(world());

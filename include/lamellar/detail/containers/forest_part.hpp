@@ -70,7 +70,11 @@ class ForestPart : public MapPart<K, K, H> {
   /// lead, have about a place each. All others share a few, which serve those with many edges.
   class Recent {
    public:
-    Recent(const ForestPart& part, std::uint64_t clears) : clears(clears), part_(part) { review(); }
+    Recent(const ForestPart& part, std::uint64_t clears, Ranked any)
+        : clears(clears), part_(part), none_{std::move(any), {}} {
+      ++none_.lower.rank;  // so that no key is equal to it
+      review();
+    }
 
     [[nodiscard]] Sent& place_of(const Ranked& key) noexcept {
       const std::size_t among_highest = shared_places + (~key.rank >> shift_);
@@ -97,12 +101,11 @@ class ForestPart : public MapPart<K, K, H> {
       shift_ = std::countl_zero(std::uint64_t{keys * part_.team_state().size} | least_places);
       const std::size_t places =
           std::max(least_places, std::bit_floor(keys / part_.recent_.size() / keys_per_place));
-      Sent none{Ranked(K{}), {}};
-      ++none.lower.rank;  // so that no key is equal to it
-      if (places > places_.size()) places_.assign(places, none);
+      if (places > places_.size()) places_.assign(places, none_);
     }
 
     const ForestPart& part_;
+    Sent none_;
     std::vector<Sent> places_;
     int shift_ = 0;  // leaves a number for each key of the team
     std::uint64_t misses_ = 0;
@@ -130,8 +133,8 @@ class ForestPart : public MapPart<K, K, H> {
   }
 
   [[gnu::always_inline]] void post_step(Ranked& lower, Ranked& upper) {
-    if (!shorten(lower, upper)) return;
     try {
+      if (!shorten(lower, upper)) return;
       OwnVisit<Map, Link, void, K>::post(*this, this->owner_by_hash(std::rotl(lower.rank, 32)),
                                          lower.key, Link{}, upper.key);
     } catch (...) {
@@ -149,7 +152,7 @@ class ForestPart : public MapPart<K, K, H> {
     const std::uint64_t clears = clears_.load(std::memory_order_relaxed);
     std::unique_ptr<Recent>& own = recent_[thread];
     if (!own || own->clears != clears) [[unlikely]] {
-      own = std::make_unique<Recent>(*this, clears);
+      own = std::make_unique<Recent>(*this, clears, lower);
     }
     for (;;) {
       Sent& sent = own->place_of(lower);
