@@ -16,9 +16,10 @@ std::unique_ptr<Segment> try_to_register(FunctionRef<std::unique_ptr<Segment>()>
     return make();
   } catch (const OutOfMemory& error) {
     static std::atomic<bool> has_warned{false};
-    if (!has_warned.exchange(true))
+    if (!has_warned.exchange(true)) {
       log(LogLevel::warn,
           std::string("a large transfer passes through buffers, as ") + error.what());
+    }
     return nullptr;
   }
 }
