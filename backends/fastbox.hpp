@@ -13,6 +13,7 @@
 #include <lamellar/detail/support/wire.hpp>
 
 #include "backends/lamella.hpp"
+#include "lib/support/causality.hpp"
 #include "lib/support/counter.hpp"
 #include "lib/support/doorbell.hpp"
 
@@ -70,6 +71,7 @@ class alignas(64) FastboxPair {
       bump(bytes_sent_, size);
       Fastbox::Cell& cell = outgoing_.at(position);
       write(cell.payload.data());
+      causality::before_sending();
 
       // A plain store follows the payload's at once. Before an exchange, the reader would often
       // take the line back.
@@ -107,6 +109,7 @@ class alignas(64) FastboxPair {
     const std::uint64_t position = received_.load(std::memory_order_relaxed);
     const Fastbox::Cell& cell = incoming_.at(position);
     const std::uint64_t stamp = cell.stamp;
+    causality::after_receiving();
     if (!is_at(position, stamp) ||
         !take(static_cast<std::uint16_t>(stamp >> 8), Bytes(cell.payload.data(), stamp & 0xff)))
       return false;

@@ -46,6 +46,7 @@ void Channel::unlock() noexcept {
   const bool holds_back = credit_.holds_requests_back();
   if (holds_back != holds_requests_back_.load(std::memory_order_relaxed))
     holds_requests_back_.store(holds_back, std::memory_order_relaxed);
+  causality::after_receiving();
   lock_.unlock();
 }
 

@@ -17,6 +17,7 @@
 #include "lib/link/forwarder.hpp"
 #include "lib/link/inboxes.hpp"
 #include "lib/link/traffic_stats.hpp"
+#include "lib/support/causality.hpp"
 #include "lib/support/doorbell.hpp"
 
 namespace lamellar::detail {
@@ -54,8 +55,15 @@ class LAMELLAR_CAPABILITY Channel {
   Channel(const Config& config, Pe my_pe, const Grid& grid, MessageCounter& counter, Heap& heap,
           Lamella& lamella, const Doorbell& doorbell);
 
-  void lock() noexcept LAMELLAR_ACQUIRE() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS { lock_.lock(); }
-  [[nodiscard]] bool try_lock() noexcept LAMELLAR_TRY_ACQUIRE(true) { return lock_.try_lock(); }
+  void lock() noexcept LAMELLAR_ACQUIRE() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
+    lock_.lock();
+    causality::before_sending();
+  }
+  [[nodiscard]] bool try_lock() noexcept LAMELLAR_TRY_ACQUIRE(true) {
+    if (!lock_.try_lock()) return false;
+    causality::before_sending();
+    return true;
+  }
   void unlock() noexcept LAMELLAR_RELEASE() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS;
   void assert_held() const noexcept LAMELLAR_ASSERT_CAPABILITY() { lock_.assert_held(); }
 
