@@ -219,4 +219,18 @@ TEST_CASE("a path costs a disjoint set a few messages for each edge") {
   CHECK(world().all_reduce(world().stats().messages_sent - before, op::sum) < 20 * edges);
 }
 
+TEST_CASE("the hub of a star makes no hot PE in a disjoint set, whatever its rank") {
+  constexpr std::uint32_t edges = 4000;
+  for (std::uint32_t hub = 0; hub < 6; ++hub) {
+    const DisjointSet<std::uint32_t> sets(world());
+    world().quiesce();
+    const std::uint64_t before = world().stats().messages_received;
+    world().barrier();
+    for (std::uint32_t i = 0; i < edges; ++i) sets.post_union(hub, 10 + i * pes() + me());
+    CHECK(sets.count() == 1);
+    const std::uint64_t received = world().stats().messages_received - before;
+    CHECK(received < world().all_reduce(received, op::sum) / pes() + edges / 2);
+  }
+}
+
 TEST_SUITE_END();

@@ -19,7 +19,8 @@ namespace lamellar::detail {
 ///
 /// A union is Rem's algorithm, with a message for each step. A parent always outranks its child, so
 /// no order of the messages can make a cycle. Ranks come from the hash, which keeps the trees and
-/// the chains of messages about log n long on any graph.
+/// the chains of messages about log n long on any graph. The first message goes to the higher key,
+/// so that it has an entry before it becomes a parent, and the lower one learns of its parent.
 template <class K, class H>
 class ForestPart : public MapPart<K, K, H> {
   using Map = MapPart<K, K, H>;
@@ -33,7 +34,10 @@ class ForestPart : public MapPart<K, K, H> {
     Ranked lower(one);
     Ranked upper(other);
     put_in_order(lower, upper);
-    post_step(lower, upper);
+    with_recent(upper, [&](Recent* recent) __attribute__((always_inline)) {
+      if (recent == nullptr || recent->note_visit(upper)) return post_link(upper, lower);
+      if (recent->shorten(lower, upper)) post_link(lower, upper);
+    });
   }
 
   void clear() {
@@ -60,7 +64,7 @@ class ForestPart : public MapPart<K, K, H> {
     K key{};
   };
 
-  /// A union that a thread has sent.
+  /// A union that a thread has sent. With equal keys it says only that the key has had a message.
   struct Sent {
     Ranked lower;
     Ranked upper;
@@ -76,16 +80,33 @@ class ForestPart : public MapPart<K, K, H> {
       review();
     }
 
-    [[nodiscard]] Sent& place_of(const Ranked& key) noexcept {
-      const std::size_t among_highest = shared_places + (~key.rank >> shift_);
-      return places_[among_highest < places_.size() ? among_highest : key.rank % shared_places];
+    /// False if the key has had a message lately. Otherwise the caller must send it one.
+    [[gnu::always_inline]] bool note_visit(const Ranked& key) {
+      Sent& sent = place_of(key);
+      if (sent.lower == key) return false;
+      replace(sent, key, key);
+      return true;
     }
 
-    /// Ends the life of what `place_of` has given.
-    void count_miss() {
-      constexpr std::uint64_t misses_per_review = 4096;
-      if (++misses_ % misses_per_review == 0) [[unlikely]] {
-        review();
+    /// Takes those steps of a union that follow from some that were sent, so that the keys near a
+    /// root, and those with many edges, get few messages. False if none is left to send.
+    [[gnu::always_inline]] bool shorten(Ranked& lower, Ranked& upper) {
+      for (;;) {
+        Sent& sent = place_of(lower);
+        if (!(sent.lower == lower)) {
+          replace(sent, lower, upper);
+          return true;
+        }
+        if (upper == lower || upper == sent.upper) return false;
+        if (sent.upper == lower) {
+          sent.upper = upper;
+          return true;
+        }
+        if (sent.upper < upper) {
+          lower = std::exchange(sent.upper, upper);
+        } else {
+          lower = std::exchange(upper, sent.upper);
+        }
       }
     }
 
@@ -95,6 +116,20 @@ class ForestPart : public MapPart<K, K, H> {
     static constexpr std::size_t shared_places = 256;
     static constexpr std::size_t least_places = 1024;
     static constexpr std::size_t keys_per_place = 32;  // of a thread's share of the part
+
+    [[nodiscard]] Sent& place_of(const Ranked& key) noexcept {
+      const std::size_t among_highest = shared_places + (~key.rank >> shift_);
+      return places_[among_highest < places_.size() ? among_highest : key.rank % shared_places];
+    }
+
+    /// Ends the life of what `place_of` has given.
+    [[gnu::always_inline]] void replace(Sent& sent, const Ranked& lower, const Ranked& upper) {
+      constexpr std::uint64_t misses_per_review = 4096;
+      sent = {lower, upper};
+      if (++misses_ % misses_per_review == 0) [[unlikely]] {
+        review();
+      }
+    }
 
     [[gnu::noinline]] void review() {
       const std::size_t keys = part_.size();
@@ -112,17 +147,21 @@ class ForestPart : public MapPart<K, K, H> {
   };
 
   struct Link {
-    void operator()(Map& map, const K& key, K& parent, bool is_new, K&& upper) const {
+    void operator()(Map& map, const K& key, K& parent, bool is_new, K&& other) const {
       auto& forest = static_cast<ForestPart&>(map);
       if (is_new) parent = key;
-      if (upper == key || upper == parent) return;
-      // A key that only becomes a parent may have no entry yet.
-      Ranked lower(parent == key ? upper : parent);
-      Ranked higher(std::move(upper));
-      put_in_order(lower, higher);
-      forest.post_step(lower, higher);
-      // That may have found a higher key, which is joined to both by keys that outrank this one.
-      parent = std::move(higher.key);
+      if (other == key || other == parent) return;
+      const bool is_root = parent == key;
+      Ranked lower(parent);
+      Ranked upper(std::move(other));
+      put_in_order(lower, upper);
+      if (!is_root || upper.key == key) {
+        forest.with_recent(lower, [&](Recent* recent) __attribute__((always_inline)) {
+          if (recent == nullptr || recent->shorten(lower, upper)) forest.post_link(lower, upper);
+        });
+      }
+      // That may have found a higher key, which is joined to the parent by keys that outrank this.
+      parent = std::move(upper.key);
     }
   };
 
@@ -132,45 +171,30 @@ class ForestPart : public MapPart<K, K, H> {
     swap_if(are_reversed, lower.key, upper.key);
   }
 
-  [[gnu::always_inline]] void post_step(Ranked& lower, Ranked& upper) {
+  [[gnu::always_inline]] void post_link(const Ranked& to, const Ranked& other) {
+    OwnVisit<Map, Link, void, K>::post(*this, this->owner_by_hash(std::rotl(to.rank, 32)), to.key,
+                                       Link{}, other.key);
+  }
+
+  /// Calls `send` with this thread's unions, or on a thread of the program's with null. They are
+  /// forgotten if it throws, as the last was not sent.
+  [[gnu::always_inline]] void with_recent(const Ranked& any, std::invocable<Recent*> auto send) {
+    const std::size_t thread = current_thread_index;
+    Recent* recent = nullptr;
+    if (thread != users_thread) {
+      // Relaxed is enough, as a quiesce lies between a `clear` and the unions that must follow it.
+      const std::uint64_t clears = clears_.load(std::memory_order_relaxed);
+      std::unique_ptr<Recent>& own = recent_[thread];
+      if (!own || own->clears != clears) [[unlikely]] {
+        own = std::make_unique<Recent>(*this, clears, any);
+      }
+      recent = own.get();
+    }
     try {
-      if (!shorten(lower, upper)) return;
-      OwnVisit<Map, Link, void, K>::post(*this, this->owner_by_hash(std::rotl(lower.rank, 32)),
-                                         lower.key, Link{}, upper.key);
+      send(recent);
     } catch (...) {
       if (current_thread_index != users_thread) recent_[current_thread_index].reset();
       throw;
-    }
-  }
-
-  /// Takes those steps of a union that follow from some that this thread has sent, so that the keys
-  /// near a root, and those with many edges, get few messages. False if none is left.
-  [[gnu::always_inline]] bool shorten(Ranked& lower, Ranked& upper) {
-    const std::size_t thread = current_thread_index;
-    if (thread == users_thread) return true;
-    // Relaxed is enough, as a quiesce lies between a `clear` and the unions that must follow it.
-    const std::uint64_t clears = clears_.load(std::memory_order_relaxed);
-    std::unique_ptr<Recent>& own = recent_[thread];
-    if (!own || own->clears != clears) [[unlikely]] {
-      own = std::make_unique<Recent>(*this, clears, lower);
-    }
-    for (;;) {
-      Sent& sent = own->place_of(lower);
-      if (!(sent.lower == lower)) {
-        sent = {lower, upper};
-        own->count_miss();
-        return true;
-      }
-      if (upper == lower || upper == sent.upper) return false;
-      if (sent.upper == lower) {
-        sent.upper = upper;
-        return true;
-      }
-      if (sent.upper < upper) {
-        lower = std::exchange(sent.upper, upper);
-      } else {
-        lower = std::exchange(upper, sent.upper);
-      }
     }
   }
 
