@@ -32,8 +32,7 @@ class MappedLamella : public Lamella {
     return true;
   }
 
- private:
-  virtual std::byte* address(Pe pe, const HeapPlace& place) = 0;
+  std::byte* address(Pe pe, const HeapPlace& place) override = 0;
 };
 
 }  // namespace lamellar::detail

@@ -114,6 +114,7 @@ core_sources = waiting_sources + files(
   'collectives/plan.cpp',
   'collectives/quiescence.cpp',
   'collectives/signature.cpp',
+  'collectives/staging.cpp',
   'objects/am_group.cpp',
   'objects/conversion.cpp',
   'objects/creation.cpp',

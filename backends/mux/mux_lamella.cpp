@@ -88,6 +88,10 @@ std::byte* MuxLamella::map(Pe pe, std::string_view key) {
   return is_near_[pe] ? near_->map(pe, MuxSegment::part_of(key, true)) : nullptr;
 }
 
+std::byte* MuxLamella::address(Pe pe, const HeapPlace& place) {
+  return is_near_[pe] ? near_->address(pe, place) : nullptr;
+}
+
 bool MuxLamella::transfer(const Transfer& transfer, Completion& completion) {
   const bool near = is_near_[transfer.pe];
   const auto& local = static_cast<const MuxSegment&>(*transfer.local);
@@ -127,7 +131,7 @@ bool MuxLamella::note_outcome(Pe pe, bool is_accepted) {
 }
 
 Capabilities MuxLamella::capabilities(Pe pe) noexcept {
-  if (is_near_[pe]) return {.copier = near_->capabilities(pe).copier};
+  if (is_near_[pe]) return near_->capabilities(pe);
   const Capabilities far = far_->capabilities(pe);
   return {.putter = far.putter != nullptr ? this : static_cast<NotifyingPutter*>(nullptr),
           .lender = far.lender != nullptr ? this : static_cast<Lender*>(nullptr),

@@ -27,8 +27,9 @@ class ShmemLamella final : public MappedLamella {
 
   bool send(Pe pe, std::uint64_t header, Bytes payload) override;
   [[nodiscard]] Capabilities capabilities(Pe /*pe*/) noexcept override {
-    return {.copier = memory_.is_open() ? &memory_ : nullptr};
+    return {.copier = memory_.is_open() ? &memory_ : nullptr, .maps_heap = true};
   }
+  std::byte* address(Pe pe, const HeapPlace& place) override;
 
   [[nodiscard]] Fastboxes* fastboxes(FastboxUse use) noexcept override {
     return use == FastboxUse::steps ? &steps_ : &calls_;
@@ -83,8 +84,6 @@ class ShmemLamella final : public MappedLamella {
   [[nodiscard]] std::size_t num_sources() const noexcept {
     return num_sources_.load(std::memory_order_acquire);
   }
-
-  std::byte* address(Pe pe, const HeapPlace& place) override;
 
   const std::string name_;
   const std::vector<Pe> members_;

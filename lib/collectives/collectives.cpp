@@ -357,6 +357,10 @@ inline Collectives::Outcome Collectives::end(Slot& slot) {
   slot.error = nullptr;
   for (const Early& early : slot.early) unpin_all(early.pins);
   slot.early.clear();
+  if (slot.schedule && slot.schedule->direct) {
+    Staging& staging = slot.schedule->direct->staging();
+    outcome.error ? staging.leave_to(abandoned_) : staging.give_back();
+  }
   slot.schedule.reset();
   if (std::exchange(slot.expects, false)) fastboxes_->end_expecting();
   slot.ended = true;

@@ -121,7 +121,8 @@ class Collectives {
   std::atomic<std::uint32_t> next_{0};
   std::uint32_t oldest_ LAMELLAR_GUARDED_BY(lock_) = 0;  // all before it have ended
   std::uint32_t slot_mask_ LAMELLAR_GUARDED_BY(lock_) = 3;
-  std::vector<Slot> slots_ LAMELLAR_GUARDED_BY(lock_);  // a ring, by number
+  std::vector<Slot> slots_ LAMELLAR_GUARDED_BY(lock_);           // a ring, by number
+  std::vector<BufferPtr> abandoned_ LAMELLAR_GUARDED_BY(lock_);  // by collectives that failed
 };
 
 inline RankInfo rank_info_of(const TeamState& team) {

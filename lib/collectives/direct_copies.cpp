@@ -13,10 +13,14 @@ DirectCopies::DirectCopies(TeamState& team, std::span<std::byte> elements, const
       rma_(team.attribute<Rma>()),
       elements_(elements),
       element_size_(elements.size() / bulk.count),
-      landing_size_(std::min(bulk.count, bulk.segment * Bulk::direct_segments) * element_size_) {}
+      landing_size_(std::min(bulk.count, bulk.segment * Bulk::direct_segments) * element_size_),
+      staging_(rma_, std::min(bulk.count, bulk.staged_segment) * element_size_) {}
 
 void DirectCopies::send(const SendRecv& move, const Step& step) {
   const Pe pe = team_state_.world_pes[move.peer];
+  if (move.slice.size() != 0) rma_.count_direct(pe, move.slice.size() * element_size_);
+  if (move.way == SendKind::staged)
+    return send_plain_step(team_state_, pe, step, staging_.write(pe, own_bytes(move.slice)));
   if (!std::exchange(has_begun_, true)) own_step_ = step_completion_data(team_state_, step);
   if (move.merge != Merge::replace && !landing_)
     landing_ = std::make_unique_for_overwrite<std::byte[]>(landing_size_);
@@ -25,7 +29,6 @@ void DirectCopies::send(const SendRecv& move, const Step& step) {
                         reinterpret_cast<std::uintptr_t>(landing_.get())};
     return send_plain_step(team_state_, pe, step, std::as_bytes(std::span(&own, 1)));
   }
-  if (move.slice.size() != 0) rma_.count_direct(pe, move.slice.size() * element_size_);
   if (move.way == SendKind::put && move.slice.size() != 0) {
     if (rma_.direct_copy_mode(pe) == DirectCopyMode::put_notify) {
       ++unread_;
@@ -40,6 +43,11 @@ void DirectCopies::send(const SendRecv& move, const Step& step) {
 void DirectCopies::receive(const SendRecv& move, Reader& value, Collective& collective) {
   if (move.way == SendKind::lends) {
     value.read(&peers_[move.peer], sizeof(Addresses));
+  } else if (move.way == SendKind::staged) {
+    const Pe pe = team_state_.world_pes[move.peer];
+    if (move.merge == Merge::replace) return staging_.read_into(pe, value, own_bytes(move.slice));
+    Reader staged(staging_.read(pe, value));
+    collective.merge(staged, move.slice, move.merge);
   } else if (move.way == SendKind::get) {
     rma_.copy(Transfer::Direction::get, bytes_of(move));
   } else if (move.merge != Merge::replace) {
@@ -48,12 +56,16 @@ void DirectCopies::receive(const SendRecv& move, Reader& value, Collective& coll
   }
 }
 
+std::span<std::byte> DirectCopies::own_bytes(Slice slice) const {
+  return elements_.subspan(slice.begin * element_size_, slice.size() * element_size_);
+}
+
 PrivateBytes DirectCopies::bytes_of(const SendRecv& move) const {
   const Addresses& peer = peers_.at(move.peer);
   const std::size_t offset = move.slice.begin * element_size_;
   return {team_state_.world_pes[move.peer],
           move.merge != Merge::replace ? peer.landing : peer.elements + offset,
-          elements_.subspan(offset, move.slice.size() * element_size_)};
+          own_bytes(move.slice)};
 }
 
 // Under the channel's lock, so the rest is left to a message.

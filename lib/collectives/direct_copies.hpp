@@ -8,12 +8,14 @@
 
 #include "lib/collectives/plan.hpp"
 #include "lib/collectives/signature.hpp"
+#include "lib/collectives/staging.hpp"
 #include "lib/messaging/messenger.hpp"
 #include "lib/rma/rma.hpp"
 
 namespace lamellar::detail {
 
-/// The moves of a collective that copy straight between the members' own memory.
+/// The moves of a collective that copy straight between the members' own memory, or by way of
+/// memory that they share.
 class DirectCopies final : private Completion {
  public:
   /// `elements` are the collective's lendable bytes.
@@ -27,8 +29,10 @@ class DirectCopies final : private Completion {
   void on_own_step() noexcept { --unread_; }
   [[nodiscard]] bool is_being_read() const noexcept { return unread_ != 0; }
 
-  /// Whether a peer may be using this member's memory.
+  /// Whether a peer may be using the caller's memory.
   [[nodiscard]] bool has_begun() const noexcept { return has_begun_; }
+
+  [[nodiscard]] Staging& staging() noexcept { return staging_; }
 
  private:
   struct Addresses {
@@ -36,6 +40,7 @@ class DirectCopies final : private Completion {
     std::uintptr_t landing;
   };
 
+  [[nodiscard]] std::span<std::byte> own_bytes(Slice slice) const;
   [[nodiscard]] PrivateBytes bytes_of(const SendRecv& move) const;
   void on_complete() noexcept override;
 
@@ -45,6 +50,7 @@ class DirectCopies final : private Completion {
   const std::size_t element_size_;
   const std::size_t landing_size_;
   std::unique_ptr<std::byte[]> landing_;
+  Staging staging_;
   std::map<Pe, Addresses> peers_;  // by rank
   CompletionData own_step_{};
   std::size_t unread_ = 0;

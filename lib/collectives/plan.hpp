@@ -22,6 +22,7 @@ enum class SendKind : std::uint8_t {
   put,      ///< The sender has put the slice among the elements, or if it is to be combined, in
             ///< the landing place.
   get,      ///< The receiver may now take the slice from the sender's elements.
+  staged,   ///< The sender has written the slice to shared memory; see `Staging`.
 };
 
 /// One message.
@@ -58,6 +59,9 @@ struct Bulk {
   std::uint64_t segment;  ///< The most in a message.
   /// How a member is reached without messages, by rank; empty where none may be.
   std::function<DirectCopyMode(Pe)> copy_mode;
+  /// Whether exchanges with a member are staged in shared memory; empty where none may be.
+  std::function<bool(Pe)> is_staged{};
+  std::uint64_t staged_segment = 0;  ///< The most in a step of those.
 
   /// How many segments one direct put or get covers.
   static constexpr std::uint64_t direct_segments = 8;

@@ -76,6 +76,8 @@ class PlanBuilder {
 
   /// The same with one peer, which combines if this member does.
   void exchange(Pe peer, Slice out, Slice in, Merge merge, const Bulk& bulk) {
+    if (bulk.is_staged && bulk.is_staged(peer))
+      return stage(peer, out, in, merge, bulk.staged_segment);
     const bool direct = bulk.copy_mode_to(peer) != DirectCopyMode::none;
     const std::uint64_t segment = bulk.segment * (direct ? Bulk::direct_segments : 1);
     const std::uint64_t steps = std::max(count_segments(out, segment), count_segments(in, segment));
@@ -92,6 +94,8 @@ class PlanBuilder {
   }
 
   Plan finish() {
+    for (const Pe peer : swapped_) send(peer, {});
+    for (const Pe peer : swapped_) also(peer, {});
     for (Round& round : plan_) {
       std::ranges::sort(round.receives, {},
                         [](const SendRecv& move) { return std::pair(move.peer, move.tag); });
@@ -100,10 +104,20 @@ class PlanBuilder {
   }
 
  private:
+  void stage(Pe peer, Slice out, Slice in, Merge merge, std::uint64_t segment) {
+    const std::uint64_t steps = std::max(count_segments(out, segment), count_segments(in, segment));
+    for (std::uint64_t step = 0; step < steps; ++step) {
+      send(peer, segment_of(out, segment, step), merge, SendKind::staged);
+      receive(peer, segment_of(in, segment, step), merge, SendKind::staged);
+      if (!swapped_.insert(peer).second) swapped_.erase(peer);
+    }
+  }
+
   Plan plan_;
   std::map<Pe, std::uint32_t> sent_;
   std::map<Pe, std::uint32_t> received_;
   std::set<Pe> lent_;
+  std::set<Pe> swapped_;  // who hold this member's staging buffer, and must say when they are done
 };
 
 }  // namespace lamellar::detail

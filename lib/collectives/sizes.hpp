@@ -20,6 +20,9 @@ inline constexpr std::size_t least_lent = std::size_t{64} << 10;
 /// With its headers a segment fills a buffer.
 inline constexpr std::size_t segment_bytes = (std::size_t{128} << 10) - 128;
 
+/// A staging buffer stays in a core's cache, beside the elements that pass through it.
+inline constexpr std::size_t staged_bytes = std::size_t{256} << 10;
+
 inline Bulk bulk_of(std::uint64_t count, std::size_t element_size) {
   return {count, std::max<std::uint64_t>(segment_bytes / element_size, 1), {}};
 }
@@ -31,6 +34,10 @@ inline Bulk with_direct_copies(Bulk bulk, TeamState& team, Collective& collectiv
     bulk.copy_mode = [&team](Pe rank) {
       return team.attribute<Rma>().direct_copy_mode(team.world_pes[rank]);
     };
+    bulk.is_staged = [&team](Pe rank) {
+      return team.attribute<Rma>().maps_heap(team.world_pes[rank]);
+    };
+    bulk.staged_segment = std::max<std::uint64_t>(staged_bytes / (elements.size() / bulk.count), 1);
     direct = std::make_unique<DirectCopies>(team, elements, bulk);
   }
   return bulk;

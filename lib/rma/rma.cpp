@@ -21,6 +21,11 @@ std::byte* Rma::map(Pe pe, std::string_view key) {
   return lamella().map(pe, key);
 }
 
+std::byte* Rma::address(Pe pe, const HeapPlace& place) {
+  const ScopedLock lock(channel_);
+  return lamella().address(pe, place);
+}
+
 void Rma::give_back(BufferPtr buffer) {
   const ScopedLock lock(channel_);
   channel_.pool().give_back(std::move(buffer));

@@ -27,8 +27,15 @@ class Rma {
   /// This process's address of a peer's segment, or null if only transfers can reach it.
   std::byte* map(Pe pe, std::string_view key);
 
+  /// Whether `address` serves that peer.
+  [[nodiscard]] bool maps_heap(Pe pe) const noexcept { return channel_.capabilities(pe).maps_heap; }
+  /// This process's address of a block of a peer's heap.
+  std::byte* address(Pe pe, const HeapPlace& place);
+
   /// Memory for a transfer to pass through. Throws OutOfMemory.
   BufferPtr take_buffer(std::size_t size) { return channel_.take_buffer(size, false); }
+  /// The same for a caller that may hold locks, as no network need know of it.
+  BufferPtr take_unregistered_buffer(std::size_t size) { return channel_.take_buffer(size, true); }
   void give_back(BufferPtr buffer);
 
   /// Starts a put or a get. The completion runs under the channel's lock, so all that it may call

@@ -51,6 +51,10 @@ class LargeCollectives(JobTest):
         for call in ("read", "write"):
             self.assertEqual(self.way(call), ("through buffers", 1))
 
+    def test_a_reduction_that_one_pe_cannot_stage_throws_on_all(self):
+        result = self.succeeds(launched(4, scenario("reduction_with_full_heap")), HEAP_SIZE="4M", HEAP_MODE="static")
+        self.assertEqual(result.out.count("raise LAMELLAR_HEAP_SIZE"), 4, result)
+
     def test_memory_that_libfabric_refuses_is_staged_on_either_side(self):
         self.need("ucx", "libfabric")
         refusing = f'[ "$LAMELLAR_PE_ID" = 2 ] || export REFUSE_PRIVATE=1 LD_PRELOAD={built("tests/libunregistrable.so")}; exec "$@"'

@@ -41,4 +41,25 @@ SCENARIO(large_collectives) {
   if (world.my_pe() == 0) std::cout << (staged ? "through buffers" : "direct") << '\n';
 }
 
+SCENARIO(reduction_with_full_heap) {
+  const World world;
+  std::vector<OneSidedMemoryRegion<char>> hoard;
+  try {
+    while (world.my_pe() == 1) hoard.emplace_back(world, 100'000);
+  } catch (const OutOfMemory&) {
+    hoard.pop_back();  // for the small messages
+  }
+  std::vector<std::size_t> values(300'000, 1);
+  try {
+    world.all_reduce_in_place(values, op::sum);
+  } catch (const Error& error) {
+    std::cout << error.what() << '\n';
+  }
+  hoard.clear();
+  world.quiesce();
+  std::ranges::fill(values, 1);
+  world.all_reduce_in_place(values, op::sum);
+  require(std::ranges::count(values, world.num_pes()) == std::ssize(values), "the sums");
+}
+
 }  // namespace

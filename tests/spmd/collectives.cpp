@@ -162,4 +162,20 @@ TEST_CASE("several large collectives can be open at once, and own their memory u
   CHECK(holds(value.get(), 0, 1));
 }
 
+TEST_CASE("large reductions of numbers are right after an odd or an even number of segments") {
+  for (const std::size_t count : {16'385, 65'536, 131'073, 300'007}) {
+    std::vector<std::uint32_t> own(count);
+    std::iota(own.begin(), own.end(), me());
+    std::vector<std::uint32_t> sums(count);
+    for (std::size_t i = 0; i < count; ++i)
+      sums[i] = static_cast<std::uint32_t>(pes() * i + pes() * (pes() - 1) / 2);
+    const Pe root = count % pes();
+    auto at_root = world().async_reduce(own, op::sum, root);
+    CHECK((world().all_gatherv(world().reduce_scatter(own, op::sum)) == sums));
+    world().all_reduce_in_place(own, op::sum);
+    CHECK((own == sums));
+    CHECK((at_root.get() == (me() == root ? std::optional(sums) : std::nullopt)));
+  }
+}
+
 TEST_SUITE_END();

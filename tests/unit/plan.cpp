@@ -35,6 +35,7 @@ class Simulation {
     std::set<Pe> addresses{};
     bool landing_is_full = false;
     bool has_returned = false;
+    std::map<Pe, std::size_t> staged_reads{};  ///< From each peer.
   };
 
   Simulation(std::size_t size, std::uint64_t count, const std::function<Plan(RankInfo)>& plan_of) {
@@ -68,6 +69,7 @@ class Simulation {
       in_flight_[{rank, move.peer, move.tag}] = {self, move};
       self.moved += move.slice.size();
       if (move.way == SendKind::put) put(rank, move);
+      if (move.way == SendKind::staged) use_staging_buffer(rank, move.peer, true);
     }
     const auto has_come = [&](const SendRecv& move) {
       return in_flight_.contains({move.peer, rank, move.tag});
@@ -85,6 +87,7 @@ class Simulation {
     const Slice slice = sent.slice;
     REQUIRE(sent.way == move.way);
     REQUIRE(slice.size() == move.slice.size());
+    if (move.way == SendKind::staged) use_staging_buffer(rank, move.peer, false);
     if (move.way == SendKind::lends) self.addresses.insert(move.peer);
     if (move.way == SendKind::get)
       REQUIRE((self.addresses.contains(move.peer) && !members[move.peer].has_returned));
@@ -93,7 +96,7 @@ class Simulation {
       Heard& own = self.elements[move.slice.begin + i];
       const Heard& other = sender.elements[slice.begin + i];
       // What is not in a message may be read as late as this.
-      if (move.way != SendKind::carries)
+      if (move.way != SendKind::carries && move.way != SendKind::staged)
         REQUIRE(other == members[move.peer].elements[slice.begin + i]);
       if (move.way == SendKind::put && move.merge == Merge::replace) continue;
       if (move.merge == Merge::replace) own.clear();
@@ -102,6 +105,15 @@ class Simulation {
     self.heard_from.merge(sender.heard_from);
     self.steps = std::max(self.steps, sender.steps + 1);
     self.moved += slice.size();
+  }
+
+  /// A member writes to the buffer that it holds, and to read swaps that for the other.
+  void use_staging_buffer(Pe rank, Pe peer, bool writes) {
+    std::size_t& swaps = members[rank].staged_reads[peer];
+    swaps += writes ? 0 : 1;
+    const std::pair buffer = swaps % 2 == 0 ? std::pair(rank, peer) : std::pair(peer, rank);
+    REQUIRE(!members[buffer.first].has_returned);
+    REQUIRE(std::exchange(is_full_[buffer], writes) != writes);
   }
 
   /// It lands as early as it can.
@@ -117,6 +129,7 @@ class Simulation {
   }
 
   std::map<std::tuple<Pe, Pe, std::uint32_t>, std::pair<Member, SendRecv>> in_flight_;
+  std::map<std::pair<Pe, Pe>, bool> is_full_;  // staging buffers, by their owner and its peer
 };
 
 using Member = Simulation::Member;
@@ -128,11 +141,15 @@ struct CopyModes {
   DirectCopyMode near;
   DirectCopyMode far;
   std::size_t per_host;
+  bool stages = false;
 
   [[nodiscard]] Bulk bulk(RankInfo member) const {
-    return {bulk_count, near == DirectCopyMode::none ? 3U : 1U, [*this, member](Pe rank) {
-              return rank / per_host == member.rank / per_host ? near : far;
-            }};
+    const auto is_near = [*this, member](Pe rank) {
+      return rank / per_host == member.rank / per_host;
+    };
+    return {bulk_count, near == DirectCopyMode::none ? 3U : 1U,
+            [*this, is_near](Pe rank) { return is_near(rank) ? near : far; },
+            [*this, is_near](Pe rank) { return stages && is_near(rank); }, 5};
   }
 };
 
@@ -269,6 +286,10 @@ TEST_CASE("with large data no member moves more than a few times its size") {
     routes = {DirectCopyMode::copy, DirectCopyMode::put_notify, 3};
   }
   SUBCASE("by copies and messages") { routes = {DirectCopyMode::copy, DirectCopyMode::none, 2}; }
+  SUBCASE("by staging") { routes = {DirectCopyMode::none, DirectCopyMode::none, 21, true}; }
+  SUBCASE("by staging and notifying puts") {
+    routes = {DirectCopyMode::copy, DirectCopyMode::put_notify, 3, true};
+  }
   for (std::size_t size = 1; size <= 21; ++size) {
     CAPTURE(size);
     const Pe root = size / 2;
