@@ -5,7 +5,9 @@
 
 #include "lib/containers/array/simd_partitioner.hpp"
 
+#include <optional>
 #include <tuple>
+#include <utility>
 
 // Highway needs one of the last two, but they get no kernels.
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
@@ -16,10 +18,11 @@
 namespace lamellar::detail {
 namespace {
 
+/// It also prefetches half as many indices as it sifts, from `ahead` on.
 template <class Offset>
 using Take = std::size_t(const std::uint32_t* owners, const std::uint32_t* offsets,
                          std::size_t size, std::uint32_t owner, Offset* out, std::uint32_t* origins,
-                         std::uint32_t origin) noexcept;
+                         std::uint32_t origin, const std::uint64_t* ahead) noexcept;
 
 /// What is compiled for one instruction set.
 struct Kernels {
@@ -83,10 +86,48 @@ constexpr Words words;
 constexpr std::size_t lanes = HWY_LANES(std::uint32_t);
 static_assert(SimdPartitioner::capacity % lanes == 0);
 
+/// The low halves of one number for each lane.
+HWY_INLINE Vector load_narrowed(const std::uint64_t* from) {
+  const hn::Repartition<std::uint64_t, Words> wide;
+  return hn::ConcatEven(words, hn::BitCast(words, hn::LoadU(wide, from + lanes / 2)),
+                        hn::BitCast(words, hn::LoadU(wide, from)));
+}
+
+/// All lanes of `b` must be equal.
+HWY_INLINE Vector multiply_high(Vector a, Vector b) {
+  const hn::Repartition<std::uint64_t, Words> wide;
+  const Vector odd = hn::BitCast(words, hn::ShiftRight<32>(hn::BitCast(wide, a)));
+  return hn::OddEven(hn::BitCast(words, hn::MulEven(odd, b)),
+                     hn::BitCast(words, hn::ShiftRight<32>(hn::MulEven(a, b))));
+}
+
+/// Locates whole vectors of indices, and gives how many that were. The compiler's own code for a
+/// division spends most of its time on shuffles.
+std::size_t divide_all(const Layout::Division& division, std::span<const std::uint64_t> indices,
+                       std::uint32_t first_index, std::uint32_t* owners, std::uint32_t* offsets) {
+  const Vector divisor = hn::Set(words, static_cast<std::uint32_t>(division.divisor));
+  const Vector multiplier = hn::Set(words, division.by.narrow_multiplier());
+  const auto shift = static_cast<int>(division.by.shift());
+  std::uint32_t* const quotients = division.is_quotient_owner ? owners : offsets;
+  std::uint32_t* const remainders = division.is_quotient_owner ? offsets : owners;
+  const std::size_t count = indices.size() / lanes * lanes;
+  for (std::size_t i = 0; i < count; i += lanes) {
+    const Vector index = hn::Add(load_narrowed(&indices[i]), hn::Set(words, first_index));
+    const Vector quotient =
+        hn::ShiftRightSame(multiply_high(hn::Add(index, index), multiplier), shift);
+    hn::Store(quotient, words, quotients + i);
+    hn::Store(hn::Sub(index, hn::Mul(quotient, divisor)), words, remainders + i);
+  }
+  return count;
+}
+
 std::size_t load(const Layout& layout, std::span<const std::uint64_t> indices,
                  std::uint32_t first_index, std::uint32_t* __restrict owners,
                  std::uint32_t* __restrict offsets) noexcept {
-  locate_all(layout, indices, first_index, owners, offsets);
+  const std::optional<Layout::Division> division = layout.as_division();
+  const std::size_t done =
+      division ? divide_all(*division, indices, first_index, owners, offsets) : 0;
+  locate_all(layout, indices.subspan(done), first_index, owners + done, offsets + done);
   std::size_t size = indices.size();
   for (; size % lanes != 0; ++size) owners[size] = ~std::uint32_t{0};
   return size;
@@ -140,14 +181,15 @@ HWY_INLINE void store_as(Vector offsets, Offset* out) {
 
 template <class Offset>
 std::size_t take(const std::uint32_t* owners, const std::uint32_t* offsets, std::size_t size,
-                 std::uint32_t owner, Offset* out, std::uint32_t* origins,
-                 std::uint32_t origin) noexcept {
+                 std::uint32_t owner, Offset* out, std::uint32_t* origins, std::uint32_t origin,
+                 const std::uint64_t* ahead) noexcept {
   const Vector wanted = hn::Set(words, owner);
   Vector position = hn::Set(words, origin);
   std::size_t count = 0;
   // The body is so short that counting the rounds is a good part of it.
 #pragma GCC unroll 4
   for (std::size_t i = 0; i < size; i += lanes) {
+    __builtin_prefetch(ahead + i / 2);
     const auto matches = hn::Eq(wanted, hn::Load(words, owners + i));
     const std::size_t found = hn::CountTrue(words, matches);
     const Vector order = lanes_in(matches);
@@ -218,10 +260,13 @@ std::size_t SimdPartitioner::most_passes() noexcept { return chosen_kernels()->l
 
 void SimdPartitioner::load(const Layout& layout, std::span<const std::uint64_t> indices,
                            std::size_t first_index) noexcept {
-  // The next are on their way from memory while these are sifted.
-  constexpr std::size_t indices_per_line = 8;
-  for (std::size_t i = 0; i < capacity; i += indices_per_line)
-    __builtin_prefetch(indices.data() + capacity + i);
+  // The next are on their way from memory while these are sifted. Two passes of `take` ask for
+  // them a line at a time, which stalls less than all at once.
+  next_ = indices.data() + capacity;
+  if (std::exchange(passes_, 0) < 2) {
+    constexpr std::size_t indices_per_line = 8;
+    for (std::size_t i = 0; i < capacity; i += indices_per_line) __builtin_prefetch(next_ + i);
+  }
   size_ = chosen_kernels()->load(layout, indices, static_cast<std::uint32_t>(first_index),
                                  owners_.data(), offsets_.data());
 }
@@ -233,19 +278,20 @@ void SimdPartitioner::split(std::uint32_t owner, StripedLock::Finder find,
 
 template <class Offset>
 std::size_t SimdPartitioner::take(std::uint32_t owner, Offset* offsets, std::uint32_t* origins,
-                                  std::uint32_t origin) const noexcept {
+                                  std::uint32_t origin) noexcept {
+  const std::uint64_t* const ahead = next_ + passes_++ % 2 * (capacity / 2);
   return std::get<Take<Offset>*>(chosen_kernels()->take)(owners_.data(), offsets_.data(), size_,
-                                                         owner, offsets, origins, origin);
+                                                         owner, offsets, origins, origin, ahead);
 }
 
 template std::size_t SimdPartitioner::take(std::uint32_t, std::uint8_t*, std::uint32_t*,
-                                           std::uint32_t) const noexcept;
+                                           std::uint32_t) noexcept;
 template std::size_t SimdPartitioner::take(std::uint32_t, std::uint16_t*, std::uint32_t*,
-                                           std::uint32_t) const noexcept;
+                                           std::uint32_t) noexcept;
 template std::size_t SimdPartitioner::take(std::uint32_t, std::uint32_t*, std::uint32_t*,
-                                           std::uint32_t) const noexcept;
+                                           std::uint32_t) noexcept;
 template std::size_t SimdPartitioner::take(std::uint32_t, std::uint64_t*, std::uint32_t*,
-                                           std::uint32_t) const noexcept;
+                                           std::uint32_t) noexcept;
 
 bool any_reaches(std::span<const std::uint64_t> indices, std::uint64_t bound) noexcept {
   // Memory gives more to several streams than to one. Sign bits, not comparisons, so that the loop

@@ -37,12 +37,14 @@ class SimdPartitioner {
   /// from `origin`. Gives their number. Both lists need room for `capacity` more.
   template <class Offset>
   std::size_t take(std::uint32_t owner, Offset* offsets, std::uint32_t* origins,
-                   std::uint32_t origin) const noexcept;
+                   std::uint32_t origin) noexcept;
 
  private:
   alignas(64) std::array<std::uint32_t, capacity> owners_{};
   alignas(64) std::array<std::uint32_t, capacity> offsets_{};
   std::size_t size_ = 0;
+  const std::uint64_t* next_ = nullptr;  // where the indices after these would be
+  std::size_t passes_ = 0;               // since the last `load`
 };
 
 /// Whether any index is `bound` or more, for a bound of at most 2^63.

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include <lamellar/detail/support/export.hpp>
@@ -30,9 +31,13 @@ class Divisor {
 
   /// The same where both are below 2^31, in a form that vector instructions have.
   [[nodiscard]] std::uint32_t divide(std::uint32_t number) const noexcept {
-    const auto multiplier = static_cast<std::uint32_t>(((multiplier_ - 1) >> 32) + 1);
-    return static_cast<std::uint32_t>(std::uint64_t{multiplier} * (number << 1) >> 32) >> shift_;
+    return static_cast<std::uint32_t>(std::uint64_t{narrow_multiplier()} * (number << 1) >> 32) >>
+           shift_;
   }
+  [[nodiscard]] std::uint32_t narrow_multiplier() const noexcept {
+    return static_cast<std::uint32_t>(((multiplier_ - 1) >> 32) + 1);
+  }
+  [[nodiscard]] unsigned shift() const noexcept { return shift_; }
 
  private:
   unsigned shift_;
@@ -121,6 +126,19 @@ class LAMELLAR_EXPORT Layout {
 
   /// Whether a locator can work in 32 bits.
   [[nodiscard]] bool is_narrow() const noexcept { return size_ >> 31 == 0; }
+
+  /// A division of an index, whose quotient and remainder are its owner and its offset.
+  struct Division {
+    std::size_t divisor;
+    Divisor by;
+    bool is_quotient_owner;
+  };
+  /// Only cyclic layouts, and blocks of one length, have one.
+  [[nodiscard]] std::optional<Division> as_division() const noexcept {
+    if (block_ == 1) return Division{members_, by_members_, false};
+    if (block_ == 0 && starts_.empty() && longer_ == 0) return Division{share_, by_short_, true};
+    return std::nullopt;
+  }
 
   /// Calls `use` with a function from index to location, so that a loop can hold the one it needs.
   /// The function owns what it reads, which lets the loop keep that in registers.
