@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <new>
 
 #include "lib/messaging/batcher.hpp"
@@ -15,6 +16,14 @@ constexpr Extent header_extent = Extent::of(0, sizeof(RunHeader));
 /// Where the next run begins.
 constexpr Extent after_run(Extent end) {
   return Extent::of(end.messages(), run_aligned(end.bytes()));
+}
+
+/// Claims the lines that later messages will fill, which the buffer's last reader still has. A long
+/// copy keeps many misses in flight by itself.
+[[gnu::always_inline]] inline void prefetch_ahead(const std::byte* at, std::size_t size) noexcept {
+  constexpr std::size_t line = 64;
+  for (std::size_t i = 0; i < std::min(run_size(size), prefetch_distance); i += line)
+    prefetch_to_write(at + prefetch_distance + i);
 }
 
 /// Has a buffer for each destination, in which it writes the batch itself.
@@ -43,6 +52,7 @@ class DirectBatcher final : public Batcher {
     }
 
     const RunHeader header = header_of(message, {});
+    prefetch_ahead(box.data + at.bytes(), size);
     write_payload(box.data + at.bytes(), size, message.payload);
     note_written(hop);
     for (const Pinnable* object : named_) box.note_pinned(object);
