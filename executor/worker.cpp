@@ -321,9 +321,18 @@ void Worker::serve() {
     leave(*fiber);
     return;
   }
-  // More than one arrival for each buffer sent, so that a backlog shrinks.
+  // More than one arrival for each buffer sent, so that a backlog shrinks. But it serves for no
+  // longer than it has been away, or a PE that fell behind would leave its peers with nothing to
+  // do.
   constexpr int most_rounds = 8;
+  Deadline end = never;
+  if (const std::optional<Deadline> last = std::exchange(last_served_, std::nullopt)) {
+    const Deadline now = Clock::now();
+    end = now + (now - *last);
+  }
   for (int round = 0; round < most_rounds && step(Tasks::none); ++round) {
+    last_served_ = Clock::now();
+    if (*last_served_ >= end) break;
   }
   executor_.poller().flush_follow_ups(*this);
 }

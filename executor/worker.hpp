@@ -174,7 +174,8 @@ class alignas(64) Worker {
   std::multimap<Deadline, Waiter*> timers_;
   unsigned shortcuts_ = 0;
   bool only_serving_ = false;
-  std::size_t held_back_ = 0;  // the queue's length when a task last joined a full crowd
+  std::optional<Deadline> last_served_;  // when `serve` last ended, if it had found anything
+  std::size_t held_back_ = 0;            // the queue's length when a task last joined a full crowd
   bool is_recorded_ = false;
   SpinTime spin_time_;
   BlockCache blocks_;
