@@ -105,6 +105,8 @@ class Bins {
         offsets[slots[i]] = static_cast<Offset>(entry.offset);
         if constexpr (Kept == Origins::kept) origins[slots[i]] = entry.origin;
       }
+      // Many bins outgrow the cache. One look ahead in a group is enough to reach most lines.
+      prefetch_to_write(reinterpret_cast<const std::byte*>(offsets + slots[0]) + 64);
       if (room >> 63 == 0) [[likely]] {
         continue;
       }
