@@ -322,8 +322,7 @@ void Worker::serve() {
     return;
   }
   // More than one arrival for each buffer sent, so that a backlog shrinks. But it serves for no
-  // longer than it has been away, or a PE that fell behind would leave its peers with nothing to
-  // do.
+  // longer than it has been away, or a PE that fell behind would leave its peers idle.
   constexpr int most_rounds = 8;
   Deadline end = never;
   if (const std::optional<Deadline> last = std::exchange(last_served_, std::nullopt)) {

@@ -237,8 +237,18 @@ void start_elementwise(TeamState& team, Collective& collective, const Signature&
     return plan_elements(rank_info_of(team), signature,
                          with_direct_copies(bulk, team, collective, direct));
   };
-  collectives.start(collective, signature, waiting, collectives.handshake,
-                    std::make_unique<CollectiveSchedule>(CollectiveSchedule{.second = second}));
+  auto schedule = std::make_unique<CollectiveSchedule>();
+  if (reduces) {
+    // Its plan is made early, so that all throw if one has no room for its staging buffers.
+    schedule->prepare = [second](CollectiveSchedule& own) {
+      Plan plan = second(own.direct);
+      if (own.direct) own.direct->reserve(plan);
+      own.second = [plan = std::move(plan)](auto& /*direct*/) mutable { return std::move(plan); };
+    };
+  } else {
+    schedule->second = second;
+  }
+  collectives.start(collective, signature, waiting, collectives.handshake, std::move(schedule));
 }
 
 Future<std::vector<Packed>> start_exchange(TeamState& team, const Signature& signature,

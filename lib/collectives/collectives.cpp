@@ -130,6 +130,7 @@ bool Collectives::start(Collective& collective, const Signature& signature, Wait
   try {
     // Now and then all fastboxes are emptied, before the number of a forgotten step comes round.
     if (spin.looks != 0 && slot.step.number % 65536 != 0) return spin_through(slot, spin);
+    if (slot.schedule && slot.schedule->prepare) slot.schedule->prepare(*slot.schedule);
     begin_round(slot);
   } catch (...) {
     abort(slot);
@@ -357,10 +358,6 @@ inline Collectives::Outcome Collectives::end(Slot& slot) {
   slot.error = nullptr;
   for (const Early& early : slot.early) unpin_all(early.pins);
   slot.early.clear();
-  if (slot.schedule && slot.schedule->direct) {
-    Staging& staging = slot.schedule->direct->staging();
-    outcome.error ? staging.leave_to(abandoned_) : staging.give_back();
-  }
   slot.schedule.reset();
   if (std::exchange(slot.expects, false)) fastboxes_->end_expecting();
   slot.ended = true;

@@ -21,6 +21,8 @@ struct CollectiveSchedule {
   /// Called when the first has ended, and so all members agree. It may prepare the direct copies.
   std::function<Plan(std::unique_ptr<DirectCopies>&)> second{};
   std::unique_ptr<DirectCopies> direct{};
+  /// Called before the first begins. If it throws, no member can get as far as the second.
+  std::function<void(CollectiveSchedule&)> prepare{};
 };
 
 /// The collectives of one team on one PE. Each takes its number when it is called, and is then
@@ -121,8 +123,7 @@ class Collectives {
   std::atomic<std::uint32_t> next_{0};
   std::uint32_t oldest_ LAMELLAR_GUARDED_BY(lock_) = 0;  // all before it have ended
   std::uint32_t slot_mask_ LAMELLAR_GUARDED_BY(lock_) = 3;
-  std::vector<Slot> slots_ LAMELLAR_GUARDED_BY(lock_);           // a ring, by number
-  std::vector<BufferPtr> abandoned_ LAMELLAR_GUARDED_BY(lock_);  // by collectives that failed
+  std::vector<Slot> slots_ LAMELLAR_GUARDED_BY(lock_);  // a ring, by number
 };
 
 inline RankInfo rank_info_of(const TeamState& team) {

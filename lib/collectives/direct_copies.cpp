@@ -16,12 +16,20 @@ DirectCopies::DirectCopies(TeamState& team, std::span<std::byte> elements, const
       landing_size_(std::min(bulk.count, bulk.segment * Bulk::direct_segments) * element_size_),
       staging_(rma_, std::min(bulk.count, bulk.staged_segment) * element_size_) {}
 
+void DirectCopies::reserve(const Plan& plan) {
+  for (const Round& round : plan) {
+    for (const SendRecv& move : round.sends) {
+      if (move.way == SendKind::staged) staging_.reserve(team_state_.world_pes[move.peer]);
+    }
+  }
+}
+
 void DirectCopies::send(const SendRecv& move, const Step& step) {
   const Pe pe = team_state_.world_pes[move.peer];
+  if (!std::exchange(has_begun_, true)) own_step_ = step_completion_data(team_state_, step);
   if (move.slice.size() != 0) rma_.count_direct(pe, move.slice.size() * element_size_);
   if (move.way == SendKind::staged)
     return send_plain_step(team_state_, pe, step, staging_.write(pe, own_bytes(move.slice)));
-  if (!std::exchange(has_begun_, true)) own_step_ = step_completion_data(team_state_, step);
   if (move.merge != Merge::replace && !landing_)
     landing_ = std::make_unique_for_overwrite<std::byte[]>(landing_size_);
   if (move.way == SendKind::lends) {

@@ -21,6 +21,9 @@ class DirectCopies final : private Completion {
   /// `elements` are the collective's lendable bytes.
   DirectCopies(TeamState& team, std::span<std::byte> elements, const Bulk& bulk);
 
+  /// Takes the buffers for a plan's staged moves. Throws OutOfMemory.
+  void reserve(const Plan& plan);
+
   /// Makes the move, and sends its step.
   void send(const SendRecv& move, const Step& step);
   void receive(const SendRecv& move, Reader& value, Collective& collective);
@@ -29,10 +32,8 @@ class DirectCopies final : private Completion {
   void on_own_step() noexcept { --unread_; }
   [[nodiscard]] bool is_being_read() const noexcept { return unread_ != 0; }
 
-  /// Whether a peer may be using the caller's memory.
+  /// Whether a peer may be using this member's memory.
   [[nodiscard]] bool has_begun() const noexcept { return has_begun_; }
-
-  [[nodiscard]] Staging& staging() noexcept { return staging_; }
 
  private:
   struct Addresses {

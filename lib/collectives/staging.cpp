@@ -17,13 +17,19 @@ void copy_by_lines(std::byte* to, Bytes from) noexcept {
 
 }  // namespace
 
+Staging::~Staging() {
+  for (auto& [pe, pair] : pairs_) rma_.give_back(std::move(pair.own));
+}
+
+void Staging::reserve(Pe pe) {
+  if (pairs_.contains(pe)) return;
+  BufferPtr own = rma_.take_unregistered_buffer(buffer_size_);
+  std::byte* const data = own->data();
+  pairs_.emplace(pe, Pair{std::move(own), data});
+}
+
 Bytes Staging::write(Pe pe, Bytes segment) {
   LAMELLAR_ASSERT(segment.size() <= buffer_size_);
-  if (!pairs_.contains(pe)) {
-    BufferPtr own = rma_.take_unregistered_buffer(buffer_size_);
-    std::byte* const data = own->data();
-    pairs_.emplace(pe, Pair{std::move(own), data});
-  }
   const Pair& pair = pairs_.at(pe);
   copy_by_lines(pair.held, segment);
   return std::as_bytes(std::span(&pair.own->block.place(), 1));
@@ -40,14 +46,6 @@ Bytes Staging::read(Pe pe, Reader& message) {
 
 void Staging::read_into(Pe pe, Reader& message, std::span<std::byte> segment) {
   copy_by_lines(segment.data(), read(pe, message).first(segment.size()));
-}
-
-void Staging::give_back() {
-  for (auto& [pe, pair] : std::exchange(pairs_, {})) rma_.give_back(std::move(pair.own));
-}
-
-void Staging::leave_to(std::vector<BufferPtr>& keeper) {
-  for (auto& [pe, pair] : std::exchange(pairs_, {})) keeper.push_back(std::move(pair.own));
 }
 
 }  // namespace lamellar::detail

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <map>
-#include <vector>
 
 #include "lib/rma/rma.hpp"
 
@@ -16,18 +15,19 @@ namespace lamellar::detail {
 class Staging {
  public:
   Staging(Rma& rma, std::size_t buffer_size) noexcept : rma_(rma), buffer_size_(buffer_size) {}
+  Staging(const Staging&) = delete;
+  Staging& operator=(const Staging&) = delete;
+  ~Staging();
 
-  /// Gives what the step's message must carry. Throws OutOfMemory.
+  /// Takes a buffer for that peer, unless it has one. Throws OutOfMemory.
+  void reserve(Pe pe);
+
+  /// Gives what the step's message must carry.
   Bytes write(Pe pe, Bytes segment);
 
   /// The peer's segment, once its message has come. It lasts until the next `write` for that peer.
   Bytes read(Pe pe, Reader& message);
   void read_into(Pe pe, Reader& message, std::span<std::byte> segment);
-
-  /// Once the collective has succeeded.
-  void give_back();
-  /// Once it has failed, when a peer may still write to the buffers.
-  void leave_to(std::vector<BufferPtr>& keeper);
 
  private:
   struct Pair {

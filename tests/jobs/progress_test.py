@@ -53,7 +53,7 @@ class LargeCollectives(JobTest):
 
     def test_a_reduction_that_one_pe_cannot_stage_throws_on_all(self):
         result = self.succeeds(launched(4, scenario("reduction_with_full_heap")), HEAP_SIZE="4M", HEAP_MODE="static")
-        self.assertEqual(result.out.count("raise LAMELLAR_HEAP_SIZE"), 4, result)
+        self.assertEqual(result.out.count("raise LAMELLAR_HEAP_SIZE"), 4 * 30, result)
 
     def test_memory_that_libfabric_refuses_is_staged_on_either_side(self):
         self.need("ucx", "libfabric")

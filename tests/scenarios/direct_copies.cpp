@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdio>
 #include <iostream>
 
 #include "tests/harness/scenario.hpp"
@@ -47,13 +48,16 @@ SCENARIO(reduction_with_full_heap) {
   try {
     while (world.my_pe() == 1) hoard.emplace_back(world, 100'000);
   } catch (const OutOfMemory&) {
-    hoard.pop_back();  // for the small messages
+    hoard.resize(hoard.size() - 4);  // room for one of its two buffers
   }
   std::vector<std::size_t> values(300'000, 1);
-  try {
-    world.all_reduce_in_place(values, op::sum);
-  } catch (const Error& error) {
-    std::cout << error.what() << '\n';
+  // So often that a leak would fill the others' heaps too.
+  for (int attempt = 0; attempt < 30; ++attempt) {
+    try {
+      static_cast<void>(world.reduce_scatter(values, op::sum));
+    } catch (const Error& error) {
+      std::puts(error.what());
+    }
   }
   hoard.clear();
   world.quiesce();
