@@ -184,7 +184,7 @@ TEST_CASE("a disjoint set agrees with a serial one on graphs of every shape") {
 TEST_CASE("a disjoint set keeps interleaved sets apart while its memory of unions grows") {
   const Team alone = world().split(static_cast<int>(me()));
   if (me() != 0) return;
-  constexpr std::uint32_t keys = 300'000;
+  constexpr std::uint32_t keys = 600'000;
   constexpr std::uint32_t components = 7;
   const DisjointSet<std::uint32_t> sets(alone);
   std::mt19937 random(1);

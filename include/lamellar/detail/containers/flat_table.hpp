@@ -20,12 +20,17 @@ namespace lamellar::detail {
 /// Another odd number each time, in every process.
 LAMELLAR_EXPORT std::uint64_t new_salt() noexcept;
 
+/// How full a large table gets before it grows. A value is the number of entries for each free
+/// slot.
+enum class MaxLoad : std::uint8_t { two_thirds = 2, four_fifths = 4 };
+
 /// A hash table with linear probing. Each slot has a tag of one byte, with seven bits of its key's
 /// hash, and a probe compares eight tags at once. `H` gives 64 well mixed bits, and callers pass
 /// each key's. Entries move only when one is added, or the table is resized.
 ///
-/// It may have any number of slots, so it grows by half, and once large is from 53% to 80% full.
-/// Growing keeps the entries in order, which lets it free the old slots as it fills the new.
+/// It may have any number of slots, so it grows by half, and once large is by default from 53% to
+/// 80% full. Growing keeps the entries in order, which lets it free the old slots as it fills the
+/// new.
 template <class K, class V, class H>
 class FlatTable {
   static_assert(std::endian::native == std::endian::little);
@@ -73,6 +78,9 @@ class FlatTable {
   }
 
   void swap(FlatTable& other) noexcept { std::swap(state_, other.state_); }
+
+  /// Holds from the next resizing on. It is not swapped.
+  void set_max_load(MaxLoad load) noexcept { max_load_ = load; }
 
   [[nodiscard]] std::size_t size() const noexcept { return state_.size; }
   [[nodiscard]] const Slots& slots() const noexcept { return state_.slots; }
@@ -176,10 +184,10 @@ class FlatTable {
   };
 
   /// A small table is kept emptier, as its probes cost only their mispredicted branches.
-  static constexpr std::size_t slots_for(std::size_t entries) noexcept {
+  [[nodiscard]] std::size_t slots_for(std::size_t entries) const noexcept {
     constexpr std::size_t cheap_slots = (32 << 10) / sizeof(Entry);
-    return entries == 0 ? 0
-                        : entries + std::max(entries / 4, std::min(2 * entries, cheap_slots)) + 2;
+    const std::size_t free = entries / static_cast<std::size_t>(max_load_);
+    return entries == 0 ? 0 : entries + std::max(free, std::min(2 * entries, cheap_slots)) + 2;
   }
   static std::uint8_t tag_of(std::uint64_t hash) noexcept {
     return static_cast<std::uint8_t>(hash >> 24 | 0x80);
@@ -257,6 +265,7 @@ class FlatTable {
   }
 
   State state_;
+  MaxLoad max_load_ = MaxLoad::four_fifths;
 };
 
 }  // namespace lamellar::detail

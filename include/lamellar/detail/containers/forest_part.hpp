@@ -26,7 +26,9 @@ class ForestPart : public MapPart<K, K, H> {
   using Map = MapPart<K, K, H>;
 
  public:
-  explicit ForestPart(const TeamState& team) : Map(team), recent_(count_threads(team)) {}
+  /// Each edge looks up about three keys, so short probes are worth a fifth more memory.
+  explicit ForestPart(const TeamState& team)
+      : Map(team, MaxLoad::two_thirds), recent_(count_threads(team)) {}
 
   /// Joins the keys' sets, and adds those that are new. They may be one key.
   [[gnu::always_inline]] void post_union(const K& one, const K& other) {
@@ -91,6 +93,7 @@ class ForestPart : public MapPart<K, K, H> {
     /// Takes those steps of a union that follow from some that were sent, so that the keys near a
     /// root, and those with many edges, get few messages. False if none is left to send.
     [[gnu::always_inline]] bool shorten(Ranked& lower, Ranked& upper) {
+      prefetch_to_read(&place_of(upper));  // which the next step often needs
       for (;;) {
         Sent& sent = place_of(lower);
         if (!(sent.lower == lower)) {
@@ -115,7 +118,7 @@ class ForestPart : public MapPart<K, K, H> {
    private:
     static constexpr std::size_t shared_places = 256;
     static constexpr std::size_t least_places = 1024;
-    static constexpr std::size_t keys_per_place = 32;  // of a thread's share of the part
+    static constexpr std::size_t keys_per_place = 64;  // of a thread's share of the part
 
     [[nodiscard]] Sent& place_of(const Ranked& key) noexcept {
       const std::size_t among_highest = shared_places + (~key.rank >> shift_);

@@ -45,8 +45,10 @@ class MapPart : public ContainerPart {
   /// How visits reach the entries.
   class Cursor;
 
-  explicit MapPart(const TeamState& team)
-      : shards_(count_locks(team)), hints_(shards_.size()), update_logs_(count_threads(team)) {}
+  explicit MapPart(const TeamState& team, MaxLoad load = MaxLoad::four_fifths)
+      : shards_(count_locks(team)), hints_(shards_.size()), update_logs_(count_threads(team)) {
+    for (Shard& shard : shards_) shard.table.set_max_load(load);
+  }
 
   /// The hash's high half chooses the member, and its low bits the shard.
   [[nodiscard]] Pe owner_by_hash(std::uint64_t hash) const {
