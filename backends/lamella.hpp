@@ -158,7 +158,7 @@ struct Capabilities {
   NotifyingPutter* putter = nullptr;
   Lender* lender = nullptr;  ///< With which the link makes a put_notify of its own.
   bool is_network = false;
-  bool maps_heap = false;  ///< `Lamella::address` reaches the peer's.
+  bool maps_heap = false;  ///< `Lamella::map_block` reaches the peer's.
 };
 
 class CommandSink {
@@ -220,7 +220,7 @@ class Lamella {
   /// This process's address of a peer's segment, or null if only transfers can reach it.
   virtual std::byte* map(Pe pe, std::string_view key) = 0;
   /// The same for any block of a peer's heap, which need not be exposed.
-  virtual std::byte* address(Pe /*pe*/, const HeapPlace& /*place*/) { return nullptr; }
+  virtual std::byte* map_block(Pe /*pe*/, const HeapPlace& /*place*/) { return nullptr; }
 
   [[nodiscard]] virtual bool transfer(const Transfer& transfer, Completion& completion) = 0;
 

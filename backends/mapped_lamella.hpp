@@ -20,7 +20,7 @@ class MappedLamella : public Lamella {
   std::byte* map(Pe pe, std::string_view key) final {
     HeapPlace place;
     std::memcpy(&place, key.data(), sizeof place);
-    return address(pe, place);
+    return map_block(pe, place);
   }
 
   bool transfer(const Transfer& transfer, Completion& completion) final {
@@ -32,7 +32,7 @@ class MappedLamella : public Lamella {
     return true;
   }
 
-  std::byte* address(Pe pe, const HeapPlace& place) override = 0;
+  std::byte* map_block(Pe pe, const HeapPlace& place) override = 0;
 };
 
 }  // namespace lamellar::detail

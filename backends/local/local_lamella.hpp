@@ -24,7 +24,7 @@ class LocalLamella final : public MappedLamella {
   void disarm() noexcept override { armed_ = false; }
 
  private:
-  std::byte* address(Pe /*pe*/, const HeapPlace& place) override { return heap_.address(place); }
+  std::byte* map_block(Pe /*pe*/, const HeapPlace& place) override { return heap_.address(place); }
 
   const Pe my_pe_;
   const Heap& heap_;

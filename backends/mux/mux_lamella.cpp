@@ -88,8 +88,8 @@ std::byte* MuxLamella::map(Pe pe, std::string_view key) {
   return is_near_[pe] ? near_->map(pe, MuxSegment::part_of(key, true)) : nullptr;
 }
 
-std::byte* MuxLamella::address(Pe pe, const HeapPlace& place) {
-  return is_near_[pe] ? near_->address(pe, place) : nullptr;
+std::byte* MuxLamella::map_block(Pe pe, const HeapPlace& place) {
+  return is_near_[pe] ? near_->map_block(pe, place) : nullptr;
 }
 
 bool MuxLamella::transfer(const Transfer& transfer, Completion& completion) {

@@ -50,7 +50,7 @@ class MuxLamella final : public Lamella,
   /// For a PE whose address has come.
   [[nodiscard]] Path path_to(Pe pe) override;
   std::byte* map(Pe pe, std::string_view key) override;
-  std::byte* address(Pe pe, const HeapPlace& place) override;
+  std::byte* map_block(Pe pe, const HeapPlace& place) override;
   bool transfer(const Transfer& transfer, Completion& completion) override;
   bool send(Pe pe, std::uint64_t header, Bytes payload) override;
   [[nodiscard]] Capabilities capabilities(Pe pe) noexcept override;

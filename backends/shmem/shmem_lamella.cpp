@@ -140,7 +140,7 @@ void ShmemLamella::open_fastboxes(Pe pe) {
 }
 
 // A key comes in a command from its owner, and so after that PE's greeting.
-std::byte* ShmemLamella::address(Pe pe, const HeapPlace& place) {
+std::byte* ShmemLamella::map_block(Pe pe, const HeapPlace& place) {
   if (pe == my_pe_) return heap_.address(place);
   Peer& owner = peer(pe);
   const auto pool = owner.pools.try_emplace(place.pool_offset, owner.heap_file.get(),

@@ -29,7 +29,7 @@ class ShmemLamella final : public MappedLamella {
   [[nodiscard]] Capabilities capabilities(Pe /*pe*/) noexcept override {
     return {.copier = memory_.is_open() ? &memory_ : nullptr, .maps_heap = true};
   }
-  std::byte* address(Pe pe, const HeapPlace& place) override;
+  std::byte* map_block(Pe pe, const HeapPlace& place) override;
 
   [[nodiscard]] Fastboxes* fastboxes(FastboxUse use) noexcept override {
     return use == FastboxUse::steps ? &steps_ : &calls_;

@@ -39,7 +39,7 @@ Bytes Staging::read(Pe pe, Reader& message) {
   HeapPlace place;
   message.read(&place, sizeof place);
   Pair& pair = pairs_.at(pe);
-  if (pair.with_peer == nullptr) pair.with_peer = rma_.address(pe, place);
+  if (pair.with_peer == nullptr) pair.with_peer = rma_.map_block(pe, place);
   std::swap(pair.held, pair.with_peer);
   return {pair.held, buffer_size_};
 }

@@ -21,9 +21,9 @@ std::byte* Rma::map(Pe pe, std::string_view key) {
   return lamella().map(pe, key);
 }
 
-std::byte* Rma::address(Pe pe, const HeapPlace& place) {
+std::byte* Rma::map_block(Pe pe, const HeapPlace& place) {
   const ScopedLock lock(channel_);
-  return lamella().address(pe, place);
+  return lamella().map_block(pe, place);
 }
 
 void Rma::give_back(BufferPtr buffer) {

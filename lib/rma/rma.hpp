@@ -27,10 +27,10 @@ class Rma {
   /// This process's address of a peer's segment, or null if only transfers can reach it.
   std::byte* map(Pe pe, std::string_view key);
 
-  /// Whether `address` serves that peer.
+  /// Whether `map_block` serves that peer.
   [[nodiscard]] bool maps_heap(Pe pe) const noexcept { return channel_.capabilities(pe).maps_heap; }
   /// This process's address of a block of a peer's heap.
-  std::byte* address(Pe pe, const HeapPlace& place);
+  std::byte* map_block(Pe pe, const HeapPlace& place);
 
   /// Memory for a transfer to pass through. Throws OutOfMemory.
   BufferPtr take_buffer(std::size_t size) { return channel_.take_buffer(size, false); }
