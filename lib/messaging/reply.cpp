@@ -33,7 +33,9 @@ void run_replies(Delivery& delivery) {
     if ((token & error_bit) == 0) {
       sink->on_reply(delivery.in, callee);
     } else {
-      sink->on_error(std::make_exception_ptr(RemoteError(rank, decode<std::string>(delivery.in))));
+      // Made first, as the temporary shares its text: see `FutureState::set_error`.
+      auto error = std::make_exception_ptr(RemoteError(rank, decode<std::string>(delivery.in)));
+      sink->on_error(std::move(error));
     }
   }
 }

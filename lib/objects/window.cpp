@@ -156,7 +156,8 @@ void Window::give_key(Pe pe) {
 void Window::take_key(Pe pe, Reader& in) {
   const auto [key, atomics_key, refusal] = decode<WindowKeys>(in);
   const Peer* peer = nullptr;
-  std::exception_ptr error;
+  std::string failure;
+  bool is_out_of_memory = false;
   try {
     if (!refusal.empty()) throw OutOfMemory(fmt::format("world PE {}: {}", pe, refusal));
     std::byte* const mapped = pe == part_.registry().world().my_rank
@@ -164,15 +165,19 @@ void Window::take_key(Pe pe, Reader& in) {
                                   : part_.registry().rma().map(pe, key);
     const ScopedLock lock(guard_);
     peer = &peers_.try_emplace(pe, Peer{key, atomics_key, mapped}).first->second;
-  } catch (const Error&) {
-    error = std::current_exception();
+  } catch (const Error& error) {
+    failure = error.what();
+    is_out_of_memory = dynamic_cast<const OutOfMemory*>(&error) != nullptr;
   }
   ScopedLock lock(guard_);
   const std::vector<KeyWaiter*> waiters = std::move(key_waiters_.extract(pe).mapped());
   lock.unlock();
   for (KeyWaiter* const waiter : waiters) {
     waiter->value = peer;
-    waiter->set_error(error);
+    if (peer == nullptr) {
+      waiter->set_error(is_out_of_memory ? std::make_exception_ptr(OutOfMemory(failure))
+                                         : std::make_exception_ptr(Error(failure)));
+    }
     waiter->in_flight.end([waiter] { waiter->complete(); });
   }
 }

@@ -62,6 +62,12 @@ TEST_CASE("then runs as a task, unwraps futures and passes errors on") {
   CHECK(ran);
 }
 
+// For ThreadSanitizer, which reports an exception whose last owner is the thread that stored it.
+TEST_CASE("errors reach a caller from whichever worker takes the reply") {
+  for (int i = 0; i < 2000; ++i)
+    CHECK_FAILS(RemoteError, "bad -1", world().exec_am_pe(next_pe(), fussy, -1).get());
+}
+
 TEST_CASE("when_all keeps the order, and throws the first error") {
   const auto all = [](const std::vector<int>& values) {
     std::vector<Future<int>> futures;

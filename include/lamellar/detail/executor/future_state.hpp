@@ -57,6 +57,8 @@ class LAMELLAR_EXPORT FutureState {
 
   /// The producer lets go, after storing the value or the error.
   void complete() noexcept;
+  /// By `complete`, nothing else may hold the exception or a copy of it. The standard library
+  /// counts their owners where ThreadSanitizer cannot see, so a later release looks like a race.
   void set_error(std::exception_ptr error) noexcept { error_ = std::move(error); }
   /// One that is no news to a consumer that has let go.
   void set_harmless_error(std::exception_ptr error) noexcept {
