@@ -8,8 +8,13 @@
 namespace lamellar::detail {
 namespace {
 
+bool is_scan(Call call) { return call == Call::inclusive_scan || call == Call::exclusive_scan; }
+
 Plan plan_elements(RankInfo member, const Signature& signature, const Bulk& bulk) {
   switch (signature.call) {
+    case Call::inclusive_scan:
+    case Call::exclusive_scan:
+      return plan_scan(member, bulk, signature.call == Call::exclusive_scan);
     case Call::broadcast_in_place:
       return plan_broadcast(member, bulk, signature.root);
     case Call::reduce:
@@ -222,32 +227,20 @@ Future<std::vector<Packed>> start_as(TeamState& team, const Signature& signature
 void start_elementwise(TeamState& team, Collective& collective, const Signature& signature,
                        std::size_t element_size, Waiting waiting) noexcept {
   auto& collectives = team.attribute<Collectives>();
-  const Call call = signature.call;
-  const bool reduces = call != Call::broadcast_in_place && call != Call::inclusive_scan &&
-                       call != Call::exclusive_scan;
+  const bool reduces = signature.call != Call::broadcast_in_place && !is_scan(signature.call);
   if (reduces && (signature.size * element_size < bulk_bytes || signature.size < team.size)) {
     collectives.start(collective, signature, waiting, collectives.doubling);
     return;
   }
-  const auto second = [&team, &collective, signature,
-                       element_size](std::unique_ptr<DirectCopies>& direct) {
-    const Bulk bulk = bulk_of(signature.size, element_size);
-    if (signature.call == Call::inclusive_scan || signature.call == Call::exclusive_scan)
-      return plan_scan(rank_info_of(team), bulk, signature.call == Call::exclusive_scan);
-    return plan_elements(rank_info_of(team), signature,
-                         with_direct_copies(bulk, team, collective, direct));
-  };
   auto schedule = std::make_unique<CollectiveSchedule>();
-  if (reduces) {
-    // Its plan is made early, so that all throw if one has no room for its staging buffers.
-    schedule->prepare = [second](CollectiveSchedule& own) {
-      Plan plan = second(own.direct);
-      if (own.direct) own.direct->reserve(plan);
-      own.second = [plan = std::move(plan)](auto& /*direct*/) mutable { return std::move(plan); };
-    };
-  } else {
-    schedule->second = second;
-  }
+  // The plan is made early, so that all throw if one has no room for its staging buffers.
+  schedule->prepare = [&team, &collective, signature, element_size](CollectiveSchedule& own) {
+    Bulk bulk = bulk_of(signature.size, element_size);
+    if (!is_scan(signature.call)) bulk = with_direct_copies(bulk, team, collective, own.direct);
+    Plan plan = plan_elements(rank_info_of(team), signature, bulk);
+    if (own.direct) own.direct->reserve(plan);
+    own.second = [plan = std::move(plan)](auto& /*direct*/) mutable { return std::move(plan); };
+  };
   collectives.start(collective, signature, waiting, collectives.handshake, std::move(schedule));
 }
 

@@ -141,15 +141,13 @@ struct CopyModes {
   DirectCopyMode near;
   DirectCopyMode far;
   std::size_t per_host;
-  bool stages = false;
 
   [[nodiscard]] Bulk bulk(RankInfo member) const {
     const auto is_near = [*this, member](Pe rank) {
       return rank / per_host == member.rank / per_host;
     };
     return {bulk_count, near == DirectCopyMode::none ? 3U : 1U,
-            [*this, is_near](Pe rank) { return is_near(rank) ? near : far; },
-            [*this, is_near](Pe rank) { return stages && is_near(rank); }, 5};
+            [*this, is_near](Pe rank) { return is_near(rank) ? near : far; }, is_near, 5};
   }
 };
 
@@ -281,15 +279,15 @@ TEST_CASE("small data takes a number of steps that grows as log P") {
 TEST_CASE("with large data no member moves more than a few times its size") {
   CopyModes routes{DirectCopyMode::none, DirectCopyMode::none, 1};
   SUBCASE("in messages") {}
-  SUBCASE("by copies") { routes = {DirectCopyMode::copy, DirectCopyMode::copy, 1}; }
-  SUBCASE("by copies and notifying puts") {
+  SUBCASE("by notifying puts") { routes = {DirectCopyMode::copy, DirectCopyMode::put_notify, 1}; }
+  SUBCASE("on one host") { routes = {DirectCopyMode::copy, DirectCopyMode::none, 21}; }
+  SUBCASE("on one host that allows no copies") {
+    routes = {DirectCopyMode::none, DirectCopyMode::none, 21};
+  }
+  SUBCASE("on hosts, by notifying puts") {
     routes = {DirectCopyMode::copy, DirectCopyMode::put_notify, 3};
   }
-  SUBCASE("by copies and messages") { routes = {DirectCopyMode::copy, DirectCopyMode::none, 2}; }
-  SUBCASE("by staging") { routes = {DirectCopyMode::none, DirectCopyMode::none, 21, true}; }
-  SUBCASE("by staging and notifying puts") {
-    routes = {DirectCopyMode::copy, DirectCopyMode::put_notify, 3, true};
-  }
+  SUBCASE("on hosts, in messages") { routes = {DirectCopyMode::copy, DirectCopyMode::none, 2}; }
   for (std::size_t size = 1; size <= 21; ++size) {
     CAPTURE(size);
     const Pe root = size / 2;

@@ -84,10 +84,7 @@ class ForestPart : public MapPart<K, K, H> {
 
     /// False if the key has had a message lately. Otherwise the caller must send it one.
     [[gnu::always_inline]] bool note_visit(const Ranked& key) {
-      Sent& sent = place_of(key);
-      if (sent.lower == key) return false;
-      replace(sent, key, key);
-      return true;
+      return find_or_add(key, key) == nullptr;
     }
 
     /// Takes those steps of a union that follow from some that were sent, so that the keys near a
@@ -95,11 +92,9 @@ class ForestPart : public MapPart<K, K, H> {
     [[gnu::always_inline]] bool shorten(Ranked& lower, Ranked& upper) {
       prefetch_to_read(&place_of(upper));  // which the next step often needs
       for (;;) {
-        Sent& sent = place_of(lower);
-        if (!(sent.lower == lower)) {
-          replace(sent, lower, upper);
-          return true;
-        }
+        Sent* const found = find_or_add(lower, upper);
+        if (found == nullptr) return true;
+        Sent& sent = *found;
         if (upper == lower || upper == sent.upper) return false;
         if (sent.upper == lower) {
           sent.upper = upper;
@@ -125,13 +120,16 @@ class ForestPart : public MapPart<K, K, H> {
       return places_[among_highest < places_.size() ? among_highest : key.rank % shared_places];
     }
 
-    /// Ends the life of what `place_of` has given.
-    [[gnu::always_inline]] void replace(Sent& sent, const Ranked& lower, const Ranked& upper) {
+    /// The last union with that lower key. If there is none, it keeps this one and gives null.
+    [[gnu::always_inline]] Sent* find_or_add(const Ranked& lower, const Ranked& upper) {
       constexpr std::uint64_t misses_per_review = 4096;
+      Sent& sent = place_of(lower);
+      if (sent.lower == lower) return &sent;
       sent = {lower, upper};
       if (++misses_ % misses_per_review == 0) [[unlikely]] {
         review();
       }
+      return nullptr;
     }
 
     [[gnu::noinline]] void review() {

@@ -147,10 +147,16 @@ class LAMELLAR_EXPORT Layout {
     using At = LocationIn<Word>;
     const auto members = static_cast<Word>(members_);
     const auto share = static_cast<Word>(share_);
-    if (block_ == 1) {
-      return use([members, by = by_members_](Word index) {
-        const Word offset = by.divide(index);
-        return At{index - offset * members, offset};
+    if (const std::optional<Division> division = as_division()) {
+      const auto divide = [divisor = static_cast<Word>(division->divisor),
+                           by = division->by](Word index) {
+        const Word quotient = by.divide(index);
+        return At{quotient, index - quotient * divisor};
+      };
+      if (division->is_quotient_owner) return use(divide);
+      return use([divide](Word index) {
+        const auto [offset, owner] = divide(index);
+        return At{owner, offset};
       });
     }
     if (block_ != 0) {
@@ -165,12 +171,6 @@ class LAMELLAR_EXPORT Layout {
       return use([first = starts_.data(), end = starts_.data() + members_](Word index) {
         const std::size_t* const start = std::upper_bound(first, end, index) - 1;
         return At{static_cast<Word>(start - first), static_cast<Word>(index - *start)};
-      });
-    }
-    if (longer_ == 0) {
-      return use([share, by = by_short_](Word index) {
-        const Word owner = by.divide(index);
-        return At{owner, index - owner * share};
       });
     }
     return use([share, longer = static_cast<Word>(longer_), by_short = by_short_,
