@@ -42,6 +42,7 @@ unit = executable(
     'unit/npy_header.cpp',
     'unit/open_budget.cpp',
     'unit/page_collapser.cpp',
+    'unit/pages.cpp',
     'unit/plan.cpp',
     'unit/pmi_bootstrap.cpp',
     'unit/ring.cpp',
