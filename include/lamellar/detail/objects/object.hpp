@@ -70,10 +70,6 @@ class LAMELLAR_EXPORT Object : public RefCounted {
   };
   [[nodiscard]] Holders holders() const noexcept;
 
-  /// Counts this PE's guards of the object, and the PEs that have asked it to pause its operations.
-  /// While it is 0, an operation can be sent without a look at the lock.
-  std::atomic<std::uint32_t> lock_conditions{0};
-
  protected:
   /// Retires its services: no control message will come again.
   virtual void retire() noexcept;
@@ -84,13 +80,20 @@ class LAMELLAR_EXPORT Object : public RefCounted {
   /// The count goes to and from zero only under the registry's lock.
   void drop_last(std::uint64_t amount) noexcept final;
 
-  std::shared_ptr<Registry> registry_;
-  TeamState* team_state_ = nullptr;
-  Object* team_ = nullptr;  // which this holds a handle to
+  // These two change with the count, and share its cache line.
   std::atomic<std::uint64_t> arrivals_{0};
   std::optional<Pe> parent_;  // whose pin this PE keeps until its count is zero
+
+  alignas(64) std::shared_ptr<Registry> registry_;
+  TeamState* team_state_ = nullptr;
+  Object* team_ = nullptr;  // which this holds a handle to
   bool is_proxy_ = false;
   std::array<std::unique_ptr<ObjectService>, 3> services_;
+
+ public:
+  /// Counts this PE's guards of the object, and the PEs that have asked it to pause its operations.
+  /// While it is 0, an operation can be sent without a look at the lock.
+  std::atomic<std::uint32_t> lock_conditions{0};
 };
 
 /// Throws Error for an empty handle.

@@ -30,7 +30,8 @@ class LAMELLAR_EXPORT RefCounted : public Pinnable {
   /// Takes an amount off the count that would bring it to zero, unless another thread adds first.
   virtual void drop_last(std::uint64_t amount) noexcept = 0;
 
-  std::atomic<std::uint64_t> count_{one_handle};
+  // Every batch writes it, so it is apart from the id, which every message reads.
+  alignas(64) std::atomic<std::uint64_t> count_{one_handle};
 
  private:
   void drop(std::uint64_t amount) noexcept;
