@@ -19,8 +19,7 @@ struct Budget {
         open(total / 4),
         logs(total / 4),
         forwarding(total / 8),
-        spare(total / 8),
-        registered(total / 2),
+        spare(total / 2),
         transfers(total / 16),
         deferred(total / 8),
         locked(total / 2),
@@ -33,8 +32,7 @@ struct Budget {
   std::size_t open;        ///< Buffers that are being filled.
   std::size_t logs;        ///< Posts to arrays that have yet to be bucketed.
   std::size_t forwarding;  ///< On the grid: forwarded on one lane and not yet released.
-  std::size_t spare;       ///< Buffers kept for reuse.
-  std::size_t registered;  ///< The same on a network, where a new one must be registered.
+  std::size_t spare;       ///< Buffers kept for reuse, which is more than a flood has in use.
   std::size_t transfers;   ///< Puts, gets and atomic operations under way.
   std::size_t deferred;    ///< Copies of messages that wait for `main` or for a lock.
   std::size_t locked;      ///< Operations that wait for an array's lock.

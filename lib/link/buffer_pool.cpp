@@ -8,33 +8,48 @@
 
 namespace lamellar::detail {
 
-BufferPtr BufferPool::take(std::size_t size) {
+BufferPool::BufferPool(Heap& heap, Lamella& lamella, std::size_t spare)
+    : heap_(heap),
+      lamella_(lamella),
+      largest_kept_(lamella.registers_memory() ? spare : spare / 4),
+      most_kept_(heap.growth() == Heap::Growth::fixed ? largest_kept_ : spare) {}
+
+std::size_t BufferPool::capacity_for(std::size_t size) const noexcept {
   size = std::max(size, max_command_payload);
-  if (size <= most_kept_) {
-    size = std::bit_ceil(size);
-    SizeClass& size_class = size_classes_[static_cast<std::size_t>(std::countr_zero(size))];
-    size_class.last_asked = ++requests_;
-    if (!size_class.buffers.empty()) {
-      BufferPtr buffer = std::move(size_class.buffers.back());
-      size_class.buffers.pop_back();
-      kept_ -= size;
-      return buffer;
-    }
-  }
-  BufferPtr buffer;
-  try {
-    buffer = std::make_unique<Buffer>(Buffer{heap_.allocate(size), nullptr});
-  } catch (const OutOfMemory&) {
-    if (std::exchange(slow_work_.to_free_, {}).empty()) throw;
-    return take(size);
-  }
+  return size <= largest_kept_ ? std::bit_ceil(size) : size;
+}
+
+BufferPtr BufferPool::reuse(std::size_t size) noexcept {
+  size = capacity_for(size);
+  if (size > largest_kept_) return nullptr;
+  SizeClass& size_class = size_classes_[static_cast<std::size_t>(std::countr_zero(size))];
+  size_class.last_asked = ++requests_;
+  if (size_class.buffers.empty()) return nullptr;
+  BufferPtr buffer = std::move(size_class.buffers.back());
+  size_class.buffers.pop_back();
+  kept_ -= size;
+  return buffer;
+}
+
+BufferPtr BufferPool::make(std::size_t size) const {
+  auto buffer = std::make_unique<Buffer>(Buffer{heap_.allocate(capacity_for(size)), nullptr});
   if (!lamella_.registers_memory()) buffer->segment = lamella_.expose(buffer->block);
   return buffer;
 }
 
+BufferPtr BufferPool::take(std::size_t size) {
+  if (BufferPtr buffer = reuse(size)) return buffer;
+  try {
+    return make(size);
+  } catch (const OutOfMemory&) {
+    if (std::exchange(slow_work_.to_free_, {}).empty()) throw;
+    return make(size);
+  }
+}
+
 void BufferPool::give_back(BufferPtr buffer) {
   const std::size_t size = buffer->capacity();
-  if (!std::has_single_bit(size) || size > most_kept_) return free(std::move(buffer));
+  if (!std::has_single_bit(size) || size > largest_kept_) return free(std::move(buffer));
   // The size that has gone longest without a request makes room.
   while (kept_ + size > most_kept_) {
     SizeClass& stalest =
@@ -51,7 +66,10 @@ void BufferPool::give_back(BufferPtr buffer) {
 }
 
 void BufferPool::free(BufferPtr buffer) {
-  if (!lamella_.registers_memory()) return;
+  // The program may need this room as soon as it hears that its message has arrived.
+  const bool is_needed =
+      heap_.growth() == Heap::Growth::fixed || buffer->capacity() > largest_kept_;
+  if (is_needed && !lamella_.registers_memory()) return;
   slow_work_.to_free_.push_back(std::move(buffer));
   has_slow_work_ = true;
 }

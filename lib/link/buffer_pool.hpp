@@ -49,10 +49,15 @@ class BufferPool {
     std::vector<BufferPtr> to_free_;
   };
 
-  BufferPool(Heap& heap, Lamella& lamella, std::size_t most_kept)
-      : heap_(heap), lamella_(lamella), most_kept_(most_kept) {}
+  /// It keeps up to `spare` bytes. Where no buffer needs registering, each is at most a quarter of
+  /// that, and so are all together if the heap is fixed.
+  BufferPool(Heap& heap, Lamella& lamella, std::size_t spare);
 
-  /// Throws OutOfMemory.
+  /// Null unless one of that size has been kept.
+  BufferPtr reuse(std::size_t size) noexcept;
+  /// A new one. Any thread may call it at any time. Throws OutOfMemory.
+  [[nodiscard]] BufferPtr make(std::size_t size) const;
+  /// The first of those two that gives one. Throws OutOfMemory.
   BufferPtr take(std::size_t size);
   void give_back(BufferPtr buffer);
 
@@ -71,10 +76,12 @@ class BufferPool {
     std::uint64_t last_asked = 0;
   };
 
+  [[nodiscard]] std::size_t capacity_for(std::size_t size) const noexcept;
   void free(BufferPtr buffer);
 
   Heap& heap_;
   Lamella& lamella_;
+  const std::size_t largest_kept_;
   const std::size_t most_kept_;
   std::size_t kept_ = 0;
   std::uint64_t requests_ = 0;

@@ -27,7 +27,7 @@ Channel::Channel(const Config& config, Pe my_pe, const Grid& grid, MessageCounte
           grid.num_pes()),
       is_detailed_(!config.stats.empty()),
       doorbell_(doorbell),
-      pool_(heap, lamella, lamella.registers_memory() ? budget_.registered : budget_.spare),
+      pool_(heap, lamella, budget_.spare),
       queue_(
           make_command_queue(lamella, pool_, my_pe, grid.num_pes(), QueueParameters::from(config))),
       forwarder_(config.routing == "grid"
@@ -162,8 +162,11 @@ bool Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pi
 
 BufferPtr Channel::take_buffer(std::size_t size, bool may_hold_locks) {
   ScopedLock guard(*this);
-  BufferPtr buffer = pool_.take(size);
+  BufferPool& pool = pool_;
+  // A full heap may need the room of those that wait to be freed.
+  BufferPtr buffer = pool.has_slow_work() ? pool.take(size) : pool.reuse(size);
   guard.unlock();
+  if (!buffer) buffer = pool.make(size);
   if (!buffer->segment && !may_hold_locks && current_no_suspend_scope == nullptr) {
     // A thread of the program's holds only a mutex, for the buffers that it shares.
     LAMELLAR_ASSERT(held_locks::empty() || Worker::current() == nullptr);

@@ -156,7 +156,7 @@ class LAMELLAR_CAPABILITY Channel {
   /// Waits until the lane is not congested, or has just been so.
   void wait_for_credit(Pe pe, Lane lane) LAMELLAR_EXCLUDES(this);
 
-  /// Batches wait to be run, commands to be sent, or buffers to be registered.
+  /// Batches wait to be run, commands to be sent, or buffers to be registered or freed.
   [[nodiscard]] bool has_backlog() const noexcept {
     return backlog_.load(std::memory_order_relaxed);
   }

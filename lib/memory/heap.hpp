@@ -66,6 +66,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
   HeapBlock allocate(std::size_t size);
 
   [[nodiscard]] Usage usage() const;
+  [[nodiscard]] Growth growth() const noexcept { return growth_; }
   [[nodiscard]] int fd() const noexcept { return file_.get(); }
 
   /// This process's address of a block.

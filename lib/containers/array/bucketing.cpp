@@ -34,8 +34,9 @@ constexpr std::size_t message_bytes = 64'000;
 
 /// How many of a list's indices a bucket takes.
 std::size_t bucket_capacity(const ArrayPart& part, std::size_t count, std::size_t value_size) {
-  constexpr std::size_t most_in_bucket = 16000;
-  constexpr std::size_t most_in_all = std::size_t{1} << 19;
+  // Just below powers of two, as buffers have such sizes and a bucket has a header.
+  constexpr std::size_t most_in_bucket = 16'000;
+  constexpr std::size_t most_in_all = 500'000;
   return std::max<std::size_t>(std::min({count, message_bytes / (part.offset_size + value_size),
                                          most_in_bucket, most_in_all / part.layout.members()}),
                                1);
