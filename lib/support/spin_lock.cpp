@@ -20,10 +20,15 @@ std::atomic<Seconds> spin_report_timeout{};
 void report_spin_waits_after(Seconds timeout) noexcept { spin_report_timeout = timeout; }
 
 void SpinFlag::lock_contended() noexcept {
+  lock_contended([] {});
+}
+
+void SpinFlag::lock_contended(FunctionRef<void()> meanwhile) noexcept {
   using namespace std::chrono_literals;
   constexpr unsigned spins = 128;
   constexpr unsigned yields = 16;
   for (unsigned attempt = 0; attempt < spins + yields; ++attempt) {
+    meanwhile();
     if (try_lock()) return;
     attempt < spins ? cpu_relax() : std::this_thread::yield();
   }
@@ -32,6 +37,7 @@ void SpinFlag::lock_contended() noexcept {
   for (Seconds waited{}; !try_lock();) {
     const Seconds nap = std::clamp<Seconds>(waited / 16, 20us, 1ms);
     std::this_thread::sleep_for(nap);
+    meanwhile();
     waited += nap;
     if (due == Seconds{} || waited < due) continue;
     due = 2 * waited;

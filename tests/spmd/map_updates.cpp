@@ -1,6 +1,7 @@
 // A HashMap's combining updates, its memory and its parallel calls, against std::map. All members
 // draw the same numbers.
 #include <atomic>
+#include <chrono>
 #include <cmath>
 #include <map>
 #include <random>
@@ -24,6 +25,34 @@ void check_entries(const HashMap<K, V>& map, const std::map<K, V>& model) {
   CHECK(agree);
   CHECK(map.size() == model.size());
 }
+
+/// A value whose first move, once it has been set, lasts until another thread moves one too.
+struct SlowToMove {
+  SlowToMove() = default;
+  SlowToMove(const SlowToMove&) = default;
+  SlowToMove(SlowToMove&& other) noexcept : is_set(other.is_set) {
+    if (!is_set || have_met) return;
+    const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+    if (has_moved.exchange(true)) have_met = !has_given_up;
+    while (!have_met && !has_given_up) {
+      std::this_thread::yield();
+      if (std::chrono::steady_clock::now() > end) has_given_up = true;
+    }
+  }
+  SlowToMove& operator=(const SlowToMove&) = default;
+  SlowToMove& operator=(SlowToMove&&) = default;
+  ~SlowToMove() = default;
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(is_set);
+  }
+
+  bool is_set = false;
+  static inline std::atomic<bool> has_moved{false};
+  static inline std::atomic<bool> have_met{false};
+  static inline std::atomic<bool> has_given_up{false};
+};
 
 /// A few keys are common, and most are rare.
 template <class Op>
@@ -106,6 +135,31 @@ TEST_CASE("entries survive reserve, erasing and shrink_to_fit") {
     CHECK_FAILS(OutOfMemory, "no room", map.reserve(std::size_t{1} << 60));
     check_entries(map, model);
   });
+}
+
+TEST_CASE("a worker that would wait for a growing table grows another meanwhile") {
+  const Team alone = world().split(static_cast<std::int64_t>(me()));
+  if (world().config().threads == 1 || world().config().handler_thread == "main") return;
+  const HashMap<std::uint64_t, SlowToMove> map(alone);
+  constexpr auto set = [](SlowToMove& value) { value.is_set = true; };
+  // With so many, the others are sure to be nearly full when the first table is.
+  constexpr std::uint64_t reserved = 200'000;
+  map.reserve(reserved);
+  for (std::uint64_t key = 0; key < reserved; ++key) map.post_visit(key, set);
+  alone.wait_all();
+  std::atomic<bool> is_over{false};
+  std::thread reader([&] {
+    while (!SlowToMove::has_moved) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    for (std::uint64_t key = 0; !is_over; ++key) map.visit(key % reserved, set).get();
+  });
+  std::uint64_t size = reserved;
+  for (; !SlowToMove::has_moved; ++size) map.visit(size, set).get();
+  is_over = true;
+  reader.join();
+  CHECK(SlowToMove::have_met);
+  std::uint64_t found = 0;
+  map.for_each([&](std::uint64_t, const SlowToMove& value) { found += value.is_set ? 1 : 0; });
+  CHECK(found == size);
 }
 
 TEST_CASE("parallel_for_each meets each entry once while the map grows, and may not wait") {

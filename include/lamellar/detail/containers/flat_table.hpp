@@ -28,7 +28,7 @@ enum class MaxLoad : std::uint8_t { two_thirds = 2, four_fifths = 4 };
 /// hash, and a probe compares eight tags at once. `H` gives 64 well mixed bits, and callers pass
 /// each key's. Entries move only when one is added, or the table is resized.
 ///
-/// It may have any number of slots, so it grows by half, and once large is by default from 53% to
+/// It may have any number of slots, so it grows by half, and once large is by default from half to
 /// 80% full. Growing keeps the entries in order, which lets it free the old slots as it fills the
 /// new.
 template <class K, class V, class H>
@@ -104,9 +104,18 @@ class FlatTable {
   /// Adds a key that is absent.
   Entry& add(K key, std::uint64_t hash, V value) {
     if (state_.room == 0) [[unlikely]] {
-      resize(std::max(state_.size + state_.size / 2 + 6, state_.reserved + state_.size / 8));
+      grow();
     }
     return state_.slots.entries[place(hash, std::move(key), std::move(value), false)];
+  }
+
+  /// How many entries can be added before it grows.
+  [[nodiscard]] std::size_t room() const noexcept { return state_.room; }
+
+  /// Does now what it would do once that room is used up.
+  void grow() {
+    const std::size_t full = state_.size + state_.room;
+    resize(std::max(full + full / 2 + 6, state_.reserved + full / 8));
   }
 
   void erase(Entry& entry) noexcept {

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,6 +15,7 @@
 #include <lamellar/detail/containers/container_part.hpp>
 #include <lamellar/detail/containers/flat_table.hpp>
 #include <lamellar/detail/containers/grouping.hpp>
+#include <lamellar/detail/containers/shared_growth.hpp>
 #include <lamellar/detail/messaging/threads.hpp>
 #include <lamellar/detail/messaging/update_log.hpp>
 #include <lamellar/detail/support/no_suspend_scope.hpp>
@@ -220,6 +222,32 @@ class MapPart : public ContainerPart {
       hint.store(shard.table.slots());
   }
 
+  /// Under its lock.
+  [[gnu::noinline]] void grow(Shard& shard) {
+    const SharedGrowth::Round round(growth_, shards_.size());
+    shard.table.grow();
+  }
+
+  /// The shards fill alike, and every worker soon needs the one that is growing. Instead of waiting
+  /// for each in turn, they grow those that are nearly full.
+  [[gnu::noinline]] void help_to_grow() noexcept {
+    constexpr std::size_t entries_per_room = 32;
+    while (const std::optional<std::size_t> index = growth_.take_shard()) {
+      Shard& shard = shards_[*index];
+      if (!shard.lock.try_lock()) continue;
+      const ScopedLock lock(shard.lock, std::adopt_lock);
+      // An entry must still be being added, or a `scan` might have begun.
+      if (!growth_.is_under_way() || shard.table.room() >= shard.table.size() / entries_per_room)
+        continue;
+      try {
+        shard.table.grow();
+      } catch (const std::exception&) {
+        return;  // whoever fills it will hear
+      }
+      return publish(shard);
+    }
+  }
+
   void change(Shard& shard, FunctionRef<void(Table&)> work) {
     const ScopedLock lock(shard.lock);
     work(shard.table);
@@ -230,6 +258,7 @@ class MapPart : public ContainerPart {
   }
 
   std::vector<Shard> shards_;
+  SharedGrowth growth_;
   std::vector<Hint> hints_;  // apart from the locks, whose lines are written all the time
   std::vector<std::array<std::shared_ptr<UpdateLog>, op_id<op::BitXor>>> update_logs_;
 };
@@ -270,7 +299,7 @@ class MapPart<K, V, H>::Cursor {
   [[nodiscard, gnu::always_inline]] V* find(NoSuspendScope& scope, const K& key) const {
     const std::uint64_t hash = Mixed{}(key);
     Shard& shard = shards_[hash & mask_];
-    scope.hold(shard.lock);
+    scope.hold(shard.lock, [&part = part_] { part.help_to_grow(); });
     if (shard.loan != nullptr) [[unlikely]] {
       if (V* const lent = find_lent(shard, key)) return lent;
     }
@@ -282,6 +311,9 @@ class MapPart<K, V, H>::Cursor {
   [[gnu::noinline]] V& add(K key) const {
     const std::uint64_t hash = Mixed{}(key);
     Shard& shard = shards_[hash & mask_];
+    if (shard.table.room() == 0) [[unlikely]] {
+      part_.grow(shard);
+    }
     V& added = shard.table.add(std::move(key), hash, V{}).value;
     part_.publish(shard);
     return added;

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <atomic>
+#include <concepts>
 #include <mutex>
 
 #include <lamellar/detail/support/checks.hpp>
 #include <lamellar/detail/support/export.hpp>
+#include <lamellar/detail/support/function_ref.hpp>
 #include <lamellar/detail/support/thread_annotations.hpp>
 
 namespace lamellar::detail {
@@ -29,6 +31,12 @@ class SpinFlag {
       lock_contended();
     }
   }
+  /// Calls `meanwhile` between its tries.
+  void lock(std::invocable auto meanwhile) noexcept {
+    if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
+      lock_contended(meanwhile);
+    }
+  }
   bool try_lock() noexcept {
     return !held_.load(std::memory_order_relaxed) &&
            !held_.exchange(true, std::memory_order_acquire);
@@ -37,6 +45,7 @@ class SpinFlag {
 
  private:
   LAMELLAR_EXPORT void lock_contended() noexcept;
+  LAMELLAR_EXPORT void lock_contended(FunctionRef<void()> meanwhile) noexcept;
 
   // Taking it acquires what the last holder released; the relaxed look only spares a write. Neither
   // end is a full fence, as the exchange happens to be on x86.
@@ -50,9 +59,10 @@ class LAMELLAR_CAPABILITY RankedLock {
   constexpr RankedLock() noexcept = default;
   constexpr explicit RankedLock(LockRank rank) noexcept : rank_(rank) {}
 
-  void lock() noexcept LAMELLAR_ACQUIRE() {
+  /// A spin lock may be given work to do while another thread holds it.
+  void lock(std::invocable auto... meanwhile) noexcept LAMELLAR_ACQUIRE() {
     if constexpr (has_checks) held_locks::check_order(this, rank_);
-    native_.lock();
+    native_.lock(meanwhile...);
     if constexpr (has_checks) held_locks::add(this, rank_);
   }
 

@@ -53,11 +53,12 @@ class NoSuspendScope {
     current_no_suspend_scope = outer_;
   }
 
-  /// Takes a lock in place of the one before, unless it is the same.
-  void hold(SpinLock& lock) noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
+  /// Takes a lock in place of the one before, unless it is the same. `meanwhile` is for its `lock`.
+  void hold(SpinLock& lock,
+            std::invocable auto... meanwhile) noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
     if (held_ == &lock) return;
     if (held_ != nullptr) held_->unlock();
-    lock.lock();
+    lock.lock(meanwhile...);
     held_ = &lock;
   }
 
