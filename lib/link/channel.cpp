@@ -162,11 +162,11 @@ bool Channel::send_alone(Pe pe, Lane lane, const RunHeader& header, std::span<Pi
 
 BufferPtr Channel::take_buffer(std::size_t size, bool may_hold_locks) {
   ScopedLock guard(*this);
-  BufferPool& pool = pool_;
   // A full heap may need the room of those that wait to be freed.
-  BufferPtr buffer = pool.has_slow_work() ? pool.take(size) : pool.reuse(size);
+  BufferPtr buffer = pool_.has_slow_work() ? pool_.take(size) : pool_.reuse(size);
   guard.unlock();
-  if (!buffer) buffer = pool.make(size);
+  const auto make = [this, size]() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS { return pool_.make(size); };
+  if (!buffer) buffer = make();
   if (!buffer->segment && !may_hold_locks && current_no_suspend_scope == nullptr) {
     // A thread of the program's holds only a mutex, for the buffers that it shares.
     LAMELLAR_ASSERT(held_locks::empty() || Worker::current() == nullptr);
