@@ -32,12 +32,12 @@ class RestartsOnSlurm(SlurmTest):
         self.assertIn("attempt 1 on 2 from 4", result.out)
 
     def the_batch_script_saves_and_requeues_on_a_warning(self):
+        """Slurm holds a requeued job back for two minutes. One that is hurried may be killed for its revoked credential."""
         self.need("PMIx", "ucx")
         script = (
             f"sbatch -Q -o out {words(SOURCE / 'examples/logistic_regression.sbatch', 'ckpt', 1_000_000, built())}\n"
             "until grep -qs epoch out; do sleep 0.05; done; scancel --signal=USR1 1\n"
             "until [ $(squeue -h -o %t) = PD ]; do sleep 0.1; done; cp out before\n"
-            "scontrol update job=1 StartTime=now\n"
             "until [ $(grep -c epoch out) -gt $(grep -c epoch before) ]; do sleep 0.1; done; scancel 1; grep epoch out\n"
         )
         epochs = [int(line.split()[1].strip(":")) for line in self.on_cluster(script, THREADS=1, deadline=400).out.splitlines()]
