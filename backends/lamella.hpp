@@ -181,9 +181,9 @@ enum class FastboxUse : std::uint8_t {
 /// A network. Nothing is ordered, and nothing blocks: a call that gives false has done nothing
 /// and should be repeated after a poll. A failure throws Error.
 ///
-/// The caller serialises all calls but `expose`, `register_local`, `atomics` and those that are
-/// `noexcept` and only ask. To sleep, it calls `arm`, waits for its own doorbell and for
-/// `descriptors()`, and calls `disarm`.
+/// The caller serialises all calls but `expose`, `register_local`, `atomics`, `flush`, `progress`
+/// and those that are `noexcept` and only ask. To sleep, it calls `prepare_to_arm` and `arm`, waits
+/// for its own doorbell and for `descriptors()`, and calls `disarm`.
 class Lamella {
  public:
   enum class Rest : std::uint8_t {
@@ -212,13 +212,16 @@ class Lamella {
   /// Whether making and destroying a segment may take long, as when a card pins its pages.
   [[nodiscard]] virtual bool registers_memory() const noexcept { return false; }
 
+  /// Whether it needs `flush` and `progress`.
+  [[nodiscard]] virtual bool has_network() const noexcept { return false; }
+
   /// Null unless there is a card that has them.
   [[nodiscard]] virtual NetworkAtomics* atomics() { return nullptr; }
 
   [[nodiscard]] virtual Path path_to(Pe /*pe*/) { return {"lamellar", "shared memory", {}}; }
 
   /// This process's address of a peer's segment, or null if only transfers can reach it.
-  virtual std::byte* map(Pe pe, std::string_view key) = 0;
+  virtual std::byte* map(Pe /*pe*/, std::string_view /*key*/) { return nullptr; }
   /// The same for any block of a peer's heap, which need not be exposed.
   virtual std::byte* map_block(Pe /*pe*/, const HeapPlace& /*place*/) { return nullptr; }
 
@@ -233,14 +236,21 @@ class Lamella {
   /// A shorter way for small commands to the PEs of this host; null where there is none.
   [[nodiscard]] virtual Fastboxes* fastboxes(FastboxUse /*use*/) noexcept { return nullptr; }
 
+  // These two never wait for another thread, and are for the caller to call outside its lock.
+
+  /// Has what was accepted go on its way, if that was only queued.
+  virtual void flush() {}
+  /// Comes before a poll, and fetches what that delivers. If it is true, the caller must poll.
+  virtual bool progress() { return false; }
+
   /// Delivers commands and completions. False when there were none.
   virtual bool poll(CommandSink& sink) = 0;
 
   /// False only if a poll would find nothing. Any thread may ask at any time.
-  [[nodiscard]] virtual bool may_have_work() const noexcept = 0;
+  [[nodiscard]] virtual bool may_have_work() const noexcept { return true; }
 
   /// Comes before `arm`, for the system calls that need not keep other threads waiting. One thread
-  /// at a time calls it, beside any other call.
+  /// at a time calls it, beside any other call, and it too needs `disarm`.
   virtual void prepare_to_arm() {}
   virtual Rest arm() = 0;
   virtual void disarm() noexcept = 0;

@@ -47,9 +47,6 @@ class NetworkLamella : public Lamella {
   /// The library and the devices that it may use, for an error.
   [[nodiscard]] virtual std::string description() const = 0;
 
-  [[nodiscard]] bool registers_memory() const noexcept final { return true; }
-  std::byte* map(Pe /*pe*/, std::string_view /*key*/) final { return nullptr; }
-  [[nodiscard]] bool may_have_work() const noexcept final { return true; }
   void disarm() noexcept final {}
 };
 

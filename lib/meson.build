@@ -60,6 +60,8 @@ core_sources = waiting_sources + files(
   '../backends/library_defaults.cpp',
   '../backends/local/local_lamella.cpp',
   '../backends/mux/address_book.cpp',
+  '../backends/mux/combining_lamella.cpp',
+  '../backends/mux/far_lamella.cpp',
   '../backends/mux/mux_lamella.cpp',
   '../backends/mux/refusal_watch.cpp',
   '../backends/plugins.cpp',

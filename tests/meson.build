@@ -23,6 +23,7 @@ unit = executable(
     'unit/census.cpp',
     'unit/collective_numbers.cpp',
     'unit/combining_cache.cpp',
+    'unit/combining_lamella.cpp',
     'unit/command_queue.cpp',
     'unit/cpu_shares.cpp',
     'unit/credit.cpp',

@@ -3,12 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include <lamellar/error.hpp>
-
-#include "backends/cards.hpp"
-#include "lib/support/log.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -39,17 +34,9 @@ struct MuxSegment final : Segment {
 
 }  // namespace
 
-MuxLamella::MuxLamella(std::unique_ptr<Lamella> near, std::span<const Pe> near_pes, Network far,
-                       const Grid& grid, Pe my_pe, const Doorbell& doorbell)
-    : near_(std::move(near)),
-      far_(std::move(far.lamella)),
-      doorbell_(doorbell),
-      open_atomics_(std::move(far.open_atomics)),
-      advice_(std::move(far.advice)),
-      timeout_(far.timeout),
-      is_near_(grid.num_pes()),
-      addresses_(grid, my_pe, *far_),
-      refusals_(far.timeout) {
+MuxLamella::MuxLamella(std::unique_ptr<Lamella> near, std::span<const Pe> near_pes,
+                       std::unique_ptr<Lamella> far, std::size_t num_pes)
+    : near_(std::move(near)), far_(std::move(far)), is_near_(num_pes) {
   for (const Pe pe : near_pes) is_near_[pe] = true;
 }
 
@@ -63,23 +50,6 @@ std::unique_ptr<Segment> MuxLamella::register_local(std::span<std::byte> bytes,
   return std::make_unique<MuxSegment>(bytes.data(),
                                       near_ ? near_->register_local(bytes, direction) : nullptr,
                                       far_->register_local(bytes, direction));
-}
-
-NetworkAtomics* MuxLamella::atomics() {
-  std::call_once(atomics_opened_, [this] {
-    owned_atomics_ = open_atomics_(device_.value_or(""));
-    atomics_ = owned_atomics_.get();
-  });
-  return owned_atomics_ ? static_cast<NetworkAtomics*>(this) : nullptr;
-}
-
-std::unique_ptr<Segment> MuxLamella::expose_words(const HeapBlock& block) {
-  return owned_atomics_->expose_words(block);
-}
-
-void MuxLamella::start(const RemoteAtomic& atomic, Completion& completion) {
-  wake_sleeper();
-  owned_atomics_->start(atomic, completion);
 }
 
 Path MuxLamella::path_to(Pe pe) { return is_near_[pe] ? near_->path_to(pe) : far_->path_to(pe); }
@@ -99,35 +69,16 @@ bool MuxLamella::transfer(const Transfer& transfer, Completion& completion) {
   routed.remote_key = MuxSegment::part_of(transfer.remote_key, near);
   routed.local = (near ? local.near : local.far).get();
   if (near) return near_->transfer(routed, completion);
-  wake_sleeper();
-  if (!addresses_.knows_or_asks(transfer.pe) ||
-      !note_outcome(transfer.pe, far_->transfer(routed, completion)))
-    return false;
-  counters_.network_transfer_bytes += transfer.size;
+  if (!far_->transfer(routed, completion)) return false;
+  network_transfer_bytes_ += transfer.size;
   return true;
 }
 
 bool MuxLamella::send(Pe pe, std::uint64_t header, Bytes payload) {
   if (is_near_[pe]) return near_->send(pe, header, payload);
-  wake_sleeper();
-  if (!addresses_.knows_or_asks(pe) || !note_outcome(pe, far_->send(pe, header, payload)))
-    return false;
-  ++counters_.network_commands;
+  if (!far_->send(pe, header, payload)) return false;
+  ++network_commands_;
   return true;
-}
-
-bool MuxLamella::note_outcome(Pe pe, bool is_accepted) {
-  if (is_accepted) [[likely]] {
-    refusals_.note_accepted(pe);
-  } else if (const auto verdict = refusals_.note_refused(pe, Clock::now())) {
-    const std::string text = fmt::format(
-        "{} has taken nothing for PE {} in {:.0f} s (LAMELLAR_STARTUP_TIMEOUT): either it cannot "
-        "connect, or all of that PE's threads are in long handlers; {}",
-        describe(far_->path_to(pe)), pe, verdict->waited.count(), advice_);
-    if (verdict->is_lost) throw Error(text);
-    log(LogLevel::warn, text);
-  }
-  return is_accepted;
 }
 
 Capabilities MuxLamella::capabilities(Pe pe) noexcept {
@@ -146,104 +97,34 @@ std::unique_ptr<Segment> MuxLamella::lend(std::span<std::byte> bytes) {
 
 void MuxLamella::put_notify(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,
                             const CompletionData& payload) {
-  wake_sleeper();
-  if (!addresses_.knows_or_asks(bytes.pe))
-    return waiting_puts_.push_back({bytes, &completion, header, payload});
   far_->capabilities(bytes.pe).putter->put_notify(bytes, completion, header, payload);
-  ++counters_.network_commands;
-  counters_.network_transfer_bytes += bytes.local.size();
-}
-
-// What a network has accepted may need polling that no event will ask for, and its promise to wake
-// the sleeper was made before this operation.
-void MuxLamella::wake_sleeper() noexcept {
-  if (std::exchange(armed_, false)) doorbell_.ring();
+  ++network_commands_;
+  network_transfer_bytes_ += bytes.local.size();
 }
 
 bool MuxLamella::poll(CommandSink& sink) {
-  sink_ = &sink;
-  const bool early = early_.deliver(sink);
-  return poll_both() || early;
-}
-
-bool MuxLamella::poll_early() {
-  const bool any = poll_both();
-  counters_ = {};
-  return any;
-}
-
-bool MuxLamella::poll_both() {
-  const bool near = near_ && near_->poll(*this);
-  const bool far = far_->poll(*this);
-  return (has_own_work() && advance_own_work()) || near || far;
-}
-
-bool MuxLamella::has_own_work() const noexcept {
-  const CardAtomics* const atomics = atomics_;
-  return addresses_.is_busy() || !pings_.empty() || ponged_ ||
-         (atomics != nullptr && atomics->is_busy());
-}
-
-bool MuxLamella::advance_own_work() {
-  addresses_.advance(*this);
-  for (const WaitingPut& put : std::exchange(waiting_puts_, {}))
-    put_notify(put.bytes, *put.completion, put.header, put.payload);
-  std::erase_if(pings_, [this](const auto& ping) { return send(ping.first, ping.second, {}); });
-  if (const std::optional<Pe> pe = std::exchange(ponged_, {})) device_ = path_to(*pe).device;
-  CardAtomics* const atomics = atomics_;
-  return atomics != nullptr && atomics->poll(*this);
-}
-
-void MuxLamella::on_command(Pe source, std::uint64_t header, Bytes payload) {
-  if (header >> 16 == AddressBook::header >> 16 && (header & 0xff) == 0xff) [[unlikely]] {
-    return on_own_command(source, header, payload);
-  }
-  sink_ != nullptr ? sink_->on_command(source, header, payload)
-                   : early_.push(source, header, payload);
-}
-
-void MuxLamella::on_own_command(Pe source, std::uint64_t header, Bytes payload) {
-  if (header == AddressBook::header) addresses_.on_command(source, payload);
-  if (header == ping_header) pings_.emplace_back(source, pong_header);
-  if (header == pong_header) ponged_ = source;
-  if (header == CardAtomics::header) atomics_.load()->on_command(source, payload);
-}
-
-// A card may retry for ever, and RxM drops the error of a message that it was given to inject.
-void MuxLamella::check_link() {
-  constexpr int checks_in_timeout = 4;
-  if (timeout_ == Seconds{} || !device_ || Clock::now() < next_link_check_) return;
-  next_link_check_ = deadline_after(timeout_ / checks_in_timeout);
-  times_seen_down_ = is_link_down(*device_) ? times_seen_down_ + 1 : 0;
-  if (times_seen_down_ == 1) log(LogLevel::warn, fmt::format("the link of {} is down", *device_));
-  if (times_seen_down_ > checks_in_timeout) {
-    throw Error(fmt::format("the link of {} has been down for {} s (LAMELLAR_STARTUP_TIMEOUT)",
-                            *device_, timeout_.count()));
-  }
+  const bool near = near_ && near_->poll(sink);
+  return far_->poll(sink) || near;
 }
 
 void MuxLamella::prepare_to_arm() {
-  check_link();
   if (near_) near_->prepare_to_arm();
+  far_->prepare_to_arm();
 }
 
-// No network is trusted to wake a sleeper: UCX loses wake-ups while it connects, for one.
 Lamella::Rest MuxLamella::arm() {
-  armed_ = true;
-  if (!early_.empty()) return Rest::none;
-  return std::min({near_ ? near_->arm() : Rest::sound, far_->arm(),
-                   has_own_work() ? Rest::brief : Rest::light});
+  return std::min(near_ ? near_->arm() : Rest::sound, far_->arm());
 }
 
 void MuxLamella::disarm() noexcept {
-  armed_ = false;
   if (near_) near_->disarm();
+  far_->disarm();
 }
 
 void MuxLamella::add_counters(Stats& stats) const noexcept {
   if (near_) near_->add_counters(stats);
-  stats.network_commands += counters_.network_commands;
-  stats.network_transfer_bytes += counters_.network_transfer_bytes;
+  stats.network_commands += network_commands_;
+  stats.network_transfer_bytes += network_transfer_bytes_;
 }
 
 }  // namespace lamellar::detail

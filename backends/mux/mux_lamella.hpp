@@ -1,53 +1,26 @@
 #pragma once
 
-#include <atomic>
-#include <functional>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <vector>
 
-#include "backends/command_buffer.hpp"
-#include "backends/mux/address_book.hpp"
-#include "backends/mux/refusal_watch.hpp"
-#include "lib/support/doorbell.hpp"
+#include "backends/lamella.hpp"
 
 namespace lamellar::detail {
 
 /// Reaches the PEs of this host over shared memory, and the rest over a network.
-class MuxLamella final : public Lamella,
-                         private NotifyingPutter,
-                         private Lender,
-                         private NetworkAtomics,
-                         private CommandSink {
+class MuxLamella final : public Lamella, private NotifyingPutter, private Lender {
  public:
-  struct Network {
-    std::unique_ptr<NetworkLamella> lamella;
-    /// Opens a device's atomics, when they are first asked for.
-    std::function<std::unique_ptr<CardAtomics>(const std::string&)> open_atomics;
-    Seconds timeout;     ///< For a link that is down, and for a RefusalWatch; 0 for none.
-    std::string advice;  ///< What to try when a PE cannot be reached.
-  };
-
   /// `near` reaches `near_pes`; both are empty where the network carries everything.
-  MuxLamella(std::unique_ptr<Lamella> near, std::span<const Pe> near_pes, Network far,
-             const Grid& grid, Pe my_pe, const Doorbell& doorbell);
-
-  /// At start-up: the network address of a PE. Those of its neighbours on the grid are needed.
-  void connect(Pe pe, std::string address) { addresses_.add(pe, std::move(address)); }
-
-  /// At start-up: asks a far PE for an answer, which it gives whenever it polls.
-  void ping(Pe pe) { pings_.emplace_back(pe, ping_header); }
-  [[nodiscard]] bool has_pong() const noexcept { return device_.has_value(); }
-  /// Before there is a sink: the commands that arrive are kept for the first `poll`.
-  bool poll_early();
+  MuxLamella(std::unique_ptr<Lamella> near, std::span<const Pe> near_pes,
+             std::unique_ptr<Lamella> far, std::size_t num_pes);
 
   std::unique_ptr<Segment> expose(const HeapBlock& block) override;
   std::unique_ptr<Segment> register_local(std::span<std::byte> bytes,
                                           Transfer::Direction direction) override;
   [[nodiscard]] bool registers_memory() const noexcept override { return true; }
-  [[nodiscard]] NetworkAtomics* atomics() override;
-  /// For a PE whose address has come.
+  [[nodiscard]] bool has_network() const noexcept override { return true; }
+  [[nodiscard]] NetworkAtomics* atomics() override { return far_->atomics(); }
   [[nodiscard]] Path path_to(Pe pe) override;
   std::byte* map(Pe pe, std::string_view key) override;
   std::byte* map_block(Pe pe, const HeapPlace& place) override;
@@ -58,71 +31,33 @@ class MuxLamella final : public Lamella,
     return near_ ? near_->fastboxes(use) : nullptr;
   }
 
+  void flush() override { far_->flush(); }
+  bool progress() override { return far_->progress(); }
   bool poll(CommandSink& sink) override;
-  [[nodiscard]] bool may_have_work() const noexcept override { return true; }
+  [[nodiscard]] bool may_have_work() const noexcept override {
+    return far_->may_have_work() || (near_ && near_->may_have_work());
+  }
   void prepare_to_arm() override;
   Rest arm() override;
   void disarm() noexcept override;
   [[nodiscard]] Descriptors descriptors() const noexcept override {
     return {near_ ? near_->descriptors()[0] : -1, far_->descriptors()[0]};
   }
-  bool drain() override { return !has_own_work() && waiting_puts_.empty() && far_->drain(); }
+  bool drain() override { return far_->drain(); }
   void add_counters(Stats& stats) const noexcept override;
 
  private:
-  // The headers of the commands that are not for the sink differ only in their low 16 bits.
-  static constexpr std::uint64_t ping_header = AddressBook::header + 0x100;
-  static constexpr std::uint64_t pong_header = AddressBook::header + 0x200;
-  static_assert(CardAtomics::header == AddressBook::header + 0x300);
-
-  /// A put_notify, which cannot be refused, to a PE whose address has yet to come.
-  struct WaitingPut {
-    PrivateBytes bytes;
-    Completion* completion;
-    std::uint64_t header;
-    CompletionData payload;
-  };
-
   void put_notify(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,
                   const CompletionData& payload) override;
   std::unique_ptr<Segment> lend(std::span<std::byte> bytes) override;
-  std::unique_ptr<Segment> expose_words(const HeapBlock& block) override;
-  void start(const RemoteAtomic& atomic, Completion& completion) override;
-  void on_command(Pe source, std::uint64_t header, Bytes payload) override;
-  void on_own_command(Pe source, std::uint64_t header, Bytes payload);
-  bool poll_both();
-  [[nodiscard]] bool has_own_work() const noexcept;
-  bool advance_own_work();
-  /// Gives `is_accepted` back.
-  bool note_outcome(Pe pe, bool is_accepted);
-  void check_link();
-  void wake_sleeper() noexcept;
 
   const std::unique_ptr<Lamella> near_;
-  const std::unique_ptr<NetworkLamella> far_;
-
-  const Doorbell& doorbell_;
-  const std::function<std::unique_ptr<CardAtomics>(const std::string&)> open_atomics_;
-  const std::string advice_;
-  const Seconds timeout_;
+  const std::unique_ptr<Lamella> far_;
   std::vector<bool> is_near_;
-  AddressBook addresses_;
-  std::vector<WaitingPut> waiting_puts_;
-  RefusalWatch refusals_;
-  std::vector<std::pair<Pe, std::uint64_t>> pings_;  // and pongs, yet to be sent
-  std::optional<Pe> ponged_;
-  std::optional<std::string> device_;  // by which the ping went
-  Deadline next_link_check_;
-  int times_seen_down_ = 0;
 
-  std::once_flag atomics_opened_;
-  std::unique_ptr<CardAtomics> owned_atomics_;
-  std::atomic<CardAtomics*> atomics_{nullptr};  // the same, for the thread that polls
-
-  CommandBuffer early_;
-  CommandSink* sink_ = nullptr;  // during a poll that is not early
-  bool armed_ = false;
-  Stats counters_;
+  // Off the line that idle threads read.
+  alignas(64) std::uint64_t network_commands_ = 0;
+  std::uint64_t network_transfer_bytes_ = 0;
 };
 
 }  // namespace lamellar::detail

@@ -153,7 +153,8 @@ bool Collectives::start(Collective& collective, const Signature& signature, Wait
     if (slot.round == 0) {
       if (!messenger_.executor().tasks().empty()) return false;
       Channel& channel = messenger_.channel();
-      spin.has_seen_work = channel.may_have_work() || channel.fast_path().has_batch();
+      spin.has_seen_work =
+          channel.has_network() || channel.may_have_work() || channel.fast_path().has_batch();
     }
     if (!spin_for_round(slot, round, spin.looks)) return false;
     ++slot.round;

@@ -48,6 +48,11 @@ void Channel::unlock() noexcept {
     holds_requests_back_.store(holds_back, std::memory_order_relaxed);
   causality::after_receiving();
   lock_.unlock();
+  if (has_network_) or_fail_in_network([this] { lamella_.flush(); });
+}
+
+bool Channel::progress_network() noexcept {
+  return or_fail_in_network([this] { return lamella_.progress(); });
 }
 
 void Channel::put_off(FastboxPair& source, const LoneBatch& request) {
@@ -237,10 +242,11 @@ void Channel::consumed(Batch& batch) noexcept {
 }
 
 void Channel::listen(const Admission& admission, Deadline deadline) {
-  const auto prepare = [this] { or_fail_in_network([this] { lamella_.prepare_to_arm(); }); };
-  prepare();
-  ScopedLock guard(*this);
-  while (!inboxes_.has(admission) && queue_->to_forward().empty() && !pool_.has_slow_work()) {
+  while (true) {
+    or_fail_in_network([this] { lamella_.prepare_to_arm(); });
+    ScopedLock guard(*this);
+    if (inboxes_.has(admission) || !queue_->to_forward().empty() || pool_.has_slow_work())
+      return lamella_.disarm();
     const Lamella::Rest rest = or_fail_in_network([this] { return lamella_.arm(); });
     // Nothing rings when a full ring drains, or when requests that were held back may start.
     if (rest == Lamella::Rest::brief || queue_->must_retry() ||
@@ -258,11 +264,11 @@ void Channel::listen(const Admission& admission, Deadline deadline) {
     const bool is_woken = poll_until(fds, end);
     if (fds[0].revents != 0) doorbell_.silence();
     const bool is_over = is_woken || end == deadline;
-    if (!is_over) prepare();
+    const bool has_moved = !is_over && progress();
     guard.lock();
     lamella_.disarm();
     // Back in its loop the worker would spin, and keep the progress thread ticking.
-    if (is_over || poll()) return;
+    if (is_over || poll() || has_moved) return;
   }
 }
 

@@ -64,6 +64,7 @@ class LAMELLAR_CAPABILITY Channel {
     causality::before_sending();
     return true;
   }
+  /// What was sent to a network under the lock leaves after it.
   void unlock() noexcept LAMELLAR_RELEASE() LAMELLAR_NO_THREAD_SAFETY_ANALYSIS;
   void assert_held() const noexcept LAMELLAR_ASSERT_CAPABILITY() { lock_.assert_held(); }
 
@@ -97,6 +98,12 @@ class LAMELLAR_CAPABILITY Channel {
 
   /// Sends a small control batch with no pins. On the grid it waits for company, and is forwarded.
   void send_routed(Pe pe, Bytes batch) noexcept LAMELLAR_REQUIRES(this);
+
+  /// Comes before a poll. If the network has moved, it is true, and the caller must then poll.
+  [[nodiscard]] bool progress() noexcept LAMELLAR_EXCLUDES(this) {
+    return has_network_ && progress_network();
+  }
+  [[nodiscard]] bool has_network() const noexcept { return has_network_; }
 
   /// False when nothing happened. It lets go of the lock while it forwards a large bundle.
   bool poll() noexcept LAMELLAR_REQUIRES(this);
@@ -163,7 +170,7 @@ class LAMELLAR_CAPABILITY Channel {
   [[nodiscard]] bool has_deferred_runs() const noexcept LAMELLAR_NO_THREAD_SAFETY_ANALYSIS {
     return inboxes_.has_deferred_runs();
   }
-  /// False only if neither a poll nor the inboxes would give anything.
+  /// False only if neither a poll nor the inboxes would give anything, without more `progress`.
   [[nodiscard]] bool may_have_work() const noexcept {
     return has_backlog() || has_deferred_runs() || lamella_.may_have_work() ||
            has_blocked_bundles();
@@ -199,6 +206,7 @@ class LAMELLAR_CAPABILITY Channel {
   [[nodiscard]] Pe my_pe() const noexcept { return my_pe_; }
 
  private:
+  bool progress_network() noexcept;
   bool forward() LAMELLAR_REQUIRES(this);
   void detail_sent(Pe pe, Bytes batch) LAMELLAR_EXCLUDES(this);
   void detail_received(Bytes batch) LAMELLAR_EXCLUDES(this);
@@ -210,6 +218,7 @@ class LAMELLAR_CAPABILITY Channel {
   const Grid& grid_;
   MessageCounter& counter_;
   Lamella& lamella_;
+  const bool has_network_ = lamella_.has_network();
   Fastboxes* const fastboxes_ = lamella_.fastboxes(FastboxUse::steps);
   FastPath fast_path_;
   const bool is_detailed_;

@@ -14,9 +14,9 @@
 #include <lamellar/detail/support/intrusive_queue.hpp>
 #include <lamellar/stats.hpp>
 
+#include "backends/port.hpp"
 #include "lib/link/batch.hpp"
 #include "lib/link/brake.hpp"
-#include "lib/link/port.hpp"
 #include "lib/link/rendezvous.hpp"
 
 namespace lamellar::detail {

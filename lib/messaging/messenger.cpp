@@ -257,18 +257,23 @@ void Messenger::detach(Worker& /*worker*/) {
   current_grid_outboxes = nullptr;
 }
 
+[[gnu::always_inline]] inline bool Messenger::poll_lamella(Worker& worker, ThreadState& thread) {
+  const bool has_moved = channel_.progress();
+  return (channel_.may_have_work() && poll_channel(worker, thread, has_moved)) || has_moved;
+}
+
 // The fast path comes first, but never twice in a row.
 bool Messenger::poll(Worker& worker) {
   ThreadState& thread = *threads_[worker.index()];
   if (thread.had_fast_path) {
     thread.had_fast_path = false;
-    if (channel_.may_have_work() && poll_channel(worker, thread)) return true;
+    if (poll_lamella(worker, thread)) return true;
   }
   if (channel_.fast_path().has_batch() && poll_fast_path(worker, thread)) {
     thread.had_fast_path = true;
     return true;
   }
-  return channel_.may_have_work() && poll_channel(worker, thread);
+  return poll_lamella(worker, thread);
 }
 
 // A reply may end a wait, after which no handler should start. So replies come first, though not
@@ -313,7 +318,7 @@ inline bool Messenger::serve_lone_request(Worker& worker, ThreadState& thread,
     channel_.put_off(source, batch);
     // One that has just gone to sleep saw it neither here nor there.
     if (!admission.requests) executor_.wake_one();
-    poll_channel(worker, thread);
+    poll_channel(worker, thread, false);
     return true;
   }
   share_fast_path();
@@ -327,12 +332,12 @@ inline void Messenger::share_fast_path() noexcept {
   if (executor_.has_sleepers() && channel_.fast_path().has_batch()) executor_.wake_one();
 }
 
-[[gnu::noinline]] bool Messenger::poll_channel(Worker& worker, ThreadState& thread) {
+[[gnu::noinline]] bool Messenger::poll_channel(Worker& worker, ThreadState& thread, bool must) {
   thread.has_served = true;
   const Admission admission = thread.admission(worker);
-  // A network always may have work, and idle workers must not queue up in front of a sender.
+  // Idle workers must not queue up in front of a sender.
   if (!channel_.try_lock()) {
-    if (!channel_.has_backlog()) return false;
+    if (!must && !channel_.has_backlog()) return false;
     channel_.lock();
   }
   ScopedLock lock(channel_, std::adopt_lock);
@@ -360,7 +365,7 @@ inline void Messenger::share_fast_path() noexcept {
 }
 
 void Messenger::poll_transport() {
-  if (!channel_.may_have_work()) return;
+  if (!channel_.progress() && !channel_.may_have_work()) return;
   {
     const ScopedLock lock(channel_);
     channel_.poll();

@@ -91,7 +91,9 @@ class Messenger final : public Poller {
   bool serve_lone_reply(const Worker& worker, ThreadState& thread, FastboxPair& source);
   bool serve_lone_request(Worker& worker, ThreadState& thread, FastboxPair& source);
   void share_fast_path() noexcept;
-  bool poll_channel(Worker& worker, ThreadState& thread);
+  bool poll_lamella(Worker& worker, ThreadState& thread);
+  /// Unless it `must`, it may give up if another thread has the lock.
+  bool poll_channel(Worker& worker, ThreadState& thread, bool must);
   void poll_transport();
 
   const Config& config_;

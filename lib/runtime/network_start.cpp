@@ -9,6 +9,8 @@
 #include <fmt/ranges.h>
 
 #include "backends/cards.hpp"
+#include "backends/mux/combining_lamella.hpp"
+#include "backends/mux/far_lamella.hpp"
 #include "backends/mux/mux_lamella.hpp"
 #include "backends/plugins.hpp"
 #include "lib/bootstrap/interfaces.hpp"
@@ -83,24 +85,25 @@ Pe far_partner(const NetworkStart& start, std::size_t pes_on_host) {
 
 /// Collective. A wrong card or a firewall would otherwise be a hang, as the heartbeats take another
 /// way. Each PE polls until all have their answers, from a thread, as any call may block.
-void check_reach(const NetworkStart& start, MuxLamella& lamella, Pe partner,
+/// `lamella` holds `far`, and keeps the commands that arrive for its first poll.
+void check_reach(const NetworkStart& start, Lamella& lamella, FarLamella& far, Pe partner,
                  const std::string& network) {
   const auto out_of_reach = [&](std::string_view reason) {
     return fmt::format("PE {} is out of reach over {}: {}; {}", partner, network, reason,
                        advice_for(start.config));
   };
   std::promise<void> answer;
-  lamella.ping(partner);
+  far.ping(partner);
   const std::jthread poller([&](const std::stop_token& stop) {
     or_fail_in_network([&] {
       bool is_answered = false;
       for (auto pause = 50us; !stop.stop_requested(); pause = std::min(2 * pause, 2000us)) {
         try {
-          while (lamella.poll_early()) pause = 50us;
+          while (lamella.progress()) pause = 50us;
         } catch (const Error& error) {
           throw Error(out_of_reach(error.what()));
         }
-        if (lamella.has_pong() && !std::exchange(is_answered, true)) answer.set_value();
+        if (far.has_pong() && !std::exchange(is_answered, true)) answer.set_value();
         std::this_thread::sleep_for(pause);
       }
     });
@@ -129,7 +132,7 @@ std::unique_ptr<Lamella> start_network(NetworkStart start, std::unique_ptr<Lamel
   options.within_host = !near;
 
   // Under a debugger a PE may be away for any time.
-  MuxLamella::Network far{
+  FarLamella::Network network{
       nullptr,
       [plugins = start.plugins](auto device) { return open_card_atomics(plugins, device); },
       Seconds(config.heartbeat_timeout == 0 ? 0 : config.startup_timeout), advice_for(config)};
@@ -139,13 +142,13 @@ std::unique_ptr<Lamella> start_network(NetworkStart start, std::unique_ptr<Lamel
                             : "lo";
     const NetworkSite site = choose_card(config, on_host, options);
     try {
-      far.lamella = open_in_time(start, site);
+      network.lamella = open_in_time(start, site);
     } catch (const ConfigError&) {
       throw;
     } catch (const Error& error) {
-      throw Error(fmt::format("{}; {}", error.what(), far.advice));
+      throw Error(fmt::format("{}; {}", error.what(), network.advice));
     }
-    return far.lamella->address();
+    return network.lamella->address();
   };
   std::vector<Pe> contacts = first_contacts(start);
   const Pe partner = far_partner(start, on_host.size());
@@ -153,12 +156,15 @@ std::unique_ptr<Lamella> start_network(NetworkStart start, std::unique_ptr<Lamel
   std::vector<std::string> addresses = start.bootstrap.exchange_or_throw(open, contacts);
 
   const std::span<const Pe> near_pes = near ? std::span(on_host) : std::span<const Pe>();
-  const std::string network = far.lamella->description();
-  auto both = std::make_unique<MuxLamella>(std::move(near), near_pes, std::move(far), start.grid,
-                                           my_pe, start.doorbell);
+  const std::string description = network.lamella->description();
+  auto owned = std::make_unique<FarLamella>(std::move(network), start.grid, my_pe, start.doorbell);
+  FarLamella& far = *owned;
   for (std::size_t i = 0; i < contacts.size(); ++i)
-    both->connect(contacts[i], std::move(addresses[i]));
-  check_reach(start, *both, partner, network);
+    far.connect(contacts[i], std::move(addresses[i]));
+  auto both = std::make_unique<MuxLamella>(std::move(near), near_pes,
+                                           std::make_unique<CombiningLamella>(std::move(owned)),
+                                           options.num_pes);
+  check_reach(start, *both, far, partner, description);
   log(LogLevel::info, "the network is " + describe(both->path_to(partner)));
   return both;
 }

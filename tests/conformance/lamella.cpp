@@ -43,10 +43,16 @@ class Node final : CommandSink {
         transport(config_, *bootstrap_, census_, grid_, {}, PLUGIN_DIR, options()),
         lamella(transport.lamella()) {}
 
+  bool poll() {
+    const bool has_moved = lamella.progress();
+    return lamella.poll(*this) || has_moved;
+  }
+
   void poll_until(const std::function<bool()>& done) {
     while (!done()) {
-      if (!lamella.poll(*this)) std::this_thread::yield();
+      if (!poll()) std::this_thread::yield();
     }
+    lamella.flush();
   }
 
   void send(Pe pe, std::uint64_t header, std::string_view payload) {
@@ -87,7 +93,7 @@ class Node final : CommandSink {
   /// Polls once, and otherwise sleeps as the lamella says. False if it was not woken from a rest
   /// that should have a wake-up, for which it waits far longer than the runtime would.
   bool poll_or_sleep() {
-    if (lamella.poll(*this)) return true;
+    if (poll()) return true;
     lamella.prepare_to_arm();
     const Lamella::Rest rest = lamella.arm();
     const auto [first, second] = lamella.descriptors();

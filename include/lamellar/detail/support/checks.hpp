@@ -30,6 +30,7 @@ enum class LockRank : std::uint8_t {
   registry,
   batcher,
   channel,
+  network,
   team_table,
   shared_track,
   leaf,  ///< No other lock is taken under it.

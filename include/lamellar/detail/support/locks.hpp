@@ -26,15 +26,10 @@ inline void cpu_relax() noexcept {
 /// moment, because the holder may be a thread that it preempted.
 class SpinFlag {
  public:
-  void lock() noexcept {
+  /// Calls `meanwhile`, if there is one, between its tries.
+  void lock(std::invocable auto... meanwhile) noexcept {
     if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
-      lock_contended();
-    }
-  }
-  /// Calls `meanwhile` between its tries.
-  void lock(std::invocable auto meanwhile) noexcept {
-    if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
-      lock_contended(meanwhile);
+      lock_contended(meanwhile...);
     }
   }
   bool try_lock() noexcept {
