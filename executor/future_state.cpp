@@ -38,26 +38,13 @@ struct Cascade {
   std::vector<Continuation*> postponed;
 };
 
-void* FutureState::operator new(std::size_t size) {
-  if (size > BlockCache::block_size) return ::operator new(size);
-  Worker* const worker = Worker::current();
-  return worker != nullptr ? worker->blocks().take() : BlockCache::make();
-}
-
-void FutureState::operator delete(void* memory, std::size_t size) noexcept {
-  Worker* const worker = Worker::current();
-  if (size > BlockCache::block_size || worker == nullptr || !worker->blocks().keep(memory))
-    ::operator delete(memory);
-}
-
-void FutureState::complete() noexcept {
-  const std::uintptr_t before = word_.exchange(is_ready, std::memory_order_acq_rel);
+void FutureState::notify(std::uintptr_t before) noexcept {
   if (before == is_abandoned) {
     discard();
   } else if ((before & continuation_bit) != 0) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     Cascade::run(*reinterpret_cast<Continuation*>(before - continuation_bit));
-  } else if (before != is_pending) {
+  } else {
     reinterpret_cast<Waiter*>(before)->wake();  // NOLINT(performance-no-int-to-ptr)
   }
 }

@@ -8,6 +8,7 @@
 #include <thread>
 #include <utility>
 
+#include <lamellar/detail/executor/block_cache.hpp>
 #include <lamellar/detail/support/no_suspend_scope.hpp>
 #include <lamellar/error.hpp>
 
@@ -102,6 +103,7 @@ Worker::Worker(Executor& executor, std::size_t index)
 
 void Worker::attach() {
   current_ = this;
+  own_blocks.open();
   thread_id_ = gettid();
   signal_stack_.emplace();
   is_recorded_ = executor_.recorder() != nullptr;
@@ -112,6 +114,7 @@ void Worker::attach() {
 void Worker::detach() {
   executor_.poller().detach(*this);
   current_ = nullptr;
+  own_blocks.close();
   Recorder::detach();
   signal_stack_.reset();
   while (const Fiber* fiber = spare_.pop_front()) delete fiber;

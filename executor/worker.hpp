@@ -13,7 +13,6 @@
 #include <lamellar/detail/support/intrusive_queue.hpp>
 
 #include "executor/allowance.hpp"
-#include "executor/block_cache.hpp"
 #include "executor/fiber.hpp"
 #include "executor/spin_time.hpp"
 #include "executor/stall_watch.hpp"
@@ -61,7 +60,6 @@ class alignas(64) Worker {
     return endless_wait_.load(std::memory_order_relaxed) != nullptr;
   }
 
-  [[nodiscard]] BlockCache& blocks() noexcept { return blocks_; }
   [[nodiscard]] StallWatch& stalls() noexcept { return stalls_; }
 
   /// Whether its spans are wanted.
@@ -178,7 +176,6 @@ class alignas(64) Worker {
   std::size_t held_back_ = 0;            // the queue's length when a task last joined a full crowd
   bool is_recorded_ = false;
   SpinTime spin_time_;
-  BlockCache blocks_;
   StallWatch stalls_;
   std::optional<SignalStack> signal_stack_;
 

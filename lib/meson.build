@@ -69,6 +69,7 @@ core_sources = waiting_sources + files(
   '../backends/shmem/shmem_lamella.cpp',
   '../executor/allowance.cpp',
   '../executor/asio_queue.cpp',
+  '../executor/block_cache.cpp',
   '../executor/borrowing.cpp',
   '../executor/stack_overflow.cpp',
   '../executor/mismatch_site.cpp',

@@ -181,9 +181,11 @@ bool ShmemLamella::poll(CommandSink& sink) {
 }
 
 bool ShmemLamella::may_have_work() const noexcept {
-  return std::ranges::any_of(std::span(sources_).first(num_sources()),
-                             [](const Source& source) { return source.reader.has_record(); }) ||
-         has_greetings() || steps_.has_expected_command();
+  // NOLINTNEXTLINE(*-use-anyofallof): that unrolls, which costs a short list more than it saves
+  for (const Source& source : std::span(sources_).first(num_sources())) {
+    if (source.reader.has_record()) return true;
+  }
+  return has_greetings() || steps_.has_expected_command();
 }
 
 // A caller is not counted until it has spoken, and would end the sleep at once.

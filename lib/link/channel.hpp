@@ -139,6 +139,8 @@ class LAMELLAR_CAPABILITY Channel {
   }
   void put_off(FastboxPair& source, const LoneBatch& request) LAMELLAR_EXCLUDES(this);
 
+  /// Whether the statistics tell of each batch.
+  [[nodiscard]] bool is_detailed() const noexcept { return is_detailed_; }
   /// For each batch that the fast path has sent, and that has run straight from it.
   void note_sent(Pe pe, const LoneBatch& batch) LAMELLAR_EXCLUDES(this) {
     if (is_detailed_) detail_sent(pe, batch.bytes());

@@ -55,18 +55,18 @@ class FastPath {
     return pair != nullptr && (lane != Lane::request || !pair->has_peer_put_off()) ? pair : nullptr;
   }
 
-  /// False if the fastbox is full. Otherwise it calls `count`, which may take no lock, before the
-  /// peer can see a request.
-  template <std::invocable Count>
-  [[gnu::always_inline]] bool send(FastboxPair& pair, Lane lane, const LoneBatch& batch,
-                                   Count count) noexcept {
-    return pair.send(static_cast<std::uint16_t>(lane), batch.size,
+  /// Has `write` fill in a batch of that size, unless the fastbox is full. For a request it first
+  /// calls `count`. Neither may take a lock.
+  template <std::invocable Count, std::invocable<std::byte*> Write>
+  [[gnu::always_inline]] bool send(FastboxPair& pair, Lane lane, std::size_t size, Count count,
+                                   Write write) noexcept {
+    return pair.send(static_cast<std::uint16_t>(lane), size,
                      [&](std::byte* at) __attribute__((always_inline)) {
                        if (lane == Lane::request) {
                          bump(asked_[pair.peer]);
                          count();
                        }
-                       LoneBatch::copy(at, batch.room.data(), batch.size);
+                       write(at);
                      });
   }
 

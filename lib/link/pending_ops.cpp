@@ -14,24 +14,7 @@ namespace lamellar::detail {
 namespace {
 
 using TableSlot = PendingOp::Slot;
-
-// A token is, from the top, a generation of 32 bits, a slot's number of 30 and two zeros.
-constexpr std::uint64_t one_generation = std::uint64_t{1} << 32;
-constexpr unsigned flag_bits = 2;
-constexpr std::size_t slots_per_chunk = 4096;
-constexpr std::size_t most_chunks = (one_generation >> flag_bits) / slots_per_chunk;
-
-/// Slots move between a thread and the table in lists of this length, so that it rarely locks.
-constexpr std::size_t slots_per_list = 256;
-
-/// Chunks are never freed, so that a look-up needs no lock.
-/// The release of a chunk's address publishes its slots to those who acquire it.
-constinit std::array<std::atomic<TableSlot*>, most_chunks> chunks{};
-
-struct FreeSlots {
-  TableSlot* first = nullptr;
-  std::size_t count = 0;
-};
+using FreeSlots = PendingOp::FreeSlots;
 
 class SharedSlots {
  public:
@@ -56,15 +39,17 @@ class SharedSlots {
 
  private:
   void add_chunk() LAMELLAR_REQUIRES(lock_) {
-    if (chunk_count_ == most_chunks)
+    if (chunk_count_ == slot_chunks.size())
       throw OutOfMemory("over 2^30 operations are waiting for answers");
+    constexpr std::size_t slots_per_list = PendingOp::slots_per_list;
     auto* const slots = new TableSlot[slots_per_chunk];
     for (std::size_t i = 0; i < slots_per_chunk; ++i) {
-      slots[i].token = one_generation | (chunk_count_ * slots_per_chunk + i) << flag_bits;
+      slots[i].token = PendingOp::one_generation | (chunk_count_ * slots_per_chunk + i)
+                                                       << token_flag_bits;
       if (i % slots_per_list == 0) lists_.push_back({&slots[i], slots_per_list});
       if ((i + 1) % slots_per_list != 0) slots[i].next_free = &slots[i + 1];
     }
-    chunks.at(chunk_count_++).store(slots, std::memory_order_release);
+    slot_chunks.at(chunk_count_++).store(slots, std::memory_order_release);
   }
 
   SpinLock lock_;
@@ -72,73 +57,34 @@ class SharedSlots {
   std::size_t chunk_count_ LAMELLAR_GUARDED_BY(lock_) = 0;
 };
 
-[[gnu::tls_model("initial-exec")]] constinit thread_local FreeSlots own_slots;
-
-/// Sees to it that a thread's free slots go back when it ends.
-void return_own_slots_at_exit() {
+/// Sees to it that the calling thread's free slots go back when it ends.
+void return_at_exit(FreeSlots& own) {
   struct AtExit {
-    ~AtExit() { SharedSlots::get().give(std::exchange(own_slots, {})); }
+    ~AtExit() { SharedSlots::get().give(std::exchange(slots, {})); }
+    FreeSlots& slots;
   };
-  static thread_local const AtExit at_exit;
-}
-
-[[gnu::noinline]] void refill_own_slots() {
-  return_own_slots_at_exit();
-  own_slots = SharedSlots::get().take();
-}
-
-/// When a thread's list is empty or too long.
-[[gnu::noinline]] void trim_own_slots() noexcept {
-  return_own_slots_at_exit();
-  if (own_slots.count != 0) SharedSlots::get().give(std::exchange(own_slots, {}));
-}
-
-/// Null for a number that no slot has.
-TableSlot* slot_of(OpToken token) noexcept {
-  const std::uint64_t number = (static_cast<std::uint64_t>(token) % one_generation) >> flag_bits;
-  TableSlot* const chunk = chunks[number / slots_per_chunk].load(std::memory_order_acquire);
-  return chunk != nullptr ? &chunk[number % slots_per_chunk] : nullptr;
-}
-
-[[noreturn, gnu::noinline]] void throw_unknown_token(OpToken token) {
-  throw Error(fmt::format("an answer came for operation {:#x}, which is not pending on this PE",
-                          static_cast<std::uint64_t>(token)));
+  static thread_local const AtExit at_exit{own};
 }
 
 }  // namespace
 
-PendingOp::PendingOp(Kind kind) {
-  if (own_slots.first == nullptr) [[unlikely]] {
-    refill_own_slots();
-  }
-  TableSlot& slot = *own_slots.first;
-  own_slots = {slot.next_free, own_slots.count - 1};
-  slot.op = this;
-  slot.is_owned = false;
-  slot.kind.store(kind, std::memory_order_relaxed);
-  slot_ = &slot;
+constinit SlotChunks slot_chunks{};
+constinit thread_local FreeSlots PendingOp::own_slots_;
+
+TableSlot* PendingOp::refill_own_slots() {
+  return_at_exit(own_slots_);
+  own_slots_ = SharedSlots::get().take();
+  return own_slots_.first;
 }
 
-void PendingOp::leave_table() noexcept {
-  TableSlot& slot = *std::exchange(slot_, nullptr);
-  const std::uint64_t next = slot.token.load(std::memory_order_relaxed) + one_generation;
-  // Generation 0 is skipped, so that no token is 0.
-  slot.token.store(next < one_generation ? next + one_generation : next, std::memory_order_relaxed);
-  slot.kind.store(Kind::unlisted, std::memory_order_relaxed);
-  if (own_slots.count % (2 * slots_per_list) == 0) [[unlikely]] {
-    trim_own_slots();
-  }
-  slot.next_free = own_slots.first;
-  own_slots = {&slot, own_slots.count + 1};
+void PendingOp::trim_own_slots() noexcept {
+  return_at_exit(own_slots_);
+  if (own_slots_.count != 0) SharedSlots::get().give(std::exchange(own_slots_, {}));
 }
 
-AnsweredOp::AnsweredOp(OpToken token) {
-  const TableSlot* const slot = slot_of(token);
-  if (slot == nullptr ||
-      slot->token.load(std::memory_order_relaxed) != static_cast<std::uint64_t>(token))
-    throw_unknown_token(token);
-  op_ = slot->op;
-  if (slot->is_owned) owned_.reset(op_);
+void throw_unknown_token(OpToken token) {
+  throw Error(fmt::format("an answer came for operation {:#x}, which is not pending on this PE",
+                          static_cast<std::uint64_t>(token)));
 }
 
 void give_to_table(std::unique_ptr<PendingOp> op) noexcept {
@@ -147,7 +93,7 @@ void give_to_table(std::unique_ptr<PendingOp> op) noexcept {
 
 std::array<std::size_t, 6> count_pending_ops() {
   std::array<std::size_t, 6> counts{};
-  for (const std::atomic<TableSlot*>& chunk : chunks) {
+  for (const std::atomic<TableSlot*>& chunk : slot_chunks) {
     const TableSlot* const slots = chunk.load(std::memory_order_acquire);
     if (slots == nullptr) break;
     for (std::size_t i = 0; i < slots_per_chunk; ++i)

@@ -77,8 +77,10 @@ void Batcher::send_lone(Pe pe, const Message& message) {
       (lane_ != Lane::request && !named_.empty()))
     return send_unbuffered(pe, message, size);
   write_alone(batch.room.data(), header_of(message, Extent::of(1, size)), named_, message.payload);
-  if (channel_.fast_path().send(*fastbox, lane_, batch, [&] { Activity::start(message.team); }))
-      [[likely]] {
+  const auto write = [&batch](std::byte* at) {
+    LoneBatch::copy(at, batch.room.data(), batch.size);
+  };
+  if (send_by_fast_path(*fastbox, message.team, batch.size, write)) [[likely]] {
     return channel_.note_sent(pe, batch);
   }
   const ScopedLock lock(channel_);

@@ -82,13 +82,28 @@ class Batcher {
 
   /// Whether the message is likely to be all that the owner sends before it next flushes. For a
   /// request, that was so the last time.
-  [[nodiscard]] bool would_be_lone(const Message& message) const noexcept {
+  [[nodiscard]] bool would_be_lone(const Handler& handler) const noexcept {
     if (filled_count_ != 0 || common_.routes != nullptr) return false;
-    return message.handler.kind == RunKind::reply ||
-           (message.handler.kind == RunKind::request && habit_ == Habit::sends_lone);
+    return handler.kind == RunKind::reply ||
+           (handler.kind == RunKind::request && habit_ == Habit::sends_lone);
   }
   /// In place of `append` for such a message, which then passes through no buffer.
   void send_lone(Pe pe, const Message& message);
+  /// Tries to write such a message straight into a fastbox.
+  [[gnu::always_inline]] bool try_send_lone(TeamState& team, Pe pe, const Handler& handler,
+                                            const PlainMessage& message) {
+    static_assert(run_size(PlainMessage::capacity) <= Fastbox::in_first_line);
+    FastboxPair* const fastbox = channel_.fast_path().find(pe, lane_);
+    // A team but the world needs a pin.
+    if (fastbox == nullptr || team.owner != nullptr || channel_.is_detailed()) return false;
+    const RunHeader header = header_of(team, handler, Extent::of(1, message.size));
+    habit_ = Habit::has_sent_lone;
+    return send_by_fast_path(*fastbox, team, run_size(message.size),
+                             [&](std::byte* at) __attribute__((always_inline)) {
+                               write_fixed(at, header);
+                               write_fixed(at, message.room);
+                             });
+  }
 
   /// Whether the lane to `pe` was congested when a batch last left, or at the last `recheck`.
   [[nodiscard]] bool was_congested(Pe pe) const noexcept { return logs_[hop_to(pe)].congested; }
@@ -133,12 +148,14 @@ class Batcher {
   Batcher(Common& common, Lane lane);
 
   static RunHeader header_of(const Message& message, Extent extent) {
-    const Handler& handler = message.handler;
+    return header_of(message.team, message.handler, extent);
+  }
+  static RunHeader header_of(const TeamState& team, const Handler& handler, Extent extent) {
     CodeId id = handler.id.load(std::memory_order_relaxed);
     if (id == CodeId{}) [[unlikely]] {
       id = identify(handler);
     }
-    return RunHeader{id, message.team.id, handler.kind, handler.is_users, extent};
+    return RunHeader{id, team.id, handler.kind, handler.is_users, extent};
   }
 
   /// Gives the message's size, and lists in `named_` what it refers to. Throws Error if that
@@ -209,6 +226,12 @@ class Batcher {
   [[nodiscard]] HopIndex hop_to(Pe pe) const noexcept {
     return grid_boxes_.routes != nullptr ? grid_boxes_.routes[pe].column
                                          : static_cast<HopIndex>(pe);
+  }
+  [[gnu::always_inline]] bool send_by_fast_path(FastboxPair& fastbox, TeamState& team,
+                                                std::size_t size,
+                                                std::invocable<std::byte*> auto write) noexcept {
+    return channel_.fast_path().send(
+        fastbox, lane_, size, [&team] { Activity::start(team); }, write);
   }
   void add_buffer(HopIndex hop, std::size_t size) LAMELLAR_REQUIRES(lock_, channel_);
   void send_unbuffered(Pe pe, const Message& message, std::size_t size);

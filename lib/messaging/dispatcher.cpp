@@ -245,6 +245,12 @@ class BatchRun final : public HandlerRun {
   std::int64_t unreported_ = 0;  // of earlier slices; negative where this one was reported ahead
 };
 
+void ThreadState::make_tables() const {
+  requests->make_tables();
+  follow_ups->make_tables();
+  (running != nullptr ? follow_ups : requests)->select();
+}
+
 void ThreadState::wait_for_postponed() {
   const Contention contention(Contends::for_budget);
   for (const auto& [queue, wait] : std::exchange(postponed, {})) wait();

@@ -56,6 +56,9 @@ struct alignas(64) ThreadState {
             worker.has_many_contending_handlers() ? &contenders : nullptr};
   }
 
+  /// Before its first message.
+  void make_tables() const;
+
   /// Waits for all that has been postponed.
   void wait_for_postponed();
 

@@ -62,19 +62,53 @@ bool Messenger::handlers_share_callers_data() const noexcept {
   return worker != nullptr && worker->index() == 0 && NoSuspendScope::may_wait();
 }
 
-void Messenger::send(Pe pe, const Message& message) {
+/// The calling thread's batcher if its message should go lone, and else null. It also makes the
+/// thread's tables.
+[[gnu::always_inline]] inline Batcher* Messenger::batcher_if_lone(Pe pe, const Handler& handler) {
   NoSuspendScope::check_send();
-  Worker* const worker = Worker::current();
-  if (worker == nullptr) {
-    send_from_user_thread(pe, message);
-    return executor_.rouse_progress_thread();
-  }
-  ThreadState& thread = *threads_[worker->index()];
+  if (current_thread_index == users_thread) return nullptr;
+  ThreadState& thread = *threads_[current_thread_index];
   if (!thread.requests->has_tables()) [[unlikely]] {
-    thread.requests->make_tables();
-    thread.follow_ups->make_tables();
-    (thread.running != nullptr ? thread.follow_ups : thread.requests)->select();
+    thread.make_tables();
   }
+  if (thread.running != nullptr) {
+    const bool is_lone = handler.kind == RunKind::reply && thread.running->claim_lone_reply() &&
+                         !channel_.has_backlog() && thread.follow_ups->would_be_lone(handler);
+    return is_lone ? thread.follow_ups.get() : nullptr;
+  }
+  const bool is_lone = handler.kind == RunKind::request && current_no_suspend_scope == nullptr &&
+                       thread.requests->would_be_lone(handler) &&
+                       !thread.requests->was_congested(pe);
+  return is_lone ? thread.requests.get() : nullptr;
+}
+
+void Messenger::send(Pe pe, const Message& message) {
+  send(pe, message, batcher_if_lone(pe, message.handler));
+}
+
+[[gnu::always_inline]] inline void Messenger::send(Pe pe, const Message& message, Batcher* lone) {
+  lone != nullptr ? lone->send_lone(pe, message) : send_batched(pe, message);
+  executor_.rouse_progress_thread();
+}
+
+[[gnu::always_inline]] inline void Messenger::send_plain(TeamState& team, Pe pe,
+                                                         const Handler& handler,
+                                                         const PlainMessage& message) {
+  Batcher* const lone = batcher_if_lone(pe, handler);
+  if (lone != nullptr && lone->try_send_lone(team, pe, handler, message))
+    return executor_.rouse_progress_thread();
+  const auto write = [&message](Writer& out) { out.write(message.room.data(), message.size); };
+  send(pe, {team, handler, write}, lone);
+}
+
+void send_plain(TeamState& team, Pe pe, const Handler& handler, const PlainMessage& message) {
+  team.attribute<Messenger>().send_plain(team, pe, handler, message);
+}
+
+void Messenger::send_batched(Pe pe, const Message& message) {
+  Worker* const worker = Worker::current();
+  if (worker == nullptr) return send_from_user_thread(pe, message);
+  ThreadState& thread = *threads_[worker->index()];
   if (thread.running != nullptr) {
     send_from_handler(thread, pe, message);
   } else if (message.handler.kind == RunKind::reply) {
@@ -88,15 +122,10 @@ void Messenger::send(Pe pe, const Message& message) {
   } else {
     const bool waits_first = !handlers_share_callers_data();
     if (waits_first) wait_for_credit(*thread.requests, pe);
-    if (thread.requests->would_be_lone(message)) {
-      thread.requests->send_lone(pe, message);
-    } else if (thread.requests->append(pe, message)) {
-      // Without this a thread that only sends would never receive.
-      worker->serve();
-    }
+    // Without this a thread that only sends would never receive.
+    if (thread.requests->append(pe, message)) worker->serve();
     if (!waits_first) wait_for_credit(*thread.requests, pe);
   }
-  executor_.rouse_progress_thread();
 }
 
 void Messenger::catch_up() {
@@ -185,9 +214,6 @@ void Messenger::wait_for_credit(Batcher& batcher, Pe pe) {
 void Messenger::send_from_handler(ThreadState& thread, Pe pe, const Message& message) {
   HandlerRun& run = *thread.running;
   const bool serves_request = run.lane() == Lane::request;
-  if (message.handler.kind == RunKind::reply && run.claim_lone_reply() && !channel_.has_backlog() &&
-      thread.follow_ups->would_be_lone(message))
-    return thread.follow_ups->send_lone(pe, message);
   // A reply may be written from its request's bytes, which a wait would give back.
   const bool waits = serves_request && message.handler.kind != RunKind::reply &&
                      current_no_suspend_scope == nullptr;

@@ -81,6 +81,13 @@ class Messenger final : public Poller {
   void interrupt() noexcept override { channel_.interrupt(); }
 
  private:
+  friend void send_plain(TeamState& team, Pe pe, const Handler& handler,
+                         const PlainMessage& message);
+
+  Batcher* batcher_if_lone(Pe pe, const Handler& handler);
+  void send(Pe pe, const Message& message, Batcher* lone);
+  void send_plain(TeamState& team, Pe pe, const Handler& handler, const PlainMessage& message);
+  void send_batched(Pe pe, const Message& message);
   void wait_for_credit(Batcher& batcher, Pe pe);
   static void pace_loop(ThreadState& thread);
   bool has_credit();

@@ -58,7 +58,7 @@ void TeamState::enrol(std::vector<Pe> members, Pe my_pe) {
   my_rank = rank_of(my_pe);
 }
 
-Pe TeamState::rank_of(Pe world_pe) const noexcept {
+Pe TeamState::search_rank(Pe world_pe) const noexcept {
   if (world_pe < size && world_pes[world_pe] == world_pe) return world_pe;
   const auto found = std::ranges::lower_bound(by_world_pe, world_pe, {},
                                               [this](Pe rank) { return world_pes[rank]; });

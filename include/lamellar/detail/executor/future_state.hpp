@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <lamellar/detail/executor/block_cache.hpp>
 #include <lamellar/detail/executor/task.hpp>
 #include <lamellar/detail/support/deadline.hpp>
 #include <lamellar/detail/support/export.hpp>
@@ -45,9 +46,10 @@ class LAMELLAR_EXPORT FutureState {
   FutureState& operator=(const FutureState&) = delete;
   virtual ~FutureState() = default;
 
-  // Small ones come from a list that each worker keeps.
-  static void* operator new(std::size_t size);
-  static void operator delete(void* memory, std::size_t size) noexcept;
+  static void* operator new(std::size_t size) { return own_blocks.allocate(size); }
+  static void operator delete(void* memory, std::size_t size) noexcept {
+    own_blocks.deallocate(memory, size);
+  }
   static void* operator new(std::size_t size, std::align_val_t alignment) {
     return ::operator new(size, alignment);
   }
@@ -56,7 +58,10 @@ class LAMELLAR_EXPORT FutureState {
   }
 
   /// The producer lets go, after storing the value or the error.
-  void complete() noexcept;
+  void complete() noexcept {
+    const std::uintptr_t before = word_.exchange(is_ready, std::memory_order_acq_rel);
+    if (before != is_pending) notify(before);
+  }
   /// By `complete`, nothing else may hold the exception or a copy of it. The standard library
   /// counts their owners where ThreadSanitizer cannot see, so a later release looks like a race.
   void set_error(std::exception_ptr error) noexcept { error_ = std::move(error); }
@@ -103,6 +108,7 @@ class LAMELLAR_EXPORT FutureState {
   /// Makes sure that the work touches the borrowed memory no more. False if it cannot.
   virtual bool revoke() noexcept { return false; }
 
+  void notify(std::uintptr_t before) noexcept;
   void end_borrowing() noexcept;
   void discard() noexcept;
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include <lamellar/detail/support/export.hpp>
 
@@ -30,6 +32,16 @@ class LAMELLAR_EXPORT PendingOp {
     bool is_owned = false;
   };
 
+  struct FreeSlots {
+    Slot* first = nullptr;
+    std::size_t count = 0;
+  };
+
+  /// A token is, from the top, a generation of 32 bits, a slot's number of 30 and two zeros.
+  static constexpr std::uint64_t one_generation = std::uint64_t{1} << 32;
+  /// Slots move between a thread and the table in lists of this length, so that it rarely locks.
+  static constexpr std::size_t slots_per_list = 256;
+
   PendingOp(const PendingOp&) = delete;
   PendingOp& operator=(const PendingOp&) = delete;
   virtual ~PendingOp() { retire(); }
@@ -39,15 +51,39 @@ class LAMELLAR_EXPORT PendingOp {
   }
 
  protected:
-  explicit PendingOp(Kind kind);
+  explicit PendingOp(Kind kind) : slot_(own_slots_.first) {
+    if (slot_ == nullptr) [[unlikely]] {
+      slot_ = refill_own_slots();
+    }
+    own_slots_ = {slot_->next_free, own_slots_.count - 1};
+    slot_->op = this;
+    slot_->is_owned = false;
+    slot_->kind.store(kind, std::memory_order_relaxed);
+  }
 
   /// Leaves the table before its destruction, once no more answers can come.
   void retire() noexcept {
-    if (slot_ != nullptr) leave_table();
+    if (slot_ == nullptr) return;
+    Slot& slot = *std::exchange(slot_, nullptr);
+    const std::uint64_t next = slot.token.load(std::memory_order_relaxed) + one_generation;
+    // Generation 0 is skipped, so that no token is 0.
+    slot.token.store(next < one_generation ? next + one_generation : next,
+                     std::memory_order_relaxed);
+    slot.kind.store(Kind::unlisted, std::memory_order_relaxed);
+    if (own_slots_.count % (2 * slots_per_list) == 0) [[unlikely]] {
+      trim_own_slots();
+    }
+    slot.next_free = own_slots_.first;
+    own_slots_ = {&slot, own_slots_.count + 1};
   }
 
  private:
-  void leave_table() noexcept;
+  /// Gives the first.
+  static Slot* refill_own_slots();
+  /// When a thread's list is empty or too long.
+  static void trim_own_slots() noexcept;
+
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local FreeSlots own_slots_;
 
   Slot* slot_;
 };

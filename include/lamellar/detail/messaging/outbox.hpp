@@ -66,6 +66,18 @@ LAMELLAR_EXPORT extern constinit thread_local const GridOutboxes* current_grid_o
 /// Sends any message from any thread, and may wait for credit. `pe` is a world PE.
 LAMELLAR_EXPORT void send_payload(TeamState& team, Pe pe, const Handler& handler, Payload payload);
 
+/// A message that holds no handle, and fits a cache line with its headers.
+struct PlainMessage {
+  static constexpr std::size_t capacity = 32;
+
+  alignas(8) std::array<std::byte, capacity> room;
+  std::size_t size;
+};
+
+/// Like `send_payload`, but has nothing to measure.
+LAMELLAR_EXPORT void send_plain(TeamState& team, Pe pe, const Handler& handler,
+                                const PlainMessage& message);
+
 /// Throws Error, as sending would, if a message holds a handle that one of the world PEs cannot
 /// get.
 LAMELLAR_EXPORT void check_receivers(const TeamState& team, std::span<const Pe> pes,
@@ -91,6 +103,10 @@ template <class... Values>
 template <class... Values>
 inline constexpr std::size_t fixed_message_size = message_size((fixed_size<Values> + ... + 0));
 
+template <class... Values>
+concept FitPlainMessage =
+    (Flat<Values> && ...) && (fixed_size<Values> + ... + 0) <= PlainMessage::capacity;
+
 /// The hot path of the grid, and then the way for all other messages. It is kept out of the
 /// caller's loop.
 template <class... Values>
@@ -107,8 +123,14 @@ template <class... Values>
         return;
     }
   }
-  send_payload(team, pe, handler,
-               [&]([[maybe_unused]] Writer& out) { (encode(out, values), ...); });
+  if constexpr (FitPlainMessage<Values...>) {
+    PlainMessage message{{}, (fixed_size<Values> + ... + 0)};
+    [[maybe_unused]] std::byte* at = message.room.data();
+    (write_fixed(at, values), ...);
+    send_plain(team, pe, handler, message);
+  } else {
+    send_payload(team, pe, handler, [&](Writer& out) { (encode(out, values), ...); });
+  }
 }
 
 /// A value whose address is passed on would have to be in memory on the hot path too.

@@ -57,7 +57,9 @@ struct TeamState {
   }
 
   /// `size` for a PE that is no member.
-  [[nodiscard]] LAMELLAR_EXPORT Pe rank_of(Pe world_pe) const noexcept;
+  [[nodiscard]] Pe rank_of(Pe world_pe) const noexcept {
+    return whole == nullptr && world_pe < size ? world_pe : search_rank(world_pe);
+  }
 
   /// Throws Error for a rank that no member has.
   [[nodiscard]] Pe world_pe(Pe rank) const {
@@ -81,6 +83,7 @@ struct TeamState {
     return world_pes[(my_rank + 1 + turn) % size];
   }
 
+  [[nodiscard]] LAMELLAR_EXPORT Pe search_rank(Pe world_pe) const noexcept;
   [[noreturn]] LAMELLAR_EXPORT void throw_bad_rank(Pe rank) const;
   [[noreturn]] LAMELLAR_EXPORT void throw_not_member() const;
 };
