@@ -156,10 +156,14 @@ bool Worker::run_if_next(const Task& task) {
 }
 
 void Worker::enter(Fiber& fiber) {
-  std::optional<Span> span;
-  if (is_recorded_) [[unlikely]] {
-    span.emplace(SpanLabel::Kind::task, "task");
+  if (!is_recorded_) [[likely]] {
+    return switch_to(fiber);
   }
+  const Span span(SpanLabel::Kind::task, "task");
+  switch_to(fiber);
+}
+
+void Worker::switch_to(Fiber& fiber) {
   const Scopes own = std::exchange(current_scopes, {});
   Fiber* const outer = this->fiber();
   fiber_.store(&fiber, std::memory_order_relaxed);

@@ -147,6 +147,7 @@ class alignas(64) Worker {
   bool serve_once();
   bool step(Tasks tasks);
   void enter(Fiber& fiber);
+  void switch_to(Fiber& fiber);
   void leave(Fiber& fiber);
   void expire_timers();
   void work_off(std::size_t length);

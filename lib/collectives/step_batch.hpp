@@ -45,8 +45,9 @@ inline CompletionData step_completion_data(const TeamState& team, const Step& st
                                                    Bytes value = {}) {
   static_assert(run_size(sizeof step + most_plain_value) <= Fastbox::capacity);
   const std::size_t size = sizeof step + value.size();
+  const RunHeader header = service_header(ServiceId::collectives, team.id, size);
   const auto write = [&](std::byte* at) __attribute__((always_inline)) {
-    write_fixed(at, service_header(ServiceId::collectives, team.id, size));
+    write_fixed(at, header);
     write_fixed(at, step);
     copy_plain_value(at, value);
   };

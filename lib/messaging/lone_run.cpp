@@ -106,7 +106,8 @@ bool Dispatcher::run_if_lone(Worker& worker, ThreadState& state, Batch& batch) {
     const auto next = load_bytes<RunHeader>(rest.data());
     if (next.kind != RunKind::pins || run_size(next.extent.bytes()) != rest.size()) return false;
   }
-  LoneBatch lone{.room = {}, .size = batch.bytes.size()};
+  LoneBatch lone;  // NOLINT(*-member-init): filled as used
+  lone.size = batch.bytes.size();
   std::ranges::copy(batch.bytes, lone.room.begin());
   state.spent.push_front(batch);
   run_lone_request(worker, state, batch.source, lone);

@@ -9,7 +9,8 @@ namespace lamellar::detail {
 /// atomic read-modify-write. The writer's own load can be relaxed. The store releases the work that
 /// is counted, so whoever sees it finished also sees what it started. It is no fence for later
 /// loads.
-inline void bump(std::atomic<std::uint64_t>& counter, std::uint64_t amount = 1) noexcept {
+[[gnu::always_inline]] inline void bump(std::atomic<std::uint64_t>& counter,
+                                        std::uint64_t amount = 1) noexcept {
   counter.store(counter.load(std::memory_order_relaxed) + amount, std::memory_order_release);
 }
 

@@ -27,7 +27,7 @@ inline void cpu_relax() noexcept {
 class SpinFlag {
  public:
   /// Calls `meanwhile`, if there is one, between its tries.
-  void lock(std::invocable auto... meanwhile) noexcept {
+  [[gnu::always_inline]] void lock(std::invocable auto... meanwhile) noexcept {
     if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
       lock_contended(meanwhile...);
     }
