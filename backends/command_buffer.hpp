@@ -27,10 +27,13 @@ class CommandBuffer {
     }
     commands_.clear();
     payloads_.clear();
+    if (payloads_.capacity() > most_kept) payloads_.shrink_to_fit();
     return true;
   }
 
  private:
+  static constexpr std::size_t most_kept = std::size_t{1} << 20;
+
   struct Command {
     Pe source;
     std::uint64_t header;

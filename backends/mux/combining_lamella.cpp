@@ -40,19 +40,20 @@ void CombiningLamella::start(const RemoteAtomic& atomic, Completion& completion)
   calls_.push({atomic, &completion});
 }
 
-/// After a call has been queued, and after the lock has been let go.
+/// After a call has been queued, and after the lock has been let go. Its calls have woken any
+/// sleeper, so what it leaves is made by that, by the next sender or by the progress thread.
 void CombiningLamella::combine() {
-  while (true) {
+  for (int turns = 0; turns < most_turns;) {
     // With it, either the holder sees the call or its caller sees the lock free.
     std::atomic_thread_fence(std::memory_order_seq_cst);
     if (calls_.empty() || !lock_.try_lock()) return;
-    enter();
+    if (enter()) ++turns;
     leave();
   }
 }
 
-/// Makes the calls that are queued.
-void CombiningLamella::enter() {
+/// Makes the calls that are queued. False when there were none.
+bool CombiningLamella::enter() {
   struct Sender final : CommandSink {
     explicit Sender(Port& port) : port(port) {}
     void on_command(Pe pe, std::uint64_t header, Bytes payload) override {
@@ -62,7 +63,7 @@ void CombiningLamella::enter() {
     Port& port;
   } sender(port_);
   causality::after_receiving();
-  calls_.deliver(sender, [this](const Call& call) {
+  return calls_.deliver(sender, [this](const Call& call) {
     lock_.assert_held();
     make(call);
   });

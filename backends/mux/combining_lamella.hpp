@@ -17,10 +17,13 @@ namespace lamellar::detail {
 /// lock. If it gets that it makes the calls of all, and if not it leaves its own to the holder, as
 /// in flat combining. What arrives is queued for `poll`.
 ///
-/// The holder does not poll for the others, so the senders' credit bounds how long it serves them.
-/// One that meets an error keeps the lock for good, and no other thread touches the network again.
+/// A holder that meets an error keeps the lock for good, and no other thread touches the network
+/// again.
 class CombiningLamella final : public Lamella, private NotifyingPutter, private NetworkAtomics {
  public:
+  /// How often a thread goes back for the calls of others. It may hold locks that they need.
+  static constexpr int most_turns = 4;
+
   /// The network must allow `disarm` beside any other call.
   explicit CombiningLamella(std::unique_ptr<Lamella> network)
       : network_(std::move(network)), port_(*network_) {}
@@ -45,7 +48,7 @@ class CombiningLamella final : public Lamella, private NotifyingPutter, private 
   bool poll(CommandSink& sink) override;
   [[nodiscard]] bool may_have_work() const noexcept override { return !news_.empty(); }
   void prepare_to_arm() override;
-  Rest arm() override { return may_have_work() ? Rest::none : rest_; }
+  Rest arm() override { return news_.empty() && calls_.empty() ? rest_ : Rest::none; }
   void disarm() noexcept override { network_->disarm(); }
   [[nodiscard]] Descriptors descriptors() const noexcept override { return descriptors_; }
   bool drain() override;
@@ -78,7 +81,7 @@ class CombiningLamella final : public Lamella, private NotifyingPutter, private 
   void start(const RemoteAtomic& atomic, Completion& completion) override;
 
   void combine();
-  void enter() LAMELLAR_REQUIRES(lock_);
+  bool enter() LAMELLAR_REQUIRES(lock_);
   void leave() noexcept LAMELLAR_RELEASE(lock_);
   void make(const Call& call) LAMELLAR_REQUIRES(lock_);
 

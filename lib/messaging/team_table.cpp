@@ -55,7 +55,7 @@ void TeamState::enrol(std::vector<Pe> members, Pe my_pe) {
   std::iota(ranks.begin(), ranks.end(), Pe{0});
   std::ranges::sort(ranks, {}, [this](Pe rank) { return world_pes[rank]; });
   by_world_pe = ranks;
-  my_rank = rank_of(my_pe);
+  my_rank = search_rank(my_pe);
 }
 
 Pe TeamState::search_rank(Pe world_pe) const noexcept {

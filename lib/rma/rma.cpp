@@ -13,7 +13,7 @@ Rma::Rma(Channel& channel, TeamState& world)
 
 Path Rma::path_to(Pe pe) {
   const ScopedLock lock(channel_);
-  return lamella().path_to(pe);
+  return or_fail_in_network([&] { return lamella().path_to(pe); });
 }
 
 std::byte* Rma::map(Pe pe, std::string_view key) {

@@ -90,6 +90,18 @@ TEST_CASE_FIXTURE(CombinedNetwork, "a thread that is in the network makes the ca
   CHECK(network.headers == Headers{1, 2});
 }
 
+TEST_CASE_FIXTURE(CombinedNetwork, "a thread leaves the network though others never stop sending") {
+  constexpr std::size_t most = CombiningLamella::most_turns;
+  network.on_send = [this](std::uint64_t header) {
+    if (header < 100) std::jthread([=, this] { send(header + 1); }).join();
+  };
+  send(0);
+  CHECK(network.headers.size() == most);
+  CHECK(rest() == Lamella::Rest::none);
+  while (lamella.progress()) lamella.poll(*this);
+  CHECK(heard.size() == 101);
+}
+
 TEST_CASE_FIXTURE(CombinedNetwork, "no call stays queued once all threads have left the network") {
   constexpr std::size_t rounds = 5000;
   std::size_t sent = 0;
