@@ -59,6 +59,8 @@ Variables ucx_defaults(const NetworkSite& site) {
 
 Variables libfabric_defaults(const NetworkSite& site) {
   Variables variables{{"IPATH_NO_BACKTRACE", "1"}, {"HFI_NO_BACKTRACE", "1"}};
+  // That provider's thread would otherwise spin for 10 ms on the core of a worker.
+  variables.emplace("FI_SOCKETS_PE_WAITTIME", "0");
   // RxM sizes its completion queue by this, and assumes 1,024 peers.
   variables.emplace("FI_UNIVERSE_SIZE", std::to_string(site.num_pes));
   // It would otherwise take 70 MB for receives that commands never need.

@@ -28,12 +28,17 @@ class Port {
     refused_[transfer.pe].push_back({0, {}, transfer, &completion});
   }
 
-  /// False when nothing more was taken.
+  /// False when nothing more was taken. The peers take turns, as they may share what has run out.
   bool retry() {
     bool any = false;
-    for (auto peer = refused_.begin(); peer != refused_.end();) {
+    auto peer = refused_.upper_bound(last_served_);
+    for (std::size_t left = refused_.size(); left != 0; --left) {
+      if (peer == refused_.end()) peer = refused_.begin();
       std::deque<Call>& calls = peer->second;
-      for (; !calls.empty() && repeat(peer->first, calls.front()); any = true) calls.pop_front();
+      for (; !calls.empty() && repeat(peer->first, calls.front()); any = true) {
+        calls.pop_front();
+        last_served_ = peer->first;
+      }
       peer = calls.empty() ? refused_.erase(peer) : std::next(peer);
     }
     return any;
@@ -61,6 +66,7 @@ class Port {
 
   Lamella& lamella_;
   std::map<Pe, std::deque<Call>> refused_;
+  Pe last_served_ = 0;
 };
 
 }  // namespace lamellar::detail

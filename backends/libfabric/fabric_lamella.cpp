@@ -46,6 +46,7 @@ struct Slot {
   Use use = Use::receive;
   Pe pe = 0;
   Envelope* envelope = nullptr;
+  std::size_t sending = 0;  ///< The bytes of a send.
 
   // What is left of a transfer.
   Transfer::Direction direction = Transfer::Direction::get;
@@ -153,7 +154,7 @@ class FabricLamella final : public NetworkLamella, private Lender {
 
   bool send(Pe pe, std::uint64_t header, Bytes payload) override {
     Slot* const slot = idle(Slot::Use::send).front();
-    if (slot == nullptr) return false;
+    if (slot == nullptr || sending_ >= endpoint_.traits().most_sending) return false;
     const Bytes bytes = slot->envelope->fill(my_pe_, header, payload);
     if (bytes.size() <= endpoint_.info().tx_attr->inject_size) {
       return accepted(fi_inject(endpoint_.get(), bytes.data(), bytes.size(), peers_.at(pe)),
@@ -164,7 +165,10 @@ class FabricLamella final : public NetworkLamella, private Lender {
                   "send to", pe)) {
       return false;
     }
-    idle(Slot::Use::send).pop_front()->pe = pe;
+    idle(Slot::Use::send).pop_front();
+    slot->pe = pe;
+    slot->sending = bytes.size();
+    sending_ += bytes.size();
     ++under_way_;
     return true;
   }
@@ -286,6 +290,7 @@ class FabricLamella final : public NetworkLamella, private Lender {
       return;
     } else {
       if (slot.use == Slot::Use::transfer) slot.completion->on_complete();
+      sending_ -= slot.sending;
       --under_way_;
     }
     idle(slot.use).push_front(slot);
@@ -317,6 +322,7 @@ class FabricLamella final : public NetworkLamella, private Lender {
   std::array<IntrusiveQueue<Slot>, 3> idle_;
   IntrusiveQueue<Slot> refused_;  // transfers whose next piece has yet to be posted
   std::size_t under_way_ = 0;     // sends and transfers
+  std::size_t sending_ = 0;       // the bytes of those sends
   int false_alarms_ = 0;
   bool trusts_descriptor_ = false;
   bool closing_ = false;

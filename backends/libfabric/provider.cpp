@@ -83,7 +83,9 @@ Traits traits_of(std::string_view provider) {
       {"tcp", {6, true, true}},
       {"net", {7, true, true}},
       {"psm3", {8, false, true}},
-      {"sockets", {9, true, true}},
+      // It reads no part of a header until all has come. If TCP's window closes in the middle of
+      // one, Linux keeps it closed until that part has been read.
+      {"sockets", {9, true, true, 16 << 10}},
       {"udp", {10, false, true}},
       {"shm", {11, false, true}},
   });

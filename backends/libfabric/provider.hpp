@@ -2,6 +2,8 @@
 
 #include <rdma/fabric.h>
 
+#include <cstddef>
+#include <limits>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -33,6 +35,8 @@ struct Traits {
   bool wakes_sleeper;
   /// With FI_DELIVERY_COMPLETE, a write that has completed is visible at its target.
   bool completes_on_delivery;
+  /// The bytes of commands that may have been sent and not completed.
+  std::size_t most_sending = std::numeric_limits<std::size_t>::max();
 };
 
 /// For a name such as "verbs;ofi_rxm".

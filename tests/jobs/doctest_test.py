@@ -2,7 +2,7 @@
 
 import itertools
 
-from harness.launch import SOURCE, JobTest, add_test, built
+from harness.launch import SOURCE, JobTest, add_test, built, launched
 from harness.suites import CHOICES, NETWORK_ONLY, ParallelCases, spmd_suite
 
 # Back end, PEs, threads, and other settings.
@@ -72,6 +72,15 @@ class Conformance(ParallelCases):
         pes = 1 if backend == "local" else 3
         result = self.passes_everywhere([built("tests/conformance")], backend, pes, ROFI_PROVIDER=provider, **settings)
         self.assertEqual(result.err, "")
+
+    def test_commands_never_fill_the_window_of_the_sockets_provider(self):
+        self.need("libfabric")
+        self.need_namespaces()
+        # These are Linux's first sizes, which would grow if the receiver kept up.
+        fixed = 'ip link set lo up && for way in r w; do echo 4096 131072 131072 >/proc/sys/net/ipv4/tcp_${way}mem || exit; done && exec "$@"'
+        flood = launched(3, [built("tests/conformance"), "--test-case=commands of every size*"])
+        result = self.succeeds(["unshare", "--net", "sh", "-c", fixed, "-", *flood], BACKEND="libfabric", ROFI_PROVIDER="sockets", **NETWORK_ONLY)
+        self.assertEqual(result.out.count(" 1 passed"), 3, result)
 
 
 for choice in Pairwise.COVER:

@@ -19,7 +19,7 @@ class EchoingNetwork final : public Lamella {
  public:
   bool send(Pe pe, std::uint64_t header, Bytes payload) override {
     if (on_send) on_send(header);
-    if (refuses) return false;
+    if (refuses || headers.size() == most_headers) return false;
     headers.push_back(header);
     echoes_.push(pe, header, payload);
     return true;
@@ -36,6 +36,7 @@ class EchoingNetwork final : public Lamella {
 
   std::function<void(std::uint64_t)> on_send;
   bool refuses = false;
+  std::size_t most_headers = ~std::size_t{0};
   std::vector<std::uint64_t> headers;
 
  private:
@@ -149,6 +150,16 @@ TEST_CASE_FIXTURE(CombinedNetwork, "what a network refuses is offered again, aft
   network.refuses = false;
   while (lamella.progress()) lamella.poll(*this);
   CHECK((heard == Headers{1, 2} && completed == 1 && lamella.drain()));
+}
+
+TEST_CASE_FIXTURE(CombinedNetwork,
+                  "peers take turns at a network that takes one command at a time") {
+  network.most_headers = 0;
+  for (const std::uint64_t header : {10, 11, 20, 21, 30})
+    REQUIRE(lamella.send(header / 10, header, {}));
+  lamella.flush();
+  while (++network.most_headers <= 5) lamella.progress();
+  CHECK(network.headers == Headers{10, 20, 30, 11, 21});
 }
 
 TEST_CASE_FIXTURE(CombinedNetwork, "a network that has failed is not called again") {
