@@ -1,3 +1,4 @@
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <numeric>
@@ -66,6 +67,24 @@ TEST_CASE("lone requests of every small size carry their handles, wait and throw
     CHECK(*on.exec_am_pe(next_pe(), give_back, second).get() == me() + 100);
     CHECK_THROWS_AS(on.exec_am_pe(next_pe(), refuse, std::string(size, 'x')).get(), RemoteError);
   }
+}
+
+TEST_CASE(
+    "lone requests and replies of plain values arrive whole, on either side of a cache line") {
+  const auto check = []<std::size_t Size>(std::array<char, Size> bytes) {
+    const auto echo = [](std::array<char, Size> same) { return same; };
+    // The first may not yet be taken for a lone one.
+    for (int turn = 0; turn < 3; ++turn) {
+      std::iota(bytes.begin(), bytes.end(), static_cast<char>(turn + 1));
+      CHECK((world().exec_am_pe(next_pe(), echo, bytes).get() == bytes));
+    }
+  };
+  // A token comes before them.
+  constexpr std::size_t most = detail::PlainMessage::capacity - sizeof(detail::OpToken);
+  check(std::array<char, 1>{});
+  check(std::array<char, most - 1>{});
+  check(std::array<char, most>{});
+  check(std::array<char, most + 1>{});
 }
 
 TEST_CASE("lone requests that nobody waits for all run, and are counted") {
