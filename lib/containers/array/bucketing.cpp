@@ -42,7 +42,7 @@ std::size_t bucket_capacity(const ArrayPart& part, std::size_t count, std::size_
                                1);
 }
 
-/// Routes the indices at some positions in the list.
+/// Routes those of the indices that fall to a task.
 template <class Offset>
 void bucket_as(ArrayRef array, const Indices& indices, const Turn& turn, Origins origins,
                FunctionRef<void(const Bucket&)> deliver) {
@@ -173,8 +173,9 @@ void for_each_bucket(ArrayRef array, const Indices& indices, Origins origins,
   if (uses_simd && tasks > 1 && tasks * team.size <= most_with_handover &&
       tasks <= part.lock.size())
     handover.emplace(std::bit_floor(tasks), deliver);
+  Chunks chunks(indices.count);
   const auto take_turn = [&](std::size_t task) {
-    const Turn turn{.positions = Slice::share(indices.count, tasks, task),
+    const Turn turn{.chunks = chunks,
                     .capacity = capacity,
                     .uses_simd = uses_simd,
                     .handover = handover ? &*handover : nullptr,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <limits>
 #include <memory>
 
@@ -11,9 +12,29 @@
 
 namespace lamellar::detail {
 
+/// Deals the positions of a list to the tasks that route it, a chunk at a time and in rising order.
+/// A worker that starts late, or has more to apply, then routes less.
+class alignas(64) Chunks {
+ public:
+  explicit Chunks(std::size_t count) noexcept : count_(count) {}
+
+  /// Empty at the end.
+  Slice take() noexcept {
+    // Relaxed is enough, as a claim carries no data.
+    const std::size_t begin = next_.fetch_add(size, std::memory_order_relaxed);
+    return {std::min(begin, count_), std::min(begin + size, count_)};
+  }
+
+ private:
+  static constexpr std::size_t size = 64 * SimdPartitioner::capacity;
+
+  const std::size_t count_;
+  std::atomic<std::size_t> next_{0};
+};
+
 /// A task's part in routing a batch.
 struct Turn {
-  Slice positions;
+  Chunks& chunks;
   std::size_t capacity = 0;  ///< The most indices in one bucket.
   bool uses_simd = false;
   Handover* handover = nullptr;  ///< Only with SIMD.
@@ -39,24 +60,30 @@ class Buckets {
         partitioner_(turn.uses_simd ? std::make_unique<SimdPartitioner>() : nullptr) {}
 
   void for_each_bucket(const Indices& indices) {
-    const Slice positions = turn_.positions;
-    // Origins take 32 bits, so a longer list is routed in stretches.
-    constexpr std::size_t stretch = std::numeric_limits<std::uint32_t>::max();
-    const TeamState& team = part_.team_state();
-    for (first_origin_ = positions.begin; first_origin_ < positions.end; first_origin_ += stretch) {
-      const std::size_t end = std::min(positions.end, first_origin_ + stretch);
-      for_each_block(indices, first_origin_, end, [this](std::size_t position, IndexBlock block) {
-        const auto origin = static_cast<std::uint32_t>(position - first_origin_);
-        partitioner_ ? partition_block(block, origin) : locate_block(block, origin);
-      });
-      // This PE's own comes last, so that the others can work meanwhile.
-      for (std::size_t turn = 1; turn <= team.size; ++turn)
-        deliver((team.my_rank + turn) % team.size);
-      for (std::size_t bin = team.size; bin < count_; ++bin) deliver(bin);
+    for (Slice chunk = turn_.chunks.take(); chunk.size() != 0; chunk = turn_.chunks.take()) {
+      // Origins take 32 bits, so a longer list is routed in stretches.
+      if (chunk.end - first_origin_ > std::numeric_limits<std::uint32_t>::max()) {
+        deliver_all();
+        first_origin_ = chunk.begin;
+      }
+      for_each_block(indices, chunk.begin, chunk.end,
+                     [this](std::size_t position, IndexBlock block) {
+                       const auto origin = static_cast<std::uint32_t>(position - first_origin_);
+                       partitioner_ ? partition_block(block, origin) : locate_block(block, origin);
+                     });
     }
+    deliver_all();
   }
 
  private:
+  /// This PE's own comes last, so that the others can work meanwhile.
+  void deliver_all() {
+    const TeamState& team = part_.team_state();
+    for (std::size_t turn = 1; turn <= team.size; ++turn)
+      deliver((team.my_rank + turn) % team.size);
+    for (std::size_t bin = team.size; bin < count_; ++bin) deliver(bin);
+  }
+
   template <class Locate>
   void add(std::size_t count, std::uint32_t origin, Locate locate) {
     const auto entry_at = [=](std::size_t i) -> typename Lists::Entry {

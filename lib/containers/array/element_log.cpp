@@ -54,8 +54,9 @@ template <Origins Kept>
 void bucket_posts(ArrayPart& part, IndexBlock indices, FunctionRef<void(const Bucket&)> deliver) {
   const std::size_t count = indices.size();
   constexpr std::size_t least_capacity = 32;
+  Chunks chunks(count);
   const Turn turn{
-      .positions = {0, count},
+      .chunks = chunks,
       .capacity = std::min(count, 2 * count / part.layout.members() + least_capacity),
       .uses_simd = count >= SimdPartitioner::capacity && SimdPartitioner::suits(part.layout)};
   Buckets<PostOffset, Kept>({part, {0, part.layout.size()}}, turn, deliver)
