@@ -47,20 +47,24 @@ inline void require(bool holds) {
   if (!holds) throw lamellar::Error("a kernel gave a wrong result");
 }
 
+inline double median_of_runs(const std::function<double()>& measure) {
+  std::array<double, runs> values{};
+  std::ranges::generate(values, measure);
+  std::sort(values.begin() + 1, values.end());
+  return values[runs / 2];
+}
+
 /// The median of the runs, barrier to barrier, as the yardstick takes it. `prepare` is not timed.
 inline double seconds(const World& world, const std::function<void()>& run,
                       const std::function<void()>& prepare = {}) {
-  std::array<std::chrono::duration<double>, runs> times{};
-  for (auto& time : times) {
+  return median_of_runs([&] {
     if (prepare) prepare();
     world.barrier();
     const auto start = std::chrono::steady_clock::now();
     run();
     world.barrier();
-    time = std::chrono::steady_clock::now() - start;
-  }
-  std::sort(times.begin() + 1, times.end());
-  return times[runs / 2].count();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  });
 }
 
 inline Result rate(const World& world, std::size_t count, const std::function<void()>& run,

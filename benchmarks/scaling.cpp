@@ -64,16 +64,15 @@ Result histogram_cpu_time(const World& world) {
   const lamellar::AtomicArray<std::uint64_t> table(world, 2'000'000,
                                                    lamellar::Distribution::cyclic);
   const std::vector<std::uint64_t> indices = random_indices(world, table.size());
-  const auto run = [&] {
+  const double time = median_of_runs([&] {
+    const std::clock_t start = std::clock();
     table.batch_add(indices, 1).get();
     world.barrier();
-  };
-  run();
-  const std::clock_t start = std::clock();
-  run();
-  const double own = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
-  require(table.sum().get() == 2 * updates * world.num_pes());
-  return {world.all_reduce(own, lamellar::op::mean) / static_cast<double>(updates) * 1e9, "ns"};
+    const double own = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+    return world.all_reduce(own, lamellar::op::mean);
+  });
+  require(table.sum().get() == runs * updates * world.num_pes());
+  return {time / static_cast<double>(updates) * 1e9, "ns"};
 }
 
 }  // namespace
