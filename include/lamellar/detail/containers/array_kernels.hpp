@@ -103,13 +103,14 @@ class BucketLoop {
         return [one = load_bytes<Operand>(work.operands)](std::size_t) { return one; };
       }
     }();
+    auto* const elements = reinterpret_cast<T*>(work.elements);
     work.offsets.template for_each<Offset>(
-        [=, elements = reinterpret_cast<T*>(work.elements), results = work.results](
-            std::size_t i, std::size_t offset) {
+        [=, results = work.results](std::size_t i, std::size_t offset) {
           const std::size_t at = origin(i);
           const Result result = Change::apply(elements[offset], operand(at));
           if (Fetch) std::memcpy(results + at * sizeof result, &result, sizeof result);
-        });
+        },
+        elements);
   }
 };
 

@@ -76,32 +76,42 @@ struct Offsets {
   std::size_t first = 0;
 
   /// Calls `visit(position, offset)` for each. A caller that knows their type spares the loops for
-  /// the others.
-  template <class Offset = void, class Visit>
-  [[gnu::always_inline]] void for_each(Visit visit) const {
+  /// the others. Where they are wide enough for a part that outgrows the cache, it prefetches from
+  /// the `elements`, if it is given them.
+  template <class Offset = void, class Visit, class... T>
+  [[gnu::always_inline]] void for_each(Visit visit, const T*... elements) const {
     if constexpr (!std::is_void_v<Offset>) {
-      for_each_as<Offset>(visit);
+      for_each_as<Offset>(visit, elements...);
     } else if (width == 1) {
       for_each_as<std::uint8_t>(visit);
     } else if (width == 2) {
       for_each_as<std::uint16_t>(visit);
     } else if (width == 4) {
-      for_each_as<std::uint32_t>(visit);
+      for_each_as<std::uint32_t>(visit, elements...);
     } else if (width == 8) {
-      for_each_as<std::uint64_t>(visit);
+      for_each_as<std::uint64_t>(visit, elements...);
     } else {
       for (std::size_t i = 0, start = first, end = count; i < end; ++i) visit(i, start + i);
     }
   }
 
  private:
-  template <class Offset, class Visit>
-  void for_each_as(Visit visit) const {
-    const std::byte* const list = data;
+  /// A core's own look ahead covers the latency of its cache, but not that of memory.
+  static constexpr std::size_t prefetched = 96;
+
+  template <class Offset, class Visit, class... T>
+  void for_each_as(Visit visit, const T*... elements) const {
+    const auto at = [list = data](std::size_t i) -> std::size_t {
+      return load_bytes<Offset>(list + i * sizeof(Offset));
+    };
     const std::size_t end = count;
+    for (std::size_t i = 0; i < end && i < prefetched; ++i)
+      (prefetch_to_read(elements + at(i)), ...);
 #pragma GCC unroll 4
-    for (std::size_t i = 0; i < end; ++i)
-      visit(i, std::size_t{load_bytes<Offset>(list + i * sizeof(Offset))});
+    for (std::size_t i = 0; i < end; ++i) {
+      if (i + prefetched < end) (prefetch_to_read(elements + at(i + prefetched)), ...);
+      visit(i, at(i));
+    }
   }
 };
 
