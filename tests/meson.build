@@ -112,7 +112,7 @@ spmd = executable(
   spmd_sources,
   include_directories: private_include,
   link_with: doctest_runner,
-  dependencies: lamellar_dep,
+  dependencies: [lamellar_dep, highway],
   override_options: ['optimization=1', 'unity=on'],
 )
 

@@ -1,5 +1,7 @@
 // The collectives that take an array as a sequence, against the standard algorithms. All members
 // draw the same numbers.
+#include <hwy/targets.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -117,12 +119,19 @@ TEST_CASE_TEMPLATE("many keys of 64 bits are sorted, whatever lies outside a sam
     for (T& key : keys) key = static_cast<T>(random()) >> (random() % 5000 == 0 ? 0 : shift);
     keys[1] = std::numeric_limits<T>::min();
     keys[2] = std::numeric_limits<T>::max();
-    std::vector<T> scratch = keys;
     std::vector<T> expected = keys;
     std::ranges::sort(expected);
-    detail::OrderingBy<T, std::identity>({}).sort(
-        std::as_writable_bytes(std::span(keys)), std::as_writable_bytes(std::span(scratch)).data());
-    CHECK((keys == expected));
+    // A CPU that has AVX-512 takes both ways.
+    for (const std::int64_t disabled : {0LL, HWY_AVX3 | HWY_AVX3_DL}) {
+      std::vector<T> sorted = keys;
+      std::vector<T> scratch(keys.size());
+      hwy::DisableTargets(disabled);
+      detail::OrderingBy<T, std::identity>({}).sort(
+          std::as_writable_bytes(std::span(sorted)),
+          std::as_writable_bytes(std::span(scratch)).data());
+      hwy::DisableTargets(0);
+      CHECK((sorted == expected));
+    }
   }
 }
 

@@ -1,12 +1,16 @@
 #include "lib/containers/array/bins.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <random>
+#include <thread>
 #include <vector>
 
 #include <doctest/doctest.h>
 
 #include <lamellar/detail/containers/grouping.hpp>
+
+#include "lib/containers/array/buckets.hpp"
 
 using namespace lamellar;
 using namespace lamellar::detail;
@@ -42,6 +46,29 @@ TEST_CASE_TEMPLATE("bins give back every entry in order, and never overflow", Of
     }
     for (std::size_t bin = 0; bin < count; ++bin) empty(bin);
     REQUIRE((taken == given));
+  }
+}
+
+TEST_CASE("chunks give out every position once, and in rising order to each taker") {
+  for (const std::size_t count : {0U, 1U, 65'536U, 10'000'001U}) {
+    Chunks chunks(count);
+    std::array<std::vector<Slice>, 2> taken;
+    const auto take_all = [&chunks](std::vector<Slice>& own) {
+      for (Slice chunk = chunks.take(); chunk.size() != 0; chunk = chunks.take())
+        own.push_back(chunk);
+    };
+    std::thread other(take_all, std::ref(taken[1]));
+    take_all(taken[0]);
+    other.join();
+    std::vector<Slice> all;
+    std::ranges::merge(taken[0], taken[1], std::back_inserter(all), {}, &Slice::begin,
+                       &Slice::begin);
+    std::size_t end = 0;
+    for (const Slice chunk : all) {
+      REQUIRE(chunk.begin == end);
+      end = chunk.end;
+    }
+    CHECK(end == count);
   }
 }
 

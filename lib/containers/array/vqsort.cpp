@@ -1,6 +1,7 @@
 #include "lib/containers/array/vqsort.hpp"
 
 #include <hwy/contrib/sort/vqsort.h>
+#include <hwy/targets.h>
 
 #include <algorithm>
 #include <array>
@@ -108,20 +109,19 @@ std::optional<Digit<Key>> choose_digit(std::span<const Key> keys) {
   return is_spread ? std::optional(digit) : std::nullopt;
 }
 
-/// If the keys are evenly spread, a second pass leaves each within a few places of its own.
+/// If the keys are evenly spread, a second pass leaves each within a few places of its own. If not
+/// it gives false.
 template <class Key>
-void sort_piece(std::span<const Key> keys, std::span<Key> out, std::vector<std::uint32_t>& counts) {
+bool try_second_pass(std::span<const Key> keys, std::span<Key> out,
+                     std::vector<std::uint32_t>& counts) {
   constexpr std::uint32_t most_moved = 16;
-  if (keys.size() > most_moved && keys.size() <= most_in_cache) {
-    counts.assign(std::bit_ceil(keys.size()), 0);
-    const Digit<Key> digit(range_of(keys), counts.size());
-    if (count_digits(keys, digit, std::span(counts)) <= most_moved) {
-      deal_by_digit(keys, digit, std::span(counts), out.data());
-      return insertion_sort(out);
-    }
-  }
-  std::ranges::copy(keys, out.begin());
-  quicksort(out);
+  if (keys.size() <= most_moved || keys.size() > most_in_cache) return false;
+  counts.assign(std::bit_ceil(keys.size()), 0);
+  const Digit<Key> digit(range_of(keys), counts.size());
+  if (count_digits(keys, digit, std::span(counts)) > most_moved) return false;
+  deal_by_digit(keys, digit, std::span(counts), out.data());
+  insertion_sort(out);
+  return true;
 }
 
 template <class Key>
@@ -131,10 +131,16 @@ void split_and_sort(std::span<Key> keys, Digit<Key> digit, Key* scratch) {
   std::vector<std::uint32_t> counts;
   counts.reserve(most_in_cache);  // now, as nothing may be lost if it throws
   deal_by_digit<Key, std::size_t>(keys, digit, ends, scratch);
+  // With AVX-512 the quicksort is faster than a second pass.
+  const bool has_wide_vectors = (hwy::SupportedTargets() & HWY_AVX3) != 0;
   std::size_t first = 0;
   for (const std::size_t end : ends) {
-    sort_piece<Key>({scratch + first, end - first}, keys.subspan(first, end - first), counts);
+    const std::span<const Key> piece(scratch + first, end - first);
+    const std::span out = keys.subspan(first, end - first);
     first = end;
+    if (!has_wide_vectors && try_second_pass(piece, out, counts)) continue;
+    std::ranges::copy(piece, out.begin());
+    quicksort(out);
   }
 }
 
