@@ -129,6 +129,9 @@ TEST_CASE_TEMPLATE("many keys of 64 bits are sorted, whatever lies outside a sam
       detail::OrderingBy<T, std::identity>({}).sort(
           std::as_writable_bytes(std::span(sorted)),
           std::as_writable_bytes(std::span(scratch)).data());
+      const std::size_t target = hwy::GetChosenTarget().GetIndex();
+      hwy::GetChosenTarget().Update(hwy::SupportedTargets());
+      CHECK(target == hwy::GetChosenTarget().GetIndex());
       hwy::DisableTargets(0);
       CHECK((sorted == expected));
     }

@@ -23,6 +23,13 @@ void quicksort(std::span<Key> keys) {
   sorter(keys.data(), keys.size(), hwy::SortAscending());
 }
 
+bool uses_avx512() {
+  const std::int64_t targets = hwy::SupportedTargets();
+  // Asking resets Highway's choice, even to a target that the program has disabled.
+  hwy::GetChosenTarget().Update(targets);
+  return (targets & HWY_AVX3) != 0;
+}
+
 /// Most keys are in place or one off, and those need no branch.
 template <class Key>
 void insertion_sort(std::span<Key> keys) {
@@ -131,8 +138,7 @@ void split_and_sort(std::span<Key> keys, Digit<Key> digit, Key* scratch) {
   std::vector<std::uint32_t> counts;
   counts.reserve(most_in_cache);  // now, as nothing may be lost if it throws
   deal_by_digit<Key, std::size_t>(keys, digit, ends, scratch);
-  // With AVX-512 the quicksort is faster than a second pass.
-  const bool has_wide_vectors = (hwy::SupportedTargets() & HWY_AVX3) != 0;
+  const bool has_wide_vectors = uses_avx512();  // with which the quicksort beats a second pass
   std::size_t first = 0;
   for (const std::size_t end : ends) {
     const std::span<const Key> piece(scratch + first, end - first);
