@@ -1,12 +1,12 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <concepts>
 #include <cstdint>
 #include <deque>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <lamellar/detail/support/locks.hpp>
@@ -27,8 +27,8 @@ struct Fastbox {
   static constexpr std::size_t in_first_line = 64 - sizeof(std::uint64_t);
 
   struct alignas(128) Cell {
-    /// From the top: 16 bits of the position, 24 of how many its writer has read from the fastbox
-    /// that runs the other way, the command's header of 16, and its size of 8. Its release
+    /// From the bottom: 16 bits of the position, the command's size of 8 and its header of 16, and
+    /// 24 of how many its writer has read from the fastbox that runs the other way. Its release
     /// publishes the payload, and those reads.
     std::atomic<std::uint64_t> stamp;
     std::array<std::byte, capacity> payload;
@@ -63,9 +63,8 @@ class alignas(64) FastboxPair {
     {
       const ScopedLock lock(lock_);
       const std::uint64_t position = commands_sent();
-      if (position - std::max(consumed_, said_read_) == outgoing_.cells.size()) [[unlikely]] {
-        consumed_ = outgoing_.consumed.load(std::memory_order_acquire);
-        if (position - consumed_ == outgoing_.cells.size()) return false;
+      if (position == limit_ && !find_room()) [[unlikely]] {
+        return false;
       }
       bump(commands_sent_);
       bump(bytes_sent_, size);
@@ -75,9 +74,9 @@ class alignas(64) FastboxPair {
 
       // A plain store follows the payload's at once. Before an exchange, the reader would often
       // take the line back.
-      cell.stamp.store((position + 1) << position_shift |
-                           (received_.load(std::memory_order_relaxed) & read_mask) << read_shift |
-                           std::uint64_t{header} << 8 | size,
+      cell.stamp.store(static_cast<std::uint16_t>(position + 1) | size << size_shift |
+                           std::uint64_t{header} << header_shift |
+                           received_.load(std::memory_order_relaxed) << read_shift,
                        std::memory_order_release);
       // The peer may soon watch the next, but will leave the one after it in this core's cache.
       prefetch_to_write(outgoing_.at(position + 2).payload.data());
@@ -99,7 +98,7 @@ class alignas(64) FastboxPair {
   /// that.
   [[nodiscard]] std::uint16_t next_header() const noexcept {
     return static_cast<std::uint16_t>(
-        incoming_.at(received_.load(std::memory_order_relaxed)).stamp >> 8);
+        incoming_.at(received_.load(std::memory_order_relaxed)).stamp >> header_shift);
   }
 
   /// Removes the oldest command if `take(header, payload)` gives true, which may take no lock.
@@ -110,11 +109,10 @@ class alignas(64) FastboxPair {
     const Fastbox::Cell& cell = incoming_.at(position);
     const std::uint64_t stamp = cell.stamp;
     causality::after_receiving();
-    if (!is_at(position, stamp) ||
-        !take(static_cast<std::uint16_t>(stamp >> 8), Bytes(cell.payload.data(), stamp & 0xff)))
+    if (!is_at(position, stamp) || !take(static_cast<std::uint16_t>(stamp >> header_shift),
+                                         Bytes(cell.payload.data(), stamp >> size_shift & 0xff)))
       return false;
-    // If the count has wrapped round, this is too low, which is safe.
-    said_read_ += ((stamp >> read_shift) - said_read_) & read_mask;
+    last_stamp_ = stamp;
     received_.store(position + 1, std::memory_order_relaxed);
     incoming_.consumed.store(position + 1, std::memory_order_release);
     return true;
@@ -135,19 +133,32 @@ class alignas(64) FastboxPair {
   const Pe peer;
 
  private:
-  static constexpr unsigned position_shift = 48;
-  static constexpr unsigned read_shift = 24;
-  static constexpr std::uint64_t read_mask = (1U << (position_shift - read_shift)) - 1;
+  static constexpr unsigned size_shift = 16;
+  static constexpr unsigned header_shift = 24;
+  static constexpr unsigned read_shift = 40;
 
   static bool is_at(std::uint64_t position, std::uint64_t stamp) noexcept {
-    return (stamp - ((position + 1) << position_shift)) >> position_shift == 0;
+    return static_cast<std::uint16_t>(stamp) == static_cast<std::uint16_t>(position + 1);
+  }
+
+  /// Moves `limit_` on. False if the fastbox is full.
+  [[gnu::noinline]] bool find_room() noexcept LAMELLAR_REQUIRES(lock_) {
+    // If the count has wrapped round, this is too low, which is safe.
+    said_read_ += (last_stamp_ - (said_read_ << read_shift)) >> read_shift;
+    const std::size_t cells = outgoing_.cells.size();
+    const std::uint64_t read = said_read_ + cells > limit_
+                                   ? said_read_
+                                   : outgoing_.consumed.load(std::memory_order_acquire);
+    return std::exchange(limit_, read + cells) != read + cells;
   }
 
   Fastbox& outgoing_;
   Fastbox& incoming_;
   const Sleeper sleeper_;
   SpinLock lock_;
-  std::uint64_t consumed_ LAMELLAR_GUARDED_BY(lock_) = 0;
+  std::uint64_t limit_ LAMELLAR_GUARDED_BY(lock_) =
+      outgoing_.cells.size();  // cells before this position are free
+  std::uint64_t last_stamp_ LAMELLAR_GUARDED_BY(lock_) = 0;
   std::uint64_t said_read_ LAMELLAR_GUARDED_BY(lock_) = 0;  // by the peer's stamps
   // These are written under the lock, and are only hints or counts without it.
   std::atomic<std::uint64_t> commands_sent_{0};
@@ -162,8 +173,9 @@ class Fastboxes {
   /// `members` are the host's PEs, in order.
   Fastboxes(std::span<const Pe> members, Sleeper self)
       : first_pe_(members.front()),
+        span_(members.back() - first_pe_ + 1),
         self_(self),
-        by_pe_(members.back() - first_pe_ + 1),
+        by_pe_(span_),
         opened_(members.size()) {}
 
   void add(Pe peer, Fastbox& outgoing, Fastbox& incoming, Sleeper sleeper) {
@@ -175,7 +187,7 @@ class Fastboxes {
 
   /// Null for a PE that has none, so far.
   [[nodiscard]] FastboxPair* find(Pe pe) const noexcept {
-    return pe - first_pe_ < by_pe_.size() ? by_pe_[pe - first_pe_].load() : nullptr;
+    return pe - first_pe_ < span_ ? by_pe_[pe - first_pe_].load() : nullptr;
   }
   [[nodiscard]] std::span<FastboxPair* const> all() const noexcept {
     return std::span(opened_).first(count_);
@@ -217,6 +229,7 @@ class Fastboxes {
 
  private:
   const Pe first_pe_;
+  const std::size_t span_;
   const Sleeper self_;
   std::deque<FastboxPair> pairs_;
   std::vector<std::atomic<FastboxPair*>> by_pe_;  // from the host's first

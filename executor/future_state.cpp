@@ -5,7 +5,7 @@
 #include <lamellar/detail/support/scopes.hpp>
 #include <lamellar/error.hpp>
 
-#include "executor/worker.hpp"
+#include "executor/executor.hpp"
 #include "lib/support/failure.hpp"
 #include "lib/support/log.hpp"
 
@@ -52,6 +52,12 @@ void FutureState::notify(std::uintptr_t before) noexcept {
 void FutureState::check_wait() {
   wait_was_refused_ = wait_was_refused_ || !NoSuspendScope::may_wait();
   NoSuspendScope::check_wait();
+}
+
+void FutureState::wait() {
+  Worker* const worker = Worker::current();
+  if (worker == nullptr || !worker->may_spin()) return static_cast<void>(wait_until(never));
+  worker->executor().poller().wait_for(*worker, *this);
 }
 
 bool FutureState::wait_until(Deadline deadline) {

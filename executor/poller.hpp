@@ -4,6 +4,7 @@
 
 namespace lamellar::detail {
 
+class FutureState;
 class Worker;
 
 /// The executor's view of the network. A call that takes a worker comes from that worker's thread.
@@ -15,6 +16,10 @@ class Poller {
 
   /// Makes progress and handles at most one arrival. False when there was nothing to do.
   virtual bool poll(Worker& worker) = 0;
+
+  /// From a worker that `may_spin`: waits for the future, and spins first if it is likely to be
+  /// ready in a moment.
+  virtual void wait_for(Worker& worker, FutureState& future) = 0;
 
   /// Sends all that the worker has buffered, because it is about to wait or has gone idle.
   virtual void flush(Worker& worker) = 0;

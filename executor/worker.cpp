@@ -14,7 +14,6 @@
 
 #include "executor/executor.hpp"
 #include "executor/futex.hpp"
-#include "lib/support/counter.hpp"
 #include "lib/support/failure.hpp"
 
 namespace lamellar::detail {
@@ -30,9 +29,6 @@ constexpr std::size_t budget_waiter_weight = 32;
 
 /// Past this many tasks in its queue, a worker starts as many as each batch of handlers adds.
 constexpr std::size_t long_queue = 4096;
-
-/// A thread that always has messages to serve never sleeps, but `main` may be stuck all the same.
-constexpr std::uint64_t polls_per_stall_check = 256;
 
 constexpr unsigned shortcuts_per_poll = 4096;
 
@@ -240,16 +236,6 @@ bool Worker::resume_ready() {
   return true;
 }
 
-bool Worker::may_spin() const noexcept {
-  return fiber() == nullptr && current_no_suspend_scope == nullptr && !is_recorded_ &&
-         ready_.empty() && timers_.empty() && !has_woken_tasks();
-}
-
-void Worker::count_poll() {
-  bump(polls_);
-  if (polls() % polls_per_stall_check == 0) stalls_.check();
-}
-
 bool Worker::poll() {
   count_poll();
   const std::size_t queued_before = executor_.tasks().size(index_);
@@ -321,12 +307,12 @@ void Worker::yield() {
   }
 }
 
-void Worker::serve() {
+bool Worker::serve() {
   if (Fiber* fiber = this->fiber()) {
     only_serving_ = true;
     ready_.push_back(*fiber);
     leave(*fiber);
-    return;
+    return true;
   }
   // More than one arrival for each buffer sent, so that a backlog shrinks. But it serves for no
   // longer than it has been away, or a PE that fell behind would leave its peers idle.
@@ -341,6 +327,7 @@ void Worker::serve() {
     if (*last_served_ >= end) break;
   }
   executor_.poller().flush_follow_ups(*this);
+  return last_served_.has_value();
 }
 
 void Worker::run_until_woken(const Waiter& waiter, Deadline deadline) {

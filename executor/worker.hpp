@@ -11,12 +11,14 @@
 
 #include <lamellar/detail/support/deadline.hpp>
 #include <lamellar/detail/support/intrusive_queue.hpp>
+#include <lamellar/detail/support/no_suspend_scope.hpp>
 
 #include "executor/allowance.hpp"
 #include "executor/fiber.hpp"
 #include "executor/spin_time.hpp"
 #include "executor/stall_watch.hpp"
 #include "executor/waiter.hpp"
+#include "lib/support/counter.hpp"
 #include "lib/support/fatal_signals.hpp"
 
 namespace lamellar::detail {
@@ -50,11 +52,18 @@ class alignas(64) Worker {
     return polls_.load(std::memory_order_relaxed);
   }
 
-  /// Whether the thread is outside any task and scope, and has no task to resume. While none is
-  /// queued either, it may spin for a moment in place of a wait, if it counts that as a poll and
-  /// serves what has arrived.
-  [[nodiscard]] bool may_spin() const noexcept;
-  void count_poll();
+  /// Whether the thread is outside any task and scope, and has no task to resume. It may then spin
+  /// for a moment in place of a wait, if it counts that as a poll.
+  [[nodiscard]] bool may_spin() const noexcept {
+    return fiber() == nullptr && current_no_suspend_scope == nullptr && !is_recorded_ &&
+           (suspended_ == 0 || (ready_.empty() && timers_.empty() && !has_woken_tasks()));
+  }
+  void count_poll() {
+    // A thread that always has messages to serve never sleeps, but `main` may be stuck all the
+    // same.
+    constexpr std::uint64_t polls_per_stall_check = 256;
+    if (bump(polls_) % polls_per_stall_check == 0) stalls_.check();
+  }
 
   [[nodiscard]] bool waits_without_end() const noexcept {
     return endless_wait_.load(std::memory_order_relaxed) != nullptr;
@@ -102,8 +111,9 @@ class alignas(64) Worker {
   void yield();
 
   /// Lets arrivals and suspended tasks run once, without sending half-filled buffers or starting
-  /// tasks: for a sender that would otherwise never let its thread receive.
-  void serve();
+  /// tasks: for a sender that would otherwise never let its thread receive. False if it is known
+  /// that there were none.
+  bool serve();
 
   /// From `main` or a thread's loop: schedules until the waiter is woken or the deadline passes.
   void run_until_woken(const Waiter& waiter, Deadline deadline);

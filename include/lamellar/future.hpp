@@ -100,7 +100,7 @@ class [[nodiscard]] Future {
     waited_ = true;
     if (state().ready()) return;
     const detail::WaitSite site(call, where);
-    state_->wait_until(detail::never);
+    state_->wait();
   }
 
   [[nodiscard]] detail::FutureState& state() const {

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "lib/collectives/collectives.hpp"
 #include "lib/collectives/sizes.hpp"
+#include "lib/collectives/spin.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -222,6 +222,29 @@ Future<std::vector<Packed>> start_as(TeamState& team, const Signature& signature
   return Future<std::vector<Packed>>(exchange.release());
 }
 
+/// False if the reduction has yet to start. Only a few numbers are sure to go through the
+/// fastboxes.
+bool spin_reduction(TeamState& team, Collective& collective, const Signature& signature) noexcept {
+  auto& collectives = team.attribute<Collectives>();
+  Worker* const worker = Worker::current();
+  const Bytes value = collective.lendable();
+  if (!collectives.may_spin(worker) || value.empty() || value.size() > most_plain_value)
+    return false;
+  team.attribute<Messenger>().flush(*worker);  // as any wait does
+  const auto merge = [&collective](const SendRecv& move, Bytes other) {
+    if (other.empty()) return;
+    Reader in(other);
+    collective.is_with_caller = true;
+    collective.merge(in, move.slice, move.merge);
+    collective.is_with_caller = false;
+  };
+  const auto [state, number] =
+      collectives.spin(*worker, signature, collectives.spun_doubling, value, merge);
+  if (state == Collectives::Spun::stopped) collectives.resume(collective, number);
+  if (state == Collectives::Spun::ended) collective.finish(nullptr);
+  return state != Collectives::Spun::refused;
+}
+
 }  // namespace
 
 void start_elementwise(TeamState& team, Collective& collective, const Signature& signature,
@@ -229,7 +252,8 @@ void start_elementwise(TeamState& team, Collective& collective, const Signature&
   auto& collectives = team.attribute<Collectives>();
   const bool reduces = signature.call != Call::broadcast_in_place && !is_scan(signature.call);
   if (reduces && (signature.size * element_size < bulk_bytes || signature.size < team.size)) {
-    collectives.start(collective, signature, waiting, collectives.doubling);
+    if (waiting == Waiting::later || !spin_reduction(team, collective, signature))
+      collectives.start(collective, signature, waiting, collectives.doubling);
     return;
   }
   auto schedule = std::make_unique<CollectiveSchedule>();

@@ -6,7 +6,7 @@
 
 #include <lamellar/error.hpp>
 
-#include "lib/collectives/collectives.hpp"
+#include "lib/collectives/spin.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -16,10 +16,10 @@ class Barrier : public Collective {
   void write(Writer& /*out*/, Slice /*slice*/) const final {}
   void merge(Reader& /*in*/, Slice /*slice*/, Merge /*merge*/) final {}
 
-  bool start(TeamState& team, const Signature& signature, Waiting waiting) {
+  void start(TeamState& team, const Signature& signature, Waiting waiting) {
     team.attribute<Messenger>().flush_all();
-    return team.attribute<Collectives>().start(*this, signature, waiting,
-                                               team.attribute<Collectives>().dissemination);
+    team.attribute<Collectives>().start(*this, signature, waiting,
+                                        team.attribute<Collectives>().dissemination);
   }
 
  protected:
@@ -44,14 +44,40 @@ struct BlockingBarrier final : Barrier {
   std::exception_ptr error;
 };
 
-}  // namespace
-
-void barrier(TeamState& team, const Signature& signature) {
-  team.require_member();
+[[gnu::noinline]] void wait_in_barrier(TeamState& team, const Signature& signature,
+                                       Collectives::Spun spun) {
   BlockingBarrier barrier;
-  if (!barrier.start(team, signature, Waiting::at_once)) barrier.waiter.wait();
+  if (spun.state == Collectives::Spun::stopped) {
+    team.attribute<Collectives>().resume(barrier, spun.number);
+  } else {
+    barrier.start(team, signature, Waiting::at_once);
+  }
+  barrier.waiter.wait();
   if (barrier.error) rethrow_at(barrier.error);
 }
+
+[[gnu::always_inline]] inline void run_barrier(TeamState& team, const Signature& signature) {
+  team.require_member();
+  auto& collectives = team.attribute<Collectives>();
+  Collectives::Spun spun;
+  if (Worker* const worker = Worker::current(); collectives.may_spin(worker)) [[likely]] {
+    team.attribute<Messenger>().flush_all();
+    spun = collectives.spin(*worker, signature, collectives.spun_dissemination, {},
+                            [](const SendRecv& /*move*/, Bytes /*value*/) {});
+  }
+  if (spun.state != Collectives::Spun::ended) wait_in_barrier(team, signature, spun);
+}
+
+constexpr Signature plain_barrier;
+
+}  // namespace
+
+void barrier(TeamState& team, Where where) {
+  const WaitSite site("barrier", where);
+  run_barrier(team, plain_barrier);
+}
+
+void barrier(TeamState& team, const Signature& signature) { run_barrier(team, signature); }
 
 Future<void> async_barrier(TeamState& team) {
   team.require_member();

@@ -14,9 +14,6 @@
 namespace lamellar::detail {
 namespace {
 
-/// These take a microsecond or two, which is all that a handler may have to wait for them.
-constexpr unsigned looks_for_step = 64;
-
 void unpin_all(const std::vector<Pin>& pins) {
   for (const Pin& pin : pins) pin.object->unpin();
 }
@@ -29,6 +26,8 @@ Collectives::Collectives(Messenger& messenger, TeamState& team, std::size_t barr
       dissemination(plan_dissemination({team.my_rank, team.size, &hierarchy}, barrier_partners)),
       doubling(plan_doubling({team.my_rank, team.size, &hierarchy}, Slice::all())),
       handshake(plan_doubling({team.my_rank, team.size, &hierarchy}, {})),
+      spun_dissemination(dissemination, team),
+      spun_doubling(doubling, team),
       messenger_(messenger),
       team_state_(team),
       fastboxes_(messenger.channel().fastboxes()),
@@ -79,112 +78,79 @@ void Collectives::fail_next(const Signature& signature) {
   report(outcome);
 }
 
-bool Collectives::start(Collective& collective, const Signature& signature, Waiting waiting,
+void Collectives::start(Collective& collective, const Signature& signature, Waiting waiting,
                         const Plan& first, std::unique_ptr<CollectiveSchedule> schedule) noexcept {
-  Worker* const worker = Worker::current();
-  Spin spin;
   if (waiting == Waiting::later) {
     Activity::start(messenger_.activity().background);
     if (team_state_.owner != nullptr) team_state_.owner->pin();
-  } else if (worker == nullptr || !worker->may_spin()) {
+  } else {
     warn_of_blocking(signature.call);
-  } else if (fastboxes_ != nullptr && !schedule) {
-    spin = prepare_spin(*worker, collective, first);
   }
-  return or_fail([&] {
-    ScopedLock lock(lock_);
+  or_fail([&] {
+    lock_.lock();
     Slot& started = next_slot(collective, signature, waiting, first);
     if (schedule) started.schedule = std::move(schedule);
-    const bool has_spun = begin(started, spin);
-    if (!has_spun && !advance(started)) {
-      started.expects = fastboxes_ != nullptr;
-      if (started.expects) fastboxes_->begin_expecting();
-      return false;
-    }
-    Outcome outcome = end(started);
-    lock.unlock();
-    report(outcome);
-    if (!has_spun) return false;
-    worker->count_poll();
-    if (spin.has_seen_work) worker->serve();
-    return true;
+    launch(started, [&] {
+      lock_.assert_held();
+      if (started.schedule && started.schedule->prepare)
+        started.schedule->prepare(*started.schedule);
+      begin_round(started);
+    });
   });
 }
 
-/// Only barriers and reductions of a few numbers are sure to send all steps through the fastboxes.
-[[gnu::always_inline]] inline Collectives::Spin Collectives::prepare_spin(Worker& worker,
-                                                                          Collective& collective,
-                                                                          const Plan& plan) {
-  const unsigned looks = messenger_.executor().options().oversubscribed ? 1 : looks_for_step;
-  if (&plan == &dissemination) return {looks, {}};
-  const Bytes value = collective.lendable();
-  if (value.empty() || value.size() > most_plain_value) return {};
-  // As any wait does. A barrier has done so for all threads.
-  messenger_.flush(worker);
-  return {looks, value};
-}
-
-/// True if it has spun through all the rounds.
-[[gnu::always_inline]] inline bool Collectives::begin(Slot& slot, Spin& spin) {
-  if (slot.error) return false;
-  try {
-    // Now and then all fastboxes are emptied, before the number of a forgotten step comes round.
-    if (spin.looks != 0 && slot.step.number % 65536 != 0) return spin_through(slot, spin);
-    if (slot.schedule && slot.schedule->prepare) slot.schedule->prepare(*slot.schedule);
-    begin_round(slot);
-  } catch (...) {
-    abort(slot);
+bool Collectives::await_step(const FastboxPair& fastbox, bool& has_looked) noexcept {
+  Spinner& spinner = messenger_.spinner();
+  // This look costs nothing while the step is on its way.
+  if (!std::exchange(has_looked, true)) {
+    if (spinner.has_tasks()) return false;
+    if (spinner.has_arrivals()) spinner.poll_next_time();
+  }
+  for (unsigned looks = spinner.looks; looks != 0; --looks) {
+    if (fastbox.has_command()) return true;
+    cpu_relax();
   }
   return false;
 }
 
-/// Runs the rounds for as long as their steps come soon, and through the fastboxes. False if it has
-/// left the rest to `advance`.
-[[gnu::always_inline]] inline bool Collectives::spin_through(Slot& slot, Spin& spin) {
-  for (const Round& round : *slot.plan) {
-    for (const SendRecv& move : round.sends) {
-      Step step = slot.step;
-      step.tag = move.tag;
-      send_plain_step(team_state_, team_state_.member(move.peer), step, spin.value);
-    }
-    slot.awaited = round.receives.size();
-    if (!slot.early.empty()) accept_early(slot);
-    // These looks cost nothing while the steps are on their way.
-    if (slot.round == 0) {
-      if (!messenger_.executor().tasks().empty()) return false;
-      Channel& channel = messenger_.channel();
-      spin.has_seen_work =
-          channel.has_network() || channel.may_have_work() || channel.fast_path().has_batch();
-    }
-    if (!spin_for_round(slot, round, spin.looks)) return false;
-    ++slot.round;
-  }
-  return true;
+/// Until `resume`, steps that arrive count as early.
+void Collectives::stop_spinning(Step step, const SpinPlan& plan,
+                                const SpinPlan::Move& move) noexcept {
+  Slot& stopped = slot(oldest_);
+  stopped.step = step;
+  stopped.plan = &plan.plan;
+  stopped.waiting = Waiting::at_once;
+  stopped.round = move.round;
+  stopped.awaited = move.awaited;
 }
 
-[[gnu::always_inline]] inline bool Collectives::spin_for_round(Slot& slot, const Round& round,
-                                                               unsigned looks) {
-  for (; slot.awaited != 0 && looks != 0; --looks) {
-    for (const SendRecv& move : round.receives) {
-      FastboxPair* const fastbox = fastboxes_->find(team_state_.member(move.peer));
-      if (fastbox == nullptr) return false;
-      if (!fastbox->has_command()) {
-        cpu_relax();
-        continue;
-      }
-      Step step = slot.step;
-      step.tag = move.tag;
-      const auto merge = [&](Bytes value) {
-        if (value.empty()) return;
-        Reader in(value);
-        slot.collective->is_with_caller = true;
-        slot.collective->merge(in, move.slice, move.merge);
-        slot.collective->is_with_caller = false;
-      };
-      if (take_plain_step(*fastbox, team_state_, step, merge)) --slot.awaited;
-    }
+void Collectives::resume(Collective& collective, std::uint32_t number) noexcept {
+  or_fail([&] {
+    lock_.lock();
+    Slot& stopped = slot(number);
+    stopped.collective = &collective;
+    launch(stopped, [&] {
+      lock_.assert_held();
+      accept_early(stopped);
+    });
+  });
+}
+
+inline void Collectives::launch(Slot& slot, FunctionRef<void()> begin) {
+  ScopedLock lock(lock_, std::adopt_lock);
+  try {
+    if (!slot.error) begin();
+  } catch (...) {
+    abort(slot);
   }
-  return slot.awaited == 0;
+  if (!advance(slot)) {
+    slot.expects = fastboxes_ != nullptr;
+    if (slot.expects) fastboxes_->begin_expecting();
+    return;
+  }
+  Outcome outcome = end(slot);
+  lock.unlock();
+  report(outcome);
 }
 
 void Collectives::on_message(Pe source, Reader& in) {
@@ -276,8 +242,7 @@ void Collectives::accept_early(Slot& slot) {
 }
 
 inline void Collectives::send(const Slot& slot, const SendRecv& move) {
-  Step step = slot.step;
-  step.tag = move.tag;
+  const Step step = slot.step.with_tag(move.tag);
   if (move.way != SendKind::carries) return slot.schedule->direct->send(move, step);
   const Pe pe = team_state_.member(move.peer);
   if (move.is_routed) [[unlikely]] {

@@ -11,6 +11,7 @@
 #include "lib/collectives/direct_copies.hpp"
 #include "lib/collectives/plan.hpp"
 #include "lib/collectives/signature.hpp"
+#include "lib/collectives/spin_plan.hpp"
 #include "lib/messaging/messenger.hpp"
 
 namespace lamellar::detail {
@@ -33,10 +34,32 @@ class Collectives {
 
   Collectives(Messenger& messenger, TeamState& team, std::size_t barrier_partners);
 
-  /// `first` is one of the plans below, or the schedule's own. True if it has already done the
-  /// caller's waiting, and the collective has ended.
-  bool start(Collective& collective, const Signature& signature, Waiting waiting, const Plan& first,
+  /// `first` is one of the plans below, or the schedule's own.
+  void start(Collective& collective, const Signature& signature, Waiting waiting, const Plan& first,
              std::unique_ptr<CollectiveSchedule> schedule = nullptr) noexcept;
+
+  /// How far a spin has come.
+  struct Spun {
+    enum State : std::uint8_t {
+      refused,  ///< The collective has yet to `start`.
+      stopped,  ///< It must `resume`.
+      ended,
+    };
+
+    State state = refused;
+    std::uint32_t number = 0;
+  };
+  /// Whether a caller that waits at once may try `spin`. The worker is its own, or null.
+  [[nodiscard]] bool may_spin(const Worker* worker) const noexcept {
+    return fastboxes_ != nullptr && worker != nullptr && worker->may_spin();
+  }
+  /// Runs the rounds for as long as their steps come soon, and through the fastboxes. Each carries
+  /// `value`, which `merge` may change. It is defined in spin.hpp.
+  template <std::invocable<const SendRecv&, Bytes> Merge>
+  Spun spin(Worker& worker, const Signature& signature, SpinPlan& plan, Bytes value,
+            Merge merge) noexcept;
+  void resume(Collective& collective, std::uint32_t number) noexcept;
+
   /// In place of `start`: fails the collective on all with the exception that is being handled.
   void fail_next(const Signature& signature);
 
@@ -58,6 +81,8 @@ class Collectives {
   const Plan dissemination;
   const Plan doubling;
   const Plan handshake;  ///< Doubling with no data.
+  SpinPlan spun_dissemination;
+  SpinPlan spun_doubling;
 
  private:
   /// A step that came before its round began here. It keeps a pin on what its value refers to.
@@ -82,13 +107,6 @@ class Collectives {
     std::vector<Early> early;
   };
 
-  /// How a caller that waits at once takes its steps from the fastboxes itself.
-  struct Spin {
-    unsigned looks = 0;  ///< For each round; 0 if it does not.
-    Bytes value{};
-    bool has_seen_work = true;  ///< For the thread to serve afterwards.
-  };
-
   /// How a collective has ended, to be reported once the lock is free.
   struct Outcome {
     Collective* collective;
@@ -103,10 +121,13 @@ class Collectives {
   void begin_round(Slot& slot) LAMELLAR_REQUIRES(lock_);
   void accept_early(Slot& slot) LAMELLAR_REQUIRES(lock_);
   void send(const Slot& slot, const SendRecv& move) LAMELLAR_REQUIRES(lock_);
-  Spin prepare_spin(Worker& worker, Collective& collective, const Plan& plan);
-  bool begin(Slot& slot, Spin& spin) LAMELLAR_REQUIRES(lock_);
-  bool spin_through(Slot& slot, Spin& spin) LAMELLAR_REQUIRES(lock_);
-  bool spin_for_round(Slot& slot, const Round& round, unsigned looks) LAMELLAR_REQUIRES(lock_);
+  template <class Merge>
+  bool receive_step(const SpinPlan::Move& move, Step step, bool& has_looked, Merge merge);
+  bool await_step(const FastboxPair& fastbox, bool& has_looked) noexcept;
+  void stop_spinning(Step step, const SpinPlan& plan, const SpinPlan::Move& move) noexcept
+      LAMELLAR_REQUIRES(lock_);
+  /// Goes on with a collective that its caller has just handed over, and lets go of the lock.
+  void launch(Slot& slot, FunctionRef<void()> begin) LAMELLAR_RELEASE(lock_);
   bool accept(Slot& slot, const Step& step, Pe rank, Reader& value) const LAMELLAR_REQUIRES(lock_);
   /// True once the collective can end.
   bool advance(Slot& slot) LAMELLAR_REQUIRES(lock_);

@@ -34,6 +34,12 @@ struct Step {
         type(signature.type),
         call(signature.call) {}
 
+  [[nodiscard]] Step with_tag(std::uint32_t own_tag) const {
+    Step step = *this;
+    step.tag = own_tag;
+    return step;
+  }
+
   [[nodiscard]] bool agrees_with(const Step& other) const {
     return size == other.size && root == other.root && type == other.type && call == other.call;
   }

@@ -24,6 +24,11 @@ inline CompletionData step_completion_data(const TeamState& team, const Step& st
   return std::bit_cast<CompletionData>(step_batch<0>(team, step));
 }
 
+inline RunWords step_header(const TeamState& team, std::size_t size) noexcept {
+  return RunWords::of(static_cast<CodeId>(ServiceId::collectives), team.id, RunKind::service, false,
+                      Extent::of(1, size));
+}
+
 /// Most values are one word, or none.
 [[gnu::always_inline]] inline void copy_plain_value(std::byte* to, Bytes value) noexcept {
   if (value.size() == sizeof(std::uint64_t)) {
@@ -34,26 +39,29 @@ inline CompletionData step_completion_data(const TeamState& team, const Step& st
 }
 
 [[gnu::noinline]] inline void send_step_by_channel(const TeamState& team, Pe pe, Step step,
-                                                   Bytes value) {
+                                                   Bytes value) noexcept {
   const auto batch = step_batch<most_plain_value>(team, step, value);
   Channel& channel = team.attribute<Messenger>().channel();
   const ScopedLock lock(channel);
   channel.send(pe, Lane::control, batch.bytes());
 }
 
-[[gnu::always_inline]] inline void send_plain_step(const TeamState& team, Pe pe, Step step,
-                                                   Bytes value = {}) {
+/// `fastbox` is that PE's, or null.
+[[gnu::always_inline]] inline void send_plain_step(FastboxPair* fastbox, const TeamState& team,
+                                                   Pe pe, Step step, Bytes value) {
   static_assert(run_size(sizeof step + most_plain_value) <= Fastbox::capacity);
   const std::size_t size = sizeof step + value.size();
-  const RunHeader header = service_header(ServiceId::collectives, team.id, size);
   const auto write = [&](std::byte* at) __attribute__((always_inline)) {
-    write_fixed(at, header);
+    step_header(team, size).write(at);
     write_fixed(at, step);
     copy_plain_value(at, value);
   };
-  FastboxPair* const fastbox = team.attribute<Messenger>().channel().fastbox(pe);
   if (fastbox == nullptr || !fastbox->send(CommandQueue::control_header(), run_size(size), write))
     send_step_by_channel(team, pe, step, value);
+}
+
+inline void send_plain_step(const TeamState& team, Pe pe, Step step, Bytes value = {}) {
+  send_plain_step(team.attribute<Messenger>().channel().fastbox(pe), team, pe, step, value);
 }
 
 /// If that very step is the oldest in the fastbox, removes it, and calls `use` with its value.
@@ -61,8 +69,9 @@ template <std::invocable<Bytes> Use>
 [[gnu::always_inline]] inline bool take_plain_step(FastboxPair& fastbox, const TeamState& team,
                                                    Step step, Use use) {
   return fastbox.receive([&](std::uint16_t /*header*/, Bytes batch) __attribute__((always_inline)) {
-    const auto run = load_bytes<RunHeader>(batch.data());
-    if (run.team != team.id || std::memcmp(&batch[sizeof run], &step, sizeof step) != 0)
+    const RunWords run = RunWords::read(batch.data());
+    if (run.team_and_kind != step_header(team, 0).team_and_kind ||
+        std::memcmp(&batch[sizeof run], &step, sizeof step) != 0)
       return false;
     use(batch.subspan(sizeof run + sizeof step, run.extent.bytes() - sizeof step));
     return true;

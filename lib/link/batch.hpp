@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -66,6 +67,35 @@ struct RunHeader {
 };
 
 static_assert(sizeof(RunHeader) == 24);
+
+/// A RunHeader's bytes as plain words, for the paths of lone messages. They stay in registers,
+/// while GCC fills and reads the bit-fields in memory.
+struct RunWords {
+  static_assert(std::endian::native == std::endian::little);
+  static constexpr unsigned team_bits = 56;
+
+  static RunWords of(CodeId handler, TeamId team, RunKind kind, bool is_users,
+                     Extent extent) noexcept {
+    const auto top = static_cast<std::uint64_t>(kind) | (is_users ? 0x80U : 0U);
+    return {handler, static_cast<std::uint64_t>(team) | top << team_bits, extent};
+  }
+  [[gnu::always_inline]] static RunWords read(const std::byte* at) noexcept {
+    return {load_bytes<CodeId>(at), load_bytes<std::uint64_t>(at + 8), load_bytes<Extent>(at + 16)};
+  }
+  [[gnu::always_inline]] void write(std::byte*& at) const noexcept {
+    write_fixed(at, handler);
+    write_fixed(at, team_and_kind);
+    write_fixed(at, extent);
+  }
+
+  [[nodiscard]] TeamId team() const noexcept {
+    return TeamId{team_and_kind & ((std::uint64_t{1} << team_bits) - 1)};
+  }
+
+  CodeId handler;
+  std::uint64_t team_and_kind;
+  Extent extent;
+};
 
 constexpr std::size_t run_aligned(std::size_t offset) noexcept {
   return (offset + 7) & ~std::size_t{7};

@@ -38,7 +38,8 @@ class Activity {
   // A task is counted on the calling thread, and need not finish on the one that spawned it.
   void start_task() noexcept {
     const Worker* const worker = Worker::current();
-    worker != nullptr ? bump(tasks[worker->index()].started) : start(tasks.back());
+    if (worker == nullptr) return start(tasks.back());
+    bump(tasks[worker->index()].started);
   }
   void finish_task() noexcept {
     ++tasks[Worker::current()->index()].finished;

@@ -17,7 +17,7 @@ namespace {
 }  // namespace
 
 Batcher::Common::Common(const Config& config, Channel& channel, Activity& activity,
-                        const Routes* routes, std::size_t batchers)
+                        const Routes* routes, std::size_t threads)
     : channel(channel),
       activity(activity),
       routes(routes),
@@ -25,15 +25,19 @@ Batcher::Common::Common(const Config& config, Channel& channel, Activity& activi
             : config.batcher == "direct" ? Style::direct
                                          : Style::simple),
       largest_batched(config.am_size_threshold),
-      budget(channel.budget().open, batchers) {}
+      budget(channel.budget().open, 2 * threads),
+      in_use(threads + 1) {}
 
-std::unique_ptr<Batcher> Batcher::make(Common& common, Lane lane) {
-  return common.routes != nullptr ? make_grid_batcher(common, lane)
-                                  : make_direct_batcher(common, lane);
+std::unique_ptr<Batcher> Batcher::make(Common& common, Lane lane, std::size_t thread) {
+  return (common.routes != nullptr ? make_grid_batcher : make_direct_batcher)(common, lane, thread);
 }
 
-Batcher::Batcher(Common& common, Lane lane)
-    : common_(common), channel_(common.channel), lane_(lane), account_(common.budget) {}
+Batcher::Batcher(Common& common, Lane lane, std::size_t thread)
+    : common_(common),
+      channel_(common.channel),
+      lane_(lane),
+      account_(common.budget),
+      in_use_(common.in_use[thread]) {}
 
 void Batcher::make_tables() {
   const Grid& grid = channel_.grid();
@@ -71,6 +75,7 @@ void Batcher::send_lone(Pe pe, const Message& message) {
   const std::size_t size = measure(pe, message);
   habit_ = Habit::has_sent_lone;
   FastboxPair* const fastbox = channel_.fast_path().find(pe, lane_);
+  lone_callee_ = nullptr;
   LoneBatch batch;  // NOLINT(*-member-init): filled as used
   batch.size = run_size(size) + pin_run_size(named_.size());
   if (fastbox == nullptr || batch.size > LoneBatch::capacity ||
@@ -80,7 +85,9 @@ void Batcher::send_lone(Pe pe, const Message& message) {
   const auto write = [&batch](std::byte* at) {
     LoneBatch::copy(at, batch.room.data(), batch.size);
   };
-  if (send_by_fast_path(*fastbox, message.team, batch.size, write)) [[likely]] {
+  const auto count = [&message] { Activity::start(message.team); };
+  if (channel_.fast_path().send(*fastbox, lane_, batch.size, count, write)) [[likely]] {
+    lone_callee_ = fastbox;
     return channel_.note_sent(pe, batch);
   }
   const ScopedLock lock(channel_);
@@ -182,7 +189,7 @@ void Batcher::flush_filled() noexcept {
     ship(hop, hops.size() == 1);
     logs_[hop].filled = false;
   }
-  in_use_.store(false, std::memory_order_release);
+  set_in_use(false);
   if (is_busy_) [[unlikely]] {
     end_demand();
   }

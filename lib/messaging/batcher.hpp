@@ -42,7 +42,21 @@ class Batcher {
   /// What all batchers of a PE share.
   struct Common {
     Common(const Config& config, Channel& channel, Activity& activity, const Routes* routes,
-           std::size_t batchers);
+           std::size_t threads);
+
+    /// A bit for each of one thread's batchers that is `in_use`, which only their owner writes.
+    /// Setting one releases the batcher's tables. Clearing it releases the counts of what was
+    /// shipped, which quiescence reads next.
+    struct alignas(64) InUse {
+      std::atomic<std::uint8_t> lanes{0};
+    };
+
+    [[nodiscard]] bool any_in_use() const noexcept {
+      for (const InUse& own : in_use) {  // NOLINT(*-use-anyofallof): that is not inlined
+        if (own.lanes.load(std::memory_order_acquire) != 0) return true;
+      }
+      return false;
+    }
 
     Channel& channel;
     Activity& activity;
@@ -50,9 +64,10 @@ class Batcher {
     const Style style;
     const std::size_t largest_batched;  ///< A larger message travels alone.
     OpenBudget budget;                  ///< Under the channel's lock.
+    std::vector<InUse> in_use;          ///< By thread, and last for those that the user made.
   };
 
-  static std::unique_ptr<Batcher> make(Common& common, Lane lane);
+  static std::unique_ptr<Batcher> make(Common& common, Lane lane, std::size_t thread);
 
   Batcher(const Batcher&) = delete;
   Batcher& operator=(const Batcher&) = delete;
@@ -75,34 +90,51 @@ class Batcher {
   /// Never waits. True if that shipped a batch. If it throws, the message has not been sent.
   virtual bool append(Pe pe, const Message& message) = 0;
 
+  [[nodiscard]] bool is_filled() const noexcept { return filled_count_ != 0; }
+
   void flush() noexcept {
-    if (filled_count_ != 0) return flush_filled();
+    if (is_filled()) return flush_filled();
     if (habit_ == Habit::has_sent_lone) habit_ = Habit::sends_lone;
   }
 
   /// Whether the message is likely to be all that the owner sends before it next flushes. For a
   /// request, that was so the last time.
   [[nodiscard]] bool would_be_lone(const Handler& handler) const noexcept {
-    if (filled_count_ != 0 || common_.routes != nullptr) return false;
+    if (is_filled() || common_.routes != nullptr) return false;
     return handler.kind == RunKind::reply ||
            (handler.kind == RunKind::request && habit_ == Habit::sends_lone);
   }
   /// In place of `append` for such a message, which then passes through no buffer.
   void send_lone(Pe pe, const Message& message);
-  /// Tries to write such a message straight into a fastbox.
+  /// Tries to write such a message straight into a fastbox. `Own` is this batcher's lane.
+  template <Lane Own>
   [[gnu::always_inline]] bool try_send_lone(TeamState& team, Pe pe, const Handler& handler,
                                             const PlainMessage& message) {
     static_assert(run_size(PlainMessage::capacity) <= Fastbox::in_first_line);
-    FastboxPair* const fastbox = channel_.fast_path().find(pe, lane_);
+    LAMELLAR_ASSERT(lane_ == Own);
+    FastboxPair* const fastbox = channel_.fast_path().find(pe, Own);
+    const CodeId id = handler.id.load(std::memory_order_relaxed);
     // A team but the world needs a pin.
-    if (fastbox == nullptr || team.owner != nullptr || channel_.is_detailed()) return false;
-    const RunHeader header = header_of(team, handler, Extent::of(1, message.size));
+    if (fastbox == nullptr || team.owner != nullptr || channel_.is_detailed() || id == CodeId{})
+      return false;
     habit_ = Habit::has_sent_lone;
-    return send_by_fast_path(*fastbox, team, run_size(message.size),
-                             [&](std::byte* at) __attribute__((always_inline)) {
-                               write_fixed(at, header);
-                               write_fixed(at, message.room);
-                             });
+    lone_callee_ = fastbox;
+    constexpr RunKind kind = Own == Lane::request ? RunKind::request : RunKind::reply;
+    return channel_.fast_path().send(
+        *fastbox, Own, run_size(message.size), [&team] { Activity::start(team.messages); },
+        [&](std::byte* at) __attribute__((always_inline)) {
+          RunWords::of(id, TeamId::world, kind, handler.is_users, Extent::of(1, message.size))
+              .write(at);
+          write_fixed(at, message.room);
+        });
+  }
+
+  /// In place of a `flush` that has nothing to send. If a lone request has gone by a fastbox since
+  /// the last, it gives that fastbox, and else null.
+  [[nodiscard]] FastboxPair* take_lone_callee() noexcept {
+    if (habit_ != Habit::has_sent_lone) return nullptr;
+    habit_ = Habit::sends_lone;
+    return lone_callee_;
   }
 
   /// Whether the lane to `pe` was congested when a batch last left, or at the last `recheck`.
@@ -112,7 +144,9 @@ class Batcher {
   // For any thread.
 
   /// False only if no buffer holds a message or a pin.
-  [[nodiscard]] bool in_use() const noexcept { return in_use_.load(std::memory_order_acquire); }
+  [[nodiscard]] bool in_use() const noexcept {
+    return (in_use_.lanes.load(std::memory_order_acquire) & own_bit()) != 0;
+  }
 
   enum class Age : std::uint8_t {
     any,
@@ -145,17 +179,15 @@ class Batcher {
     bool congested = false;
   };
 
-  Batcher(Common& common, Lane lane);
+  Batcher(Common& common, Lane lane, std::size_t thread);
 
   static RunHeader header_of(const Message& message, Extent extent) {
-    return header_of(message.team, message.handler, extent);
-  }
-  static RunHeader header_of(const TeamState& team, const Handler& handler, Extent extent) {
+    const Handler& handler = message.handler;
     CodeId id = handler.id.load(std::memory_order_relaxed);
     if (id == CodeId{}) [[unlikely]] {
       id = identify(handler);
     }
-    return RunHeader{id, team.id, handler.kind, handler.is_users, extent};
+    return RunHeader{id, message.team.id, handler.kind, handler.is_users, extent};
   }
 
   /// Gives the message's size, and lists in `named_` what it refers to. Throws Error if that
@@ -184,7 +216,7 @@ class Batcher {
   void note_written(HopIndex hop) {
     if (!std::exchange(logs_[hop].filled, true)) {
       filled_[filled_count_++] = hop;
-      in_use_.store(true, std::memory_order_release);
+      set_in_use(true);
     }
     if (!named_.empty()) add_pins(hop);
   }
@@ -223,15 +255,15 @@ class Batcher {
   /// From any thread: sends a copy of what has been published since the last, with new pins.
   virtual void send_copy(HopIndex hop) LAMELLAR_REQUIRES(lock_) = 0;
 
+  [[nodiscard]] unsigned own_bit() const noexcept { return 1U << static_cast<unsigned>(lane_); }
+  void set_in_use(bool is_in_use) noexcept {
+    const unsigned others = in_use_.lanes.load(std::memory_order_relaxed) & ~own_bit();
+    in_use_.lanes.store(static_cast<std::uint8_t>(others | (is_in_use ? own_bit() : 0)),
+                        std::memory_order_release);
+  }
   [[nodiscard]] HopIndex hop_to(Pe pe) const noexcept {
     return grid_boxes_.routes != nullptr ? grid_boxes_.routes[pe].column
                                          : static_cast<HopIndex>(pe);
-  }
-  [[gnu::always_inline]] bool send_by_fast_path(FastboxPair& fastbox, TeamState& team,
-                                                std::size_t size,
-                                                std::invocable<std::byte*> auto write) noexcept {
-    return channel_.fast_path().send(
-        fastbox, lane_, size, [&team] { Activity::start(team); }, write);
   }
   void add_buffer(HopIndex hop, std::size_t size) LAMELLAR_REQUIRES(lock_, channel_);
   void send_unbuffered(Pe pe, const Message& message, std::size_t size);
@@ -247,17 +279,17 @@ class Batcher {
   GridOutboxes grid_boxes_;
   std::vector<HopIndex> filled_;  // the owner's: written to since the last flush
   std::size_t filled_count_ = 0;
-  Habit habit_ = Habit::batches;  // the owner's
-  bool is_busy_ = false;          // the owner's: it has told `account_` of demand
+  Habit habit_ = Habit::batches;        // the owner's
+  FastboxPair* lone_callee_ = nullptr;  // the owner's: while it `has_sent_lone`
+  bool is_busy_ = false;                // the owner's: it has told `account_` of demand
   OpenBudget::Account account_ LAMELLAR_GUARDED_BY(channel_);
   HopIndex oldest_ LAMELLAR_GUARDED_BY(lock_) = no_hop;
   HopIndex newest_ LAMELLAR_GUARDED_BY(lock_) = no_hop;
-  // Setting it releases the tables to the acquire in `in_use`. Clearing it releases the counts of
-  // what was shipped, which quiescence reads next.
-  std::atomic<bool> in_use_{false};
+  Common::InUse& in_use_;
 };
 
-std::unique_ptr<Batcher> make_direct_batcher(Batcher::Common& common, Lane lane);
-std::unique_ptr<Batcher> make_grid_batcher(Batcher::Common& common, Lane lane);
+std::unique_ptr<Batcher> make_direct_batcher(Batcher::Common& common, Lane lane,
+                                             std::size_t thread);
+std::unique_ptr<Batcher> make_grid_batcher(Batcher::Common& common, Lane lane, std::size_t thread);
 
 }  // namespace lamellar::detail

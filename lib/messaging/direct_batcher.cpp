@@ -29,7 +29,7 @@ constexpr Extent after_run(Extent end) {
 /// Has a buffer for each destination, in which it writes the batch itself.
 class DirectBatcher final : public Batcher {
  public:
-  DirectBatcher(Common& common, Lane lane) : Batcher(common, lane) {}
+  DirectBatcher(Common& common, Lane lane, std::size_t thread) : Batcher(common, lane, thread) {}
 
   bool append(Pe pe, const Message& message) override {
     const std::size_t size = measure(pe, message);
@@ -151,8 +151,9 @@ class DirectBatcher final : public Batcher {
 
 }  // namespace
 
-std::unique_ptr<Batcher> make_direct_batcher(Batcher::Common& common, Lane lane) {
-  return std::make_unique<DirectBatcher>(common, lane);
+std::unique_ptr<Batcher> make_direct_batcher(Batcher::Common& common, Lane lane,
+                                             std::size_t thread) {
+  return std::make_unique<DirectBatcher>(common, lane, thread);
 }
 
 }  // namespace lamellar::detail

@@ -10,8 +10,10 @@
 #include "lib/messaging/activity.hpp"
 #include "lib/messaging/batcher.hpp"
 #include "lib/messaging/control_batch.hpp"
+#include "lib/messaging/replies.hpp"
 #include "lib/messaging/team_table.hpp"
 #include "lib/messaging/update_logs.hpp"
+#include "lib/support/failure.hpp"
 
 namespace lamellar::detail {
 
@@ -46,14 +48,19 @@ struct alignas(64) ThreadState {
     bool quick = false;  ///< Its messages are not worth handing to other workers.
   };
 
-  explicit ThreadState(Batcher::Common& batching)
-      : requests(Batcher::make(batching, Lane::request)),
-        follow_ups(Batcher::make(batching, Lane::follow_up)) {}
+  ThreadState(Batcher::Common& batching, std::size_t index)
+      : requests(Batcher::make(batching, Lane::request, index)),
+        follow_ups(Batcher::make(batching, Lane::follow_up, index)) {}
 
   /// Which messages it may start now.
   [[nodiscard]] Admission admission(Worker& worker) const noexcept {
     return {!worker.crowded(), runs_users_handlers,
             worker.has_many_contending_handlers() ? &contenders : nullptr};
+  }
+
+  /// False only if a flush would send nothing of its own.
+  [[nodiscard]] bool has_buffered() const noexcept {
+    return requests->is_filled() || follow_ups->is_filled() || !logs.empty();
   }
 
   /// Before its first message.
@@ -111,7 +118,16 @@ class Dispatcher {
   void run(Worker& worker, ThreadState& state, Batch& batch) noexcept;
 
   /// Runs a batch of one reply that has no pins. Nothing queues behind it, so it needs no fiber.
-  void run_lone_reply(const Worker& worker, ThreadState& state, Pe source, Bytes batch) noexcept;
+  [[gnu::always_inline]] void run_lone_reply(ThreadState& state, Pe source, Bytes batch) noexcept {
+    const RunWords run = RunWords::read(batch.data());
+    Reader in(batch.subspan(sizeof run, run.extent.bytes()));
+    or_fail([&]() __attribute__((always_inline)) {
+      in.team = &teams_.find(run.team());
+      run_reply(in, source, in.team->rank_of(source));
+    });
+    bump(state.messages_received);
+    count_answers(*in.team, source, 1);
+  }
 
   /// Runs a request that the thread admits, until its handler has finished or suspends.
   void run_lone_request(Worker& worker, ThreadState& state, Pe source,

@@ -10,7 +10,7 @@ namespace {
 /// its destination, and sorts them into parcels when it ships.
 class GridBatcher final : public Batcher {
  public:
-  GridBatcher(Common& common, Lane lane) : Batcher(common, lane) {}
+  GridBatcher(Common& common, Lane lane, std::size_t thread) : Batcher(common, lane, thread) {}
 
  private:
   /// A log is not filled to the end, so that with the parcels' headers its bundle usually fits a
@@ -134,8 +134,8 @@ class GridBatcher final : public Batcher {
 
 }  // namespace
 
-std::unique_ptr<Batcher> make_grid_batcher(Batcher::Common& common, Lane lane) {
-  return std::make_unique<GridBatcher>(common, lane);
+std::unique_ptr<Batcher> make_grid_batcher(Batcher::Common& common, Lane lane, std::size_t thread) {
+  return std::make_unique<GridBatcher>(common, lane, thread);
 }
 
 }  // namespace lamellar::detail

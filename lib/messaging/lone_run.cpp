@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include <lamellar/detail/messaging/reply.hpp>
-
 #include "lib/messaging/handler_run.hpp"
 
 namespace lamellar::detail {
@@ -73,29 +71,12 @@ void Dispatcher::run_lone_request(Worker& worker, ThreadState& state, Pe source,
   run_on_fiber(worker, [&, source] { return LoneRun(*this, worker, state, source, batch); });
 }
 
-void Dispatcher::run_lone_reply(const Worker& worker, ThreadState& state, Pe source,
-                                Bytes batch) noexcept {
-  struct LoneReply final : Delivery {
-    explicit LoneReply(FloatMode mode) : Delivery(mode) { left_ = 1; }
-    void on_last() override {}
-  } reply(worker.executor().float_mode());
-  const auto run = load_bytes<RunHeader>(batch.data());
-  reply.in = Reader(batch.subspan(sizeof run, run.extent.bytes()));
-  reply.source = source;
-  or_fail([&] {
-    reply.in.team = &teams_.find(run.team);
-    reply_handler.run(reply);
-  });
-  bump(state.messages_received);
-  count_answers(*reply.in.team, source, 1);
-}
-
 bool Dispatcher::run_if_lone(Worker& worker, ThreadState& state, Batch& batch) {
   const auto run = load_bytes<RunHeader>(batch.bytes.data());
   if (run.extent.messages() != 1 || batch.ticket != 0 || batch.opened) return false;
   const Bytes rest = batch.bytes.subspan(run_size(run.extent.bytes()));
   if (run.kind == RunKind::reply && rest.empty()) {
-    run_lone_reply(worker, state, batch.source, batch.bytes);
+    run_lone_reply(state, batch.source, batch.bytes);
     state.spent.push_front(batch);
     return true;
   }

@@ -45,13 +45,13 @@ Messenger::Messenger(const Config& config, TeamTable& teams, Executor& executor,
       executor_(executor),
       channel_(channel),
       activity_(executor.num_threads()),
-      batching_(config, channel, activity_, routes, 2 * executor.num_threads()),
+      batching_(config, channel, activity_, routes, executor.num_threads()),
       dispatcher_(channel, activity_, teams, config.handler_thread == "main"),
-      user_requests_(Batcher::make(batching_, Lane::request)) {
+      user_requests_(Batcher::make(batching_, Lane::request, executor.num_threads())) {
   teams.world().set_attribute(*this);
   executor.set_task_host(spawner_);
   for (std::size_t index = 0; index < executor.num_threads(); ++index) {
-    threads_.push_back(std::make_unique<ThreadState>(batching_));
+    threads_.push_back(std::make_unique<ThreadState>(batching_, index));
     threads_.back()->runs_users_handlers = index == 0 || !dispatcher_.only_on_main();
   }
 }
@@ -95,8 +95,15 @@ void Messenger::send(Pe pe, const Message& message) {
                                                          const Handler& handler,
                                                          const PlainMessage& message) {
   Batcher* const lone = batcher_if_lone(pe, handler);
-  if (lone != nullptr && lone->try_send_lone(team, pe, handler, message))
+  if (lone != nullptr && (handler.kind == RunKind::request
+                              ? lone->try_send_lone<Lane::request>(team, pe, handler, message)
+                              : lone->try_send_lone<Lane::follow_up>(team, pe, handler, message)))
     return executor_.rouse_progress_thread();
+  send_as_payload(team, pe, handler, message, lone);
+}
+
+[[gnu::noinline]] void Messenger::send_as_payload(TeamState& team, Pe pe, const Handler& handler,
+                                                  const PlainMessage& message, Batcher* lone) {
   const auto write = [&message](Writer& out) { out.write(message.room.data(), message.size); };
   send(pe, {team, handler, write}, lone);
 }
@@ -255,7 +262,7 @@ void Messenger::send_routed(Pe pe, Bytes batch) noexcept {
   if (channel_.has_open_bundles()) executor_.rouse_progress_thread();
 }
 
-void Messenger::flush_all() {
+void Messenger::ship_all() {
   Worker* const worker = Worker::current();
   if (logs_.in_use()) [[unlikely]] {
     // Unlike `flush`, this does not ask whether there is credit.
@@ -311,7 +318,7 @@ bool Messenger::poll(Worker& worker) {
   for (std::size_t i = 0; i < sources.size(); ++i) {
     if (!sources[i]->has_command()) continue;
     if (FastPath::next_lane(*sources[i]) != Lane::request) {
-      has_replies |= serve_lone_reply(worker, thread, *sources[i]);
+      has_replies |= serve_lone_reply(thread, *sources[i]);
     } else if (asking == sources.size() || (asking <= thread.last_asker && i > thread.last_asker)) {
       asking = i;
     }
@@ -325,13 +332,39 @@ bool Messenger::poll(Worker& worker) {
   return serve_lone_request(worker, thread, *sources[asking]) || has_replies;
 }
 
-inline bool Messenger::serve_lone_reply(const Worker& worker, ThreadState& thread,
-                                        FastboxPair& source) {
+[[gnu::always_inline]] inline bool Messenger::serve_lone_reply(ThreadState& thread,
+                                                               FastboxPair& source) {
   LoneBatch batch;  // NOLINT(*-member-init): filled as used
   if (!FastPath::receive(source, Lane::follow_up, batch)) return false;
   channel_.note_received(batch);
-  dispatcher_.run_lone_reply(worker, thread, source.peer, batch.bytes());
+  dispatcher_.run_lone_reply(thread, source.peer, batch.bytes());
   return true;
+}
+
+void Messenger::wait_for(Worker& worker, FutureState& future) {
+  ThreadState& thread = *threads_[worker.index()];
+  FastboxPair* const callee = thread.has_buffered() ? nullptr : thread.requests->take_lone_callee();
+  if (callee != nullptr && !spinner_.must_poll() &&
+      (callee->has_command() || await_reply(*callee, future))) [[likely]] {
+    worker.count_poll();
+    serve_lone_reply(thread, *callee);
+    // A continuation may have sent something.
+    if (future.ready()) return thread.has_buffered() ? flush(worker) : void();
+  }
+  future.wait_until(never);
+}
+
+/// True once the fastbox holds something. Two PEs may be asking each other, or a ring of them, so
+/// unlike a barrier's spin this one ends as soon as there is something else to serve.
+[[gnu::noinline]] bool Messenger::await_reply(const FastboxPair& callee,
+                                              const FutureState& future) const noexcept {
+  constexpr unsigned looks_per_arrivals = 4;
+  if (spinner_.has_tasks()) return false;
+  for (unsigned look = 0; look < spinner_.looks * looks_per_arrivals; ++look) {
+    if (callee.has_command()) return true;
+    if (look % looks_per_arrivals == 0 && (future.ready() || spinner_.has_arrivals())) break;
+  }
+  return callee.has_command();
 }
 
 inline bool Messenger::serve_lone_request(Worker& worker, ThreadState& thread,
@@ -416,6 +449,7 @@ void Messenger::flush(Worker& worker) {
 }
 
 bool Messenger::tick() {
+  spinner_.poll_next_time();
   bool in_use = logs_.in_use();
   if (in_use) send_stale_updates();
   for (const auto& thread : threads_) {

@@ -10,6 +10,7 @@
 #include "lib/messaging/batcher.hpp"
 #include "lib/messaging/dispatcher.hpp"
 #include "lib/messaging/spawner.hpp"
+#include "lib/messaging/spinner.hpp"
 
 namespace lamellar::detail {
 
@@ -48,11 +49,14 @@ class Messenger final : public Poller {
   void send_routed(Pe pe, Bytes batch) noexcept;
 
   /// Ships every message that any thread has buffered, or keeps in a log.
-  void flush_all();
+  void flush_all() {
+    if (logs_.in_use() || batching_.any_in_use() || channel_.has_open_bundles()) ship_all();
+  }
 
   [[nodiscard]] const Config& config() const noexcept { return config_; }
   [[nodiscard]] Activity& activity() noexcept { return activity_; }
   [[nodiscard]] Spawner& spawner() noexcept { return spawner_; }
+  [[nodiscard]] Spinner& spinner() noexcept { return spinner_; }
   [[nodiscard]] Channel& channel() const noexcept { return channel_; }
   [[nodiscard]] Dispatcher& dispatcher() noexcept { return dispatcher_; }
   [[nodiscard]] Executor& executor() const noexcept { return executor_; }
@@ -74,6 +78,7 @@ class Messenger final : public Poller {
   void attach(Worker& worker) override;
   void detach(Worker& worker) override;
   bool poll(Worker& worker) override;
+  void wait_for(Worker& worker, FutureState& future) override;
   void flush(Worker& worker) override;
   void flush_follow_ups(Worker& worker) override { threads_[worker.index()]->follow_ups->flush(); }
   bool tick() override;
@@ -87,15 +92,20 @@ class Messenger final : public Poller {
   Batcher* batcher_if_lone(Pe pe, const Handler& handler);
   void send(Pe pe, const Message& message, Batcher* lone);
   void send_plain(TeamState& team, Pe pe, const Handler& handler, const PlainMessage& message);
+  void send_as_payload(TeamState& team, Pe pe, const Handler& handler, const PlainMessage& message,
+                       Batcher* lone);
   void send_batched(Pe pe, const Message& message);
   void wait_for_credit(Batcher& batcher, Pe pe);
   static void pace_loop(ThreadState& thread);
+  void ship_all();
   bool has_credit();
   void send_stale_updates();
   void send_from_handler(ThreadState& thread, Pe pe, const Message& message);
   void send_from_user_thread(Pe pe, const Message& message);
   bool poll_fast_path(Worker& worker, ThreadState& thread);
-  bool serve_lone_reply(const Worker& worker, ThreadState& thread, FastboxPair& source);
+  bool serve_lone_reply(ThreadState& thread, FastboxPair& source);
+  [[nodiscard]] bool await_reply(const FastboxPair& callee,
+                                 const FutureState& future) const noexcept;
   bool serve_lone_request(Worker& worker, ThreadState& thread, FastboxPair& source);
   void share_fast_path() noexcept;
   bool poll_lamella(Worker& worker, ThreadState& thread);
@@ -112,6 +122,7 @@ class Messenger final : public Poller {
   Batcher::Common batching_;
   Spawner spawner_{*this};
   Dispatcher dispatcher_;
+  Spinner spinner_{executor_, channel_, dispatcher_.only_on_main()};
   std::vector<std::unique_ptr<ThreadState>> threads_;
 
   ThreadMutex user_mutex_{LockRank::user_buffers};  // makes a thread the owner of `user_requests_`

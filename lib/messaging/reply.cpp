@@ -5,42 +5,35 @@
 #include <lamellar/detail/messaging/reply.hpp>
 #include <lamellar/error.hpp>
 
-#include "lib/link/pending_ops.hpp"
 #include "lib/messaging/messenger.hpp"
+#include "lib/messaging/replies.hpp"
 #include "lib/support/failure.hpp"
 #include "lib/support/log.hpp"
 
 namespace lamellar::detail {
 namespace {
 
-// Bits of a token, which the table of pending operations leaves free.
-constexpr std::uint64_t error_bit = 1;   ///< The reply holds an exception's text.
-constexpr std::uint64_t callee_bit = 2;  ///< It begins with the rank that it answers for.
-
 void run_replies(Delivery& delivery) {
   const Pe rank = delivery.in.team->rank_of(delivery.source);
   while (delivery.more()) {
-    const auto token = decode<std::uint64_t>(delivery.in);
-    const AnsweredOp answered(OpToken{token & ~(error_bit | callee_bit)});
-    auto* const sink = &answered.as<ReplySink>();
-    const Pe callee = (token & callee_bit) != 0 ? decode<Pe>(delivery.in) : rank;
-    if (callee != rank) {
-      const TeamState& team = *delivery.in.team;
-      team.attribute<Messenger>().channel().redirect_answer(team.world_pes[callee],
-                                                            delivery.source);
-    }
     delivery.count_in_place();
-    if ((token & error_bit) == 0) {
-      sink->on_reply(delivery.in, callee);
-    } else {
-      // Made first, as the temporary shares its text: see `FutureState::set_error`.
-      auto error = std::make_exception_ptr(RemoteError(rank, decode<std::string>(delivery.in)));
-      sink->on_error(std::move(error));
-    }
+    run_reply(delivery.in, delivery.source, rank);
   }
 }
 
 }  // namespace
+
+void run_flagged_reply(Reader& in, std::uint64_t token, Pe source, Pe rank) {
+  const AnsweredOp answered(OpToken{token & ~(error_bit | callee_bit)});
+  auto& sink = answered.as<ReplySink>();
+  const Pe callee = (token & callee_bit) != 0 ? decode<Pe>(in) : rank;
+  if (callee != rank)
+    in.team->attribute<Messenger>().channel().redirect_answer(in.team->world_pes[callee], source);
+  if ((token & error_bit) == 0) return sink.on_reply(in, callee);
+  // Made first, as the temporary shares its text: see `FutureState::set_error`.
+  auto error = std::make_exception_ptr(RemoteError(rank, decode<std::string>(in)));
+  sink.on_error(std::move(error));
+}
 
 constinit Handler reply_handler{
     .run = run_replies, .kind = RunKind::reply, .is_users = false, .name = &typeid(ReplySink)};

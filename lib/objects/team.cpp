@@ -30,10 +30,7 @@ void Team::quiesce(detail::Where where) const {
   detail::quiesce(*team_state_, detail::Call::quiesce);
 }
 
-void detail::TeamCollectives::barrier(Where where) const {
-  const detail::WaitSite site("barrier", where);
-  detail::barrier(*team_state_, {});
-}
+void detail::TeamCollectives::barrier(Where where) const { detail::barrier(*team_state_, where); }
 
 Future<void> detail::TeamCollectives::async_barrier() const {
   return detail::async_barrier(*team_state_);

@@ -51,7 +51,7 @@ void announce_exit(ExitCause how, int number) noexcept;
 
 /// Runs work whose failure nobody could handle, such as the network's, and so ends the job.
 template <class Work>
-decltype(auto) or_fail(const Work& work) noexcept {
+[[gnu::always_inline]] inline decltype(auto) or_fail(const Work& work) noexcept {
   try {
     return work();
   } catch (...) {

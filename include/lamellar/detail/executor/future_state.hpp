@@ -81,6 +81,8 @@ class LAMELLAR_EXPORT FutureState {
   }
   /// Throws Error where the caller may not wait.
   void check_wait();
+  /// Like a wait with no deadline, but may begin with a spin for the reply to a lone request.
+  void wait();
   bool wait_until(Deadline deadline);
   /// In place of a wait. It is called before this returns if the work has ended.
   void when_ready(Continuation& continuation) noexcept;

@@ -55,7 +55,7 @@ class LAMELLAR_CAPABILITY RankedLock {
   constexpr explicit RankedLock(LockRank rank) noexcept : rank_(rank) {}
 
   /// A spin lock may be given work to do while another thread holds it.
-  void lock(std::invocable auto... meanwhile) noexcept LAMELLAR_ACQUIRE() {
+  [[gnu::always_inline]] void lock(std::invocable auto... meanwhile) noexcept LAMELLAR_ACQUIRE() {
     if constexpr (has_checks) held_locks::check_order(this, rank_);
     native_.lock(meanwhile...);
     if constexpr (has_checks) held_locks::add(this, rank_);
@@ -95,7 +95,10 @@ using ThreadMutex = RankedLock<std::mutex>;
 template <class Lock>
 class LAMELLAR_SCOPED_CAPABILITY ScopedLock {
  public:
-  explicit ScopedLock(Lock& lock) noexcept LAMELLAR_ACQUIRE(lock) : lock_(lock) { lock.lock(); }
+  [[gnu::always_inline]] explicit ScopedLock(Lock& lock) noexcept LAMELLAR_ACQUIRE(lock)
+      : lock_(lock) {
+    lock.lock();
+  }
   ScopedLock(Lock& lock, std::adopt_lock_t /*tag*/) noexcept LAMELLAR_REQUIRES(lock)
       : lock_(lock) {}
   ScopedLock(const ScopedLock&) = delete;
