@@ -14,7 +14,7 @@ programs += executable(
   dependencies: [lamellar_dep, abseil],
   kwargs: settings,
 )
-foreach name : ['checkpoints', 'random_posts', 'read_file', 'start_stop']
+foreach name : ['checkpoints', 'instructions', 'random_posts', 'read_file', 'start_stop']
   programs += executable(name, name + '.cpp', dependencies: lamellar_dep, kwargs: settings)
 endforeach
 

@@ -91,7 +91,7 @@ class LAMELLAR_EXPORT Team : public detail::TeamCollectives {
   template <detail::Callable F, class... Args>
   Future<detail::ResultOf<F>> exec_am_pe(Pe pe, F&& f, Args&&... args) const {
     const Pe target = team_state_->world_pe(pe);
-    auto state = std::make_unique<detail::SingleReply<detail::ResultOf<F>>>();
+    auto state = std::make_unique_for_overwrite<detail::SingleReply<detail::ResultOf<F>>>();
     detail::with_message<detail::Sent::request>(
         [&](const detail::Handler& handler, const auto&... values) {
           detail::send(*team_state_, target, handler, state->token(), values...);

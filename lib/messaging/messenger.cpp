@@ -344,10 +344,10 @@ bool Messenger::poll(Worker& worker) {
 void Messenger::wait_for(Worker& worker, FutureState& future) {
   ThreadState& thread = *threads_[worker.index()];
   FastboxPair* const callee = thread.has_buffered() ? nullptr : thread.requests->take_lone_callee();
-  if (callee != nullptr && !spinner_.must_poll() &&
-      (callee->has_command() || await_reply(*callee, future))) [[likely]] {
+  if (callee != nullptr && !spinner_.must_poll()) [[likely]] {
     worker.count_poll();
-    serve_lone_reply(thread, *callee);
+    if (!serve_lone_reply(thread, *callee) && await_reply(*callee, future))
+      serve_lone_reply(thread, *callee);
     // A continuation may have sent something.
     if (future.ready()) return thread.has_buffered() ? flush(worker) : void();
   }

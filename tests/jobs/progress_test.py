@@ -16,6 +16,13 @@ class Progress(JobTest):
                 with self.subTest(pes=pes, factor=factor):
                     self.succeeds(launched(pes, scenario("barriers"), "-t", 1), BARRIER_DISSEMINATION_FACTOR=factor)
 
+    def test_a_pe_that_never_has_to_wait_still_serves_messages(self):
+        for calls in ("barriers", "requests"):
+            for thread, most in (("any", 32), ("main", 4)):
+                with self.subTest(calls=calls, thread=thread):
+                    result = self.succeeds(launched(2, scenario("never_has_to_wait", calls), "-t", 1), HANDLER_THREAD=thread)
+                    self.assertLessEqual(int(result.out), most)
+
 
 class Crowded(JobTest):
     alone = True

@@ -1,9 +1,12 @@
 // Jobs that must finish, however the PEs are scheduled.
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <random>
 #include <thread>
+#include <vector>
 
 #include "tests/harness/scenario.hpp"
 
@@ -73,6 +76,41 @@ SCENARIO(pings_around_sleep) {
         i % 2 == 0 ? world.exec_am_pe(1, [] { return 7; }).get() : array.batch_load({1}).get()[0];
     require(answer == 7, "the answer came");
   }
+}
+
+// PE 1 is always a little late, so what it would wait for is already there: a barrier's step, or
+// the reply to its request. It prints how many more such calls a message usually has to wait.
+SCENARIO(never_has_to_wait) {
+  constexpr int apart = 100;
+  static std::atomic<int> round{0};
+  static std::array<std::atomic<int>, 101> delays{};
+  const bool asks = arguments.at(0) == "requests";
+  const World world;
+  const auto post = [&] {
+    const auto note = [](std::size_t which, int sent) { delays.at(which) = round - sent; };
+    static std::size_t posted = 0;
+    world.post(1, note, posted++, round.load());
+  };
+  const int rounds = apart * std::ssize(delays);
+  for (int own = 0; own < rounds; ++own) {
+    if (!asks || world.my_pe() == 1) round = own;
+    Future<void> reply;
+    if (world.my_pe() == 0) {
+      while (round < own) yield();
+      if (own % apart == 0) post();
+    } else {
+      if (asks) reply = world.exec_am_pe(0, [](int reached) { round = reached; }, own);
+      const auto until = std::chrono::steady_clock::now() + 3us;
+      while (std::chrono::steady_clock::now() < until) {
+      }
+    }
+    if (reply.valid()) reply.get();
+    if (!asks) world.barrier();
+  }
+  world.quiesce();
+  std::vector<int> sorted(delays.begin(), delays.end());
+  std::ranges::sort(sorted);
+  if (world.my_pe() == 1) std::printf("%d\n", sorted[sorted.size() / 2]);
 }
 
 // PE 1 stays in its own code, on `arguments[0]` of its workers, until PE 0 has had every answer.

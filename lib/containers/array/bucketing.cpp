@@ -175,6 +175,7 @@ void for_each_bucket(ArrayRef array, const Indices& indices, Origins origins,
     handover.emplace(std::bit_floor(tasks), deliver);
   Chunks chunks(indices.count);
   const auto take_turn = [&](std::size_t task) {
+    if (chunks.is_done()) return;  // a task that starts late needs no bins
     const Turn turn{.chunks = chunks,
                     .capacity = capacity,
                     .uses_simd = uses_simd,

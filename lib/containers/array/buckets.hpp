@@ -18,8 +18,13 @@ class alignas(64) Chunks {
  public:
   explicit Chunks(std::size_t count) noexcept : count_(count) {}
 
+  [[nodiscard]] bool is_done() const noexcept {
+    return next_.load(std::memory_order_relaxed) >= count_;
+  }
+
   /// Empty at the end.
   Slice take() noexcept {
+    if (is_done()) return {};
     // Relaxed is enough, as a claim carries no data.
     const std::size_t begin = next_.fetch_add(size, std::memory_order_relaxed);
     return {std::min(begin, count_), std::min(begin + size, count_)};

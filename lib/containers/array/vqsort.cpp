@@ -136,9 +136,9 @@ void split_and_sort(std::span<Key> keys, Digit<Key> digit, Key* scratch) {
   std::array<std::size_t, radix> ends{};
   count_digits<Key, std::size_t>(keys, digit, ends);
   std::vector<std::uint32_t> counts;
-  counts.reserve(most_in_cache);  // now, as nothing may be lost if it throws
-  deal_by_digit<Key, std::size_t>(keys, digit, ends, scratch);
   const bool has_wide_vectors = uses_avx512();  // with which the quicksort beats a second pass
+  if (!has_wide_vectors) counts.reserve(most_in_cache);  // now, as nothing may be lost if it throws
+  deal_by_digit<Key, std::size_t>(keys, digit, ends, scratch);
   std::size_t first = 0;
   for (const std::size_t end : ends) {
     const std::span<const Key> piece(scratch + first, end - first);

@@ -16,7 +16,7 @@ class ElementCursor {
   using Key = std::size_t;
   using Value = T;
 
-  static constexpr std::size_t visits_ahead = 16;
+  static constexpr std::size_t visits_ahead = 64;
 
   explicit ElementCursor(Pinnable& object) noexcept
       : part_(static_cast<ArrayPart&>(object)),
