@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <deque>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include <lamellar/detail/support/locks.hpp>
@@ -149,7 +148,9 @@ class alignas(64) FastboxPair {
     const std::uint64_t read = said_read_ + cells > limit_
                                    ? said_read_
                                    : outgoing_.consumed.load(std::memory_order_acquire);
-    return std::exchange(limit_, read + cells) != read + cells;
+    if (read + cells <= limit_) return false;
+    limit_ = read + cells;
+    return true;
   }
 
   Fastbox& outgoing_;

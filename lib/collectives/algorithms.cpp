@@ -231,12 +231,14 @@ bool spin_reduction(TeamState& team, Collective& collective, const Signature& si
   if (!collectives.may_spin(worker) || value.empty() || value.size() > most_plain_value)
     return false;
   team.attribute<Messenger>().flush(*worker);  // as any wait does
-  const auto merge = [&collective](const SendRecv& move, Bytes other) {
-    if (other.empty()) return;
+  const auto merge = [&collective, value](const SendRecv& move, Bytes other) {
+    // Two types of different sizes may have the same summary.
+    if (other.size() != value.size()) return other.empty();
     Reader in(other);
     collective.is_with_caller = true;
     collective.merge(in, move.slice, move.merge);
     collective.is_with_caller = false;
+    return true;
   };
   const auto [state, number] =
       collectives.spin(*worker, signature, collectives.spun_doubling, value, merge);

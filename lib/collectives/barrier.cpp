@@ -63,7 +63,7 @@ struct BlockingBarrier final : Barrier {
   if (Worker* const worker = Worker::current(); collectives.may_spin(worker)) [[likely]] {
     team.attribute<Messenger>().flush_all();
     spun = collectives.spin(*worker, signature, collectives.spun_dissemination, {},
-                            [](const SendRecv& /*move*/, Bytes /*value*/) {});
+                            [](const SendRecv& /*move*/, Bytes /*value*/) { return true; });
   }
   if (spun.state != Collectives::Spun::ended) wait_in_barrier(team, signature, spun);
 }

@@ -54,10 +54,10 @@ class Collectives {
     return fastboxes_ != nullptr && worker != nullptr && worker->may_spin();
   }
   /// Runs the rounds for as long as their steps come soon, and through the fastboxes. Each carries
-  /// `value`, which `merge` may change. It is defined in spin.hpp.
-  template <std::invocable<const SendRecv&, Bytes> Merge>
+  /// `value`. `merge` may change that, or refuse a step by giving false. It is defined in spin.hpp.
+  template <std::predicate<const SendRecv&, Bytes> Combine>
   Spun spin(Worker& worker, const Signature& signature, SpinPlan& plan, Bytes value,
-            Merge merge) noexcept;
+            Combine merge) noexcept;
   void resume(Collective& collective, std::uint32_t number) noexcept;
 
   /// In place of `start`: fails the collective on all with the exception that is being handled.
@@ -121,8 +121,8 @@ class Collectives {
   void begin_round(Slot& slot) LAMELLAR_REQUIRES(lock_);
   void accept_early(Slot& slot) LAMELLAR_REQUIRES(lock_);
   void send(const Slot& slot, const SendRecv& move) LAMELLAR_REQUIRES(lock_);
-  template <class Merge>
-  bool receive_step(const SpinPlan::Move& move, Step step, bool& has_looked, Merge merge);
+  template <class Combine>
+  bool receive_step(const SpinPlan::Move& move, Step step, bool& has_looked, Combine merge);
   bool await_step(const FastboxPair& fastbox, bool& has_looked) noexcept;
   void stop_spinning(Step step, const SpinPlan& plan, const SpinPlan::Move& move) noexcept
       LAMELLAR_REQUIRES(lock_);

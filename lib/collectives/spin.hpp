@@ -8,21 +8,21 @@
 namespace lamellar::detail {
 
 /// False if the step has not come soon, or if something else is in front of it.
-template <class Merge>
+template <class Combine>
 [[gnu::always_inline]] inline bool Collectives::receive_step(const SpinPlan::Move& move, Step step,
-                                                             bool& has_looked, Merge merge) {
+                                                             bool& has_looked, Combine merge) {
   if (move.fastbox == nullptr) return false;
-  const auto use = [&](Bytes other) { merge(*move.planned, other); };
+  const auto use = [&](Bytes other) { return merge(*move.planned, other); };
   return take_plain_step(*move.fastbox, team_state_, step, use) ||
          (await_step(*move.fastbox, has_looked) &&
           take_plain_step(*move.fastbox, team_state_, step, use));
 }
 
-template <std::invocable<const SendRecv&, Bytes> Merge>
+template <std::predicate<const SendRecv&, Bytes> Combine>
 [[gnu::always_inline]] inline Collectives::Spun Collectives::spin(Worker& worker,
                                                                   const Signature& signature,
                                                                   SpinPlan& plan, Bytes value,
-                                                                  Merge merge) noexcept {
+                                                                  Combine merge) noexcept {
   ScopedLock lock(lock_);
   const std::uint32_t number = next_.load(std::memory_order_relaxed);
   const Slot& own = slots_[number & slot_mask_];

@@ -64,8 +64,9 @@ inline void send_plain_step(const TeamState& team, Pe pe, Step step, Bytes value
   send_plain_step(team.attribute<Messenger>().channel().fastbox(pe), team, pe, step, value);
 }
 
-/// If that very step is the oldest in the fastbox, removes it, and calls `use` with its value.
-template <std::invocable<Bytes> Use>
+/// If that very step is the oldest in the fastbox, calls `use` with its value, and removes it
+/// unless that gives false.
+template <std::predicate<Bytes> Use>
 [[gnu::always_inline]] inline bool take_plain_step(FastboxPair& fastbox, const TeamState& team,
                                                    Step step, Use use) {
   return fastbox.receive([&](std::uint16_t /*header*/, Bytes batch) __attribute__((always_inline)) {
@@ -73,8 +74,7 @@ template <std::invocable<Bytes> Use>
     if (run.team_and_kind != step_header(team, 0).team_and_kind ||
         std::memcmp(&batch[sizeof run], &step, sizeof step) != 0)
       return false;
-    use(batch.subspan(sizeof run + sizeof step, run.extent.bytes() - sizeof step));
-    return true;
+    return use(batch.subspan(sizeof run + sizeof step, run.extent.bytes() - sizeof step));
   });
 }
 

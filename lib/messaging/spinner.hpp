@@ -8,7 +8,7 @@
 namespace lamellar::detail {
 
 /// The rules by which `main` spins on a fastbox in place of a wait, when what it needs is likely to
-/// come within a microsecond or two. No other thread waits outside a task, so none uses this.
+/// come within a microsecond or two. No other worker waits for a call outside a task.
 ///
 /// A look for other work reads a line of every thread and every peer. So a spin makes it only while
 /// it has nothing else to do, and one spin in so many makes up for those that ended at once.
