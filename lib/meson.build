@@ -15,6 +15,7 @@ waiting_sources = files(
   'messaging/dispatcher.cpp',
   'messaging/lone_run.cpp',
   'messaging/messenger.cpp',
+  'messaging/polling.cpp',
 )
 
 # From the lowest layer to the highest.

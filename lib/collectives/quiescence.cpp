@@ -41,6 +41,7 @@ void run_waves(TeamState& team, Call call, std::initializer_list<WorkCounters> l
   const WorkCounter& control_messages = messenger.activity().control_messages;
   std::optional<std::uint64_t> finished_before;
   for (std::uint64_t wave = 0; wave < most_waves; ++wave) {
+    messenger.spinner().poll_next_time();  // a wave that served nothing would be wasted
     // Control messages and runs are brief, or have a message waiting for them, so more waves will
     // do. Their sums are even only over the whole job.
     const auto others = [&](std::atomic<std::uint64_t> WorkCounter::* side) {

@@ -104,6 +104,7 @@ class Messenger final : public Poller {
   void send_from_user_thread(Pe pe, const Message& message);
   bool poll_fast_path(Worker& worker, ThreadState& thread);
   bool serve_lone_reply(ThreadState& thread, FastboxPair& source);
+  void wait_in_place_of_spin(const ThreadState& thread, FutureState& future);
   [[nodiscard]] bool await_reply(const FastboxPair& callee,
                                  const FutureState& future) const noexcept;
   bool serve_lone_request(Worker& worker, ThreadState& thread, FastboxPair& source);
