@@ -52,10 +52,14 @@ class alignas(64) Worker {
     return polls_.load(std::memory_order_relaxed);
   }
 
-  /// Whether the thread is outside any task and scope, and has no task to resume. It may then spin
-  /// for a moment in place of a wait, if it counts that as a poll.
+  /// Whether the thread is outside any task and scope.
+  [[nodiscard]] bool is_in_main() const noexcept {
+    return fiber() == nullptr && current_no_suspend_scope == nullptr;
+  }
+  /// If it has no task to resume either, it may spin for a moment in place of a wait. It must count
+  /// that as a poll.
   [[nodiscard]] bool may_spin() const noexcept {
-    return fiber() == nullptr && current_no_suspend_scope == nullptr && !is_recorded_ &&
+    return is_in_main() && !is_recorded_ &&
            (suspended_ == 0 || (ready_.empty() && timers_.empty() && !has_woken_tasks()));
   }
   void count_poll() {

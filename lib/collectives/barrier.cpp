@@ -61,7 +61,7 @@ struct BlockingBarrier final : Barrier {
   auto& collectives = team.attribute<Collectives>();
   Collectives::Spun spun;
   if (Worker* const worker = Worker::current(); collectives.may_spin(worker)) [[likely]] {
-    team.attribute<Messenger>().flush_all();
+    team.attribute<Messenger>().flush_all_to_spin();
     spun = collectives.spin(*worker, signature, collectives.spun_dissemination, {},
                             [](const SendRecv& /*move*/, Bytes /*value*/) { return true; });
   }

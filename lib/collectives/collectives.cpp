@@ -151,6 +151,10 @@ inline void Collectives::launch(Slot& slot, FunctionRef<void()> begin) {
   Outcome outcome = end(slot);
   lock.unlock();
   report(outcome);
+  // Other threads may have taken all its steps. The caller's wait will then not poll.
+  Worker* const worker = Worker::current();
+  if (outcome.waiting == Waiting::later || worker == nullptr || !worker->is_in_main()) return;
+  messenger_.spinner().end_collective(*worker);
 }
 
 void Collectives::on_message(Pe source, Reader& in) {

@@ -49,9 +49,7 @@ template <std::predicate<const SendRecv&, Bytes> Combine>
   }
   oldest_ = number + 1;
   lock.unlock();
-  worker.count_poll();
-  if (Spinner& spinner = messenger_.spinner(); spinner.must_poll() && worker.serve())
-    spinner.poll_next_time();
+  messenger_.spinner().end_collective(worker);
   return {Spun::ended, number};
 }
 

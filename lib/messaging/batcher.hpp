@@ -94,6 +94,10 @@ class Batcher {
 
   void flush() noexcept {
     if (is_filled()) return flush_filled();
+    note_wait();
+  }
+  /// In place of a `flush` that has nothing to send.
+  void note_wait() noexcept {
     if (habit_ == Habit::has_sent_lone) habit_ = Habit::sends_lone;
   }
 
@@ -129,8 +133,8 @@ class Batcher {
         });
   }
 
-  /// In place of a `flush` that has nothing to send. If a lone request has gone by a fastbox since
-  /// the last, it gives that fastbox, and else null.
+  /// Like `note_wait`. If a lone request has gone by a fastbox since the last wait, it gives that
+  /// fastbox, and else null.
   [[nodiscard]] FastboxPair* take_lone_callee() noexcept {
     if (habit_ != Habit::has_sent_lone) return nullptr;
     habit_ = Habit::sends_lone;

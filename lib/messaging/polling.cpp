@@ -67,6 +67,7 @@ void Messenger::wait_for(Worker& worker, FutureState& future) {
     serve_lone_reply(thread, *callee);
   if (!future.ready()) return static_cast<void>(future.wait_until(never));
   if (thread.has_buffered()) flush(worker);  // what a continuation has sent
+  share_fast_path();
 }
 
 /// If more has come than the reply, the next wait polls too.

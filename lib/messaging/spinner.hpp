@@ -29,6 +29,12 @@ class Spinner {
   /// The progress thread calls it too, at each tick, for spins that are far apart.
   void poll_next_time() noexcept { left_.store(1, std::memory_order_relaxed); }
 
+  /// After a collective for which the worker did not have to wait.
+  void end_collective(Worker& worker) {
+    worker.count_poll();
+    if (must_poll() && worker.serve()) poll_next_time();
+  }
+
   [[nodiscard]] bool has_tasks() const noexcept { return !executor_.tasks().empty(); }
   [[nodiscard]] bool has_arrivals() const noexcept {
     return channel_.may_have_work() || channel_.fast_path().has_batch();

@@ -113,6 +113,21 @@ SCENARIO(never_has_to_wait) {
   if (world.my_pe() == 1) std::printf("%d\n", sorted[sorted.size() / 2]);
 }
 
+// An open barrier lets PE 1's progress thread take every step before `main` comes for it.
+SCENARIO(steps_come_early) {
+  static std::atomic<int> stops{0};
+  const World world;
+  const Team other = world.split(0);
+  Future<void> open;
+  if (world.my_pe() == 1) open = other.async_barrier();
+  for (int round = 0; world.all_reduce(stops.load(), op::max) == 0; ++round) {
+    if (world.my_pe() == 0 && round == 2) world.post(1, [] { ++stops; });
+    if (world.my_pe() == 1) std::this_thread::sleep_for(20ms);
+  }
+  if (world.my_pe() == 0) open = other.async_barrier();
+  open.get();
+}
+
 // PE 1 stays in its own code, on `arguments[0]` of its workers, until PE 0 has had every answer.
 // No collective comes first, so the connection too is made without their help.
 SCENARIO(target_computes) {
