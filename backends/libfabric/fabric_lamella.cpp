@@ -46,7 +46,7 @@ struct Slot {
   Use use = Use::receive;
   Pe pe = 0;
   Envelope* envelope = nullptr;
-  std::size_t sending = 0;  ///< The bytes of a send.
+  std::size_t sending = 0;  ///< The bytes of a send, or of a transfer's current piece.
 
   // What is left of a transfer.
   Transfer::Direction direction = Transfer::Direction::get;
@@ -68,8 +68,9 @@ class FabricLamella final : public NetworkLamella, private Lender {
         endpoint_(options, 2 * slots_.size()),
         envelope_region_(endpoint_, std::as_writable_bytes(std::span(envelopes_)),
                          FI_SEND | FI_RECV | FI_READ),
-        largest_operation_(std::min<std::uint64_t>(options.largest_operation,
-                                                   endpoint_.info().ep_attr->max_msg_size)) {
+        largest_operation_(std::min<std::uint64_t>({options.largest_operation,
+                                                    endpoint_.info().ep_attr->max_msg_size,
+                                                    endpoint_.traits().most_transferring})) {
     for (std::size_t i = 0; i < slots_.size(); ++i) {
       Slot& slot = slots_[i];
       slot.use = i < receive_slots                ? Slot::Use::receive
@@ -235,16 +236,20 @@ class FabricLamella final : public NetworkLamella, private Lender {
   }
 
   bool post_piece(Slot& slot) {
+    if (transferring_ >= endpoint_.traits().most_transferring) return false;
     const iovec local{slot.local.data(), piece_size(slot)};
     const fi_rma_iov remote{slot.remote.base, local.iov_len, slot.remote.key};
     const fi_msg_rma piece{&local, &slot.local_descriptor, 1, peers_.at(slot.pe), &remote,
                            1,      &slot.context,          0};
     // Without FI_DELIVERY_COMPLETE a write may complete before its target can see it.
-    return accepted(
+    const ssize_t result =
         slot.direction == Transfer::Direction::get
             ? fi_readmsg(endpoint_.get(), &piece, FI_COMPLETION)
-            : fi_writemsg(endpoint_.get(), &piece, FI_COMPLETION | FI_DELIVERY_COMPLETE),
-        "transfer with", slot.pe);
+            : fi_writemsg(endpoint_.get(), &piece, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+    if (!accepted(result, "transfer with", slot.pe)) return false;
+    slot.sending = local.iov_len;
+    transferring_ += slot.sending;
+    return true;
   }
 
   void post_waiting() {
@@ -280,6 +285,7 @@ class FabricLamella final : public NetworkLamella, private Lender {
   }
 
   void complete(Slot& slot, std::size_t received, CommandSink& sink) {
+    (slot.use == Slot::Use::transfer ? transferring_ : sending_) -= slot.sending;
     if (slot.use == Slot::Use::receive) {
       slot.is_posted = false;
       const Envelope& envelope = *slot.envelope;
@@ -290,7 +296,6 @@ class FabricLamella final : public NetworkLamella, private Lender {
       return;
     } else {
       if (slot.use == Slot::Use::transfer) slot.completion->on_complete();
-      sending_ -= slot.sending;
       --under_way_;
     }
     idle(slot.use).push_front(slot);
@@ -323,6 +328,7 @@ class FabricLamella final : public NetworkLamella, private Lender {
   IntrusiveQueue<Slot> refused_;  // transfers whose next piece has yet to be posted
   std::size_t under_way_ = 0;     // sends and transfers
   std::size_t sending_ = 0;       // the bytes of those sends
+  std::size_t transferring_ = 0;  // the bytes of the pieces that have been posted
   int false_alarms_ = 0;
   bool trusts_descriptor_ = false;
   bool closing_ = false;

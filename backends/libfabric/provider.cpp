@@ -85,7 +85,7 @@ Traits traits_of(std::string_view provider) {
       {"psm3", {8, false, true}},
       // It reads no part of a header until all has come. If TCP's window closes in the middle of
       // one, Linux keeps it closed until that part has been read.
-      {"sockets", {9, true, true, 16 << 10}},
+      {"sockets", {9, true, true, 16 << 10, 8 << 10}},
       {"udp", {10, false, true}},
       {"shm", {11, false, true}},
   });

@@ -37,6 +37,8 @@ struct Traits {
   bool completes_on_delivery;
   /// The bytes of commands that may have been sent and not completed.
   std::size_t most_sending = std::numeric_limits<std::size_t>::max();
+  /// The same for transfers, which also go in pieces of at most this size.
+  std::size_t most_transferring = std::numeric_limits<std::size_t>::max();
 };
 
 /// For a name such as "verbs;ofi_rxm".

@@ -235,8 +235,8 @@ TEST_CASE("a put is visible at its target when it completes") {
 }
 
 TEST_CASE("many transfers can be under way at once") {
-  constexpr std::size_t count = 1000;
-  constexpr std::size_t size = 512;
+  constexpr std::size_t count = 2500;
+  constexpr std::size_t size = 8000;
   const Window source(count * size, pattern(count * size, node->me));
   const Window fetched(count * size, {});
   const Window pushed(count * size, {});

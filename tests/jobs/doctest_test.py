@@ -73,14 +73,20 @@ class Conformance(ParallelCases):
         result = self.passes_everywhere([built("tests/conformance")], backend, pes, ROFI_PROVIDER=provider, **settings)
         self.assertEqual(result.err, "")
 
-    def test_commands_never_fill_the_window_of_the_sockets_provider(self):
+    def never_fills_the_window(self, case, buffer):
         self.need("libfabric")
         self.need_namespaces()
-        # These are Linux's first sizes, which would grow if the receiver kept up.
-        fixed = 'ip link set lo up && for way in r w; do echo 4096 131072 131072 >/proc/sys/net/ipv4/tcp_${way}mem || exit; done && exec "$@"'
-        flood = launched(3, [built("tests/conformance"), "--test-case=commands of every size*"])
+        # The buffers would grow if the receiver kept up.
+        fixed = f'ip link set lo up && for way in r w; do echo 4096 {buffer} {buffer} >/proc/sys/net/ipv4/tcp_${{way}}mem || exit; done && exec "$@"'
+        flood = launched(3, [built("tests/conformance"), f"--test-case={case}*"])
         result = self.succeeds(["unshare", "--net", "sh", "-c", fixed, "-", *flood], BACKEND="libfabric", ROFI_PROVIDER="sockets", **NETWORK_ONLY)
         self.assertEqual(result.out.count(" 1 passed"), 3, result)
+
+    def test_commands_never_fill_the_window_of_the_sockets_provider(self):
+        self.never_fills_the_window("commands of every size", 128 << 10)
+
+    def test_transfers_never_fill_the_window_of_the_sockets_provider(self):
+        self.never_fills_the_window("many transfers", 64 << 10)
 
 
 for choice in Pairwise.COVER:
