@@ -109,10 +109,10 @@ void Executor::run_thread(Worker& worker) {
   worker.detach();
 }
 
-std::uint64_t Executor::worker_polls() const noexcept {
-  std::uint64_t polls = 0;
-  for (std::size_t index = 0; index < options_.workers; ++index) polls += workers_[index].polls();
-  return polls;
+std::uint64_t Executor::sum_over_workers(Count count) const noexcept {
+  std::uint64_t sum = 0;
+  for (std::size_t index = 0; index < options_.workers; ++index) sum += (workers_[index].*count)();
+  return sum;
 }
 
 bool Executor::a_worker_runs_a_task() const noexcept {
@@ -131,38 +131,46 @@ void Executor::run_helper_thread(Waiter& stop) {
   }
 }
 
-void Executor::direct_helper_thread(bool serving) {
+void Executor::direct_helper_thread(bool are_tasks_left) {
   // A worker that is running a task will come to the next; but the progress thread's handlers
   // cannot wait.
   const bool wanted =
-      serving && (!a_worker_runs_a_task() || tasks_.size(progress_thread().index()) != 0 ||
-                  tasks_.has_urgent());
+      are_tasks_left && (!a_worker_runs_a_task() || tasks_.size(progress_thread().index()) != 0 ||
+                         tasks_.has_urgent());
   // Only this thread writes the flag, so a relaxed load gives its latest value.
   if (wanted != helper_wanted_.load(std::memory_order_relaxed)) helper_wanted_ = wanted;
   if (wanted && !tasks_.empty()) helper_thread().wake();
 }
 
 // The progress thread usually shares a CPU with a worker, so it never spins, and it serves only
-// from the tick that finds no worker polling or listening until one polls again.
+// from the tick that finds no worker polling or listening until one polls again. The helper
+// also steps in for workers that poll but never look for a task, as `main` does while it only sends
+// or its waits all end at once.
 void Executor::run_progress_thread(Waiter& stop) {
   Worker& self = progress_thread();
-  std::uint64_t polls_seen = worker_polls();
+  std::uint64_t polls_seen = sum_over_workers(&Worker::polls);
+  std::uint64_t looks_seen = sum_over_workers(&Worker::looks);
   bool serving = false;
+  bool are_tasks_left = false;
   unsigned idle_ticks = 0;
   Deadline next_tick = Clock::now() + tick_interval;
 
   while (!stop.woken()) {
-    const std::uint64_t polls = worker_polls();
+    const std::uint64_t polls = sum_over_workers(&Worker::polls);
+    const std::uint64_t looks = sum_over_workers(&Worker::looks);
     if (polls != polls_seen) serving = false;
+    if (looks != looks_seen) are_tasks_left = false;
     if (const Deadline now = Clock::now(); now >= next_tick) {
       const bool unpolled = polls == std::exchange(polls_seen, polls);
       serving = unpolled && !listening_.load() && !wake_one();
+      are_tasks_left = looks == std::exchange(looks_seen, looks) && !tasks_.empty() &&
+                       !listening_.load() && !wake_one();
       const bool busy = poller_->tick() || !unpolled || !tasks_.empty();
       idle_ticks = busy ? 0 : idle_ticks + 1;
       next_tick = now + tick_interval;
     }
 
-    direct_helper_thread(serving);
+    direct_helper_thread(serving || are_tasks_left);
     const bool resumed = self.resume_ready();
     if ((serving && self.poll()) || resumed) {
       idle_ticks = 0;

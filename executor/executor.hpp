@@ -97,9 +97,10 @@ class Executor {
   Worker& helper_thread() noexcept { return workers_[options_.workers]; }
   void run_thread(Worker& worker);
   void run_helper_thread(Waiter& stop);
-  void direct_helper_thread(bool serving);
+  void direct_helper_thread(bool are_tasks_left);
   void run_progress_thread(Waiter& stop);
-  [[nodiscard]] std::uint64_t worker_polls() const noexcept;
+  using Count = std::uint64_t (Worker::*)() const noexcept;
+  [[nodiscard]] std::uint64_t sum_over_workers(Count count) const noexcept;
   [[nodiscard]] bool a_worker_runs_a_task() const noexcept;
 
   bool begin_listening() noexcept { return !listening_.exchange(true); }

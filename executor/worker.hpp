@@ -52,6 +52,11 @@ class alignas(64) Worker {
     return polls_.load(std::memory_order_relaxed);
   }
 
+  /// How many have looked for a task to start, which one that only serves messages does not.
+  [[nodiscard]] std::uint64_t looks() const noexcept {
+    return looks_.load(std::memory_order_relaxed);
+  }
+
   /// Whether the thread is outside any task and scope.
   [[nodiscard]] bool is_in_main() const noexcept {
     return fiber() == nullptr && current_no_suspend_scope == nullptr;
@@ -178,6 +183,7 @@ class alignas(64) Worker {
   std::atomic<Fiber*> fiber_{nullptr};
   std::atomic<const Waiter*> endless_wait_{nullptr};  // of the thread itself
   std::atomic<std::uint64_t> polls_{0};
+  std::atomic<std::uint64_t> looks_{0};
   // Its release publishes the name's text to the thread that reports a block.
   std::atomic<const char*> handler_name_{nullptr};
   std::atomic<pid_t> thread_id_{0};

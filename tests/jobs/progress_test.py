@@ -26,6 +26,15 @@ class Progress(JobTest):
     def test_main_runs_handlers_in_a_collective_whose_steps_all_came_early(self):
         self.succeeds(launched(2, scenario("steps_come_early"), "-t", 1), HANDLER_THREAD="main")
 
+    def test_a_task_starts_although_main_never_waits(self):
+        for calls in ("barriers", "posts"):
+            with self.subTest(calls=calls):
+                self.assertLess(float(self.succeeds(launched(1, scenario("task_beside_busy_main", calls), "-t", 1)).out), 0.02)
+
+    def test_a_sender_with_a_backlog_serves_no_longer_than_it_sends(self):
+        result = self.succeeds(launched(2, scenario("sends_with_a_backlog"), "-t", 1), HANDLER_THREAD="main", AM_SIZE_THRESHOLD=1000)
+        self.assertIn(int(result.out), (1, 2, 3))
+
 
 class Crowded(JobTest):
     alone = True

@@ -128,6 +128,49 @@ SCENARIO(steps_come_early) {
   open.get();
 }
 
+// One PE, whose `main` keeps entering the runtime but never waits. It prints the CPU seconds that
+// usually pass before a task starts.
+SCENARIO(task_beside_busy_main) {
+  const World world;
+  std::array<double, 21> delays{};
+  for (double& delay : delays) {
+    std::atomic<bool> has_started{false};
+    const double before = cpu_seconds();
+    Future<void> task = world.spawn([&] { has_started = true; });
+    while (!has_started) arguments.at(0) == "barriers" ? world.barrier() : world.post(0, [] {});
+    delay = cpu_seconds() - before;
+    task.get();
+  }
+  std::ranges::sort(delays);
+  std::printf("%f\n", delays[delays.size() / 2]);
+}
+
+// Slow handlers queue up on PE 1, which then sends batch after batch. It prints how many of them
+// usually run for each.
+SCENARIO(sends_with_a_backlog) {
+  static int handled = 0;
+  const World world;
+  const std::vector<char> alone(2 * world.config().am_size_threshold);
+  std::array<int, 9> counts{};
+  if (world.my_pe() == 0) {
+    const auto slow = [](const std::vector<char>& /*bytes*/) {
+      std::this_thread::sleep_for(5ms);
+      ++handled;
+    };
+    for (int i = 0; i < 100; ++i) world.post(1, slow, alone);
+  } else {
+    while (handled < 5) yield();
+    for (int& count : counts) {
+      count = -handled;
+      world.post(0, [](const std::vector<char>& /*bytes*/) {}, alone);
+      count += handled;
+    }
+  }
+  world.quiesce();
+  std::ranges::sort(counts);
+  if (world.my_pe() == 1) std::printf("%d\n", counts[counts.size() / 2]);
+}
+
 // PE 1 stays in its own code, on `arguments[0]` of its workers, until PE 0 has had every answer.
 // No collective comes first, so the connection too is made without their help.
 SCENARIO(target_computes) {
