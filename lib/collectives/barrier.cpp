@@ -17,7 +17,6 @@ class Barrier : public Collective {
   void merge(Reader& /*in*/, Slice /*slice*/, Merge /*merge*/) final {}
 
   void start(TeamState& team, const Signature& signature, Waiting waiting) {
-    team.attribute<Messenger>().flush_all();
     team.attribute<Collectives>().start(*this, signature, waiting,
                                         team.attribute<Collectives>().dissemination);
   }
@@ -58,10 +57,11 @@ struct BlockingBarrier final : Barrier {
 
 [[gnu::always_inline]] inline void run_barrier(TeamState& team, const Signature& signature) {
   team.require_member();
+  team.attribute<Messenger>().flush_all();
   auto& collectives = team.attribute<Collectives>();
   Collectives::Spun spun;
   if (Worker* const worker = Worker::current(); collectives.may_spin(worker)) [[likely]] {
-    team.attribute<Messenger>().flush_all_to_spin();
+    team.attribute<Messenger>().note_spin();
     spun = collectives.spin(*worker, signature, collectives.spun_dissemination, {},
                             [](const SendRecv& /*move*/, Bytes /*value*/) { return true; });
   }
@@ -82,6 +82,7 @@ void barrier(TeamState& team, const Signature& signature) { run_barrier(team, si
 Future<void> async_barrier(TeamState& team) {
   team.require_member();
   NoSuspendScope::check_send();
+  team.attribute<Messenger>().flush_all();
   auto* barrier = new FutureBarrier;
   barrier->start(team, {}, Waiting::later);
   return Future<void>(barrier);

@@ -86,17 +86,18 @@ void Collectives::start(Collective& collective, const Signature& signature, Wait
   } else {
     warn_of_blocking(signature.call);
   }
-  or_fail([&] {
-    lock_.lock();
+  const auto fill_slot = [&]() -> Slot& {
+    lock_.assert_held();
     Slot& started = next_slot(collective, signature, waiting, first);
     if (schedule) started.schedule = std::move(schedule);
-    launch(started, [&] {
-      lock_.assert_held();
-      if (started.schedule && started.schedule->prepare)
-        started.schedule->prepare(*started.schedule);
-      begin_round(started);
-    });
-  });
+    return started;
+  };
+  launch(fill_slot, &Collectives::begin);
+}
+
+void Collectives::begin(Slot& slot) {
+  if (slot.schedule && slot.schedule->prepare) slot.schedule->prepare(*slot.schedule);
+  begin_round(slot);
 }
 
 bool Collectives::await_step(const FastboxPair& fastbox, bool& has_looked) noexcept {
@@ -125,36 +126,38 @@ void Collectives::stop_spinning(Step step, const SpinPlan& plan,
 }
 
 void Collectives::resume(Collective& collective, std::uint32_t number) noexcept {
-  or_fail([&] {
-    lock_.lock();
+  const auto fill_slot = [&]() -> Slot& {
+    lock_.assert_held();
     Slot& stopped = slot(number);
     stopped.collective = &collective;
-    launch(stopped, [&] {
-      lock_.assert_held();
-      accept_early(stopped);
-    });
-  });
+    return stopped;
+  };
+  launch(fill_slot, &Collectives::accept_early);
 }
 
-inline void Collectives::launch(Slot& slot, FunctionRef<void()> begin) {
-  ScopedLock lock(lock_, std::adopt_lock);
-  try {
-    if (!slot.error) begin();
-  } catch (...) {
-    abort(slot);
-  }
-  if (!advance(slot)) {
-    slot.expects = fastboxes_ != nullptr;
-    if (slot.expects) fastboxes_->begin_expecting();
-    return;
-  }
-  Outcome outcome = end(slot);
-  lock.unlock();
-  report(outcome);
-  // Other threads may have taken all its steps. The caller's wait will then not poll.
-  Worker* const worker = Worker::current();
-  if (outcome.waiting == Waiting::later || worker == nullptr || !worker->is_in_main()) return;
-  messenger_.spinner().end_collective(*worker);
+inline void Collectives::launch(FunctionRef<Slot&()> fill_slot,
+                                void (Collectives::*go_on)(Slot&)) noexcept {
+  or_fail([&] {
+    ScopedLock lock(lock_);
+    Slot& slot = fill_slot();
+    try {
+      if (!slot.error) (this->*go_on)(slot);
+    } catch (...) {
+      abort(slot);
+    }
+    if (!advance(slot)) {
+      slot.expects = fastboxes_ != nullptr;
+      if (slot.expects) fastboxes_->begin_expecting();
+      return;
+    }
+    Outcome outcome = end(slot);
+    lock.unlock();
+    report(outcome);
+    // Other threads may have taken all its steps. The caller's wait will then not poll.
+    Worker* const worker = Worker::current();
+    if (outcome.waiting == Waiting::later || worker == nullptr || !worker->is_in_main()) return;
+    messenger_.spinner().end_collective(*worker);
+  });
 }
 
 void Collectives::on_message(Pe source, Reader& in) {

@@ -118,6 +118,7 @@ class Collectives {
   Slot& next_slot(Collective& collective, const Signature& signature, Waiting waiting,
                   const Plan& first) LAMELLAR_REQUIRES(lock_);
   void double_slots() LAMELLAR_REQUIRES(lock_);
+  void begin(Slot& slot) LAMELLAR_REQUIRES(lock_);
   void begin_round(Slot& slot) LAMELLAR_REQUIRES(lock_);
   void accept_early(Slot& slot) LAMELLAR_REQUIRES(lock_);
   void send(const Slot& slot, const SendRecv& move) LAMELLAR_REQUIRES(lock_);
@@ -126,8 +127,9 @@ class Collectives {
   bool await_step(const FastboxPair& fastbox, bool& has_looked) noexcept;
   void stop_spinning(Step step, const SpinPlan& plan, const SpinPlan::Move& move) noexcept
       LAMELLAR_REQUIRES(lock_);
-  /// Goes on with a collective that its caller has just handed over, and lets go of the lock.
-  void launch(Slot& slot, FunctionRef<void()> begin) LAMELLAR_RELEASE(lock_);
+  /// Takes over a collective from its caller. It calls both functions under the lock.
+  void launch(FunctionRef<Slot&()> fill_slot, void (Collectives::*go_on)(Slot&)) noexcept
+      LAMELLAR_EXCLUDES(lock_);
   bool accept(Slot& slot, const Step& step, Pe rank, Reader& value) const LAMELLAR_REQUIRES(lock_);
   /// True once the collective can end.
   bool advance(Slot& slot) LAMELLAR_REQUIRES(lock_);

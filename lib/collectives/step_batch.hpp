@@ -24,11 +24,6 @@ inline CompletionData step_completion_data(const TeamState& team, const Step& st
   return std::bit_cast<CompletionData>(step_batch<0>(team, step));
 }
 
-inline RunWords step_header(const TeamState& team, std::size_t size) noexcept {
-  return RunWords::of(static_cast<CodeId>(ServiceId::collectives), team.id, RunKind::service, false,
-                      Extent::of(1, size));
-}
-
 /// Most values are one word, or none.
 [[gnu::always_inline]] inline void copy_plain_value(std::byte* to, Bytes value) noexcept {
   if (value.size() == sizeof(std::uint64_t)) {
@@ -52,7 +47,7 @@ inline RunWords step_header(const TeamState& team, std::size_t size) noexcept {
   static_assert(run_size(sizeof step + most_plain_value) <= Fastbox::capacity);
   const std::size_t size = sizeof step + value.size();
   const auto write = [&](std::byte* at) __attribute__((always_inline)) {
-    step_header(team, size).write(at);
+    service_words(ServiceId::collectives, team.id, size).write(at);
     write_fixed(at, step);
     copy_plain_value(at, value);
   };
@@ -71,7 +66,7 @@ template <std::predicate<Bytes> Use>
                                                    Step step, Use use) {
   return fastbox.receive([&](std::uint16_t /*header*/, Bytes batch) __attribute__((always_inline)) {
     const RunWords run = RunWords::read(batch.data());
-    if (run.team_and_kind != step_header(team, 0).team_and_kind ||
+    if (run.team_and_kind != service_words(ServiceId::collectives, team.id, 0).team_and_kind ||
         std::memcmp(&batch[sizeof run], &step, sizeof step) != 0)
       return false;
     return use(batch.subspan(sizeof run + sizeof step, run.extent.bytes() - sizeof step));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -13,9 +14,13 @@ namespace lamellar::detail {
 enum class ServiceId : std::uint8_t { collectives, objects };
 
 /// The header of a run that holds one message of `size` bytes for a service.
+inline RunWords service_words(ServiceId service, TeamId team, std::size_t size) noexcept {
+  return RunWords::of(static_cast<CodeId>(service), team, RunKind::service, false,
+                      Extent::of(1, size));
+}
+
 inline RunHeader service_header(ServiceId service, TeamId team, std::size_t size) noexcept {
-  return RunHeader{static_cast<CodeId>(service), team, RunKind::service, false,
-                   Extent::of(1, size)};
+  return std::bit_cast<RunHeader>(service_words(service, team, size));
 }
 
 /// The batch of one message to a service, from up to `Capacity` bytes that hold no handle.

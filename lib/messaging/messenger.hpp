@@ -52,11 +52,8 @@ class Messenger final : public Poller {
   void flush_all() {
     if (logs_.in_use() || batching_.any_in_use() || channel_.has_open_bundles()) ship_all();
   }
-  /// The same from `main`, before it spins in place of a wait.
-  void flush_all_to_spin() {
-    flush_all();
-    threads_.front()->requests->note_wait();
-  }
+  /// After that, from `main`, which is about to spin in place of a wait.
+  void note_spin() noexcept { threads_.front()->requests->note_wait(); }
 
   [[nodiscard]] const Config& config() const noexcept { return config_; }
   [[nodiscard]] Activity& activity() noexcept { return activity_; }

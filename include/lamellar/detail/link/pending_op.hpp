@@ -21,8 +21,8 @@ class LAMELLAR_EXPORT PendingOp {
   enum class Kind : std::uint8_t { unlisted, request, lock, transfer, atomic, batch };
 
   /// An entry of the table.
-  /// Its atomics are relaxed. A token leaves and comes back under the channel's lock, which
-  /// publishes the slot to the thread that gets the answer, and `kind` is only counted for reports.
+  /// Its atomics are relaxed. A token leaves and comes back under the channel's or a fastbox's
+  /// lock, which publishes the slot to the thread that gets the answer. Only reports read `kind`.
   struct Slot {
     /// The token of the slot's operation. A free slot holds the token that its next one will get.
     std::atomic<std::uint64_t> token{0};
