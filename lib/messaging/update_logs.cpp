@@ -19,7 +19,8 @@ constexpr const char* combining_code = "an operator of a map's values";
 constinit thread_local LogCursors log_cursors;
 
 bool LogCursors::has_room() const noexcept {
-  return cursors_.back().object == nullptr && current_thread_index != users_thread;
+  return cursors_.back().object == nullptr && current_thread_index != users_thread &&
+         !NoSuspendScope::holds(LockRank::update_log);
 }
 
 // A handler waits only for the credit of follow-ups, and its log could leave as requests.

@@ -54,6 +54,18 @@ struct SlowToMove {
   static inline std::atomic<bool> has_given_up{false};
 };
 
+/// The first sum on each PE posts to a map, from wherever it is made.
+struct Meddler {
+  std::size_t count = 0;
+};
+
+std::atomic<const HashMap<int, Meddler>*> meddled_with{nullptr};
+
+Meddler operator+(Meddler one, Meddler other) {
+  if (const auto* const map = meddled_with.exchange(nullptr)) map->post(op::add, 2, Meddler{1});
+  return {one.count + other.count};
+}
+
 /// A few keys are common, and most are rare.
 template <class Op>
 void check_updates(const Team& team, Op op, std::size_t count) {
@@ -113,6 +125,16 @@ TEST_CASE("updates come from visitors and a user's thread, and outlive their han
   check_entries(map, {{0, 0}, {1, 100 * pes()}, {2, 2000 * pes()}});
   const Totals dropped(world());
   for (int i = 0; i < 2000; ++i) dropped.post(op::add, i, 1);
+}
+
+TEST_CASE("an operator may post to the map whose updates it combines") {
+  const HashMap<int, Meddler> map(world());
+  const auto own = static_cast<int>(10 + me());
+  meddled_with = &map;
+  for (int i = 0; i < 100'000; ++i) map.post(op::add, own, Meddler{1});
+  world().quiesce();
+  CHECK(map.find(own).get().value_or(Meddler{}).count == 100'000);
+  CHECK(map.find(2).get().value_or(Meddler{}).count == pes());
 }
 
 TEST_CASE("entries survive reserve, erasing and shrink_to_fit") {

@@ -72,23 +72,23 @@ class BatchCall {
     if (operation_.access() == Access::write)
       as_handlers.emplace(array_.part.team_state().attribute<Messenger>().executor().float_mode());
     return join_parts([&](Joined& state) {
-      for_each_bucket(
-          array_, indices, value_size != 0 ? Origins::kept : Origins::dropped, value_size,
-          [&](const Bucket& bucket) {
-            const Work work{array_.part.data, bucket.offsets,
-                            operands + (operation_.has_operand_each
-                                            ? bucket.first_origin * operation_.operand_size
-                                            : 0),
-                            results_ + bucket.first_origin * operation_.result_size,
-                            bucket.origins.empty() ? nullptr : bucket.origins.data()};
-            if (bucket.owner != array_.part.team_state().my_rank || NoSuspendScope::holds_array() ||
-                !try_apply(array_.part, operation_, work, bucket.stripes))
-              send(bucket, work, state);
-          });
+      for_each_bucket(array_, indices, value_size != 0 ? Origins::kept : Origins::dropped,
+                      value_size, [&](const Bucket& bucket) { deliver(bucket, operands, state); });
     });
   }
 
  private:
+  void deliver(const Bucket& bucket, const std::byte* operands, Joined& state) const {
+    if (operation_.has_operand_each) operands += bucket.first_origin * operation_.operand_size;
+    const Work work{array_.part.data, bucket.offsets, operands,
+                    results_ + bucket.first_origin * operation_.result_size,
+                    bucket.origins.empty() ? nullptr : bucket.origins.data()};
+    if (bucket.owner != array_.part.team_state().my_rank ||
+        NoSuspendScope::holds(LockRank::array_part) ||
+        !try_apply(array_.part, operation_, work, bucket.stripes))
+      send(bucket, work, state);
+  }
+
   void send(const Bucket& bucket, const Work& work, Joined& state) const {
     ArrayPart& part = array_.part;
     const Offsets& offsets = bucket.offsets;

@@ -113,6 +113,8 @@ class LogCursors {
                                                     const Handler& handler) {
     if (current_no_suspend_scope != nullptr) [[unlikely]] {
       NoSuspendScope::check_send();
+      // An operator that a log calls while it is being emptied sends plain messages.
+      if (NoSuspendScope::holds(LockRank::update_log)) return nullptr;
     }
     LogCursor& first = cursors_.front();
     // g++ does not let `[[likely]]` shape the caller's loop.
@@ -128,7 +130,7 @@ class LogCursors {
     return nullptr;
   }
 
-  /// False on a thread that the user made.
+  /// False on a thread that the user made, and in code that a log calls.
   [[nodiscard]] LAMELLAR_EXPORT bool has_room() const noexcept;
 
   /// Counts a post that was sent as a message. True when the caller should open a log that leaves

@@ -69,11 +69,10 @@ class NoSuspendScope {
   /// Null unless this is a loop's scope.
   [[nodiscard]] Reservation* reservation() const noexcept { return reservation_; }
 
-  /// Whether the caller is an array's visitor, and so may take no array's lock.
-  [[nodiscard]] static bool holds_array() noexcept {
+  /// Whether the caller runs under such a lock, and so may take no other like it.
+  [[nodiscard]] static bool holds(LockRank rank) noexcept {
     const NoSuspendScope* const scope = current_no_suspend_scope;
-    return scope != nullptr && scope->held_ != nullptr &&
-           scope->held_->rank() == LockRank::array_part;
+    return scope != nullptr && scope->held_ != nullptr && scope->held_->rank() == rank;
   }
 
   [[nodiscard]] static bool may_wait() noexcept {
