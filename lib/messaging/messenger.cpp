@@ -1,12 +1,10 @@
 #include "lib/messaging/messenger.hpp"
 
-#include <chrono>
-
 #include <lamellar/detail/messaging/threads.hpp>
 #include <lamellar/detail/support/no_suspend_scope.hpp>
-#include <lamellar/task.hpp>
 
 #include "lib/messaging/handler_run.hpp"
+#include "lib/messaging/loop_wait.hpp"
 
 namespace lamellar::detail {
 
@@ -156,20 +154,15 @@ void Messenger::catch_up() {
 // Most calls of a loop's body send little, and are caught up with when they return.
 void Messenger::pace_loop(ThreadState& thread) {
   constexpr std::size_t usual_batches = 8;
-  constexpr std::chrono::microseconds between_looks{50};
   Reservation* const entry = current_no_suspend_scope->reservation();
   if (entry == nullptr || thread.shipped_to.size() < usual_batches || entry->is_wanted) return;
-  entry->is_held = true;
-  {
-    const NoSuspendScope::Pause pause;
+  keeping_entry(*entry, [&] {
     const WaitSite site("a send");
     const LongWait stalls;
     Worker::current()->serve();
-    for (const Pe pe : std::exchange(thread.shipped_to, {})) {
-      while (!entry->is_wanted && thread.requests->recheck(pe)) sleep_for(between_looks);
-    }
-  }
-  entry->is_held = false;
+    for (const Pe pe : std::exchange(thread.shipped_to, {}))
+      sleep_while(*entry, [&] { return thread.requests->recheck(pe); });
+  });
 }
 
 LogCursor& Messenger::open(std::shared_ptr<UpdateLog> log, const Handler& handler) {

@@ -6,6 +6,7 @@
 #include "lib/collectives/agreement.hpp"
 #include "lib/collectives/barrier.hpp"
 #include "lib/collectives/quiescence.hpp"
+#include "lib/messaging/loop_wait.hpp"
 #include "lib/objects/registry.hpp"
 
 namespace lamellar::detail {
@@ -54,7 +55,8 @@ Handle create_with_storage(TeamState& team, Signature signature,
 
 // A loop that makes and drops objects might never wait, and so never destroy them.
 void run_destructions() {
-  if (NoSuspendScope::may_wait()) yield();
+  if (current_no_suspend_scope == nullptr) return yield();
+  if (Reservation* const entry = entry_of_waiting_loop()) keeping_entry(*entry, [] { yield(); });
 }
 
 }  // namespace lamellar::detail

@@ -4,6 +4,7 @@
 
 #include <lamellar/error.hpp>
 
+#include "lib/messaging/loop_wait.hpp"
 #include "lib/objects/window_service.hpp"
 #include "lib/rma/atomics.hpp"
 
@@ -185,7 +186,13 @@ void Window::take_key(Pe pe, Reader& in) {
 void wait_for_room(Registry& registry) {
   Throttle& under_way = registry.rma().under_way();
   if (!under_way.is_over_limit()) return;
-  if (current_no_suspend_scope != nullptr && NoSuspendScope::may_wait()) return under_way.wait();
+  if (Reservation* const entry = entry_of_waiting_loop(); entry != nullptr && !entry->is_wanted) {
+    return keeping_entry(*entry, [&] {
+      const WaitSite site("a put or a get");
+      const LongWait stalls;
+      sleep_while(*entry, [&] { return under_way.is_over_limit(); });
+    });
+  }
   registry.messenger().wait_for_room(&under_way, [&under_way] { under_way.wait(); });
 }
 
@@ -193,8 +200,9 @@ const Window::Peer* await_peer(Place place) {
   NoSuspendScope::check_send();
   Window& window = Window::of(place.part);
   const Window::Peer* const known = window.known_peer(place.pe);
-  return known != nullptr || !NoSuspendScope::may_wait() ? known
-                                                         : window.ask_key(place.pe, 0).get();
+  return known != nullptr || current_no_suspend_scope != nullptr
+             ? known
+             : window.ask_key(place.pe, 0).get();
 }
 
 void check_storable(std::size_t count, std::size_t element_size) {

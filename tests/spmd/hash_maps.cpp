@@ -184,6 +184,33 @@ TEST_CASE("for_each sees the entries of its start once, while it posts to the ma
   CHECK(counts.find(1).get() == 2);
 }
 
+TEST_CASE("no visitor changes an entry during a call that only the runtime waits in") {
+  const AtomicArray<int> array(world(), 1000);
+  const SharedMemoryRegion<char> region(world(), 1 << 20);
+  std::vector<std::size_t> indices(200'000);
+  for (std::size_t i = 0; i < indices.size(); ++i) indices[i] = i * 7 % array.size();
+  const std::vector<char> block(region.size());
+  const auto check = [](const auto& call) {
+    const Counts counts(world());
+    const std::uint64_t keys = 3 * pes();
+    for (std::uint64_t key = me(); key < keys; key += pes()) counts.post_visit(key, increase, 1);
+    counts.for_each([&](std::uint64_t key, std::int64_t& count) {
+      const std::int64_t before = count;
+      counts.post_visit(key, increase, 100);
+      call();
+      count = before + 1;
+    });
+    CHECK(total_of(counts) == 102 * keys);
+  };
+  check([&] { array.batch_add(indices, 1).detach(); });
+  check([&] {
+    for (int i = 0; i < 24; ++i) region.put((me() + 1) % pes(), 0, block).detach();
+  });
+  check([] {
+    for (int i = 0; i < 20; ++i) static_cast<void>(OneSidedMemoryRegion<char>(world(), 8));
+  });
+}
+
 TEST_CASE("a map lives on a sub-team, and travels in messages") {
   const Team half = world().split(static_cast<int>(me() % 2));
   const Counts counts(half);

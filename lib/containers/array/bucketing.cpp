@@ -4,8 +4,10 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <cstring>
 #include <limits>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include <lamellar/config.hpp>
@@ -53,11 +55,49 @@ void bucket_as(ArrayRef array, const Indices& indices, const Turn& turn, Origins
   }
 }
 
+/// For a list that is short, or much shorter than that of the members, where a bin for each would
+/// cost more than all the rest.
+void bucket_by_sorting(ArrayRef array, const Indices& indices, Origins origins,
+                       std::size_t capacity, FunctionRef<void(const Bucket&)> deliver) {
+  struct Entry {
+    Location location;
+    std::uint32_t origin;
+  };
+  std::vector<Entry> entries;
+  entries.reserve(indices.count);
+  for_each_block(indices, 0, indices.count, [&](std::size_t /*position*/, IndexBlock block) {
+    for (const std::uint64_t index : block) {
+      entries.push_back({array.part.layout.locate(array.view.begin + index),
+                         static_cast<std::uint32_t>(entries.size())});
+    }
+  });
+  std::ranges::sort(entries, {}, [](const Entry& entry) {
+    return std::pair(entry.location.owner, entry.origin);
+  });
+  static_assert(std::endian::native == std::endian::little);
+  const std::size_t width = array.part.offset_size;
+  std::vector<std::byte> offsets(capacity * width);
+  std::vector<std::uint32_t> kept(capacity);
+  for (auto entry = entries.begin(); entry != entries.end();) {
+    const Pe owner = entry->location.owner;
+    std::size_t count = 0;
+    for (; entry != entries.end() && entry->location.owner == owner && count < capacity; ++entry) {
+      std::memcpy(&offsets[count * width], &entry->location.offset, width);
+      kept[count++] = entry->origin;
+    }
+    deliver({owner,
+             {offsets.data(), count, width},
+             {kept.data(), origins == Origins::kept ? count : 0},
+             0});
+  }
+}
+
 /// How many tasks share a list of that length.
 std::size_t tasks_for(const TeamState& team, std::size_t count) {
   // Each task sends its own buckets, which must not get small.
   const std::size_t least_for_task = std::max(std::size_t{1} << 16, 256 * team.size);
-  if (!NoSuspendScope::may_wait()) return 1;
+  // A wait for the tasks would let visitors at the entry of a `for_each`.
+  if (current_no_suspend_scope != nullptr) return 1;
   return std::clamp<std::size_t>(count / least_for_task, 1,
                                  team.attribute<Messenger>().config().batch_op_threads);
 }
@@ -158,12 +198,15 @@ void for_each_bucket(ArrayRef array, const Indices& indices, Origins origins,
                       value_size, deliver);
   }
 
+  const TeamState& team = part.team_state();
+  const std::size_t capacity = bucket_capacity(part, indices.count, value_size);
+  if (indices.count <= 4 + team.size / 4)
+    return bucket_by_sorting(array, indices, origins, capacity, deliver);
+
   const auto bucket_with = part.offset_size == 1   ? bucket_as<std::uint8_t>
                            : part.offset_size == 2 ? bucket_as<std::uint16_t>
                            : part.offset_size == 4 ? bucket_as<std::uint32_t>
                                                    : bucket_as<std::uint64_t>;
-  const TeamState& team = part.team_state();
-  const std::size_t capacity = bucket_capacity(part, indices.count, value_size);
   const std::size_t tasks = tasks_for(team, indices.count);
   const bool uses_simd =
       indices.count >= 2 * SimdPartitioner::capacity && SimdPartitioner::suits(part.layout);

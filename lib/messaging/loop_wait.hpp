@@ -1,0 +1,35 @@
+// The runtime's own waits in the body of a `for_each`. Unlike the program's, they must not let a
+// visitor change the loop's entry.
+#pragma once
+
+#include <chrono>
+
+#include <lamellar/detail/support/function_ref.hpp>
+#include <lamellar/detail/support/no_suspend_scope.hpp>
+#include <lamellar/task.hpp>
+
+namespace lamellar::detail {
+
+/// Null unless the caller is the body of a loop that may wait.
+inline Reservation* entry_of_waiting_loop() noexcept {
+  const NoSuspendScope* const scope = current_no_suspend_scope;
+  return scope != nullptr && NoSuspendScope::may_wait() ? scope->reservation() : nullptr;
+}
+
+/// Calls `wait` with the loop's lock released. It must end even if no visit of the entry does.
+inline void keeping_entry(Reservation& entry, FunctionRef<void()> wait) {
+  entry.is_held = true;
+  {
+    const NoSuspendScope::Pause pause;
+    wait();
+  }
+  entry.is_held = false;
+}
+
+/// Such a wait, which gives up once a visit wants the entry.
+inline void sleep_while(const Reservation& entry, FunctionRef<bool()> is_full) {
+  constexpr std::chrono::microseconds between_looks{50};
+  while (!entry.is_wanted && is_full()) sleep_for(between_looks);
+}
+
+}  // namespace lamellar::detail
