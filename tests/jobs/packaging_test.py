@@ -67,7 +67,8 @@ class Outside(JobTest):
         revision = self.do("git", "-C", SOURCE, "rev-parse", "HEAD").strip()
         wrap = f"[wrap-git]\nurl = {SOURCE.as_uri()}\nrevision = {revision}\n[provide]\ndependency_names = lamellar\n"
         (self.user / "subprojects/lamellar.wrap").write_text(wrap)
-        self.do("meson", "setup", "build", "user", "--force-fallback-for=lamellar", *QUICKLY)
+        # No unity build, so this also shows that each source compiles alone.
+        self.do("meson", "setup", "build", "user", "--force-fallback-for=lamellar", "-Dbuildtype=plain")
         self.do("ninja", "-C", "build", "-j2")
         self.runs(self.root / "build/subprojects/lamellar/tools/lamellar-run", self.root / "build/main")
 
