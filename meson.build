@@ -68,13 +68,14 @@ if pmi_sources.length() != 0
   )
 endif
 
-# Apart, as Highway includes the source again for each instruction set, which a unity build breaks.
-simd = static_library(
-  'lamellar-simd',
-  simd_sources,
+# Never in a unity build. Highway includes its source again for each instruction set, and a test
+# replaces the fibers, which must then not have been inlined anywhere.
+apart = static_library(
+  'lamellar-apart',
+  simd_sources + fiber_sources,
   include_directories: [public_include, private_include],
   cpp_args: core_args,
-  dependencies: highway.partial_dependency(compile_args: true, includes: true),  # only its headers
+  dependencies: [fmt, boost_context, highway.partial_dependency(compile_args: true, includes: true)],  # only Highway's headers
   override_options: ['unity=off'],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
@@ -86,7 +87,7 @@ core = static_library(
   core_sources,
   include_directories: [public_include, private_include],
   cpp_args: core_args,
-  link_whole: [pmi_clients, simd],
+  link_whole: [pmi_clients, apart],
   dependencies: [threads, fmt, json, checksums, libarchive, boost_context, dl, pmix.partial_dependency(link_args: true), pmi2],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,

@@ -3,7 +3,6 @@ subdir('support')
 # What a wait passes through, which one test builds again with link-time optimisation.
 waiting_sources = files(
   '../executor/executor.cpp',
-  '../executor/fiber.cpp',
   '../executor/future_state.cpp',
   '../executor/parallel_for.cpp',
   '../executor/shared_mutex.cpp',
@@ -217,6 +216,7 @@ core_sources = waiting_sources + files(
   'runtime/world.cpp',
 )
 
+fiber_sources = files('../executor/fiber.cpp')
 simd_sources = files('containers/array/simd_partitioner.cpp')
 vqsort_sources = files('containers/array/vqsort.cpp')
 

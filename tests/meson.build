@@ -184,7 +184,7 @@ conformance = executable(
 
 alias_target('core-suites', unit, spmd, scenarios, chaos, conformance, launcher, info)
 
-# The next three replace some of the library's objects, which a unity build has joined to others.
+# The next two replace some of the library's objects, which a unity build has joined to others.
 replacing = get_option('unity') != 'off' ? ['-Wl,--allow-multiple-definition'] : []
 
 with_bugs = []
@@ -210,7 +210,7 @@ fiber_scenarios = files('harness/scenario_main.cpp', 'scenarios/fibers.cpp')
 lto = get_option('b_sanitize') == 'none' and cpp.has_link_argument('-flto=auto') ? ['-flto=auto'] : []
 executable(
   'fibers-lto',
-  fiber_scenarios + waiting_sources,
+  fiber_scenarios + fiber_sources + waiting_sources,
   cpp_args: core_args + lto,
   link_args: lto + replacing,
   dependencies: [core_dep, boost_context],
@@ -221,9 +221,9 @@ newer_boost = get_option('newer_boost')
 if newer_boost != ''
   executable(
     'fibers-newer-boost',
-    fiber_scenarios + files('../executor/fiber.cpp'),
+    fiber_scenarios + fiber_sources,
     cpp_args: ['-isystem', newer_boost / 'include'],
-    link_args: [newer_boost / 'lib/libboost_context.so'] + replacing,
+    link_args: [newer_boost / 'lib/libboost_context.so'],
     build_rpath: newer_boost / 'lib',
     dependencies: core_dep,
   )

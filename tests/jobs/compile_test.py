@@ -30,10 +30,12 @@ class MustNotCompile(JobTest):
 
 
 class Headers(JobTest):
-    def stands_alone_and_is_in_the_umbrella(self, name):
-        text = f"#include <lamellar/{name}>\n"
-        self.assertTrue(name == "lamellar.hpp" or text in (SOURCE / "include/lamellar/lamellar.hpp").read_text())
-        self.succeeds(check_syntax("-Wall", "-Wextra", "-Wpedantic", "-Werror", "-xc++", "-"), text=text)
+    def stands_alone(self, name):
+        self.succeeds(check_syntax("-Wall", "-Wextra", "-Wpedantic", "-Werror", "-xc++", "-"), text=f"#include <lamellar/{name}>\n")
+
+    def test_all_are_in_the_umbrella(self):
+        included = re.findall(r"#include <lamellar/(\w+\.hpp)>", (SOURCE / "include/lamellar/lamellar.hpp").read_text())
+        self.assertEqual({*included, "lamellar.hpp"}, {header.name for header in HEADERS})
 
     def test_none_reaches_a_private_dependency(self):
         result = self.succeeds(check_syntax("-H", "-xc++", "-"), text="#include <lamellar/lamellar.hpp>\n")
@@ -66,10 +68,11 @@ class Manual(JobTest):
 
 
 PAGES = [SOURCE / "README.md", *sorted((SOURCE / "docs").glob("*.md"))]
+HEADERS = sorted((SOURCE / "include/lamellar").glob("*.hpp"))
 for path in PAGES:
     for number, text in enumerate(re.findall(r"```cpp\n(.*?)```", path.read_text(), re.DOTALL)):
         add_test(Manual, f"{path.stem}_snippet_{number}", Manual.check, text)
 for case in sorted((SOURCE / "tests/must_not_compile").glob("*.cpp")):
     add_test(MustNotCompile, case.stem, MustNotCompile.check, case)
-for header in sorted((SOURCE / "include/lamellar").glob("*.hpp")):
-    add_test(Headers, f"{header.stem}_stands_alone", Headers.stands_alone_and_is_in_the_umbrella, header.name)
+for header in HEADERS:
+    add_test(Headers, f"{header.stem}_stands_alone", Headers.stands_alone, header.name, slow=header.stem != "lamellar")

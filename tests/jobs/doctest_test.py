@@ -78,20 +78,16 @@ class Conformance(ParallelCases):
         self.need_namespaces()
         # The buffers would grow if the receiver kept up.
         fixed = f'ip link set lo up && for way in r w; do echo 4096 {buffer} {buffer} >/proc/sys/net/ipv4/tcp_${{way}}mem || exit; done && exec "$@"'
-        flood = launched(3, [built("tests/conformance"), f"--test-case={case}*"])
+        flood = launched(3, [built("tests/conformance"), "--no-skip", f"--test-case={case}*"])
         result = self.succeeds(["unshare", "--net", "sh", "-c", fixed, "-", *flood], BACKEND="libfabric", ROFI_PROVIDER="sockets", **NETWORK_ONLY)
         self.assertEqual(result.out.count(" 1 passed"), 3, result)
-
-    def test_commands_never_fill_the_window_of_the_sockets_provider(self):
-        self.never_fills_the_window("commands of every size", 128 << 10)
-
-    def test_transfers_never_fill_the_window_of_the_sockets_provider(self):
-        self.never_fills_the_window("many transfers", 64 << 10)
 
 
 for choice in Pairwise.COVER:
     add_test(Pairwise, "_".join(choice), Pairwise.passes_messaging_suites, *choice)
 
+add_test(Conformance, "commands_never_fill_the_window_of_the_sockets_provider", Conformance.never_fills_the_window, "commands of every size", 128 << 10)
+add_test(Conformance, "transfers_never_fill_the_window_of_the_sockets_provider", Conformance.never_fills_the_window, "transfers may be", 64 << 10, slow=True)
 for lamella in LAMELLAE:
     add_test(Conformance, "_".join(lamella).replace(";", "_").strip("_"), Conformance.check, *lamella)
 for network in ("ucx", "libfabric"):

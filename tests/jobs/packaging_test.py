@@ -1,4 +1,4 @@
-"""Each way to use the library from outside the checkout. These build what is committed."""
+"""Each way to use the library from outside the checkout. Those that build it take what is committed."""
 
 import json
 import re
@@ -7,7 +7,6 @@ import shutil
 
 from harness.launch import SOURCE, JobTest, add_test, built, features
 
-QUICKLY = ["-Dbuildtype=plain", "-Dunity=on", "-Dunity_size=50"]
 CMAKE = """
 cmake_minimum_required(VERSION 3.16)
 project(user CXX)
@@ -38,15 +37,22 @@ class Outside(JobTest):
         for backend in ("shmem", "ucx"):
             self.assertEqual(self.do(launcher, "-n", 2, program, BACKEND=backend, DISABLE_ON_NODE_SHMEM=1), "49 5 6\n" * 2)
 
-    def test_a_tarball_installs_and_is_then_moved_and_used_by_pkg_config_and_cmake(self):
+    def test_an_install_is_moved_and_used_by_pkg_config_and_cmake(self):
+        self.do("meson", "install", "-C", built(), "--no-rebuild", "--destdir", self.root / "made")
+        self.moves_and_uses(next(self.root.glob("made/**/bin/lamellar-run")).parents[1])
+
+    def from_a_tarball(self):
         self.do("git", "clone", "-q", SOURCE, "made/clone")
         self.do("meson", "setup", "made/dist", "made/clone")
         self.do("meson", "dist", "-C", "made/dist", "--no-tests", "--formats", "gztar")
         shutil.unpack_archive(next(self.root.glob("made/dist/meson-dist/*.tar.gz")), self.root / "made")
-        options = [f"--prefix={self.root}/made/prefix", "-Dexamples=false", "-Dbenchmarks=false", *QUICKLY]
+        options = [f"--prefix={self.root}/made/prefix", "-Dexamples=false", "-Dbenchmarks=false", "-Dbuildtype=plain", "-Dunity=on", "-Dunity_size=50"]
         self.do("meson", "setup", "made/build", next(self.root.glob("made/lamellar-*")), *options)
         self.do("ninja", "-C", "made/build", "-j2", "install")
-        prefix = (self.root / "made/prefix").rename(self.root / "moved")
+        self.moves_and_uses(self.root / "made/prefix")
+
+    def moves_and_uses(self, installed):
+        prefix = installed.rename(self.root / "moved")
         shutil.rmtree(self.root / "made")
 
         report = json.loads(self.do(prefix / "bin/lamellar-info", "--json"))["backends"]
@@ -73,6 +79,7 @@ class Outside(JobTest):
         self.runs(self.root / "build/subprojects/lamellar/tools/lamellar-run", self.root / "build/main")
 
 
+add_test(Outside, "a_tarball", Outside.from_a_tarball, slow=True)
 add_test(Outside, "a_meson_subproject", Outside.as_a_meson_subproject, slow=True)
 
 

@@ -9,8 +9,9 @@ class Progress(JobTest):
     def test_10000_oversubscribed_rounds_stay_apart(self):
         self.succeeds(launched(5, scenario("rounds_stay_apart")), cpus=CPUS[:2])
 
-    def test_barriers_at_every_size_and_factor_with_and_without_pe_0(self):
-        for pes in range(1, 19):
+    def passes_barriers(self, sizes):
+        """At every factor, with and without PE 0."""
+        for pes in sizes:
             # From one less than the size, all factors give the same single round.
             for factor in range(1, max(pes, 2)):
                 with self.subTest(pes=pes, factor=factor):
@@ -34,6 +35,10 @@ class Progress(JobTest):
     def test_a_sender_with_a_backlog_serves_no_longer_than_it_sends(self):
         result = self.succeeds(launched(2, scenario("sends_with_a_backlog"), "-t", 1), HANDLER_THREAD="main", AM_SIZE_THRESHOLD=1000)
         self.assertIn(int(result.out), (1, 2, 3))
+
+
+add_test(Progress, "barriers_of_up_to_10_pes", Progress.passes_barriers, range(1, 11))
+add_test(Progress, "barriers_of_11_to_18_pes", Progress.passes_barriers, range(11, 19), slow=True)
 
 
 class Crowded(JobTest):
