@@ -52,7 +52,7 @@ class alignas(64) Worker {
     return polls_.load(std::memory_order_relaxed);
   }
 
-  /// How many have looked for a task to start, which one that only serves messages does not.
+  /// How many were for tasks too. It stands still while `main` only serves messages.
   [[nodiscard]] std::uint64_t looks() const noexcept {
     return looks_.load(std::memory_order_relaxed);
   }

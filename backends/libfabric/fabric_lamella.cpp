@@ -147,8 +147,11 @@ class FabricLamella final : public NetworkLamella, private Lender {
     std::memcpy(&slot->remote, transfer.remote_key.data(), sizeof(Key));
     slot->remote.base += transfer.remote_offset;
     slot->completion = &completion;
-    if (!post_piece(*slot)) return false;
+    // At the limit it joins those that take turns, or a long one would keep it out.
+    const bool must_queue = !may_post_piece();
+    if (!must_queue && !post_piece(*slot)) return false;
     idle(Slot::Use::transfer).pop_front();
+    if (must_queue) refused_.push_back(*slot);
     ++under_way_;
     return true;
   }
@@ -235,8 +238,11 @@ class FabricLamella final : public NetworkLamella, private Lender {
     return std::min<std::uint64_t>(slot.local.size(), largest_operation_);
   }
 
+  [[nodiscard]] bool may_post_piece() const {
+    return transferring_ < endpoint_.traits().most_transferring;
+  }
+
   bool post_piece(Slot& slot) {
-    if (transferring_ >= endpoint_.traits().most_transferring) return false;
     const iovec local{slot.local.data(), piece_size(slot)};
     const fi_rma_iov remote{slot.remote.base, local.iov_len, slot.remote.key};
     const fi_msg_rma piece{&local, &slot.local_descriptor, 1, peers_.at(slot.pe), &remote,
@@ -262,7 +268,7 @@ class FabricLamella final : public NetworkLamella, private Lender {
     }
     IntrusiveQueue<Slot> again = std::exchange(refused_, {});
     while (Slot* slot = again.pop_front()) {
-      if (!post_piece(*slot)) refused_.push_back(*slot);
+      if (!may_post_piece() || !post_piece(*slot)) refused_.push_back(*slot);
     }
   }
 

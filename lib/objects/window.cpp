@@ -199,10 +199,13 @@ void wait_for_room(Registry& registry) {
 const Window::Peer* await_peer(Place place) {
   NoSuspendScope::check_send();
   Window& window = Window::of(place.part);
-  const Window::Peer* const known = window.known_peer(place.pe);
-  return known != nullptr || current_no_suspend_scope != nullptr
-             ? known
-             : window.ask_key(place.pe, 0).get();
+  if (const Window::Peer* const known = window.known_peer(place.pe)) return known;
+  if (!NoSuspendScope::may_wait()) return nullptr;
+  Future<const Window::Peer*> key = window.ask_key(place.pe, 0);
+  // It comes on the control lane, where no visit can hold it up.
+  if (Reservation* const entry = entry_of_waiting_loop())
+    keeping_entry(*entry, [&key] { key.wait(); });
+  return key.get();
 }
 
 void check_storable(std::size_t count, std::size_t element_size) {

@@ -85,7 +85,7 @@ class Window final : public ObjectService {
 /// Waits, or has the caller wait later, while too many operations are under way.
 void wait_for_room(Registry& registry);
 
-/// The peer of a place, after a wait for its key if need be. Null for code that runs under a lock.
+/// The peer of a place, after a wait for its key if need be. Null where that may not be waited for.
 const Window::Peer* await_peer(Place place);
 
 /// The future of the operation that `start(peer)` begins once the key has come. It keeps `bytes`.

@@ -27,6 +27,14 @@ class Progress(JobTest):
     def test_main_runs_handlers_in_a_collective_whose_steps_all_came_early(self):
         self.succeeds(launched(2, scenario("steps_come_early"), "-t", 1), HANDLER_THREAD="main")
 
+
+add_test(Progress, "barriers_of_up_to_10_pes", Progress.passes_barriers, range(1, 11))
+add_test(Progress, "barriers_of_11_to_18_pes", Progress.passes_barriers, range(11, 19), slow=True)
+
+
+class BusyMain(JobTest):
+    alone = True  # a thread that is preempted looks as if it were away
+
     def test_a_task_starts_although_main_never_waits(self):
         for calls in ("barriers", "posts"):
             with self.subTest(calls=calls):
@@ -35,10 +43,6 @@ class Progress(JobTest):
     def test_a_sender_with_a_backlog_serves_no_longer_than_it_sends(self):
         result = self.succeeds(launched(2, scenario("sends_with_a_backlog"), "-t", 1), HANDLER_THREAD="main", AM_SIZE_THRESHOLD=1000)
         self.assertIn(int(result.out), (1, 2, 3))
-
-
-add_test(Progress, "barriers_of_up_to_10_pes", Progress.passes_barriers, range(1, 11))
-add_test(Progress, "barriers_of_11_to_18_pes", Progress.passes_barriers, range(11, 19), slow=True)
 
 
 class Crowded(JobTest):

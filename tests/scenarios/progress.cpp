@@ -151,6 +151,7 @@ SCENARIO(sends_with_a_backlog) {
   static int handled = 0;
   const World world;
   const std::vector<char> alone(2 * world.config().am_size_threshold);
+  const AtomicArray<int> has_posted(world, 2);
   std::array<int, 9> counts{};
   if (world.my_pe() == 0) {
     const auto slow = [](const std::vector<char>& /*bytes*/) {
@@ -158,7 +159,9 @@ SCENARIO(sends_with_a_backlog) {
       ++handled;
     };
     for (int i = 0; i < 100; ++i) world.post(1, slow, alone);
+    has_posted.store(1, 1).get();
   } else {
+    while (has_posted.local_data()[0].load() == 0) std::this_thread::yield();
     while (handled < 5) yield();
     for (int& count : counts) {
       count = -handled;
