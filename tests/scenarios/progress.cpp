@@ -148,7 +148,7 @@ SCENARIO(task_beside_busy_main) {
 // Slow handlers queue up on PE 1, which then sends batch after batch. It prints how many of them
 // usually run for each.
 SCENARIO(sends_with_a_backlog) {
-  static int handled = 0;
+  static std::atomic<int> handled{0};
   const World world;
   const std::vector<char> alone(2 * world.config().am_size_threshold);
   const AtomicArray<int> has_posted(world, 2);
