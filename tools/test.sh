@@ -13,7 +13,7 @@ cd "$(dirname "$(readlink -f "$0")")/.."
 source tools/packages.sh
 
 packages=("${build_packages[@]}" "${network_packages[@]}" "${test_packages[@]}")
-# Compiling several sources as one saves half of the time; -Dunity=off is better for editing.
+# Compiling several sources as one saves much time; -Dunity=off is better for editing.
 build=build-test targets=() options=() for_runner=() python=(python3) unity=(-Dunity=on -Dunity_size=14)
 for argument; do
   case $argument in
