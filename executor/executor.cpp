@@ -162,9 +162,10 @@ void Executor::run_progress_thread(Waiter& stop) {
     if (looks != looks_seen) are_tasks_left = false;
     if (const Deadline now = Clock::now(); now >= next_tick) {
       const bool unpolled = polls == std::exchange(polls_seen, polls);
-      serving = unpolled && !listening_.load() && !wake_one();
-      are_tasks_left = looks == std::exchange(looks_seen, looks) && !tasks_.empty() &&
-                       !listening_.load() && !wake_one();
+      const bool unseen = looks == std::exchange(looks_seen, looks) && !tasks_.empty();
+      const bool steps_in = (unpolled || unseen) && !listening_.load() && !wake_one();
+      serving = unpolled && steps_in;
+      are_tasks_left = unseen && steps_in;
       const bool busy = poller_->tick() || !unpolled || !tasks_.empty();
       idle_ticks = busy ? 0 : idle_ticks + 1;
       next_tick = now + tick_interval;

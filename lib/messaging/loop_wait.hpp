@@ -6,7 +6,10 @@
 
 #include <lamellar/detail/support/function_ref.hpp>
 #include <lamellar/detail/support/no_suspend_scope.hpp>
+#include <lamellar/detail/support/scopes.hpp>
 #include <lamellar/task.hpp>
+
+#include "executor/waiter.hpp"
 
 namespace lamellar::detail {
 
@@ -26,10 +29,15 @@ inline void keeping_entry(Reservation& entry, FunctionRef<void()> wait) {
   entry.is_held = false;
 }
 
-/// Such a wait, which gives up once a visit wants the entry.
-inline void sleep_while(const Reservation& entry, FunctionRef<bool()> is_full) {
+/// Such a wait for room in a queue, which gives up once a visit wants the entry. `call` is a
+/// literal that names it in stall reports.
+inline void sleep_while(Reservation& entry, const char* call, FunctionRef<bool()> is_full) {
   constexpr std::chrono::microseconds between_looks{50};
-  while (!entry.is_wanted && is_full()) sleep_for(between_looks);
+  keeping_entry(entry, [&] {
+    const WaitSite site(call);
+    const LongWait stalls;
+    while (!entry.is_wanted && is_full()) sleep_for(between_looks);
+  });
 }
 
 }  // namespace lamellar::detail

@@ -156,12 +156,11 @@ void Messenger::pace_loop(ThreadState& thread) {
   constexpr std::size_t usual_batches = 8;
   Reservation* const entry = current_no_suspend_scope->reservation();
   if (entry == nullptr || thread.shipped_to.size() < usual_batches || entry->is_wanted) return;
-  keeping_entry(*entry, [&] {
-    const WaitSite site("a send");
-    const LongWait stalls;
-    Worker::current()->serve();
-    for (const Pe pe : std::exchange(thread.shipped_to, {}))
-      sleep_while(*entry, [&] { return thread.requests->recheck(pe); });
+  keeping_entry(*entry, [] { Worker::current()->serve(); });
+  auto peers = std::exchange(thread.shipped_to, {});
+  sleep_while(*entry, "a send", [&] {
+    while (!peers.empty() && !thread.requests->recheck(peers.back())) peers.pop_back();
+    return !peers.empty();
   });
 }
 

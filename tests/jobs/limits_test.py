@@ -67,6 +67,9 @@ class Queues(JobTest):
     def test_of_posts_from_one_entry_of_a_loop(self):
         self.stays_bounded("shmem", 2, 1, "floods_from_a_loop", 8_000_000)
 
+    def test_of_a_first_put_from_a_loop(self):
+        self.stays_bounded("ucx", 2, 1, "puts_from_a_loop", 10 * self.BUDGET)
+
     def test_wait_all_covers_posts_behind_a_guard(self):
         self.succeeds(launched(2, scenario("wait_all_covers_posts_behind_a_guard")))
 

@@ -24,6 +24,9 @@ class Progress(JobTest):
                     result = self.succeeds(launched(2, scenario("never_has_to_wait", calls), "-t", 1), HANDLER_THREAD=thread)
                     self.assertLessEqual(int(result.out), most)
 
+    def test_a_request_after_one_that_was_waited_for_passes_through_no_buffer(self):
+        self.assertGreater(int(self.succeeds(launched(2, scenario("lone_requests_leave_at_once"), "-t", 1)).out), 90)
+
     def test_main_runs_handlers_in_a_collective_whose_steps_all_came_early(self):
         self.succeeds(launched(2, scenario("steps_come_early"), "-t", 1), HANDLER_THREAD="main")
 

@@ -330,6 +330,23 @@ SCENARIO(floods_from_a_loop) {
   growth.print();
 }
 
+/// One call of a loop's callable makes a put of that many bytes, the first to its region.
+SCENARIO(puts_from_a_loop) {
+  const World world;
+  const std::vector<char> block(std::stoull(arguments.at(0)), 1);
+  const SharedMemoryRegion<char> region(world, block.size());
+  std::ranges::fill(region.local(), 0);
+  const HashMap<int, int> map(world);
+  map.post(op::add, 0, 0);
+  const MemoryGrowth growth(world);
+  map.for_each([&](int /*key*/, int& /*value*/) {
+    region.put(scenario::next_pe(world), 0, block).detach();
+  });
+  world.quiesce();
+  require(world.my_pe() == map.owner(0) || std::ranges::equal(region.local(), block), "the bytes");
+  growth.print();
+}
+
 /// Prints the bytes for each entry of 12: at the peak, and after 99% have gone.
 SCENARIO(fills_a_map) {
   constexpr std::uint64_t size = 3'000'000;

@@ -113,6 +113,22 @@ SCENARIO(never_has_to_wait) {
   if (world.my_pe() == 1) std::printf("%d\n", sorted[sorted.size() / 2]);
 }
 
+// It prints how many in a hundred requests, each waited for, had left before their wait. Nothing
+// else ships them so soon but a tick.
+SCENARIO(lone_requests_leave_at_once) {
+  const World world;
+  if (world.my_pe() != 0) return;
+  constexpr int requests = 10'000;
+  int left = 0;
+  for (int i = 0; i < requests; ++i) {
+    const std::uint64_t before = world.stats().batches_sent;
+    Future<int> reply = world.exec_am_pe(1, [] { return 7; });
+    left += world.stats().batches_sent != before ? 1 : 0;
+    require(reply.get() == 7, "the answer came");
+  }
+  std::printf("%d\n", 100 * left / requests);
+}
+
 // An open barrier lets PE 1's progress thread take every step before `main` comes for it.
 SCENARIO(steps_come_early) {
   static std::atomic<int> stops{0};

@@ -77,18 +77,17 @@ void bucket_by_sorting(ArrayRef array, const Indices& indices, Origins origins,
   static_assert(std::endian::native == std::endian::little);
   const std::size_t width = array.part.offset_size;
   std::vector<std::byte> offsets(capacity * width);
-  std::vector<std::uint32_t> kept(capacity);
+  std::vector<std::uint32_t> kept;
+  if (origins == Origins::kept) kept.reserve(capacity);
   for (auto entry = entries.begin(); entry != entries.end();) {
     const Pe owner = entry->location.owner;
     std::size_t count = 0;
     for (; entry != entries.end() && entry->location.owner == owner && count < capacity; ++entry) {
-      std::memcpy(&offsets[count * width], &entry->location.offset, width);
-      kept[count++] = entry->origin;
+      std::memcpy(&offsets[count++ * width], &entry->location.offset, width);
+      if (origins == Origins::kept) kept.push_back(entry->origin);
     }
-    deliver({owner,
-             {offsets.data(), count, width},
-             {kept.data(), origins == Origins::kept ? count : 0},
-             0});
+    deliver({owner, {offsets.data(), count, width}, kept, 0});
+    kept.clear();
   }
 }
 
