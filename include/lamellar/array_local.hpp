@@ -76,7 +76,7 @@ class AtomicElement {
  private:
   template <class Change>
   auto change(const typename Change::Operand& operand) const {
-    if (detail::NoSuspendScope::holds(detail::LockRank::array_part)) [[unlikely]] {
+    if (detail::NoSuspendScope::forbids(detail::LockRank::array_part)) [[unlikely]] {
       detail::throw_element_in_visitor();
     }
     const auto offset = element_ - reinterpret_cast<T*>(part_->data);

@@ -162,6 +162,8 @@ void Messenger::pace_loop(ThreadState& thread) {
     while (!peers.empty() && !thread.requests->recheck(peers.back())) peers.pop_back();
     return !peers.empty();
   });
+  // Those that it gave up on are waited for once the call has returned.
+  thread.shipped_to.insert(thread.shipped_to.end(), peers.begin(), peers.end());
 }
 
 LogCursor& Messenger::open(std::shared_ptr<UpdateLog> log, const Handler& handler) {

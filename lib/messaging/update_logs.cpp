@@ -20,7 +20,7 @@ constinit thread_local LogCursors log_cursors;
 
 bool LogCursors::has_room() const noexcept {
   return cursors_.back().object == nullptr && current_thread_index != users_thread &&
-         !NoSuspendScope::holds(LockRank::update_log);
+         !NoSuspendScope::forbids(LockRank::update_log);
 }
 
 // A handler waits only for the credit of follow-ups, and its log could leave as requests.

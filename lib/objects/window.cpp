@@ -186,8 +186,10 @@ void Window::take_key(Pe pe, Reader& in) {
 void wait_for_room(Registry& registry) {
   Throttle& under_way = registry.rma().under_way();
   if (!under_way.is_over_limit()) return;
-  if (Reservation* const entry = entry_of_waiting_loop(); entry != nullptr && !entry->is_wanted)
-    return sleep_while(*entry, "a put or a get", [&] { return under_way.is_over_limit(); });
+  if (Reservation* const entry = entry_of_waiting_loop(); entry != nullptr && !entry->is_wanted) {
+    sleep_while(*entry, "a put or a get", [&] { return under_way.is_over_limit(); });
+    if (!entry->is_wanted) return;
+  }
   registry.messenger().wait_for_room(&under_way, [&under_way] { under_way.wait(); });
 }
 

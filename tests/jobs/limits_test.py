@@ -70,6 +70,10 @@ class Queues(JobTest):
     def test_of_a_first_put_from_a_loop(self):
         self.stays_bounded("ucx", 2, 1, "puts_from_a_loop", 10 * self.BUDGET)
 
+    def test_of_a_loop_whose_entries_are_all_wanted(self):
+        for backend, calls in (("shmem", "posts"), ("ucx", "puts")):
+            self.stays_bounded(backend, 2, 1, "floods_from_wanted_entries", calls)
+
     def test_wait_all_covers_posts_behind_a_guard(self):
         self.succeeds(launched(2, scenario("wait_all_covers_posts_behind_a_guard")))
 

@@ -1,6 +1,9 @@
 // Jobs that fill a queue other than the message buffers, or gather much data. Each prints the most
 // that any PE's memory grew by.
+#include <unistd.h>
+
 #include <atomic>
+#include <csignal>
 #include <cstdio>
 #include <functional>
 #include <mutex>
@@ -344,6 +347,36 @@ SCENARIO(puts_from_a_loop) {
   });
   world.quiesce();
   require(world.my_pe() == map.owner(0) || std::ranges::equal(region.local(), block), "the bytes");
+  growth.print();
+}
+
+/// Each call of PE 0's loop has a visit want its entry, which ends the call's waits. Then it makes
+/// one put, or just enough posts for a wait. PE 1 is stopped meanwhile, for a time.
+SCENARIO(floods_from_wanted_entries) {
+  const World world;
+  const bool puts = arguments.at(0) == "puts";
+  const std::vector<char> block(200'000, 1);
+  const SharedMemoryRegion<char> region(world, block.size());
+  const HashMap<int, int> map(world);
+  for (int key = 0; key < (puts ? 4000 : 200); ++key) map.post(op::add, key, 0);
+  region.put(1, 0, block).get();
+  const pid_t target = world.broadcast(getpid(), 1);
+  const MemoryGrowth growth(world);
+  const auto ignore = [](const std::vector<char>& /*bytes*/) {};
+  std::jthread resumes;
+  map.for_each([&](int key, int& /*value*/) {
+    if (world.my_pe() != 0) return;
+    if (!resumes.joinable()) {
+      kill(target, SIGSTOP);
+      resumes = std::jthread([target] {
+        std::this_thread::sleep_for(300ms);
+        kill(target, SIGCONT);
+      });
+    }
+    map.post_visit(key, [](int& value, int more) { value += more; }, 1);
+    if (puts) return region.put(1, 0, block).detach();
+    for (int i = 0; i < 8; ++i) world.post(1, ignore, block);
+  });
   growth.print();
 }
 

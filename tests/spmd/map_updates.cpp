@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <random>
 #include <string>
@@ -54,15 +55,15 @@ struct SlowToMove {
   static inline std::atomic<bool> has_given_up{false};
 };
 
-/// The first sum on each PE posts to a map, from wherever it is made.
+/// The first sum on each PE calls a function, from wherever it is made.
 struct Meddler {
   std::size_t count = 0;
 };
 
-std::atomic<const HashMap<int, Meddler>*> meddled_with{nullptr};
+std::atomic<const std::function<void()>*> meddling{nullptr};
 
 Meddler operator+(Meddler one, Meddler other) {
-  if (const auto* const map = meddled_with.exchange(nullptr)) map->post(op::add, 2, Meddler{1});
+  if (const auto* const meddle = meddling.exchange(nullptr)) (*meddle)();
   return {one.count + other.count};
 }
 
@@ -127,14 +128,20 @@ TEST_CASE("updates come from visitors and a user's thread, and outlive their han
   for (int i = 0; i < 2000; ++i) dropped.post(op::add, i, 1);
 }
 
-TEST_CASE("an operator may post to the map whose updates it combines") {
+TEST_CASE("an operator may post to the map whose updates it combines, and update an array") {
   const HashMap<int, Meddler> map(world());
+  const AtomicArray<int> array(world(), pes());
   const auto own = static_cast<int>(10 + me());
-  meddled_with = &map;
+  const std::function<void()> meddle = [&] {
+    map.post(op::add, 2, Meddler{1});
+    array.add(me(), 1).detach();
+  };
+  meddling = &meddle;
   for (int i = 0; i < 100'000; ++i) map.post(op::add, own, Meddler{1});
   world().quiesce();
   CHECK(map.find(own).get().value_or(Meddler{}).count == 100'000);
   CHECK(map.find(2).get().value_or(Meddler{}).count == pes());
+  CHECK(array.load(me()).get() == 1);
 }
 
 TEST_CASE("entries survive reserve, erasing and shrink_to_fit") {

@@ -84,7 +84,7 @@ class BatchCall {
                     results_ + bucket.first_origin * operation_.result_size,
                     bucket.origins.empty() ? nullptr : bucket.origins.data()};
     if (bucket.owner != array_.part.team_state().my_rank ||
-        NoSuspendScope::holds(LockRank::array_part) ||
+        NoSuspendScope::forbids(LockRank::array_part) ||
         !try_apply(array_.part, operation_, work, bucket.stripes))
       send(bucket, work, state);
   }

@@ -44,8 +44,8 @@ void queue_visits(Delivery& delivery, ArrayPart& part, std::size_t bytes,
 
 void throw_element_in_visitor() {
   throw Error(
-      "an array's visitor holds that array's lock, and so cannot use an AtomicElement; use the "
-      "array's post or post_visit");
+      "an array's visitor and an operator that combines a map's updates run under a lock, and so "
+      "cannot use an AtomicElement; use the array's post or post_visit");
 }
 
 }  // namespace lamellar::detail

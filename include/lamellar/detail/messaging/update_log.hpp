@@ -114,7 +114,7 @@ class LogCursors {
     if (current_no_suspend_scope != nullptr) [[unlikely]] {
       NoSuspendScope::check_send();
       // An operator that a log calls while it is being emptied sends plain messages.
-      if (NoSuspendScope::holds(LockRank::update_log)) return nullptr;
+      if (NoSuspendScope::forbids(LockRank::update_log)) return nullptr;
     }
     LogCursor& first = cursors_.front();
     // g++ does not let `[[likely]]` shape the caller's loop.

@@ -69,10 +69,11 @@ class NoSuspendScope {
   /// Null unless this is a loop's scope.
   [[nodiscard]] Reservation* reservation() const noexcept { return reservation_; }
 
-  /// Whether the caller runs under such a lock, and so may take no other like it.
-  [[nodiscard]] static bool holds(LockRank rank) noexcept {
+  /// Whether the caller runs under a lock of that rank or a later one, and so may take no such
+  /// lock.
+  [[nodiscard]] static bool forbids(LockRank rank) noexcept {
     const NoSuspendScope* const scope = current_no_suspend_scope;
-    return scope != nullptr && scope->held_ != nullptr && scope->held_->rank() == rank;
+    return scope != nullptr && scope->held_ != nullptr && scope->held_->rank() >= rank;
   }
 
   [[nodiscard]] static bool may_wait() noexcept {
