@@ -26,6 +26,13 @@ Plan plan_elements(RankInfo member, const Signature& signature, const Bulk& bulk
   }
 }
 
+/// False for an entry that holds an object which some member may not get.
+bool may_be_forwarded(const Packed& entry, const TeamState& team) {
+  return std::ranges::all_of(entry.objects, [&team](const Handle& object) {
+    return object_of(object)->may_go_to_all_of(team);
+  });
+}
+
 /// A collective that moves whole values, and has up to one entry for each member.
 class Exchange : public ValueState<std::vector<Packed>>, public Collective {
  public:
@@ -68,7 +75,8 @@ class Exchange : public ValueState<std::vector<Packed>>, public Collective {
   const Unpack unpack_;
 };
 
-/// Gathers and scatters. Entries are numbered from this member's rank, round the team.
+/// Gathers and scatters. Entries are numbered from this member's rank, round the team. With a root,
+/// the opening handshake tells all whether any entry must not be forwarded.
 class Gathering final : public Exchange {
  public:
   using Exchange::Exchange;
@@ -78,17 +86,27 @@ class Gathering final : public Exchange {
     entries_ = std::move(given);
     if (entries_.size() > 1) std::ranges::rotate(entries_, at(member.rank));
     if (is_for_all()) return Exchange::start(nullptr, {.first = plan_all_gather(member)});
+    is_opening_ = true;
+    forwards_ = std::ranges::all_of(
+        entries_, [this](const Packed& entry) { return may_be_forwarded(entry, team_state_); });
     const auto plan = signature_.call == Call::scatter ? plan_scatter : plan_gather;
-    Exchange::start(
-        &team_state_.attribute<Collectives>().handshake,
-        {.second = [=, root = signature_.root](auto& /*direct*/) { return plan(member, root); }});
+    const auto plan_tree = [=, this](auto& /*direct*/) {
+      is_opening_ = false;
+      return plan(member, signature_.root, forwards_ ? TreeShape::binomial : TreeShape::linear);
+    };
+    Exchange::start(&team_state_.attribute<Collectives>().doubling, {.second = plan_tree});
   }
 
   void write(Writer& out, Slice slice) const override {
+    if (is_opening_) return encode(out, forwards_);
     for (std::size_t i = slice.begin; i < slice.end; ++i) encode(out, entries_[i]);
   }
 
   void merge(Reader& in, Slice slice, Merge /*merge*/) override {
+    if (is_opening_) {
+      forwards_ = decode<bool>(in) && forwards_;
+      return;
+    }
     entries_.resize(std::max<std::size_t>(entries_.size(), slice.end));
     for (std::size_t i = slice.begin; i < slice.end; ++i) entries_[i] = decode<Packed>(in);
   }
@@ -111,10 +129,14 @@ class Gathering final : public Exchange {
       entries_.clear();
     }
   }
+
+  bool is_opening_ = false;
+  bool forwards_ = true;
 };
 
 /// The opening handshake spreads the value's size and handles, and also the bytes of a small value.
-/// The bytes of a large one then flow down a tree.
+/// The bytes of a large one then flow down a tree, in messages: decoding frees them and may throw,
+/// so they cannot be lent.
 class Broadcast final : public Exchange {
  public:
   using Exchange::Exchange;
@@ -122,18 +144,12 @@ class Broadcast final : public Exchange {
   void start(std::vector<Packed> given) {
     entries_ = std::move(given);
     Exchange::start(&team_state_.attribute<Collectives>().doubling,
-                    {.second = [this](std::unique_ptr<DirectCopies>& direct) {
+                    {.second = [this](auto& /*direct*/) {
                       streaming_ = true;
                       if (!is_bulk()) return Plan();
-                      return plan_broadcast(rank_info_of(team_state_),
-                                            with_direct_copies(bulk_of(bytes().size(), 1),
-                                                               team_state_, *this, direct),
+                      return plan_broadcast(rank_info_of(team_state_), bulk_of(bytes().size(), 1),
                                             signature_.root);
                     }});
-  }
-
-  std::span<std::byte> lendable() noexcept override {
-    return streaming_ ? entries_.front().bytes : std::span<std::byte>();
   }
 
   void write(Writer& out, Slice slice) const override {
@@ -160,8 +176,9 @@ class Broadcast final : public Exchange {
   bool streaming_ = false;
 };
 
-/// Small entries are forwarded in log P steps. A large one leaves a gap among them, which tells its
-/// receiver to expect it straight from its sender. So no member needs to know the others' sizes.
+/// Small entries are forwarded in log P steps. One that is large or must not be forwarded leaves a
+/// gap among them, which tells its receiver to expect it straight from its sender. So no member
+/// needs to know the others' sizes.
 class AllToAll final : public Exchange {
  public:
   using Exchange::Exchange;
@@ -170,7 +187,9 @@ class AllToAll final : public Exchange {
     entries_ = std::move(given);
     for (std::size_t ahead = 0; ahead < team_state_.size; ++ahead) {
       const Pe rank = (team_state_.my_rank + ahead) % team_state_.size;
-      if (ahead != 0 && entries_[rank].bytes.size() >= direct_bytes) {
+      const Packed& entry = entries_[rank];
+      if (ahead != 0 &&
+          (entry.bytes.size() >= direct_bytes || !may_be_forwarded(entry, team_state_))) {
         receivers_.push_back(rank);
         forwarded_.emplace_back();
       } else {

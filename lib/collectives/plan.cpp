@@ -44,29 +44,33 @@ Slice held(std::size_t place, std::size_t end_bit, std::uint64_t count) {
   return slice;
 }
 
-void deliver_pieces(PlanBuilder& plan, RankInfo member, std::uint64_t count, Wanted wanted) {
-  const Core core(member);
-  const auto piece = [&](std::size_t place, Pe rank) -> std::optional<Slice> {
-    const Slice has = held(place, core.size, count);
-    const Slice wants = wanted.by == Wanted::By::shares ? Slice::share(count, member.size, rank)
-                        : rank == wanted.root           ? Slice::all()
+void deliver_pieces(PlanBuilder& plan, RankInfo member, const Bulk& bulk, Wanted wanted) {
+  const auto piece = [&](Pe from, Pe to) {
+    const Core core({from, member.size});
+    if (core.rests) return Slice{};
+    const Slice has = held(core.place, core.size, bulk.count);
+    const Slice wants = wanted.by == Wanted::By::shares ? Slice::share(bulk.count, member.size, to)
+                        : to == wanted.root             ? Slice::all()
                                                         : Slice{};
     const Slice both{std::max(has.begin, wants.begin), std::min(has.end, wants.end)};
-    return both.begin < both.end && core.rank_at(place) != rank ? std::optional(both)
-                                                                : std::nullopt;
+    return both.begin < both.end ? both : Slice{};
   };
-  for (Pe rank = 0; rank < member.size && !core.rests; ++rank) {
-    if (const auto slice = piece(core.place, rank)) plan.send(rank, *slice);
-  }
-  for (std::size_t place = 0; place < core.size; ++place) {
-    if (const auto slice = piece(place, member.rank)) plan.also(core.rank_at(place), *slice);
-  }
+  const auto to = [&](Pe rank) { return piece(member.rank, rank); };
+  const auto from = [&](Pe rank) { return piece(rank, member.rank); };
+  const std::uint64_t largest = bulk.count / Core(member).size + 1;
+  plan.append(plan_pairwise(member, {to, from, largest}, bulk.segment), std::identity());
 }
 
-/// A member's place in a binomial tree, where its subtree is the ranks from its own on.
+/// A member's place in a tree, where its subtree is the ranks from its own on.
 struct Branch {
-  Branch(RankInfo member, Pe root) {
+  Branch(RankInfo member, Pe root, TreeShape shape) {
     const std::size_t place = (member.rank + member.size - root) % member.size;
+    if (shape == TreeShape::linear) {
+      if (place != 0) parent = SendRecv{root, {0, 1}};
+      for (std::size_t i = 1; place == 0 && i < member.size; ++i)
+        children.push_back({(root + i) % member.size, {i, i + 1}});
+      return;
+    }
     const std::size_t span = place == 0 ? member.size : std::size_t{1} << std::countr_zero(place);
     const std::size_t subtree = std::min(span, member.size - place);
     if (place != 0)
@@ -151,7 +155,7 @@ Plan plan_halving(RankInfo member, const Bulk& bulk, Wanted wanted) {
                   held(core.place, 2 * bit, bulk.count), core.merge(bit), bulk);
   }
   if (wanted.by != Wanted::By::all) {
-    deliver_pieces(plan, member, bulk.count, wanted);
+    deliver_pieces(plan, member, bulk, wanted);
     return plan.finish();
   }
   for (std::size_t bit = core.size / 2; bit != 0 && !core.rests; bit /= 2) {
@@ -163,16 +167,16 @@ Plan plan_halving(RankInfo member, const Bulk& bulk, Wanted wanted) {
   return plan.finish();
 }
 
-Plan plan_gather(RankInfo member, Pe root) {
-  const Branch branch(member, root);
+Plan plan_gather(RankInfo member, Pe root, TreeShape shape) {
+  const Branch branch(member, root, shape);
   PlanBuilder plan;
   for (const SendRecv& child : branch.children) plan.also(child.peer, child.slice);
   if (branch.parent) plan.send(branch.parent->peer, branch.parent->slice);
   return plan.finish();
 }
 
-Plan plan_scatter(RankInfo member, Pe root) {
-  const Branch branch(member, root);
+Plan plan_scatter(RankInfo member, Pe root, TreeShape shape) {
+  const Branch branch(member, root, shape);
   PlanBuilder plan;
   if (branch.parent) plan.receive(branch.parent->peer, branch.parent->slice);
   for (std::size_t i = branch.children.size(); i-- > 0;)

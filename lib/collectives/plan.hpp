@@ -105,8 +105,8 @@ struct Wanted {
   Pe root = 0;
 };
 
-/// Reduce-scatter by recursive halving, which combines as doubling does; then an all-gather, or one
-/// round that takes each piece where it is wanted.
+/// Reduce-scatter by recursive halving, which combines as doubling does; then an all-gather, or a
+/// pairwise exchange that takes each piece where it is wanted.
 Plan plan_halving(RankInfo member, const Bulk& bulk, Wanted wanted);
 
 /// Segments flow down a binary tree of the hosts, and down another within each host.
@@ -116,9 +116,12 @@ Plan plan_broadcast(RankInfo member, const Bulk& bulk, Pe root);
 /// result to the next rank.
 Plan plan_scan(RankInfo member, const Bulk& bulk, bool exclusive);
 
-/// Binomial trees. Entries are numbered from the member's own rank, round the team.
-Plan plan_gather(RankInfo member, Pe root);
-Plan plan_scatter(RankInfo member, Pe root);
+/// In a linear tree every other member is a child of the root.
+enum class TreeShape : std::uint8_t { binomial, linear };
+
+/// Entries are numbered from the member's own rank, round the team.
+Plan plan_gather(RankInfo member, Pe root, TreeShape shape = TreeShape::binomial);
+Plan plan_scatter(RankInfo member, Pe root, TreeShape shape = TreeShape::binomial);
 
 /// The bytes that a member sends to each other, and gets from each, as slices that only it need
 /// understand. `largest` is the same on all, and no less than any of their sizes.

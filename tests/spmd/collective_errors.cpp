@@ -67,6 +67,7 @@ TEST_CASE("a value that one member cannot write or read fails the collective on 
     CHECK_FAILS(Error, "no good", world().all_gather(Fussy{}));
     CHECK_FAILS(Error, "no good", world().gatherv(std::vector<Fussy>(2), culprit));
     CHECK_FAILS(Error, "no good", world().async_broadcast(Fussy{}, culprit).get());
+    CHECK_FAILS(Error, "no good", world().broadcast(std::vector<Fussy>(50'000), culprit));
     CHECK_FAILS(Error, "no good", world().all_to_all(std::vector<Fussy>(pes())));
     *refuses = false;
     CHECK(world().all_gather(Fussy{4}).back().number == 4);

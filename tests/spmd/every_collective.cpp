@@ -168,6 +168,25 @@ TEST_CASE("elements need not be flat, and values may hold handles") {
         std::vector{static_cast<double>(pes() - 1)});
 }
 
+TEST_CASE("a large broadcast of values that must be decoded arrives whole") {
+  std::vector<std::string> lines;
+  for (std::size_t i = 0; i < 3000; ++i) lines.emplace_back(1000, static_cast<char>('a' + i % 26));
+  CHECK((world().broadcast(me() == 0 ? lines : std::vector<std::string>(), 0) == lines));
+}
+
+TEST_CASE("a sub-team's object goes from one of its members to another, past those that are not") {
+  const Pe last = pes() - 1;
+  const bool is_end = me() == 0 || me() == last;
+  const auto darc = make_darc<Pe>(world().split(is_end ? 0 : 1), me());
+  std::vector<Darc<Pe>> entries(pes());
+  if (me() == 0) entries[last] = darc;
+  const Darc<Pe> exchanged = world().all_to_all(entries).front();
+  const Darc<Pe> scattered = world().scatter(entries, 0).front();
+  const std::vector gathered = world().gather(is_end ? darc : Darc<Pe>(), 0);
+  if (me() == last) CHECK((*exchanged == last && *scattered == last));
+  if (me() == 0) CHECK(*gathered.back() == 0);
+}
+
 TEST_CASE("the twins can all be open at once") {
   const Affines own = data_of(me(), 40'000, 1);
   Affines in_place = own;

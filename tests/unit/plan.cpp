@@ -276,6 +276,16 @@ TEST_CASE("small data takes a number of steps that grows as log P") {
   }
 }
 
+TEST_CASE("no message of a large reduction holds more than a segment") {
+  for (const Wanted wanted : {Wanted{}, {Wanted::By::root, 1}, {Wanted::By::shares}}) {
+    for (Pe rank = 0; rank < 5; ++rank) {
+      for (const Round& round : plan_halving({rank, 5}, {1000, 7, {}}, wanted)) {
+        for (const SendRecv& move : round.sends) REQUIRE(move.slice.size() <= 7);
+      }
+    }
+  }
+}
+
 TEST_CASE("with large data no member moves more than a few times its size") {
   CopyModes routes{DirectCopyMode::none, DirectCopyMode::none, 1};
   SUBCASE("in messages") {}
