@@ -1,5 +1,8 @@
+#include <atomic>
+#include <chrono>
 #include <random>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "tests/harness/arrays.hpp"
@@ -9,6 +12,15 @@ using namespace lamellar;
 namespace {
 
 constexpr auto add_to = [](std::int64_t& element, std::int64_t by) { return element += by; };
+
+struct Picky {
+  int number;
+};
+
+Picky operator+(Picky one, Picky other) {
+  if (other.number < 0) throw Error("no good");
+  return {one.number + other.number};
+}
 
 /// Visits from all workers meet the array's own operations on the same elements.
 template <class Array>
@@ -73,6 +85,32 @@ TEST_CASE("a visit runs on the owner, gives a result or an exception, and checks
   CHECK_FAILS(Error, "10", array.post_visit(10, [](const auto&) {}));
   CHECK_FAILS(RemoteError, "",
               array.visit(1, [](const auto&) { sleep_for(std::chrono::milliseconds(1)); }).get());
+}
+
+TEST_CASE("a reduction of a LocalLockArray sees no visit half done") {
+  const LocalLockArray<int> array(world(), pes());
+  static std::atomic<bool> has_begun;
+  has_begun = false;
+  const auto undo = [](volatile int& element) {
+    element = 1;
+    has_begun = true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    element = 0;
+  };
+  Future<void> visit = array.visit(me(), undo);
+  // Unless another thread has it by now, this one runs it.
+  for (int turn = 0; turn < 1000 && !has_begun; ++turn)
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  CHECK(array.sum().get() == 0);
+  visit.get();
+}
+
+TEST_CASE_TEMPLATE("what an element's operator throws reaches the caller", Array,
+                   AtomicArray<Picky>, LocalLockArray<Picky>) {
+  const Array array(world(), pes());
+  CHECK_FAILS(Error, "no good", array.add(next_pe(), Picky{-1}).get());
+  CHECK_FAILS(Error, "no good", array.fetch_add(next_pe(), Picky{-1}).get());
+  CHECK(array.fetch_add(next_pe(), Picky{1}).get().number == 0);
 }
 
 TEST_CASE("a visitor may send to its own array") {

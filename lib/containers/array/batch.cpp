@@ -122,7 +122,18 @@ class BatchCall {
   std::byte* results_;
 };
 
-/// Applies a bucket that has arrived, and answers. `apply` is called exactly once, and cannot fail.
+/// Calls `answer`, which runs the operators of the element type, and sends back what it throws.
+void answer_or_fail(ArrayPart& part, Pe source, const BucketHead& head,
+                    FunctionRef<void()> answer) {
+  try {
+    answer();
+  } catch (...) {
+    TeamState& team = part.team_state();
+    answer_with_exception(team, source, {head.token, source, team.my_rank, Awaited::result});
+  }
+}
+
+/// Applies a bucket that has arrived, and answers. `apply` is called exactly once.
 void answer_bucket(ArrayPart& part, Pe source, const Operation& operation, const BucketHead& head,
                    const std::byte* body, FunctionRef<void(const Work&)> apply) {
   Work work{part.data,
@@ -157,8 +168,10 @@ void answer_or_queue(ArrayPart& part, Pe source, const Operation& operation, con
   }
   under_lock(part, queued_on_owner(operation.access(), source, body.size() + results.size()),
              [&part, source, &operation, head, kept = std::vector(body.begin(), body.end())] {
-               answer_bucket(part, source, operation, head, kept.data(),
-                             [&](const Work& admitted) { try_apply(part, operation, admitted); });
+               answer_or_fail(part, source, head, [&] {
+                 answer_bucket(part, source, operation, head, kept.data(),
+                               [&](const Work& admitted) { try_apply(part, operation, admitted); });
+               });
                return ready_future<void>();
              })
       .detach();
@@ -198,12 +211,12 @@ void serve_batches(Delivery& delivery, const Operation& operation) {
         std::size_t{head.count} * head.width + operand_bytes(operation, head.count);
     const Bytes body(in.take(size), size);
     delivery.count_in_place();
-    if (part.kind == ArrayKind::local_lock) {
-      answer_or_queue(part, delivery.source, operation, head, body);
-    } else {
+    answer_or_fail(part, delivery.source, head, [&] {
+      if (part.kind == ArrayKind::local_lock)
+        return answer_or_queue(part, delivery.source, operation, head, body);
       answer_bucket(part, delivery.source, operation, head, body.data(),
                     [&](const Work& work) { try_apply(part, operation, work); });
-    }
+    });
   }
 }
 
