@@ -194,6 +194,15 @@ TEST_CASE("a large matrix gives the same bits with tiles, with prefetching, and 
   for (const std::uint64_t cols : {1000, 250'000, 3'000'000}) check(cols);
 }
 
+TEST_CASE("a term is compared before it is narrowed to the result") {
+  constexpr std::int64_t huge = (std::int64_t{1} << 32) + 1;
+  const auto a =
+      SparseMatrix<std::int64_t>::from_local(world(), 1, 2, {{0, 0, 7}, {0, 1, huge}}, op::max);
+  const auto y = a.make_vector<std::int32_t>();
+  a.multiply_into(a.make_column_vector(), y, Semiring{op::min, op::add, 1000});
+  CHECK(y.load(0).get() == 7);
+}
+
 TEST_CASE("entries are multiplied in the type of the result") {
   const auto a = SparseMatrix<std::int32_t>::from_local(world(), 1, 9, {{0, 7, 100'000}}, op::max);
   const auto x = a.make_column_vector();

@@ -14,6 +14,7 @@
 #include <lamellar/task.hpp>
 
 #include "lib/containers/sparse/entries.hpp"
+#include "lib/support/failure.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -174,7 +175,8 @@ class SparseProduct {
 
   void multiply_all() const {
     const ProductPlan& plan = part_.plan;
-    send_ghosts();
+    // Its neighbours would wait for them for ever.
+    or_fail([this] { send_ghosts(); });
     if (band_.ghosts.empty()) return multiply_rows(plan.interior, nullptr);
     Future<void> arrival = part_.buffer.arrival.get_future();
     std::byte* const gathered = part_.buffer.elements.as<>().data();

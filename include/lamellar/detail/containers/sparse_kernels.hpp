@@ -29,7 +29,10 @@ auto multiply_entry(const Mul& mul, const T& entry, const X& x) {
 
 template <class Y, class Add, class Term>
 Y add_term(const Add& add, const Y& sum, const Term& term) {
-  if constexpr (std::invocable<const Add&, const Y&, const Term&>) {
+  if constexpr (op_id<Add> != 0 && std::is_arithmetic_v<Y> && std::is_arithmetic_v<Term>) {
+    using Common = std::common_type_t<Y, Term>;
+    return static_cast<Y>(add(static_cast<Common>(sum), static_cast<Common>(term)));
+  } else if constexpr (std::invocable<const Add&, const Y&, const Term&>) {
     return static_cast<Y>(add(sum, term));
   } else {
     return static_cast<Y>(add(sum, static_cast<Y>(term)));
