@@ -86,6 +86,7 @@ class TypedAmGroup {
   /// Sends the members, and leaves the group empty. The future gives the results in the order in
   /// which they were added, or nothing for void. It throws RemoteError if any member threw.
   Future<detail::ManyOf<Result>> exec() {
+    [[maybe_unused]] std::vector<Pe> order = std::exchange(order_, {});  // even if a send throws
     std::map<Pe, Next> next;
     std::size_t sent = 0;
     auto all = buffer_.send_all([&](Pe pe, const auto& message) {
@@ -96,19 +97,18 @@ class TypedAmGroup {
     if constexpr (std::is_void_v<Result>) {
       return all;
     } else {
-      return detail::transform(std::move(all),
-                               [order = std::exchange(order_, {}),
-                                next](std::vector<std::vector<Result>> replies) mutable {
-                                 std::vector<Result> results;
-                                 results.reserve(order.size());
-                                 for (const Pe pe : order) {
-                                   Next& at = next[pe];
-                                   if (at.member == replies[at.message].size())
-                                     at = {at.message + 1, 0};
-                                   results.push_back(std::move(replies[at.message][at.member++]));
-                                 }
-                                 return results;
-                               });
+      return detail::transform(
+          std::move(all),
+          [order = std::move(order), next](std::vector<std::vector<Result>> replies) mutable {
+            std::vector<Result> results;
+            results.reserve(order.size());
+            for (const Pe pe : order) {
+              Next& at = next[pe];
+              if (at.member == replies[at.message].size()) at = {at.message + 1, 0};
+              results.push_back(std::move(replies[at.message][at.member++]));
+            }
+            return results;
+          });
     }
   }
 

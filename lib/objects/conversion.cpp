@@ -1,5 +1,6 @@
 // Changes the kind of an object, once each member holds the only handle to it.
 #include <chrono>
+#include <memory>
 
 #include <fmt/format.h>
 
@@ -15,9 +16,12 @@
 namespace lamellar::detail {
 
 Handle convert_object(Handle& handle, Call call, FunctionRef<void()> change) {
-  const Object& object = part_of<Object>(handle);
+  auto& object = part_of<Object>(handle);
   TeamState& team = object.team_state();
   quiesce(team, call);
+  object.is_converting = true;
+  const auto end = [](Object* converted) { converted->is_converting = false; };
+  std::unique_ptr<Object, decltype(end)> converting(&object, end);
 
   // Each member but the root keeps one pin elsewhere. More than that are messages on other teams,
   // or control messages, which are waited for; but a handler may hold one for ever.
@@ -36,6 +40,7 @@ Handle convert_object(Handle& handle, Call call, FunctionRef<void()> change) {
       continue;
     } else if (others == 0) {
       change();
+      converting.reset();
       barrier(team, {.call = call});
       return std::move(handle);
     } else {

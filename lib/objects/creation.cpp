@@ -10,9 +10,11 @@
 #include "lib/objects/registry.hpp"
 
 namespace lamellar::detail {
+namespace {
 
-Handle create_object(TeamState& team, Signature signature,
-                     FunctionRef<std::unique_ptr<Object>()> make) {
+/// With `may_retry` it gives an empty handle on all members if memory was lacking.
+Handle try_to_create(TeamState& team, Signature signature,
+                     FunctionRef<std::unique_ptr<Object>()> make, bool may_retry) {
   team.require_member();
   NoSuspendScope::check_wait();
   auto& registry = team.attribute<Registry>();
@@ -28,6 +30,7 @@ Handle create_object(TeamState& team, Signature signature,
   }
 
   const Agreement agreement = agree(team, signature, own);
+  if (may_retry && agreement.out_of_memory) return {};
   if (own.error) std::rethrow_exception(own.error);
   if (agreement.failed) {
     const std::string reason =
@@ -42,15 +45,20 @@ Handle create_object(TeamState& team, Signature signature,
   return handle;
 }
 
+}  // namespace
+
+Handle create_object(TeamState& team, Signature signature,
+                     FunctionRef<std::unique_ptr<Object>()> make) {
+  return try_to_create(team, signature, make, false);
+}
+
 Handle create_with_storage(TeamState& team, Signature signature,
                            FunctionRef<std::unique_ptr<Object>()> make) {
-  try {
-    return create_object(team, signature, make);
-  } catch (const OutOfMemory&) {
-    // An object that was dropped just before may not have given its memory back yet.
-    await_destructions(team, signature.call);
-    return create_object(team, signature, make);
-  }
+  if (Handle made = try_to_create(team, signature, make, true); object_of(made) != nullptr)
+    return made;
+  // An object that was dropped just before may not have given its memory back yet.
+  await_destructions(team, signature.call);
+  return create_object(team, signature, make);
 }
 
 // A loop that makes and drops objects might never wait, and so never destroy them.

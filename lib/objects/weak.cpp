@@ -24,9 +24,12 @@ Handle upgrade(ObjectId id) {
   TeamState& world = current_world();
   auto& registry = world.attribute<Registry>();
   Handle handle = registry.hold_if_held(id);
-  if (object_of(handle) != nullptr || registry.root_of(id) == world.my_rank) return handle;
-  NoSuspendScope::check_wait();
-  return Team(world).exec_am_pe(registry.root_of(id), AskRoot{}, id).get();
+  if (object_of(handle) == nullptr && registry.root_of(id) != world.my_rank) {
+    NoSuspendScope::check_wait();
+    handle = Team(world).exec_am_pe(registry.root_of(id), AskRoot{}, id).get();
+  }
+  if (object_of(handle) == nullptr || part_of<Object>(handle).is_converting) return {};
+  return handle;
 }
 
 }  // namespace lamellar::detail

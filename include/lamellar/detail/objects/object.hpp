@@ -70,6 +70,9 @@ class LAMELLAR_EXPORT Object : public RefCounted {
   };
   [[nodiscard]] Holders holders() const noexcept;
 
+  /// Set while a conversion counts its holders, so that no weak handle adds one unseen.
+  std::atomic<bool> is_converting{false};
+
  protected:
   /// Retires its services: no control message will come again.
   virtual void retire() noexcept;
