@@ -181,7 +181,7 @@ enum class FastboxUse : std::uint8_t {
 /// A network. Nothing is ordered, and nothing blocks: a call that gives false has done nothing
 /// and should be repeated after a poll. A failure throws Error.
 ///
-/// The caller serialises all calls but `expose`, `register_local`, `atomics`, `flush`, `progress`
+/// The caller serialises all calls but those that make segments, `atomics`, `flush`, `progress`
 /// and those that are `noexcept` and only ask. To sleep, it calls `prepare_to_arm` and `arm`, waits
 /// for its own doorbell and for `descriptors()`, and calls `disarm`.
 class Lamella {
@@ -202,6 +202,11 @@ class Lamella {
 
   /// Lets peers read and write the block. Throws OutOfMemory.
   virtual std::unique_ptr<Segment> expose(const HeapBlock& block) = 0;
+
+  /// The same for only those peers that no network reaches, so that no card need pin it.
+  virtual std::unique_ptr<Segment> expose_within_host(const HeapBlock& block) {
+    return expose(block);
+  }
 
   /// Any memory, as the local side of transfers in that direction. Throws OutOfMemory.
   virtual std::unique_ptr<Segment> register_local(std::span<std::byte> bytes,

@@ -29,6 +29,13 @@ class Allowance {
     if (used < first_) limit_ = first_;
   }
 
+  /// The same where the work may finish far more slowly than the limit gives way. Until it is back
+  /// under `first` the delay does not start afresh, so it soon outgrows the gaps in that work.
+  void note_slow_progress(std::size_t used) noexcept {
+    patience_ = never;
+    if (used < first_) note_progress(used);
+  }
+
   /// The last growth past `most` was not needed, as what started has not joined the work.
   void take_back(std::size_t used) noexcept {
     note_progress(used);

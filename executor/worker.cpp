@@ -276,8 +276,8 @@ void Worker::start_queued(Task& task) {
 }
 
 bool Worker::start_task(Tasks tasks) {
-  if (tasks != Tasks::none) bump(looks_);
   if (std::exchange(only_serving_, false) || tasks == Tasks::none) return false;
+  bump(looks_);
   Task* task = executor_.tasks().pop_urgent();
   if (task == nullptr && holds_tasks_back()) return false;
   if (task == nullptr) task = executor_.tasks().pop(index_);

@@ -17,6 +17,7 @@ unit = executable(
     'fuzz/npy_header.cpp',
     'fuzz/tables.cpp',
     'unit/address_book.cpp',
+    'unit/allowance.cpp',
     'unit/batch.cpp',
     'unit/bins.cpp',
     'unit/brake.cpp',

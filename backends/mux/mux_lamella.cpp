@@ -45,6 +45,10 @@ std::unique_ptr<Segment> MuxLamella::expose(const HeapBlock& block) {
                                       far_->expose(block));
 }
 
+std::unique_ptr<Segment> MuxLamella::expose_within_host(const HeapBlock& block) {
+  return std::make_unique<MuxSegment>(block.data(), near_->expose(block), nullptr);
+}
+
 std::unique_ptr<Segment> MuxLamella::register_local(std::span<std::byte> bytes,
                                                     Transfer::Direction direction) {
   return std::make_unique<MuxSegment>(bytes.data(),

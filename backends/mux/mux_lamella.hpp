@@ -16,6 +16,7 @@ class MuxLamella final : public Lamella, private NotifyingPutter, private Lender
              std::unique_ptr<Lamella> far, std::size_t num_pes);
 
   std::unique_ptr<Segment> expose(const HeapBlock& block) override;
+  std::unique_ptr<Segment> expose_within_host(const HeapBlock& block) override;
   std::unique_ptr<Segment> register_local(std::span<std::byte> bytes,
                                           Transfer::Direction direction) override;
   [[nodiscard]] bool registers_memory() const noexcept override { return true; }

@@ -11,6 +11,10 @@ std::size_t memory_of(const DeferredRuns::Entry& entry) {
   return sizeof entry + entry.bytes.size() + entry.pins.size() * sizeof(Pin);
 }
 
+bool is_whole(const DeferredRuns::Entry& entry) {
+  return entry.batch != nullptr && !entry.batch->opened;
+}
+
 bool is_admitted(const DeferredRuns::Key& key, const Admission& admission) {
   return (admission.requests || key.lane != Lane::request) && admission.admits(key.runs);
 }
@@ -35,8 +39,26 @@ bool DeferredRuns::is_full(Key key) noexcept {
          requests_.allowance.is_spent(requests_.bytes);
 }
 
+void DeferredRuns::take_whole_if_room(IntrusiveQueue<Batch>& into) noexcept {
+  if (!requests_.may_have_whole_batches || requests_.allowance.is_spent(requests_.bytes)) return;
+  requests_.may_have_whole_batches = false;
+  for (auto& [key, queue] : queues_) {
+    if (&account_of(key) != &requests_) continue;
+    for (const Entry& entry : queue) {
+      if (!is_whole(entry)) continue;
+      requests_.bytes -= memory_of(entry);
+      into.push_back(*entry.batch);
+    }
+    std::erase_if(queue, is_whole);
+  }
+  std::erase_if(queues_, [](const auto& each) { return each.second.empty(); });
+  empty_.store(queues_.empty(), std::memory_order_relaxed);
+}
+
 std::deque<DeferredRuns::Entry>& DeferredRuns::queue_for(Key key, const Entry& entry) {
-  account_of(key).bytes += memory_of(entry);
+  Account& account = account_of(key);
+  account.bytes += memory_of(entry);
+  account.may_have_whole_batches |= is_whole(entry);
   empty_.store(false, std::memory_order_relaxed);
   return queues_[key];
 }
@@ -70,7 +92,7 @@ std::optional<std::pair<DeferredRuns::Key, DeferredRuns::Entry>> DeferredRuns::p
     empty_.store(queues_.empty(), std::memory_order_relaxed);
     Account& account = account_of(last_taken_);
     account.bytes -= memory_of(entry);
-    account.allowance.note_progress(account.bytes);
+    account.allowance.note_slow_progress(account.bytes);
     return std::pair(last_taken_, std::move(entry));
   }
   return std::nullopt;

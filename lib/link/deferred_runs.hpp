@@ -36,7 +36,8 @@ struct Admission {
 /// so that they hold up no other message. Not thread-safe.
 ///
 /// They are copied, which frees their sender's slot, until the copies reach a limit. From then on
-/// whole batches are kept with their slots taken, which stops those senders and no others.
+/// whole batches are kept with their slots taken, which stops those senders. Those that were
+/// fetched go on counting against the budget for fetching.
 class DeferredRuns {
  public:
   struct Entry {
@@ -71,8 +72,12 @@ class DeferredRuns {
   /// need a message that is behind them, so the limit gives way while none of them starts.
   [[nodiscard]] bool is_full(Key key) noexcept;
 
-  /// The same for the follow-ups that wait for any lock. They are copied all the same, since
-  /// replies share their lane.
+  /// Takes out the whole batches that wait for a lock, if there is now room to copy them. Their
+  /// senders are stopped, so no arrival would ask.
+  void take_whole_if_room(IntrusiveQueue<Batch>& into) noexcept;
+
+  /// The same as `is_full` for the follow-ups that wait for any lock. They are copied all the same,
+  /// since replies share their lane.
   [[nodiscard]] bool has_too_many_follow_ups() noexcept {
     return follow_ups_.allowance.is_spent(follow_ups_.bytes);
   }
@@ -81,6 +86,7 @@ class DeferredRuns {
   struct Account {
     Allowance allowance;
     std::size_t bytes = 0;
+    bool may_have_whole_batches = false;
   };
 
   std::deque<Entry>& queue_for(Key key, const Entry& entry);

@@ -28,6 +28,12 @@ class Inboxes {
     credit_.note_deferred_follow_ups(deferred_.has_too_many_follow_ups());
   }
 
+  /// At each tick while it `has_deferred_runs`.
+  void review_deferred() noexcept {
+    review_brake();
+    deferred_.take_whole_if_room(queue_.inbox(Lane::request));
+  }
+
   /// Any thread may ask, with no lock.
   [[nodiscard]] bool has_deferred_runs() const noexcept { return !deferred_.empty(); }
 

@@ -56,7 +56,7 @@ void Batcher::make_tables() {
 }
 
 [[gnu::noinline]] void Batcher::send_unbuffered(Pe pe, const Message& message, std::size_t size) {
-  logs_[hop_to(pe)].congested = channel_.send_alone(
+  last_was_congested_ = logs_[hop_to(pe)].congested = channel_.send_alone(
       pe, lane_, header_of(message, Extent::of(1, size)), named_, message.payload);
 }
 
@@ -211,7 +211,7 @@ void Batcher::note_demand() noexcept {
 
 bool Batcher::recheck(Pe pe) {
   const ScopedLock lock(channel_);
-  return logs_[hop_to(pe)].congested = channel_.credit().congested(pe, lane_);
+  return last_was_congested_ = logs_[hop_to(pe)].congested = channel_.credit().congested(pe, lane_);
 }
 
 void Batcher::ship_waiting(Age age) noexcept {

@@ -142,7 +142,10 @@ class Batcher {
   }
 
   /// Whether the lane to `pe` was congested when a batch last left, or at the last `recheck`.
-  [[nodiscard]] bool was_congested(Pe pe) const noexcept { return logs_[hop_to(pe)].congested; }
+  /// A large message to any PE counts too, as it may have spent the budget of all.
+  [[nodiscard]] bool was_congested(Pe pe) const noexcept {
+    return last_was_congested_ || logs_[hop_to(pe)].congested;
+  }
   bool recheck(Pe pe);
 
   // For any thread.
@@ -285,6 +288,7 @@ class Batcher {
   std::size_t filled_count_ = 0;
   Habit habit_ = Habit::batches;        // the owner's
   FastboxPair* lone_callee_ = nullptr;  // the owner's: while it `has_sent_lone`
+  bool last_was_congested_ = false;     // the owner's
   bool is_busy_ = false;                // the owner's: it has told `account_` of demand
   OpenBudget::Account account_ LAMELLAR_GUARDED_BY(channel_);
   HopIndex oldest_ LAMELLAR_GUARDED_BY(lock_) = no_hop;

@@ -189,7 +189,8 @@ void Messenger::send_stale_updates() {
   threads_[current_thread_index]->shipped_to.clear();
 }
 
-void Messenger::wait_for_room(const void* queue, std::function<void()> wait) {
+void Messenger::wait_for_room(const void* queue, const char* call, FunctionRef<bool()> is_full,
+                              std::function<void()> wait) {
   const Worker* const worker = Worker::current();
   if (current_no_suspend_scope == nullptr || (worker == nullptr && NoSuspendScope::may_wait())) {
     const Contention contention(Contends::for_budget);
@@ -197,9 +198,13 @@ void Messenger::wait_for_room(const void* queue, std::function<void()> wait) {
   }
   if (worker == nullptr || !NoSuspendScope::may_send()) return;
   ThreadState& thread = *threads_[worker->index()];
+  Reservation* const entry = current_no_suspend_scope->reservation();
+  if (entry != nullptr && !entry->is_wanted) {
+    sleep_while(*entry, call, is_full);
+    if (!entry->is_wanted) return;
+  }
   // That leaves a visitor, whose run ends here, and a loop, which calls `catch_up`.
-  const bool is_in_loop =
-      NoSuspendScope::may_wait() || current_no_suspend_scope->reservation() != nullptr;
+  const bool is_in_loop = NoSuspendScope::may_wait() || entry != nullptr;
   if (thread.running == nullptr && !is_in_loop) return;
   thread.postponed.try_emplace(queue, std::move(wait));
   if (thread.running != nullptr) thread.running->interrupt();
@@ -259,8 +264,7 @@ void Messenger::send_routed(Pe pe, Bytes batch) noexcept {
 void Messenger::ship_all() {
   Worker* const worker = Worker::current();
   if (logs_.in_use()) [[unlikely]] {
-    // Unlike `flush`, this does not ask whether there is credit.
-    if (worker != nullptr) logs_.close(threads_[worker->index()]->logs, true);
+    if (worker != nullptr) logs_.close(threads_[worker->index()]->logs, false);
     logs_.send_all();
   }
   if (worker != nullptr) flush(*worker);
@@ -320,11 +324,12 @@ bool Messenger::tick() {
     }
   }
   if (channel_.has_deferred_runs()) {
-    // Nothing else tells a sleeping thread that it may now start them.
     in_use = true;
+    ScopedLock lock(channel_);
+    channel_.inboxes().review_deferred();
+    lock.unlock();
+    // Nothing else tells a sleeping thread that it may now start them.
     dispatcher_.only_on_main() ? executor_.wake_main() : static_cast<void>(executor_.wake_one());
-    const ScopedLock lock(channel_);
-    channel_.inboxes().review_brake();
   }
   if (channel_.has_open_bundles()) {
     in_use = true;

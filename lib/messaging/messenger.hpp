@@ -35,9 +35,11 @@ class Messenger final : public Poller {
   void close_logs();
   [[nodiscard]] bool is_in_handler() const noexcept;
 
-  /// For a caller that has found a queue over its budget: calls `wait`. Under a lock that is
-  /// postponed until the visitor or the call of a `for_each` has returned.
-  void wait_for_room(const void* queue, std::function<void()> wait);
+  /// For a caller that has found a queue over its budget: calls `wait`. The body of a `for_each`
+  /// sleeps while `is_full` instead, in a wait that `call` names. Under another lock, and once a
+  /// visit wants the loop's entry, `wait` is postponed until the visitor or the body has returned.
+  void wait_for_room(const void* queue, const char* call, FunctionRef<bool()> is_full,
+                     std::function<void()> wait);
 
   /// See the function of this name in outbox.hpp.
   [[nodiscard]] bool handlers_share_callers_data() const noexcept;

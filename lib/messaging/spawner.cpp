@@ -1,6 +1,7 @@
 #include "lib/messaging/spawner.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include <lamellar/task.hpp>
 
@@ -17,25 +18,34 @@ std::size_t own_queue_length(Executor& executor) {
                            : executor.tasks().size_from_outside();
 }
 
-/// The tasks may all be waiting for something that their spawner has yet to do. So if none
-/// finishes for a while, it is allowed a longer queue and goes on.
-void wait_for_half(Messenger& messenger, std::size_t usual_length) {
-  const Worker* const worker = Worker::current();
-  std::uint32_t& extra = current_scopes.extra_queues;
-  std::uint64_t finished = sum_of(messenger.activity().tasks, &WorkCounter::finished);
-  for (Deadline progress = Clock::now();
-       own_queue_length(messenger.executor()) > usual_length * extra + usual_length / 2;) {
-    sleep_for(100us);
-    const std::uint64_t before =
-        std::exchange(finished, sum_of(messenger.activity().tasks, &WorkCounter::finished));
-    if (finished != before) progress = Clock::now();
+/// Says how long a spawner waits: until half of its queue has gone. The tasks may all be waiting
+/// for something that it has yet to do. So if none finishes for a while, it is allowed a longer
+/// queue and goes on.
+class QueueWatch {
+ public:
+  QueueWatch(Messenger& messenger, std::size_t usual_length)
+      : messenger_(messenger), usual_length_(usual_length) {}
+
+  bool must_wait() {
+    std::uint32_t& extra = current_scopes.extra_queues;
+    if (own_queue_length(messenger_.executor()) <= usual_length_ * extra + usual_length_ / 2)
+      return false;
+    const std::uint64_t finished = sum_of(messenger_.activity().tasks, &WorkCounter::finished);
+    if (std::exchange(finished_, finished) != finished) progress_ = Clock::now();
     // Those that wait for a lock take no more stacks meanwhile, so there is less hurry.
+    const Worker* const worker = Worker::current();
     const bool behind_lock = worker != nullptr && worker->has_many_contending_tasks();
-    if (Clock::now() - progress < (behind_lock ? 1s : 100ms)) continue;
+    if (Clock::now() - progress_ < (behind_lock ? 1s : 100ms)) return true;
     extra = behind_lock ? extra + 1 : 2 * extra + 1;
-    return;
+    return false;
   }
-}
+
+ private:
+  Messenger& messenger_;
+  std::size_t usual_length_;
+  std::optional<std::uint64_t> finished_;
+  Deadline progress_;
+};
 
 }  // namespace
 
@@ -63,8 +73,12 @@ void Spawner::wait_for_queued_tasks(std::size_t task_size) {
   const std::size_t length = own_queue_length(executor);
   if (length < usual_length) current_scopes.extra_queues = 0;
   if (length > usual_length * (current_scopes.extra_queues + std::size_t{1})) {
-    messenger_.wait_for_room(&executor,
-                             [this, usual_length] { wait_for_half(messenger_, usual_length); });
+    QueueWatch in_loop(messenger_, usual_length);
+    messenger_.wait_for_room(
+        &executor, "a spawn", [&in_loop] { return in_loop.must_wait(); },
+        [watch = in_loop]() mutable {
+          while (watch.must_wait()) sleep_for(100us);
+        });
   }
 }
 

@@ -34,6 +34,14 @@ LogCursor& UpdateLog::open(std::shared_ptr<UpdateLog> log, const Handler& handle
   return messenger.open(std::move(log), handler);
 }
 
+void UpdateLog::wait_if_forced() {
+  auto& messenger = team_state_.attribute<Messenger>();
+  if (current_no_suspend_scope != nullptr || !was_forced_ || messenger.is_in_handler()) return;
+  was_forced_ = false;
+  Channel& channel = messenger.channel();
+  channel.wait_for_credit(channel.my_pe(), Lane::request);
+}
+
 std::size_t UpdateLog::written() noexcept {
   if (cursor_ == nullptr) return written_;
   const std::span entries = room().entries;
@@ -100,7 +108,7 @@ void UpdateLogs::close(Open& own, bool has_credit) noexcept {
 }
 
 void UpdateLogs::send_all() noexcept {
-  send_each_if([](UpdateLog& /*log*/) { return true; });
+  send_each_if([](UpdateLog& log) { return log.was_forced_ = true; });
 }
 
 void UpdateLogs::send_stale(bool has_credit) noexcept {

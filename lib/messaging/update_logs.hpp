@@ -32,6 +32,7 @@ class UpdateLogs {
 
   [[nodiscard]] bool in_use() const noexcept { return in_use_.load(std::memory_order_acquire); }
 
+  /// Whether or not there is credit. Their owners wait for that when they next post.
   void send_all() noexcept;
 
   /// For the progress thread's ticks. A log that leaves promptly is sent at every other one. The

@@ -79,18 +79,24 @@ bool LockBacklog::is_paused(Pe owner, Priority priority) {
 void LockBacklog::wait_for_room(Pe owner, Priority priority) {
   // Relaxed is enough, as a pause that is seen late only lets a few more operations through.
   if (object_.lock_conditions.load(std::memory_order_relaxed) == 0) return;
-  if (const ScopedLock lock(guard_); !is_paused(owner, priority)) return;
-  object_.registry().messenger().wait_for_room(this, [=, this, keeps = hold(&object_)] {
-    const WaitSite site("an operation on a locked array");
-    ScopedLock lock(guard_);
-    while (is_paused(owner, priority)) {
-      Waiter waiter;
-      waiters_.push_back(waiter);
-      lock.unlock();
-      waiter.wait();
-      lock.lock();
-    }
-  });
+  const auto is_full = [&] {
+    const ScopedLock lock(guard_);
+    return is_paused(owner, priority);
+  };
+  if (!is_full()) return;
+  static constexpr const char* call = "an operation on a locked array";
+  object_.registry().messenger().wait_for_room(this, call, is_full,
+                                               [=, this, keeps = hold(&object_)] {
+                                                 const WaitSite site(call);
+                                                 ScopedLock lock(guard_);
+                                                 while (is_paused(owner, priority)) {
+                                                   Waiter waiter;
+                                                   waiters_.push_back(waiter);
+                                                   lock.unlock();
+                                                   waiter.wait();
+                                                   lock.lock();
+                                                 }
+                                               });
 }
 
 }  // namespace lamellar::detail

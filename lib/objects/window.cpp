@@ -1,3 +1,4 @@
+#include <array>
 #include <chrono>
 
 #include <fmt/format.h>
@@ -12,6 +13,8 @@ namespace lamellar::detail {
 namespace {
 
 using namespace std::chrono_literals;
+
+constexpr std::size_t wakes_per_answer = 256;
 
 struct WordRequest {
   OpToken answer;
@@ -30,7 +33,34 @@ struct WindowKeys {
   }
 };
 
+/// Keys come on the control lane, where no visit can hold them up.
+template <class T>
+T await_keys(Future<T> keys) {
+  if (Reservation* const entry = entry_of_waiting_loop())
+    keeping_entry(*entry, [&keys] { keys.wait(); });
+  return keys.get();
+}
+
 }  // namespace
+
+/// Owns itself.
+class Window::WakeAnswer final : public Answer {
+ public:
+  WakeAnswer(Window& window, Pe pe)
+      : Answer(Kind::atomic), in_flight_(window.part_, 0), window_(window), pe_(pe) {}
+
+ private:
+  void on_answer(Reader& /*in*/) override {
+    ScopedLock lock(window_.guard_);
+    window_.unanswered_wakes_[pe_] -= wakes_per_answer;
+    lock.unlock();
+    in_flight_.end([this] { delete this; });
+  }
+
+  InFlightOp in_flight_;
+  Window& window_;
+  Pe pe_;
+};
 
 struct Window::KeyWaiter final : ValueState<const Peer*> {
   KeyWaiter(WindowPart& part, std::size_t weight) : in_flight(part, weight) {}
@@ -74,7 +104,14 @@ void Window::ask_word(Pe pe, const Answer& answer, std::size_t offset, const Wor
 }
 
 void Window::wake_waiters_on(Pe pe) {
-  send(pe, Verb::wake, [](Writer& /*out*/) {});
+  ScopedLock lock(guard_);
+  std::size_t& unanswered = unanswered_wakes_[pe];
+  if (unanswered == 2 * wakes_per_answer) return;
+  const bool asks = ++unanswered % wakes_per_answer == 0;
+  lock.unlock();
+  if (!asks) return send(pe, Verb::wake, [](Writer& /*out*/) {});
+  const OpToken token = (new WakeAnswer(*this, pe))->token();
+  send(pe, Verb::wake_and_answer, [token](Writer& out) { encode(out, token); });
 }
 
 Registry::OwnMessage Window::prepare_answer(const Answer& answer) const {
@@ -101,6 +138,10 @@ void Window::on_control_message(Pe source, Reader& in) {
       return AnsweredOp(decode<OpToken>(in)).as<Answer>().on_answer(in);
     case Verb::wake:
       return wake();
+    case Verb::wake_and_answer:
+      wake();
+      return send(source, Verb::answer,
+                  [token = decode<OpToken>(in)](Writer& out) { encode(out, token); });
   }
 }
 
@@ -124,9 +165,9 @@ void Window::wait_until(FunctionRef<bool()> reached) {
 }
 
 void Window::retire() noexcept {
-  const ScopedLock lock(registering_);
-  segment_.reset();
-  atomics_segment_.reset();
+  ScopedLock lock(guard_);
+  const std::array ended{std::move(within_host_), std::move(to_network_)};
+  lock.unlock();
 }
 
 void Window::wake() {
@@ -137,21 +178,32 @@ void Window::wake() {
 }
 
 void Window::give_key(Pe pe) {
+  const Rma& rma = part_.registry().rma();
+  const bool uses_network = part_.has_network_atomics || rma.is_over_network(pe);
+  auto& [segment, atomics_segment, askers] = uses_network ? to_network_ : within_host_;
+  ScopedLock lock(guard_);
+  askers.push_back(pe);
+  if (askers.size() > 1) return;
+  lock.unlock();
   WindowKeys keys;
   try {
-    Lamella& lamella = part_.registry().rma().lamella();
+    Lamella& lamella = rma.lamella();
     LAMELLAR_ASSERT(held_locks::empty());
-    const ScopedLock lock(registering_);
-    if (!segment_) segment_ = lamella.expose(block_);
-    keys.key = segment_->key();
+    if (!segment)
+      segment = uses_network ? lamella.expose(block_) : lamella.expose_within_host(block_);
+    keys.key = segment->key();
     if (part_.has_network_atomics) {
-      if (!atomics_segment_) atomics_segment_ = lamella.atomics()->expose_words(block_);
-      keys.atomics_key = atomics_segment_->key();
+      if (!atomics_segment) atomics_segment = lamella.atomics()->expose_words(block_);
+      keys.atomics_key = atomics_segment->key();
     }
   } catch (const OutOfMemory& error) {
     keys.refusal = error.what();
   }
-  send(pe, Verb::key, [&](Writer& out) { encode(out, keys); });
+  lock.lock();
+  const std::vector<Pe> answered = std::exchange(askers, {});
+  lock.unlock();
+  // After the last of these, nothing may hold the part.
+  for (const Pe asker : answered) send(asker, Verb::key, [&](Writer& out) { encode(out, keys); });
 }
 
 void Window::take_key(Pe pe, Reader& in) {
@@ -186,11 +238,9 @@ void Window::take_key(Pe pe, Reader& in) {
 void wait_for_room(Registry& registry) {
   Throttle& under_way = registry.rma().under_way();
   if (!under_way.is_over_limit()) return;
-  if (Reservation* const entry = entry_of_waiting_loop(); entry != nullptr && !entry->is_wanted) {
-    sleep_while(*entry, "a put or a get", [&] { return under_way.is_over_limit(); });
-    if (!entry->is_wanted) return;
-  }
-  registry.messenger().wait_for_room(&under_way, [&under_way] { under_way.wait(); });
+  registry.messenger().wait_for_room(
+      &under_way, "a put or a get", [&] { return under_way.is_over_limit(); },
+      [&under_way] { under_way.wait(); });
 }
 
 const Window::Peer* await_peer(Place place) {
@@ -198,11 +248,17 @@ const Window::Peer* await_peer(Place place) {
   Window& window = Window::of(place.part);
   if (const Window::Peer* const known = window.known_peer(place.pe)) return known;
   if (!NoSuspendScope::may_wait()) return nullptr;
-  Future<const Window::Peer*> key = window.ask_key(place.pe, 0);
-  // It comes on the control lane, where no visit can hold it up.
-  if (Reservation* const entry = entry_of_waiting_loop())
-    keeping_entry(*entry, [&key] { key.wait(); });
-  return key.get();
+  return await_keys(window.ask_key(place.pe, 0));
+}
+
+void await_peers(WindowPart& part, std::span<const Pe> pes) {
+  if (pes.size() < 2 || !NoSuspendScope::may_wait()) return;
+  Window& window = Window::of(part);
+  std::vector<Future<const Window::Peer*>> keys;
+  for (const Pe pe : pes) {
+    if (window.known_peer(pe) == nullptr) keys.push_back(window.ask_key(pe, 0));
+  }
+  if (!keys.empty()) await_keys(when_all(std::move(keys)));
 }
 
 void check_storable(std::size_t count, std::size_t element_size) {

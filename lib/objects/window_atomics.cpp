@@ -76,6 +76,17 @@ bool is_in_cpus_reach(const Window::Peer& peer, Place word) {
   return peer.mapped != nullptr && !word.part.has_network_atomics;
 }
 
+/// Like `await_peer`. Where the owner's CPU does the operation it needs no key, which would have
+/// the part pinned.
+const Window::Peer* peer_for_atomics(Place word) {
+  if (word.part.has_network_atomics || !word.part.registry().rma().is_over_network(word.pe) ||
+      word.pe == word.part.registry().world().my_rank)
+    return await_peer(word);
+  NoSuspendScope::check_send();
+  static const Window::Peer keyless;
+  return &keyless;
+}
+
 Future<std::uint64_t> apply_at(const Window::Peer& peer, Place word, WordOp op) {
   if (is_in_cpus_reach(peer, word))
     return ready_future<std::uint64_t>(perform(peer.mapped + word.offset, op));
@@ -102,12 +113,12 @@ Future<void> signal_at(const Window::Peer& peer, Future<void> put, Place word, s
 
 Future<std::uint64_t> apply_to_word(Place word, WordOp op) {
   const auto start = [=](const Window::Peer& peer) { return apply_at(peer, word, op); };
-  const Window::Peer* const peer = await_peer(word);
+  const Window::Peer* const peer = peer_for_atomics(word);
   return peer != nullptr ? start(*peer) : once_key_has_come(word, 0, start);
 }
 
 Future<void> signal_after(Future<void> put, Place word, std::uint8_t width) {
-  const Window::Peer* const peer = await_peer(word);
+  const Window::Peer* const peer = peer_for_atomics(word);
   auto start = [put = std::move(put), word, width](const Window::Peer& known) mutable {
     return signal_at(known, std::move(put), word, width);
   };

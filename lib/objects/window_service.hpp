@@ -49,6 +49,7 @@ class Window final : public ObjectService {
 
   /// Has the PE's CPU do the operation, and wake those who wait on its part.
   void ask_word(Pe pe, const Answer& answer, std::size_t offset, const WordOp& op);
+  /// Sends nothing to a PE that is far behind with these. Its waiters look by themselves.
   void wake_waiters_on(Pe pe);
 
   /// For a Completion, which runs under the channel's lock, to pass to `Rma::complete_later`.
@@ -60,9 +61,18 @@ class Window final : public ObjectService {
   void retire() noexcept override;
 
  private:
-  enum class Verb : std::uint8_t { ask_key, key, word, answer, wake };
+  enum class Verb : std::uint8_t { ask_key, key, word, answer, wake, wake_and_answer };
 
   struct KeyWaiter;
+  class WakeAnswer;
+
+  /// The part as some peers reach it. Only the thread that listed the first asker uses the
+  /// segments, so no other waits while it registers them.
+  struct Exposure {
+    std::unique_ptr<Segment> segment;
+    std::unique_ptr<Segment> atomics_segment;
+    std::vector<Pe> askers;  // under `guard_`
+  };
 
   void send(Pe pe, Verb verb, Payload payload);
   void wake();
@@ -72,13 +82,13 @@ class Window final : public ObjectService {
   WindowPart& part_;
   const HeapBlock block_;
 
-  ThreadMutex registering_{LockRank::object_service};
-  std::unique_ptr<Segment> segment_ LAMELLAR_GUARDED_BY(registering_);
-  std::unique_ptr<Segment> atomics_segment_ LAMELLAR_GUARDED_BY(registering_);
+  Exposure within_host_;
+  Exposure to_network_;
 
   SpinLock guard_{LockRank::object_service};
   std::unordered_map<Pe, Peer> peers_ LAMELLAR_GUARDED_BY(guard_);
   std::unordered_map<Pe, std::vector<KeyWaiter*>> key_waiters_ LAMELLAR_GUARDED_BY(guard_);
+  std::unordered_map<Pe, std::size_t> unanswered_wakes_ LAMELLAR_GUARDED_BY(guard_);
   WaitQueue waiters_ LAMELLAR_GUARDED_BY(guard_);
 };
 

@@ -27,6 +27,10 @@ class Rma {
   /// This process's address of a peer's segment, or null if only transfers can reach it.
   std::byte* map(Pe pe, std::string_view key);
 
+  [[nodiscard]] bool is_over_network(Pe pe) const noexcept {
+    return channel_.capabilities(pe).is_network;
+  }
+
   /// Whether `map_block` serves that peer.
   [[nodiscard]] bool maps_heap(Pe pe) const noexcept { return channel_.capabilities(pe).maps_heap; }
   /// This process's address of a block of a peer's heap.

@@ -129,7 +129,9 @@ std::unique_ptr<Lamella> start_network(NetworkStart start, std::unique_ptr<Lamel
   options.spans_hosts = on_host.size() < options.num_pes;
   options.provider = lower_case(config.rofi_provider);
   options.domain = config.rofi_domain;
-  options.within_host = !near;
+  std::vector<Pe> contacts = first_contacts(start);
+  // Other addresses are asked of the PEs of its row, which is as a rule its host.
+  options.within_host = !near || contacts.size() < options.num_pes;
 
   // Under a debugger a PE may be away for any time.
   FarLamella::Network network{
@@ -150,7 +152,6 @@ std::unique_ptr<Lamella> start_network(NetworkStart start, std::unique_ptr<Lamel
     }
     return network.lamella->address();
   };
-  std::vector<Pe> contacts = first_contacts(start);
   const Pe partner = far_partner(start, on_host.size());
   if (std::ranges::count(contacts, partner) == 0) contacts.push_back(partner);
   std::vector<std::string> addresses = start.bootstrap.exchange_or_throw(open, contacts);

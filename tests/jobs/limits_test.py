@@ -62,7 +62,14 @@ class Queues(JobTest):
             self.stays_bounded("shmem", 3, 2, "sorts_an_array", layout, 4 * self.BUDGET, budgets=1)
 
     def test_of_a_few_updates_between_waits(self):
-        self.stays_bounded("shmem", 2, 1, "floods_with_updates", 40_000)
+        for waits in ("yields", "barriers"):
+            self.stays_bounded("shmem", 2, 1, "floods_with_updates", 40_000, waits)
+
+    def test_of_one_large_message_to_each_pe(self):
+        self.stays_bounded("shmem", 20, 1, "sends_to_stopped_pes", "posts")
+
+    def test_of_signals(self):
+        self.stays_bounded("shmem", 2, 1, "sends_to_stopped_pes", "signals", budgets=1)
 
     def test_of_posts_from_one_entry_of_a_loop(self):
         self.stays_bounded("shmem", 2, 1, "floods_from_a_loop", 8_000_000)
@@ -87,11 +94,11 @@ for sender in ("main", "handlers", "visitors"):
         add_test(Queues, f"of_{call}_on_a_{lock}_lock_from_{sender}", Queues.stays_bounded, "shmem", 2, 1, *flood)
     for network in ("ucx", "libfabric"):
         add_test(Queues, f"of_puts_from_{sender}_on_{network}", Queues.stays_bounded, network, 2, 1, "floods_with_puts", sender, 25_000)
-for sender in ("buckets", "repeats"):
+for sender in ("buckets", "repeats", "loop"):
     flood = ("floods_a_locked_array", "local", "post_visit", sender, 1_000_000)
     add_test(Queues, f"of_post_visit_on_a_local_lock_from_{sender}", Queues.stays_bounded, "shmem", 2, 1, *flood)
     add_test(Queues, f"of_puts_from_{sender}_on_ucx", Queues.stays_bounded, "ucx", 2, 1, "floods_with_puts", sender, 25_000)
-for spawner in ("main", "task", "thread"):
+for spawner in ("main", "loop", "task", "thread"):
     add_test(Queues, f"of_tasks_from_{spawner}", Queues.stays_bounded, "local", 1, 1, "floods_with_tasks", spawner, 2_000_000)
 for name in ("all_gatherv", "all_gather", "gatherv", "gather", "scatter", "broadcast", "all_to_all", "all_to_allv"):
     add_test(Queues, f"of_{name}", Queues.of_a_collective, name, "shmem")
@@ -107,6 +114,9 @@ class Stacks(JobTest):
 
     def test_a_holder_gets_the_message_behind_all_that_wait_on_the_grid(self):
         self.succeeds(launched(4, scenario("holder_needs_the_last_of_many"), "-t", 1), ROUTING="grid")
+
+    def test_a_holder_gets_a_message_behind_more_than_may_be_copied(self):
+        self.succeeds(launched(2, scenario("holder_needs_another_handler"), "-t", 1), BUFFER_BUDGET="8M")
 
     def test_one_large_operation_does_not_wait_for_a_guard(self):
         self.succeeds(launched(2, scenario("large_operation_behind_a_guard")), BUFFER_BUDGET="8M")

@@ -2,7 +2,7 @@
 
 import uuid
 
-from harness.launch import JobTest, add_test, built, launched, scenario
+from harness.launch import JobTest, add_test, built, launched, on_hosts, scenario
 
 MIB = 1 << 20
 BACKENDS = ("shmem", "ucx", "libfabric")
@@ -142,6 +142,11 @@ class Heap(Effects):
         self.need_namespaces()
         container = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec setpriv --bounding-set=-all --inh-caps=-all "$@"'
         self.succeeds(["unshare", "--mount", "sh", "-c", container, "-", *launched(4, scenario("unreadable"))])
+
+    def test_a_neighbours_put_and_a_cpus_atomic_pin_nothing(self):
+        self.need("ucx", "libfabric")
+        command = ["env", f"LD_PRELOAD={built('tests/libunregistrable.so')}", *scenario("needs_no_pinning")]
+        self.succeeds(launched(4, on_hosts(2, command)), BACKEND="ucx")
 
     def shows_the_memlock_limit_when_registration_fails(self, backend):
         self.need("ucx", "libfabric")

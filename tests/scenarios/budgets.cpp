@@ -2,6 +2,7 @@
 // that any PE's memory grew by.
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <cstdio>
@@ -41,8 +42,17 @@ class MemoryGrowth {
   std::uint64_t before_ = 0;
 };
 
-/// Has `send(i)` called for each `i` below the count, by `main`, by handlers on this PE, or by
-/// visitors that come as messages, in buckets or as repeats. It may capture.
+/// Stops the processes, so that not even their progress threads run, and resumes them soon after.
+std::jthread stop_for_a_time(const std::vector<pid_t>& processes) {
+  for (const pid_t process : processes) kill(process, SIGSTOP);
+  return std::jthread([processes] {
+    std::this_thread::sleep_for(300ms);
+    for (const pid_t process : processes) kill(process, SIGCONT);
+  });
+}
+
+/// Has `send(i)` called for each `i` below the count, by `main`, by one call of a loop, by handlers
+/// on this PE, or by visitors that come as messages, in buckets or as repeats. It may capture.
 void flood_from(const World& world, const std::string& sender, std::uint64_t count,
                 const std::function<void(std::uint64_t)>& send) {
   static const std::function<void(std::uint64_t)>* current = nullptr;
@@ -53,12 +63,18 @@ void flood_from(const World& world, const std::string& sender, std::uint64_t cou
   const AtomicArray<int> array(alone, 1);
   for (std::uint64_t i = 0; i < count; ++i) {
     if (sender == "main") send(i);
+    if (sender == "loop" && i == 0) map.post(op::add, 0, 0);
     if (sender == "buckets") array.post_visit(0, [](int&) { (*current)(next++); });
     if (sender == "repeats") map.post_visit(0, [](int&) { (*current)(next++); });
     if (sender == "handlers")
       world.post(world.my_pe(), [](std::uint64_t each) { (*current)(each); }, i);
     if (sender == "visitors")
       map.post_visit(i % 64, [](int&, std::uint64_t each) { (*current)(each); }, i);
+  }
+  if (sender == "loop") {
+    map.parallel_for_each([&](std::uint64_t /*key*/, int& /*value*/) {
+      for (std::uint64_t i = 0; i < count; ++i) send(i);
+    });
   }
   world.quiesce();
 }
@@ -150,7 +166,7 @@ SCENARIO(floods_with_puts) {
   growth.print();
 }
 
-// main, task or thread; and how many.
+// main, loop, task or thread; and how many.
 SCENARIO(floods_with_tasks) {
   const World world;
   const std::uint64_t count = std::stoull(arguments.at(1));
@@ -160,6 +176,8 @@ SCENARIO(floods_with_tasks) {
   };
   const MemoryGrowth growth(world);
   if (arguments.at(0) == "main") spawn_all();
+  if (arguments.at(0) == "loop")
+    flood_from(world, "loop", 1, [&](std::uint64_t /*i*/) { spawn_all(); });
   if (arguments.at(0) == "task") world.spawn(spawn_all).get();
   if (arguments.at(0) == "thread") std::thread(spawn_all).join();
   world.wait_all();
@@ -235,6 +253,38 @@ SCENARIO(holder_needs_the_last_of_many) {
   world.quiesce();
 }
 
+// Here it has another handler, and those before it are too many to be copied out of its way at
+// once.
+SCENARIO(holder_needs_another_handler) {
+  const World world;
+  static Mutex mutex;
+  static Event may_unlock;
+  if (world.my_pe() == 0) mutex.lock();
+  world.barrier();
+  if (world.my_pe() == 0) {
+    may_unlock.wait();
+    mutex.unlock();
+  } else {
+    const auto takes_lock = [](const std::vector<char>& /*bytes*/) {
+      const std::lock_guard lock(mutex);
+    };
+    const std::vector<char> bytes(64);
+    for (int i = 0; i < 40'000; ++i) world.post(0, takes_lock, bytes);
+    world.post(0, [] { may_unlock.set(); });
+  }
+  world.quiesce();
+}
+
+/// On two hosts of two PEs, whose network refuses to register the region.
+SCENARIO(needs_no_pinning) {
+  const World world;
+  const SharedMemoryRegion<std::uint64_t> region(world, std::size_t{1} << 20);
+  region.put(world.my_pe() ^ 1, 0, {7}).get();
+  region.fetch_add(world.my_pe() ^ 2, 1, 5).get();
+  world.barrier();
+  require(region.local()[0] == 7 && region.local()[1] == 5, "the put and the addition");
+}
+
 // An operation that is larger than the whole budget still returns at once.
 SCENARIO(large_operation_behind_a_guard) {
   const World world;
@@ -306,13 +356,15 @@ SCENARIO(floods_with_updates) {
   };
   const World world;
   const HashMap<std::uint64_t, Slow> map(world);
+  const Team alone = world.split(static_cast<std::int64_t>(world.my_pe()));
   std::vector<std::uint64_t> keys;
   for (std::uint64_t key = 0; keys.size() < 100; ++key) {
     if (map.owner(key) == 1) keys.push_back(key);
   }
   const MemoryGrowth growth(world);
-  for (int round = 0; world.my_pe() == 0 && round < std::stoi(arguments.at(0)); ++round, yield()) {
+  for (int round = 0; world.my_pe() == 0 && round < std::stoi(arguments.at(0)); ++round) {
     for (const std::uint64_t key : keys) map.post(op::add, key, Slow{1});
+    arguments.at(1) == "barriers" ? alone.barrier() : yield();
   }
   world.quiesce();
   growth.print();
@@ -366,17 +418,32 @@ SCENARIO(floods_from_wanted_entries) {
   std::jthread resumes;
   map.for_each([&](int key, int& /*value*/) {
     if (world.my_pe() != 0) return;
-    if (!resumes.joinable()) {
-      kill(target, SIGSTOP);
-      resumes = std::jthread([target] {
-        std::this_thread::sleep_for(300ms);
-        kill(target, SIGCONT);
-      });
-    }
+    if (!resumes.joinable()) resumes = stop_for_a_time({target});
     map.post_visit(key, [](int& value, int more) { value += more; }, 1);
     if (puts) return region.put(1, 0, block).detach();
     for (int i = 0; i < 8; ++i) world.post(1, ignore, block);
   });
+  growth.print();
+}
+
+/// PE 0 sends while all the others are stopped: one large message to each, or many signals.
+SCENARIO(sends_to_stopped_pes) {
+  const World world;
+  const std::vector<char> block(std::size_t{4} << 20, 1);
+  const SharedMemoryRegion<std::uint64_t> region(world, 2);
+  region.put(1, 0, {0}).get();
+  std::vector<pid_t> others = world.all_gather(getpid());
+  others.erase(others.begin());
+  const std::uint64_t signals = arguments.at(0) == "signals" ? 1'000'000 : 0;
+  const MemoryGrowth growth(world);
+  if (world.my_pe() == 0) {
+    const std::jthread resumes = stop_for_a_time(others);
+    if (signals == 0) world.post_all([](const std::vector<char>& /*bytes*/) {}, block);
+    for (std::uint64_t i = 0; i < signals; ++i)
+      region.put_signal(1, 0, std::array{i}, region, 1).get();
+  }
+  if (world.my_pe() == 1) region.wait_until(1, signals);
+  world.quiesce();
   growth.print();
 }
 

@@ -25,13 +25,10 @@ class MapUpdates {
     Part::check_key(key);
     if constexpr (combines_types<K, V>) {
       if (is_short(key) && is_short(value)) [[likely]] {
-        LogCursor* cursor = log_cursors.find(part, handler());
-        if (cursor == nullptr) [[unlikely]] {
-          cursor = open(part);
-        }
-        if (cursor != nullptr) [[likely]] {
+        if (LogCursor* const cursor = log_cursors.find(part, handler())) [[likely]] {
           return Log::add(*cursor, key, value);
         }
+        return post_first(part, key, value);
       }
     }
     Send{part}(key, value);
@@ -57,11 +54,13 @@ class MapUpdates {
 
   static const Handler& handler() { return handler_for<&Plain::serve, RunKind::one_way, Plain>; }
 
-  [[gnu::noinline]] static LogCursor* open(Part& part) {
-    if (!log_cursors.has_room()) return nullptr;
+  /// By value, so that the caller need not keep them in memory.
+  [[gnu::noinline]] static void post_first(Part& part, K key, V value) {
+    if (!log_cursors.has_room()) return Send{part}(key, value);
     std::shared_ptr<UpdateLog>& own = part.update_log(current_thread_index, op_id<Op>);
     if (!own) own = std::make_shared<Log>(part, Send{part});
-    return &UpdateLog::open(own, handler());
+    Log::add(UpdateLog::open(own, handler()), key, value);
+    own->wait_if_forced();
   }
 };
 

@@ -30,6 +30,9 @@ class LAMELLAR_EXPORT UpdateLog {
   /// LogCursors must have room. The object is pinned while there may be anything to send.
   static LogCursor& open(std::shared_ptr<UpdateLog> log, const Handler& handler);
 
+  /// For the owner. Waits for credit if the log has been sent regardless of it, as by a barrier.
+  void wait_if_forced();
+
  protected:
   enum class Leaves : std::uint8_t {
     promptly,  ///< As soon as messages would.
@@ -65,6 +68,8 @@ class LAMELLAR_EXPORT UpdateLog {
 
   Pinnable& object_;
   const Leaves leaves_;
+
+  std::atomic<bool> was_forced_{false};
 
   // Guards the rest. A NoSuspendScope holds it, so the compiler cannot check that.
   SpinLock lock_{LockRank::update_log};

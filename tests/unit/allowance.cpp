@@ -1,0 +1,20 @@
+#include "executor/allowance.hpp"
+
+#include <thread>
+
+#include <doctest/doctest.h>
+
+TEST_CASE("a limit on slow work gives way ever later, though some of that work finishes") {
+  using namespace lamellar::detail;
+  using namespace std::chrono_literals;
+  Allowance allowance(10);
+  REQUIRE(allowance.is_spent(10));
+  std::this_thread::sleep_until(allowance.patience());
+  REQUIRE(!allowance.is_spent(10));
+  allowance.note_slow_progress(19);
+  const Deadline before = Clock::now();
+  REQUIRE(allowance.is_spent(20));
+  CHECK(allowance.patience() - before > 29ms);
+  allowance.note_slow_progress(9);
+  CHECK(!allowance.has_grown());
+}
