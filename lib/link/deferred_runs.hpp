@@ -7,6 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include <lamellar/detail/support/intrusive_queue.hpp>
+
 #include "executor/allowance.hpp"
 #include "lib/link/batch.hpp"
 

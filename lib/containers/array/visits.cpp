@@ -25,6 +25,8 @@ void run_queued_visits(std::uintptr_t address) {
 bool admit_visits(ArrayPart& part, NoSuspendScope& scope) {
   if (part.kind == ArrayKind::global_lock) return false;
   scope.hold(part.lock.whole());
+  // The program releases it, and may have been compiled without checks.
+  if constexpr (has_checks) held_locks::remove(&part.lock.whole());
   return admits_operation(part, Access::write);
 }
 
