@@ -201,6 +201,9 @@ TEST_CASE("a term is compared before it is narrowed to the result") {
   const auto y = a.make_vector<std::int32_t>();
   a.multiply_into(a.make_column_vector(), y, Semiring{op::min, op::add, 1000});
   CHECK(y.load(0).get() == 7);
+  const auto b = SparseMatrix<std::uint64_t>::from_local(world(), 1, 1, {{0, 0, 9}}, op::max);
+  b.multiply_into(b.make_column_vector(), y, Semiring{op::max, op::add, -1});
+  CHECK(y.load(0).get() == 9);
 }
 
 TEST_CASE("entries are multiplied in the type of the result") {

@@ -29,9 +29,14 @@ auto multiply_entry(const Mul& mul, const T& entry, const X& x) {
 
 template <class Y, class Add, class Term>
 Y add_term(const Add& add, const Y& sum, const Term& term) {
-  if constexpr (op_id<Add> != 0 && std::is_arithmetic_v<Y> && std::is_arithmetic_v<Term>) {
-    using Common = std::common_type_t<Y, Term>;
-    return static_cast<Y>(add(static_cast<Common>(sum), static_cast<Common>(term)));
+  constexpr bool compares = std::same_as<Add, op::Min> || std::same_as<Add, op::Max>;
+  if constexpr (compares && std::integral<Y> &&
+                (std::floating_point<Term> || (std::integral<Term> && sizeof(Term) > sizeof(Y)))) {
+    // A term that `Y` cannot hold must lose before it is narrowed.
+    __extension__ using Wide = std::conditional_t<std::integral<Term>, __int128, double>;
+    const auto [lower, higher] = std::same_as<Add, op::Min> ? std::pair<Wide, Wide>(term, sum)
+                                                            : std::pair<Wide, Wide>(sum, term);
+    return lower < higher ? static_cast<Y>(term) : sum;
   } else if constexpr (std::invocable<const Add&, const Y&, const Term&>) {
     return static_cast<Y>(add(sum, term));
   } else {
