@@ -86,6 +86,7 @@ class TypedAmGroup {
   /// Sends the members, and leaves the group empty. The future gives the results in the order in
   /// which they were added, or nothing for void. It throws RemoteError if any member threw.
   Future<detail::ManyOf<Result>> exec() {
+    // NOLINTNEXTLINE(misc-const-correctness): only for void
     [[maybe_unused]] std::vector<Pe> order = std::exchange(order_, {});  // even if a send throws
     std::map<Pe, Next> next;
     std::size_t sent = 0;

@@ -2,6 +2,7 @@
 // visitor change the loop's entry.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 
 #include <lamellar/detail/support/function_ref.hpp>
@@ -29,14 +30,20 @@ inline void keeping_entry(Reservation& entry, FunctionRef<void()> wait) {
   entry.is_held = false;
 }
 
-/// Such a wait for room in a queue, which gives up once a visit wants the entry. `call` is a
-/// literal that names it in stall reports.
+/// Such a wait for room in a queue, which gives up once a visit wants the entry. After ten seconds
+/// it acts as if one did, since the queue may be waiting for what the body has yet to send. `call`
+/// is a literal that names it in stall reports.
 inline void sleep_while(Reservation& entry, const char* call, FunctionRef<bool()> is_full) {
-  constexpr std::chrono::microseconds between_looks{50};
+  using namespace std::chrono_literals;
   keeping_entry(entry, [&] {
     const WaitSite site(call);
     const LongWait stalls;
-    while (!entry.is_wanted && is_full()) sleep_for(between_looks);
+    const Deadline start = Clock::now();
+    while (!entry.is_wanted && is_full()) {
+      const Clock::duration waited = Clock::now() - start;
+      if (waited >= 10s) entry.is_wanted = true;
+      sleep_for(std::clamp<Clock::duration>(waited / 8, 50us, 2ms));
+    }
   });
 }
 

@@ -118,6 +118,9 @@ class Stacks(JobTest):
     def test_a_holder_gets_a_message_behind_more_than_may_be_copied(self):
         self.succeeds(launched(2, scenario("holder_needs_another_handler"), "-t", 1), BUFFER_BUDGET="8M")
 
+    def a_holder_gets_what_follows_a_loops_flood(self):
+        self.succeeds(launched(2, scenario("holder_needs_the_end_of_a_loop"), "-t", 1), BUFFER_BUDGET="8M")
+
     def test_one_large_operation_does_not_wait_for_a_guard(self):
         self.succeeds(launched(2, scenario("large_operation_behind_a_guard")), BUFFER_BUDGET="8M")
 
@@ -142,6 +145,7 @@ class Stacks(JobTest):
 for name in ("requests", "follow_ups", "tasks"):
     for workers in (1, 2):
         add_test(Stacks, f"{name}_on_one_lock_with_{workers}_workers", Stacks.waiters_on_a_lock_leave_some, name, workers)
+add_test(Stacks, "a_holder_gets_what_follows_a_loops_flood", Stacks.a_holder_gets_what_follows_a_loops_flood, slow=True)
 for chain in (("then", 1, 10**6), ("spawn", 1, 10**6), ("when_all", 1, 10**6), ("handler", 2, 10**5)):
     add_test(Stacks, f"a_chain_by_{chain[0]}", Stacks.a_long_chain_needs_none_for_each_step, *chain)
 

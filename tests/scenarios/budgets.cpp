@@ -275,6 +275,30 @@ SCENARIO(holder_needs_another_handler) {
   world.quiesce();
 }
 
+// The guard's holder waits for what a loop's body sends after a flood of that array.
+SCENARIO(holder_needs_the_end_of_a_loop) {
+  const World world;
+  const LocalLockArray<int> array(world, 2);
+  static Event may_unlock;
+  constexpr int count = 200'000;
+  std::optional<ArrayGuard<int>> guard;
+  if (world.my_pe() == 0) guard.emplace(array.write_local_data());
+  const Team alone = world.split(static_cast<std::int64_t>(world.my_pe()));
+  if (world.my_pe() == 0) {
+    may_unlock.wait();
+    guard.reset();
+  } else {
+    const HashMap<int, int> map(alone);
+    map.post(op::add, 0, 0);
+    map.for_each([&](int /*key*/, int& /*value*/) {
+      for (int i = 0; i < count; ++i) array.add(0, 1).detach();
+      world.post(0, [] { may_unlock.set(); });
+    });
+  }
+  world.quiesce();
+  require(array.load(0).get() == count, "every update was applied once");
+}
+
 /// On two hosts of two PEs, whose network refuses to register the region.
 SCENARIO(needs_no_pinning) {
   const World world;
