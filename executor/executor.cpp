@@ -158,8 +158,8 @@ void Executor::run_progress_thread(Waiter& stop) {
   while (!stop.woken()) {
     const std::uint64_t polls = sum_over_workers(&Worker::polls);
     const std::uint64_t looks = sum_over_workers(&Worker::looks);
-    if (polls != polls_seen) serving = false;
-    if (looks != looks_seen) are_tasks_left = false;
+    serving &= polls == polls_seen;
+    are_tasks_left &= looks == looks_seen;
     if (const Deadline now = Clock::now(); now >= next_tick) {
       const bool unpolled = polls == std::exchange(polls_seen, polls);
       const bool unseen = looks == std::exchange(looks_seen, looks) && !tasks_.empty();
