@@ -42,7 +42,8 @@ bool finds_weights(std::span<const SampleRow> rows, Dialect& dialect) {
     if (!cell.empty() && cell != "{}" && !starts_comment(cell)) return true;
     has_other_text |= !cell.empty();
   }
-  return dialect.is_last_optional = !has_other_text && dialect.separator != Dialect::blanks;
+  return dialect.is_last_optional =
+             !has_other_text && (dialect.separator != Dialect::blanks || !dialect.heading.empty());
 }
 
 /// A later file may have the first's names in another order.
@@ -71,6 +72,7 @@ void settle_width(std::span<const SampleRow> rows, bool has_title, Dialect& dial
   const bool has_tabs = dialect.separator == '\t';
   if (has_tabs && !has_title && std::ranges::all_of(rows, is_two_ids)) {
     dialect.separator = Dialect::blanks;  // as a line that is typed into it may have a space
+    if (dialect.heading.empty()) dialect.numbers = 2;
   } else if (dialect.heading.empty() && (dialect.separator == Dialect::blanks ||
                                          (has_tabs && !std::ranges::all_of(rows, is_as_wide)))) {
     dialect.numbers = static_cast<std::size_t>(std::ranges::find_if_not(cells, looks_like_number) -

@@ -126,6 +126,19 @@ class HeadingReader {
     return dialect;
   }
 
+  static bool is_under_titles(const SampleTable& table, std::size_t row) {
+    for (std::size_t above = table.top(); above < row; ++above) {
+      if (!is_set_apart(table.rows[above], table.rows[above + 1], table.rows[row])) return false;
+    }
+    return true;
+  }
+
+  /// A title may fill several cells, if they are fewer than the heading's or a gap follows.
+  static bool is_set_apart(const SampleRow& title, const SampleRow& next,
+                           const SampleRow& heading) {
+    return title.filled() < heading.filled() || title.end != next.begin;
+  }
+
   std::optional<Dialect> by_names(Names names) {
     const SampleTable* best = nullptr;
     std::size_t best_row = 0;
@@ -147,7 +160,7 @@ class HeadingReader {
         if (!table.may_be_title(table.rows[row])) break;
       }
       // In a later part, such a row far down is one of values.
-      if (first_ != nullptr && best == &table && best_row > table.top()) best = nullptr;
+      if (first_ != nullptr && best == &table && !is_under_titles(table, best_row)) best = nullptr;
     }
     if (best == nullptr) return std::nullopt;
     if (!are_distinct(best->rows[best_row], best_columns)) return std::nullopt;
@@ -205,7 +218,7 @@ class HeadingReader {
   [[nodiscard]] bool fits(const SampleRow& row) const {
     for (std::size_t i = 0; i < request_.types.size(); ++i) {
       const ColumnType type = request_.types[i];
-      if (type.is_optional && row[i].empty()) continue;
+      if (type.is_optional && (row[i].empty() || row[i] == "NA")) continue;
       if (i >= row.cells.size() || (type.is_number() && !looks_like_number(row[i]))) return false;
     }
     return true;
@@ -253,9 +266,8 @@ class HeadingReader {
     return has_word;
   }
 
-  /// A title may fill several cells, if they are fewer than the heading's or a gap follows.
   static bool is_title_over(const SampleRow& row, const SampleRow& next, const Columns& numeric) {
-    return (row.filled() < next.filled() || row.end != next.begin) && is_in_words(next, numeric) &&
+    return is_set_apart(row, next, next) && is_in_words(next, numeric) &&
            std::ranges::none_of(next.cells, looks_like_number);
   }
 
@@ -264,22 +276,32 @@ class HeadingReader {
     return std::ranges::none_of(table.rows[table.top()].cells, looks_like_number);
   }
 
+  /// Whether a later file's row has a number where the first file's heading has none.
+  [[nodiscard]] bool has_values_under_first_heading(const SampleRow& row,
+                                                    const Columns& numeric) const {
+    return first_ != nullptr && std::ranges::any_of(numeric, [&](std::size_t column) {
+             return column < first_->heading.size() && looks_like_number(row[column]) &&
+                    !looks_like_number(first_->heading[column]);
+           });
+  }
+
   Dialect by_position() {
     const SampleTable& table = likeliest_table();
     Columns columns = first_columns(request_.types.size());
-    const std::optional<bool> has_heading = request_.format.heading;
-    if (has_heading == false) return dialect_of(table, 0, std::move(columns));
+    if (request_.format.heading == false) return dialect_of(table, 0, std::move(columns));
     const Columns numeric = numeric_columns(table);
+    const bool has_heading = request_.format.heading == true &&
+                             !has_values_under_first_heading(table.rows[table.top()], numeric);
     const bool is_top_in_words = is_in_words(table.rows[table.top()], numeric);
-    if (has_heading == true && !is_top_in_words && table.top() != 0) {
+    if (has_heading && !is_top_in_words && table.top() != 0) {
       // NumPy's heading is a comment, and that of pandas may name one column of two.
       const SampleRow& above = table.rows[table.top() - 1];
       if (above.cells.size() == table.width && (above.is_comment || above[0].empty()))
         return under_heading(table, table.top() - 1, std::move(columns));
     }
-    if (has_heading == true || is_top_in_words) {
+    if (has_heading || is_top_in_words) {
       std::size_t row = table.top();
-      while (has_heading != true && row + 1 < table.rows.size() &&
+      while (!has_heading && row + 1 < table.rows.size() &&
              is_title_over(table.rows[row], table.rows[row + 1], numeric))
         ++row;
       return under_heading(table, row, std::move(columns));

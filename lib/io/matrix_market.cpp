@@ -19,7 +19,15 @@ namespace lamellar::detail {
 namespace {
 
 constexpr ColumnType index_type = column_type<std::uint64_t>();
-constexpr Framing entry_framing{.longest = longest_row, .noun = "line"};
+TextFormat entry_format(decltype(TextFormat::read_heading) read_heading) {
+  return {.framing = {.longest = longest_row, .noun = "line"},
+          .read_heading = std::move(read_heading),
+          .has_comments = true};
+}
+
+bool is_symmetric(const Dialect& dialect) {
+  return dialect.matrix && dialect.matrix->symmetry != MatrixHeader::Symmetry::general;
+}
 
 /// Collective. Reads all rows, and holds those of Matrix Market files to their size lines. Gives
 /// how many there were.
@@ -64,6 +72,8 @@ Dialect read_graph_heading(TextCursor& sample, bool wants_weights, const Dialect
     refuse_sizes(sample, {}, "only the coordinate form of Matrix Market lists edges");
   if (wants_weights && header.symmetry == MatrixHeader::Symmetry::skew)
     refuse_sizes(sample, {}, "the weights of a skew-symmetric matrix are not those of a graph");
+  if (first != nullptr && is_symmetric(*first) != is_symmetric(*dialect))
+    refuse_sizes(sample, {}, "only one of it and the first file is symmetric; read them apart");
   if (header.rows != header.cols) {
     refuse_sizes(sample, header,
                  fmt::format("a graph's matrix is square, and this one is {} by {}", header.rows,
@@ -115,7 +125,7 @@ EdgeFileInfo read_edges(TeamState& team, const FileSource& source, bool wants_we
   const auto read_heading = [wants_weights](TextCursor& sample, const Dialect* first) {
     return read_graph_heading(sample, wants_weights, first);
   };
-  TextReader reader(team, call, source, {entry_framing, read_heading});
+  TextReader reader(team, call, source, entry_format(read_heading));
   constexpr std::array types{index_type, index_type, column_type<double>()};
   const std::uint64_t edges = read_entries(
       team, call, reader, types, [&](const Records& /*records*/, std::span<const Cell> cells) {
@@ -123,14 +133,13 @@ EdgeFileInfo read_edges(TeamState& team, const FileSource& source, bool wants_we
               cells.size() > 2 ? cells[2].as<std::optional<double>>().value_or(1) : 1);
       });
   const Dialect* const first = reader.first_dialect();
-  return {edges, first != nullptr && first->matrix &&
-                     first->matrix->symmetry != MatrixHeader::Symmetry::general};
+  return {edges, first != nullptr && is_symmetric(*first)};
 }
 
 MatrixMarketReader::MatrixMarketReader(TeamState& team, const FileSource& source, ColumnType type)
     : team_(team),
       type_(type),
-      text_(team, Call::load_mtx, source, {entry_framing, read_matrix_part_heading}) {
+      text_(team, Call::load_mtx, source, entry_format(read_matrix_part_heading)) {
   const Dialect* const first = text_.first_dialect();
   if (first == nullptr || !first->matrix)
     text_.refuse(1, "it is empty, with no %%MatrixMarket banner");

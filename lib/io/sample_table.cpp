@@ -13,7 +13,7 @@ SampleTable::SampleTable(TextCursor cursor, char separator, bool has_comments)
     : separator(separator) {
   constexpr std::size_t enough = 64;
   std::map<std::size_t, std::size_t> by_width;
-  while (cursor.has_more() && plain_rows < enough) {
+  while (cursor.has_more() && plain_rows < enough && rows.size() < most_sampled_rows) {
     SampleRow row{{}, cursor.at, 0, starts_comment(cursor.text.substr(cursor.at))};
     if (row.is_comment && has_comments) {
       take_line(cursor);

@@ -15,6 +15,9 @@ inline std::string_view bare_name(std::string_view cell) { return trimmed(cell, 
 /// What two names share that are the same but for case.
 inline std::string name_key(std::string_view cell) { return lower_case(bare_name(cell)); }
 
+/// Lines that begin like comments may be a long title, but in a table also its values.
+inline constexpr std::size_t most_sampled_rows = std::size_t{32} << 10;
+
 struct SampleRow {
   [[nodiscard]] std::string_view operator[](std::size_t column) const {
     return column < cells.size() ? trimmed(cells[column]) : "";

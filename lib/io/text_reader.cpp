@@ -16,6 +16,7 @@
 #include "lib/io/progress.hpp"
 #include "lib/io/read_plan.hpp"
 #include "lib/io/rows.hpp"
+#include "lib/io/sample_table.hpp"
 #include "lib/io/shared_file.hpp"
 #include "lib/support/log.hpp"
 
@@ -59,7 +60,7 @@ struct QuoteChange {
 };
 
 /// Enough whole lines to tell a dialect by.
-std::string_view sample_of(Splitter& splitter) {
+std::string_view sample_of(Splitter& splitter, bool has_comments) {
   constexpr std::size_t enough = 32;
   for (std::size_t size = std::size_t{64} << 10;; size *= 4) {
     const std::string_view text = splitter.peek(size);
@@ -69,10 +70,12 @@ std::string_view sample_of(Splitter& splitter) {
     if (lines.text.ends_with('\r') && text[lines.text.size()] == '\n')
       lines.text = text.substr(0, lines.text.size() + 1);
     std::size_t rows = 0;
+    std::size_t comments = 0;
     while (lines.has_more() && rows < enough) {
       const std::string_view line = trimmed(take_line(lines), " \t,;|\"");
-      rows += line.empty() || starts_comment(line) ? 0 : 1;
+      if (!line.empty()) ++(starts_comment(line) ? comments : rows);
     }
+    if (!has_comments && comments >= most_sampled_rows) return lines.text;
     // Each of a row's cells takes a string while it is looked at.
     if (rows == enough || (rows >= 2 && size >= longest_row / 16)) return lines.text;
     if (size < longest_row) continue;
@@ -109,7 +112,7 @@ class TextReader::OpenFile {
       throw Error("it is UTF-16 text; save it as UTF-8");
     TextCursor sample{{}, start == utf8_mark ? start.size() : 0};
     Dialect dialect;
-    if (format.read_heading) sample.text = sample_of(splitter);
+    if (format.read_heading) sample.text = sample_of(splitter, format.has_comments);
     try {
       if (sample.text.find_first_not_of(" \t\r\n", sample.at) < sample.text.size())
         dialect = format.read_heading(sample, first);

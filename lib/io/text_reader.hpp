@@ -24,6 +24,7 @@ struct TextFormat {
   std::function<Dialect(TextCursor&, const Dialect*)> read_heading{};
   /// Whether the first member keeps all of a pipe that is not compressed.
   bool keeps_pipes = false;
+  bool has_comments = false;
 };
 
 /// Some whole records of one file.

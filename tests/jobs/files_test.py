@@ -111,6 +111,13 @@ class Sources(ReadingTest):
             self.assertEqual((few, many), ("400000", "4000000"))
             self.assertLess(large, small + (6 << 20))
 
+    def test_rows_that_begin_like_comments_are_not_all_sampled(self):
+        tags = COMPRESSORS["zst"](b"#tag,7\n" * 1_000_000)
+        for heading in (b"", b"tag,count\n"):
+            outcome, peak = self.counted("tags", COMPRESSORS["zst"](heading) + tags * 10)
+            self.assertEqual(outcome, "10000000")
+            self.assertLess(peak, 150 << 20)
+
     def test_a_record_over_the_limit_is_refused_in_bounded_memory(self):
         def bomb(start, filling):
             return COMPRESSORS["zst"](start) + COMPRESSORS["zst"](filling * ((16 << 20) // len(filling))) * 4000
@@ -196,6 +203,11 @@ class Tables(ReadingTest):
             Read("texts", self.parts("x,y\na,b\n", "c,d\n"), ["a|b", "c|d"], form="__y"),
             Read("texts", self.parts("a,x\nb,y\n", "c,p;q\n"), ["a|x", "b|y", "c|p;q"]),
             Read("reals", self.parts("x,y\n1,2\n", "3,4,5\n"), "part-001:1: column 3: the heading ends"),
+            Read("mixed", self.parts(first, "2,b,NA\n3,c,4\n"), [ROWS[0], "2|b|none", "3|c|4"], form="__y"),
+            Read("reals", self.parts("x,y\n1,2\n", "3,2O\n4,5\n"), "part-001:1: column 2", form="__y"),
+            Read("reals", self.parts("x,2020\n1,2\n", "x,2021\n3,4\n"), ["1|2", "3|4"], form="__y"),
+            Read("texts", self.parts(*["Sales, March\nitem,city,qty\ntea,Rome,1\n"] * 2), ["tea|Rome"] * 2, "item,city"),
+            Read("texts", self.parts("x,y\na,b\n", "c,d\nx,y\n"), ["a|b", "c|d", "x|y"], "x,y"),
         ]
         self.check([*reads, Read("mixed", self.parts(first, "id,label,price\n2,b,3\n"), 'part-001:1: the heading has no column "name"', NAMES)])
 
@@ -258,7 +270,8 @@ class Edges(ReadingTest):
         texts = ["1 2 0.5\n", "1;2;0,5\n", "weight,source,target\n0.5,1,2\n", BANNER.replace("pattern", "real") + "2 2 1\n1 2 5e-1\n"]
         reads = [Read("weighted", text, ["1|2|0.5"]) for text in texts]
         reads += [Read("weighted", text, ["1|2|1"]) for text in ("1 2\n", "1 2 {}\n", "1,2,\n", BANNER + "2 2 1\n1 2\n")]
-        reads += [Read("weighted", "1,2,\n" * 99 + "3,4,7\n", ["1|2|1"] * 99 + ["3|4|7"])]
+        late = ("1,2,\n" * 99 + "3,4,7\n", "from to weight\n" + "1 2\n" * 99 + "3 4 7\n")
+        reads += [Read("weighted", text, ["1|2|1"] * 99 + ["3|4|7"]) for text in late]
         reads += [Read("weighted", BANNER.replace("pattern", "integer") + "% 3 3 2\n2 2 1\n1 2 5\n", ["2|2|1", "1|2|5"])]
         self.check([*reads, Read("weighted", "1,2,3\n2,3,\n", ":2: column 3: the cell is empty"), Read("weighted", "1 2 {'weight': 3}", "not a number")])
 
@@ -268,6 +281,7 @@ class Edges(ReadingTest):
             "1 000\t2 000\n": "may hold a thousands separator",
             "3 3 1\n2 5 3 5\n": ":2: column 4: this line has 4 numbers, and the first has 3; an adjacency list",
             "1\t2\t3\n2\t1\n": ":2: column 3: this line has 2 numbers",
+            "1\t2\n" * 99 + "5\t6\t7\t8\n": ":100: column 3: this line has 4 numbers",
             "# one\n7\n": ":2: column 2: the row ends",
             "1,,2\n": ":1: column 2: the cell is empty",
             "1 -2\n": '"-2" is not from 0 to',
@@ -280,6 +294,9 @@ class Edges(ReadingTest):
             BANNER + "1 2\n": ":2: the size line should give",
             "%%MatrixMarket matrix array real general\n2 2\n": ":1: only the coordinate form",
         }
+        general, symmetric = (BANNER.replace("general", kind) + "2 2 1\n2 1\n" for kind in ("general", "symmetric"))
+        for texts in ((general, symmetric), (symmetric, general), ("1 2\n", symmetric)):
+            faults[self.parts(*texts)] = "part-001:1: only one of it and the first file is symmetric"
         self.check([Read("edges", text, part) for text, part in faults.items()])
 
 

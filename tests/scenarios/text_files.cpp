@@ -111,6 +111,9 @@ SCENARIO(counts_rows) {
   try {
     if (arguments[0] == "lines") {
       world.for_each_line(arguments[1], [&](std::string_view) { ++rows; });
+    } else if (arguments[0] == "tags") {
+      world.for_each_row<std::string_view, int>(arguments[1],
+                                                [&](std::string_view, int) { ++rows; });
     } else {
       world.for_each_row<int, int>(arguments[1], [&](int, int) { ++rows; });
     }
