@@ -13,6 +13,7 @@
 #include <lamellar/error.hpp>
 
 #include "lib/support/bytes.hpp"
+#include "lib/support/log.hpp"
 #include "lib/support/parent_pe.hpp"
 
 namespace lamellar::detail {
@@ -31,6 +32,28 @@ PacketSocket call_launcher(const Attempt& attempt) {
   return std::move(*socket);
 }
 
+/// The launcher never writes to the lifeline, so its only event is its closing. False if that has
+/// come already.
+bool die_with(PacketSocket lifeline) {
+  // Never destroyed: closing it is left to the launcher.
+  static const PacketSocket* const kept = new PacketSocket(std::move(lifeline));
+  pollfd line = kept->readable();
+  constexpr std::string_view action = "watch the launcher";
+  checked(fcntl(line.fd, F_SETOWN, getpid()), action);
+  checked(fcntl(line.fd, F_SETSIG, SIGKILL), action);
+  checked(fcntl(line.fd, F_SETFL, O_ASYNC), action);
+  return !poll_until({&line, 1}, Clock::now());
+}
+
+/// A script may have left the launcher on purpose, for another network namespace or another user.
+void try_to_die_with_launcher(const Attempt& attempt) {
+  try {
+    die_with(call_launcher(attempt));
+  } catch (const Error& error) {
+    log(LogLevel::info, fmt::format("this PE may outlive its launcher: {}", error.what()));
+  }
+}
+
 }  // namespace
 
 std::string describe_signal(int signal) {
@@ -38,7 +61,8 @@ std::string describe_signal(int signal) {
 }
 
 std::string Attempt::to_text() const {
-  return fmt::format("{} {} {} {} {:d}", job, launcher, restarts, max_restarts, is_recovery);
+  return fmt::format("{} {} {} {} {:d} {:d}", job, launcher, restarts, max_restarts, is_recovery,
+                     is_supervised);
 }
 
 std::string Attempt::socket_name() const {
@@ -46,28 +70,22 @@ std::string Attempt::socket_name() const {
 }
 
 const Supervisor* Supervisor::of_this_process() {
-  // Never destroyed: closing the lifeline is left to the launcher.
   static const Supervisor* const only = []() -> const Supervisor* {
     const char* const text = std::getenv(Attempt::variable);
     Attempt given;
     std::istringstream in(text != nullptr && !place_is_taken(PlaceVariables::own) ? text : "");
-    in >> given.job >> given.launcher >> given.restarts >> given.max_restarts >> given.is_recovery;
-    return in ? new Supervisor(std::move(given)) : nullptr;
+    in >> given.job >> given.launcher >> given.restarts >> given.max_restarts >>
+        given.is_recovery >> given.is_supervised;
+    if (!in) return nullptr;
+    if (given.is_supervised) return new Supervisor(std::move(given));
+    try_to_die_with_launcher(given);
+    return nullptr;
   }();
   return only;
 }
 
-// The launcher never writes to the lifeline, so its only event is its closing.
-Supervisor::Supervisor(Attempt given)
-    : attempt(std::move(given)),
-      socket_(call_launcher(attempt)),
-      lifeline_(call_launcher(attempt)) {
-  pollfd line = lifeline_.readable();
-  constexpr std::string_view action = "watch the launcher";
-  checked(fcntl(line.fd, F_SETOWN, getpid()), action);
-  checked(fcntl(line.fd, F_SETSIG, SIGKILL), action);
-  checked(fcntl(line.fd, F_SETFL, O_ASYNC), action);
-  if (poll_until({&line, 1}, Clock::now())) throw Error(launcher_is_gone);
+Supervisor::Supervisor(Attempt given) : attempt(std::move(given)), socket_(call_launcher(attempt)) {
+  if (!die_with(call_launcher(attempt))) throw Error(launcher_is_gone);
 }
 
 void Supervisor::report(const Loss& loss) const { socket_.send(lost, to_bytes(loss)); }

@@ -9,7 +9,7 @@
 #include "lib/bootstrap/packet_socket.hpp"
 
 // Under `--max-restarts` or `--join`, lamellar-run supervises its PEs: it tells them which attempt
-// they are, hears from them of lost PEs, and keeps their checkpoints.
+// they are, hears from them of lost PEs, and keeps their checkpoints. Otherwise it only ends them.
 namespace lamellar::detail {
 
 /// What a PE is told.
@@ -27,6 +27,7 @@ struct Attempt {
   std::size_t restarts = 0;
   std::size_t max_restarts = 0;
   bool is_recovery = false;
+  bool is_supervised = false;
 };
 
 /// A PE that ended by no decision of the program's.
@@ -44,15 +45,15 @@ struct Loss {
 inline constexpr const char* fell_silent = "fell silent";
 std::string describe_signal(int signal);
 
-/// A PE's connection to its launcher. From its first use the process is killed when the attempt
-/// ends, even if a script stands between it and the launcher.
+/// A PE's connection to its launcher.
 class Supervisor {
  public:
   // The kinds of packet.
   static constexpr char lost = 'L';
   static constexpr char for_keeper = 'K';
 
-  /// Null if there is none. Throws Error if it has gone.
+  /// Null if there is none. Throws Error if it has gone. Supervised or not, a process of
+  /// lamellar-run's is from then on killed when the attempt ends, even under a script.
   static const Supervisor* of_this_process();
 
   /// From any thread.
@@ -66,7 +67,6 @@ class Supervisor {
   explicit Supervisor(Attempt given);
 
   PacketSocket socket_;
-  PacketSocket lifeline_;
 };
 
 }  // namespace lamellar::detail

@@ -46,7 +46,7 @@ class Launcher(JobTest):
 
     def test_adds_nothing_to_the_environment_but_the_job(self):
         names = {line.split("=")[0] for line in self.succeeds(launched(1, ["env", "-0"])).out.split("\0") if line}
-        self.assertEqual(names - set(os.environ), {"LAMELLAR_NUM_PES", "LAMELLAR_PE_ID", "LAMELLAR_JOB_ID"})
+        self.assertEqual(names - set(os.environ), {"LAMELLAR_NUM_PES", "LAMELLAR_PE_ID", "LAMELLAR_JOB_ID", "_LAMELLAR_ATTEMPT"})
 
     def test_lines_stay_whole(self):
         script = (
@@ -75,13 +75,22 @@ class Launcher(JobTest):
             job.popen.send_signal(number)
             self.assertEqual(job.finish().out, f"{number.name}\n" * 2)
 
+    def test_a_reader_that_has_stalled_keeps_no_signal_back(self):
+        job = self.start(launched(2, ["yes"]))
+        with open(f"/proc/{job.popen.pid}/fd/1", "wb") as pipe:
+            while select.select([], [pipe], [], 0)[1]:
+                os.sched_yield()
+        job.popen.terminate()
+        self.assertEqual(job.popen.wait(60), 128 + signal.SIGTERM)
+        job.finish()
+
     def test_a_failure_ends_even_pes_that_ignore_sigterm(self):
         script = "trap '' TERM; [ $LAMELLAR_PE_ID = 1 ] && exit 7; exec sleep 600"
         self.assertEqual(self.fails(launched(3, shell(script)), "ending the others").status, 7)
 
     def test_pes_die_with_the_launcher(self):
         under_a_script = [*shell('"$@"; exit $?'), "-", *scenario("endless")]
-        for command in (launched(2, scenario("endless")), launched(2, under_a_script, "--max-restarts", 1)):
+        for command in (launched(2, scenario("endless")), launched(2, under_a_script), launched(2, under_a_script, "--max-restarts", 1)):
             job = self.start(command)
             pes = [os.pidfd_open(int(job.read_line().split()[1])) for _ in range(2)]
             job.popen.kill()

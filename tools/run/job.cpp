@@ -66,12 +66,13 @@ int signal_behind(int status) {
 
 }  // namespace
 
-Job::Job(Signals& signals, Launchers& launchers, PeService* service, bool is_retried,
+Job::Job(Signals& signals, Launchers& launchers, PeService& service, const detail::Attempt& attempt,
          detail::Seconds silence)
     : signals_(signals),
       launchers_(launchers),
       service_(service),
-      is_retried_(is_retried),
+      is_supervised_(attempt.is_supervised),
+      is_retried_(attempt.is_retried()),
       silence_(silence),
       launcher_(getpid()),
       first_pe_(launchers.first_pe()),
@@ -96,8 +97,9 @@ bool Job::start_pe(std::vector<std::string> command, const CpuList& cpus) {
 
   for (const Pipe* pipe : {&out, &err})
     checked(fcntl(pipe->read_end.get(), F_SETFL, O_NONBLOCK), "set up a pipe");
-  children_.push_back({pid, LineRelay(std::move(out.read_end), STDOUT_FILENO),
-                       LineRelay(std::move(err.read_end), STDERR_FILENO)});
+  const auto waits = [this](int target) { return wait_for_reader(target); };
+  children_.push_back({pid, LineRelay(std::move(out.read_end), STDOUT_FILENO, waits),
+                       LineRelay(std::move(err.read_end), STDERR_FILENO, waits)});
   report.write_end = {};
   int code = 0;
   if (read(report.read_end.get(), &code, sizeof code) <= 0) return true;
@@ -133,7 +135,8 @@ Report Job::supervise() {
   for (;; wait()) {
     launchers_.receive();
     serve_pes();
-    while (const std::optional<signalfd_siginfo> info = signals_.next()) on_signal(*info);
+    forward_signals();
+    reap();
     watch_stopped_pes();
     respond_to_trouble();
     if (std::ranges::none_of(children_, [](const Child& child) { return child.pid.has_value(); }))
@@ -146,11 +149,10 @@ Report Job::supervise() {
 }
 
 void Job::serve_pes() {
-  if (service_ == nullptr) return;
-  service_->serve();
+  service_.serve();
   // Once a loss is known the launchers kill PEs, whose neighbours then report those.
-  if (!service_->suspected() || last_sent_ != 0 || launchers_.trouble() == Trouble::loss) return;
-  report_.suspected = service_->suspected();
+  if (!service_.suspected() || last_sent_ != 0 || launchers_.trouble() == Trouble::loss) return;
+  report_.suspected = service_.suspected();
   launchers_.announce(Trouble::loss);
 }
 
@@ -160,23 +162,39 @@ void Job::wait() {
     fds.insert(fds.end(), {child.out.readable(), child.err.readable()});
   fds.push_back(signals_.readable());
   launchers_.watch(fds);
-  if (service_ != nullptr) service_->watch(fds);
+  service_.watch(fds);
   detail::poll_until(fds, std::min(next_escalation_.value_or(detail::never), next_tick_));
   for (std::size_t i = 0; i < 2 * children_.size(); ++i) {
     if (fds[i].revents != 0) (i % 2 == 0 ? children_[i / 2].out : children_[i / 2].err).relay();
   }
 }
 
-void Job::on_signal(const signalfd_siginfo& info) {
-  const auto signal = static_cast<int>(info.ssi_signo);
-  if (signal == SIGCHLD) return reap();
-  if (signal == SIGPIPE) return;
-  // A terminal has sent its keys' signals to the whole process group already.
-  if (info.ssi_code != SI_KERNEL || signal == SIGHUP) signal_all(signal);
+void Job::forward_signals() {
+  while (const std::optional<signalfd_siginfo> info = signals_.next()) {
+    const auto signal = static_cast<int>(info->ssi_signo);
+    if (signal == SIGCHLD || signal == SIGPIPE) continue;
+    // A terminal has sent its keys' signals to the whole process group already.
+    if (info->ssi_code != SI_KERNEL || signal == SIGHUP) signal_all(signal);
+  }
+}
+
+// A reader that has stalled holds the job up, as it would any program, but cannot keep it alive.
+bool Job::wait_for_reader(int target) {
+  for (;; forward_signals()) {
+    const detail::Deadline deadline =
+        signals_.interruption() == 0
+            ? detail::never
+            : drops_output_at_.try_emplace(target, Clock::now() + time_to_terminate).first->second;
+    std::array fds{pollfd{target, POLLOUT, 0}, signals_.readable()};
+    if (!detail::poll_until(fds, deadline)) return false;
+    if (fds.front().revents == 0) continue;
+    drops_output_at_.erase(target);
+    return true;
+  }
 }
 
 void Job::reap() {
-  const int also = service_ != nullptr ? WUNTRACED | WCONTINUED : 0;
+  const int also = is_supervised_ ? WUNTRACED | WCONTINUED : 0;
   int wait_status = 0;
   for (pid_t pid = 0; (pid = waitpid(-1, &wait_status, WNOHANG | also)) > 0;) {
     const auto child = std::ranges::find(children_, pid, &Child::pid);
@@ -205,8 +223,8 @@ void Job::on_exit(Pe pe, int wait_status) {
       note_loss(pe, word->cause);
     return;
   }
-  const bool is_pe = service_ != nullptr && service_->is_pe(pid);
-  const int cause = signal != 0 || is_pe || service_ == nullptr ? signal : signal_behind(status);
+  const bool is_pe = is_supervised_ && service_.is_pe(pid);
+  const int cause = signal != 0 || is_pe || !is_supervised_ ? signal : signal_behind(status);
   const std::string end = detail::describe_signal(cause);
   const bool is_lost =
       cause != 0 && cause != SIGABRT && cause != SIGPIPE && !signals_.has_received(cause);

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,9 +21,8 @@ namespace lamellar::run {
 /// This host's PEs in one attempt, as this process's children. They die with it.
 class Job {
  public:
-  /// `service` is null unless the PEs are supervised. One that is stopped for `silence`, if that is
-  /// not 0, is lost.
-  Job(Signals& signals, Launchers& launchers, PeService* service, bool is_retried,
+  /// A supervised PE that is stopped for `silence`, if that is not 0, is lost.
+  Job(Signals& signals, Launchers& launchers, PeService& service, const detail::Attempt& attempt,
       detail::Seconds silence);
 
   /// Starts the next PE. Empty `cpus` leave it unbound. False if the program cannot be run or the
@@ -47,7 +47,8 @@ class Job {
   void give_up(int status);
   void serve_pes();
   void wait();
-  void on_signal(const signalfd_siginfo& info);
+  void forward_signals();
+  bool wait_for_reader(int target);
   void reap();
   void on_exit(Pe pe, int wait_status);
   void note_loss(Pe pe, std::string cause);
@@ -58,7 +59,8 @@ class Job {
 
   Signals& signals_;
   Launchers& launchers_;
-  PeService* const service_;
+  PeService& service_;
+  const bool is_supervised_;
   const bool is_retried_;
   const detail::Seconds silence_;
   const pid_t launcher_;
@@ -68,6 +70,8 @@ class Job {
   int last_sent_ = 0;  // the signal with which the launcher has tried to end the job
   std::optional<detail::Deadline> next_escalation_;
   detail::Deadline next_tick_ = detail::never;
+  /// For each descriptor whose reader has not moved since an interruption.
+  std::map<int, detail::Deadline> drops_output_at_;
 };
 
 }  // namespace lamellar::run

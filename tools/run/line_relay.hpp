@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "lib/support/posix.hpp"
@@ -9,7 +10,10 @@ namespace lamellar::run {
 /// Copies what a PE writes to a pipe on to one of the launcher's descriptors, in whole lines.
 class LineRelay {
  public:
-  LineRelay(detail::UniqueFd pipe, int target) : pipe_(std::move(pipe)), target_(target) {}
+  /// Waits until the target is writable. If it gives false instead, the text is dropped.
+  using WaitForReader = std::function<bool(int target)>;
+
+  LineRelay(detail::UniqueFd pipe, int target, WaitForReader wait_for_reader);
 
   /// For poll. It has no more events once the pipe has closed.
   [[nodiscard]] pollfd readable() const noexcept { return {pipe_.get(), POLLIN, 0}; }
@@ -25,6 +29,8 @@ class LineRelay {
 
   detail::UniqueFd pipe_;
   int target_;
+  WaitForReader wait_for_reader_;
+  bool is_to_file_;
   std::string pending_;
 };
 

@@ -1,7 +1,6 @@
 // lamellar-run: starts the PEs of a job on this host, and again if one is lost.
 #include <algorithm>
 #include <cstdlib>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -84,14 +83,16 @@ struct Launch {
     unsetenv("LAMELLAR_KVS_ADDRESS");
     export_setting("LAMELLAR_KVS_ADDRESS", plan.store);
 
-    detail::Attempt attempt{plan.job, launchers.own_rank(), plan.restarts, options.max_restarts};
-    const auto service = options.joins || options.max_restarts != 0
-                             ? std::make_unique<run::PeService>(attempt, keeper)
-                             : nullptr;
-    run::Job job(signals, launchers, service.get(), attempt.is_retried(), silence);
+    detail::Attempt attempt{.job = plan.job,
+                            .launcher = launchers.own_rank(),
+                            .restarts = plan.restarts,
+                            .max_restarts = options.max_restarts,
+                            .is_supervised = options.joins || options.max_restarts != 0};
+    run::PeService service(attempt, keeper);
+    run::Job job(signals, launchers, service, attempt, silence);
     for (Pe pe = launchers.first_pe(); const run::CpuList& cpus : placement) {
       attempt.is_recovery = std::ranges::count(plan.replaced, pe++) != 0;
-      if (service) export_setting(detail::Attempt::variable, attempt.to_text());
+      export_setting(detail::Attempt::variable, attempt.to_text());
       if (!job.start_pe(command, cpus)) break;
     }
     return job.supervise();
@@ -121,8 +122,8 @@ int launch(const Options& options, const std::vector<std::string>& command) {
     placement = run::place_pes(options.pes, threads != 0 ? std::optional(threads) : std::nullopt);
   }
   placement.resize(options.pes);
-  // The launcher holds two pipes for each PE, and each PE two descriptors for each that it talks
-  // to.
+  // The launcher holds two pipes and a socket or two for each PE, and each PE two descriptors for
+  // each that it talks to.
   detail::raise_descriptor_limit();
 
   run::Launchers launchers(config, options.joins, options.pes, options.max_restarts);
