@@ -256,6 +256,7 @@ endif
 
 shared_module('tardy', 'modules/tardy.cpp')
 shared_module('unbound', 'modules/unbound.cpp')
+shared_module('slow_core', 'modules/slow_core.cpp')
 shared_module('slow_disk', 'modules/slow_disk.cpp')
 shared_module('mortal', 'modules/mortal.cpp', include_directories: private_include, dependencies: dl)
 

@@ -112,6 +112,17 @@ void require_only_task() {
                             parse_count(variable(found->rank)).value_or(0) == 0);
 }
 
+/// Whether this process was started through PMI-2, by one that had a PMIx rank: Hydra's proxy on a
+/// node, or a script that an earlier step submitted.
+bool is_pmix_inherited() {
+  if (variable("PMI_FD").empty()) return false;
+  if (!variable("MPI_LOCALNRANKS").empty() && variable("OMPI_COMM_WORLD_SIZE").empty()) return true;
+  const std::string_view name = variable("PMIX_NAMESPACE");
+  return name.starts_with("slurm.pmix.") &&
+         name !=
+             fmt::format("slurm.pmix.{}.{}", variable("SLURM_JOB_ID"), variable("SLURM_STEP_ID"));
+}
+
 }  // namespace
 
 std::string_view describe(Launcher launcher) {
@@ -124,10 +135,8 @@ Launcher detect_launcher(const Config& config) {
   if (names_a_place(config))
     return config.kvs_address.empty() ? Launcher::one_host : Launcher::store;
   if (config.num_pes || place_is_taken(PlaceVariables::launchers)) return Launcher::none;
-  // Hydra's PEs inherit the PMIx rank that srun gave their node's proxy.
-  const bool under_hydra = !variable("MPI_LOCALNRANKS").empty() && !variable("PMI_FD").empty() &&
-                           variable("OMPI_COMM_WORLD_SIZE").empty();
-  if (features::pmix && !under_hydra && !variable("PMIX_RANK").empty()) return Launcher::pmix;
+  if (features::pmix && !variable("PMIX_RANK").empty() && !is_pmix_inherited())
+    return Launcher::pmix;
   if (features::pmi2 && !variable("PMI_FD").empty()) return Launcher::pmi2;
   require_only_task();
   return Launcher::none;

@@ -37,7 +37,14 @@ std::filesystem::path writable(std::string_view setting, const std::string& path
              !UniqueFd(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666))) {
     throw ConfigError(cannot_write(setting, path));
   }
-  return std::filesystem::absolute(path).lexically_normal();
+  return std::filesystem::absolute(path);
+}
+
+/// Neither need exist yet.
+bool is_same_file(const std::filesystem::path& one, const std::filesystem::path& other) {
+  std::error_code error;
+  return equivalent(one, other, error) ||
+         (weakly_canonical(one, error) == weakly_canonical(other, error) && !error);
 }
 
 /// A name may be cut inside a character, or not be UTF-8 at all.
@@ -203,8 +210,7 @@ Profile::Profile(const Config& config, Bootstrap& bootstrap, std::size_t threads
     if (bootstrap.my_pe() != 0) return std::string();
     stats_ = writable("STATS", config.stats);
     trace_ = writable("TRACE", config.trace);
-    if (std::error_code ignored;
-        stats_ == trace_ || std::filesystem::equivalent(stats_, trace_, ignored))
+    if (is_same_file(stats_, trace_))
       throw ConfigError("LAMELLAR_STATS and LAMELLAR_TRACE name the same file");
     return std::string();
   });

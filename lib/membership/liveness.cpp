@@ -270,6 +270,9 @@ void Liveness::leave_to_supervisor(const Neighbour& neighbour, std::string cause
 }
 
 void Liveness::give_up(const Neighbour& neighbour) {
+  // Its socket stays open while the kernel writes its core file.
+  if (neighbour.exit_notice && neighbour.exit_notice->kind == LivenessMessage::Kind::crashing)
+    lose(neighbour);
   leave_to_supervisor(neighbour, fell_silent);
   const bool remote = is_remote(neighbour);
   needs_launcher_ = remote;

@@ -127,7 +127,9 @@ void Runtime::start(World& world) {
   // A launcher's pipe would otherwise get whole blocks, late and cut in the middle of a line.
   if (grid_.num_pes() > 1) {
     std::fflush(stdout);
-    std::setvbuf(stdout, nullptr, _IOLBF, 0);
+    // Without a new buffer, glibc goes on filling the old one of a stream that has been used.
+    static char* const buffer = new char[BUFSIZ];
+    std::setvbuf(stdout, buffer, _IOLBF, BUFSIZ);
   }
   if (my_pe_ == 0) {
     for (const std::string& warning : unknown_name_warnings(read_environment())) {

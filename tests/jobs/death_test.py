@@ -109,6 +109,11 @@ class Endings(JobTest):
             self.assertEqual((first.status, second.status), (113, -number))
             self.assertIn(f"PE 1 ended before the job did: it crashed with signal {number.value}", first.err)
 
+    def test_a_crash_is_named_though_its_core_file_takes_long(self):
+        slowly = {"LD_PRELOAD": str(built("tests/libslow_core.so"))}
+        first, _ = (pe.finish() for pe in self.shell_loop(scenario("faults", "page"), 2, HEARTBEAT_TIMEOUT=3, environment=slowly))
+        self.assertIn(f"PE 1 ended before the job did: it crashed with signal {signal.SIGSEGV.value}", first.err)
+
     def overflow_is_named(self, backend):
         self.need(backend)
         options = {"BACKEND": backend, "DISABLE_ON_NODE_SHMEM": 1, "STACK_SIZE": "128K"}

@@ -261,6 +261,13 @@ class StaleLaunchers(JobTest):
             with self.subTest(environment):
                 self.assertEqual(self.fails(scenario("describe"), "lamellar: ", environment=environment).out, "")
 
+    def test_pmix_of_an_earlier_step_gives_way_to_pmi2(self):
+        self.need("PMIx", "PMI-2")
+        step = {"SLURM_JOB_ID": "8", "SLURM_STEP_ID": "1", "PMI_FD": "99", "PMIX_RANK": "0"}
+        for name, launcher in (("slurm.pmix.7.0", "PMI-2"), ("slurm.pmix.8.1", "PMIx"), ("prterun@1", "PMIx")):
+            result = self.succeeds([built("tools/lamellar-info"), "--json"], environment=step | {"PMIX_NAMESPACE": name})
+            self.assertEqual(json.loads(result.out)["launcher"]["name"], launcher)
+
     def test_a_batch_script_or_a_step_of_one_is_one_pe(self):
         for environment in ({"SLURM_NTASKS": "4", "SLURM_PROCID": "0"}, {"SLURM_STEP_NUM_TASKS": "1"}):
             self.assertEqual(self.succeeds(scenario("describe"), environment=environment).out.split()[:2], ["0", "1"])

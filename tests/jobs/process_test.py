@@ -17,6 +17,9 @@ class Streams(JobTest):
         for command in ([*close, *program], launched(2, [*close, *program]), [*close, *launched(2, program)]):
             self.succeeds(command)
 
+    def test_lines_leave_at_once_though_one_came_before_the_world(self):
+        self.assertEqual(self.succeeds(launched(2, scenario("prints_before_its_world"))).out.count("step\n"), 2)
+
     def test_standard_input_may_be_a_file(self):
         path = self.directory() / "graph.txt"
         path.write_text("1 2\n2 3\n1 3\n")

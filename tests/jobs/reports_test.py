@@ -104,6 +104,14 @@ class Files(JobTest):
         self.fails(scenario("describe"), "the same file", STATS=directory / "one", TRACE=directory / "one")
         self.fails(scenario("describe"), "No space left", STATS="/dev/full")
 
+    def test_a_path_through_a_link_means_what_it_does_to_the_kernel(self):
+        directory = self.directory()
+        (directory / "far/run").mkdir(parents=True)
+        (directory / "run").symlink_to("far/run")
+        self.succeeds(scenario("describe"), STATS=directory / "run/../stats")
+        self.assertEqual([(directory / name).exists() for name in ("far/stats", "stats")], [True, False])
+        self.fails(scenario("describe"), "the same file", STATS=directory / "run/new", TRACE=directory / "far/run/new")
+
     def test_a_job_that_fails_leaves_the_old_file(self):
         path = self.directory() / "stats"
         path.write_text("old")

@@ -27,6 +27,15 @@ SCENARIO(prints_beside_an_array) {
   require(zeros.sum().get() == 0, "nothing was printed into the array");
 }
 
+SCENARIO(prints_before_its_world) {
+  std::puts("banner");
+  {
+    const World world;
+    std::puts("step");
+  }
+  _exit(0);
+}
+
 // The child lives until the test's input ends.
 SCENARIO(is_killed_after_forking) {
   const World world;
