@@ -68,18 +68,27 @@ void remove_save(const fs::path& directory) {
   rmdir(directory.c_str());
 }
 
+UniqueFd open_lock(const fs::path& directory) {
+  return UniqueFd(
+      open((directory / lock_name).c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
+}
+
 }  // namespace
 
 CheckpointDirectory::CheckpointDirectory(fs::path path) : path_(std::move(path)) {
   if (std::error_code error; !fs::create_directories(path_, error) && error)
     throw Error(error.message());
-  if (access(path_.c_str(), W_OK) == 0) lock();
+  // A restore may go without the lock where it cannot be written. A save tries again, and fails.
+  if (access(path_.c_str(), W_OK) != 0) return;
+  if (open_lock(path_) || (errno != EACCES && errno != EDQUOT && errno != ENOSPC)) lock();
 }
 
 void CheckpointDirectory::lock() {
   const fs::path name = path_ / lock_name;
   const LockHolder own = LockHolder::this_process();
-  UniqueFd file(or_throw(open(name.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666)));
+  UniqueFd file = open_lock(path_);
+  if (!file)
+    throw Error(fmt::format("{}: {}", name.string(), std::generic_category().message(errno)));
   if (flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno == ENOSYS || errno == ENOLCK || errno == EOPNOTSUPP) {
       log(LogLevel::warn,
@@ -164,6 +173,7 @@ void CheckpointDirectory::commit(const Manifest& manifest) const {
   const fs::path save = path_ / manifest.directory;
   const std::string text = format_manifest(manifest);
   if (text.size() > manifest_limit) throw Error("it has too many items for so many PEs");
+  static_cast<void>(parse_manifest(text));  // one that cannot be read must not replace the last
   write_file(create_file(save / draft_name), text);
   sync_directory(save);
   sync_directory(path_);

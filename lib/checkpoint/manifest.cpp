@@ -94,8 +94,9 @@ ManifestEntry parse_entry(const json& item, std::uint64_t pes) {
   entry.crc32 = static_cast<std::uint32_t>(number_in(item.at("crc32")));
   require_valid(info.shape.size() == kind->dimensions, "an item's shape");
   require_valid(pes != 0 && entry.parts.size() == pes, "an item's list of parts");
-  // Only keys and values of no bytes at all make more records than bytes, and then one.
-  require_valid(entry.records <= entry.starts().back(), "an item's number of records");
+  // Only keys and values of no bytes at all make more records than bytes: one, except in a bag.
+  require_valid(info.kind == ItemKind::bag || entry.records <= entry.starts().back(),
+                "an item's number of records");
   require_valid(
       info.counts.empty() ||
           (kind->dimensions != 0 && std::reduce(info.counts.begin(), info.counts.end()) ==

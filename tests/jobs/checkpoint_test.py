@@ -131,6 +131,19 @@ class InDirectory(NumpyTest):
         self.assertRegex(self.save(size=50_000, salt=2), r"^cannot save .*/save-2-\w+/\w+\.\w+: No space left on device")
         self.assertEqual((self.stored_files(), self.restore()), (before, ""))
 
+    def test_a_lock_that_cannot_be_made_stops_only_a_save(self):
+        self.need_namespaces()
+        self.path.mkdir()
+        self.succeeds(["mount", "-t", "tmpfs", "-o", "nr_inodes=100", "tmpfs", self.path])
+        self.addCleanup(self.succeeds, ["umount", self.path])
+        self.save()
+        (self.path / ".lamellar-lock").unlink()
+        with self.assertRaises(OSError):
+            for number in range(100):
+                (self.path / f"other-{number}").touch()
+        self.assertEqual(self.restore(), "")
+        self.assertIn(".lamellar-lock: No space left on device", self.save(salt=2))
+
     def test_two_jobs_cannot_share_a_directory(self):
         first = self.start(scenario("holds_a_checkpoint", self.path))
         self.assertEqual(first.read_line(), "held\n")

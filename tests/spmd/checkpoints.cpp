@@ -198,4 +198,18 @@ TEST_CASE("what cannot be saved is an error on every PE") {
   });
 }
 
+TEST_CASE("a bag keeps values that have no bytes") {
+  struct Token {};
+  with_each_store([](const auto& open) {
+    Bag<Token> bag(world());
+    Checkpoint checkpoint = open();
+    checkpoint.track("bag", bag);
+    for (int i = 0; i < 100; ++i) bag.insert_local({});
+    checkpoint.save();
+    bag.clear();
+    CHECK(checkpoint.restore());
+    CHECK(bag.size() == 100 * pes());
+  });
+}
+
 TEST_SUITE_END();
