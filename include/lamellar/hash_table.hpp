@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <lamellar/detail/containers/map_part.hpp>
+#include <lamellar/detail/containers/per_owner.hpp>
 #include <lamellar/detail/containers/visit.hpp>
 #include <lamellar/detail/containers/workers.hpp>
 #include <lamellar/team.hpp>
@@ -94,18 +95,18 @@ class HashTable : public Handle {
       std::vector<std::size_t> origins;
     };
     std::vector<Request> requests;
-    std::vector<Request> open(members.num_pes());
+    PerOwner<Request> open(members.num_pes());
     std::size_t count = 0;
     for (const auto& given : keys) {
       const K& key = detail::convert<K>(given);
       const Pe rank = part().checked_owner(key);
-      open[rank].rank = rank;
-      open[rank].keys.push_back(key);
-      open[rank].origins.push_back(count++);
-      if (open[rank].keys.size() == most_keys) requests.push_back(std::exchange(open[rank], {}));
+      Request& request = open[rank];
+      request.rank = rank;
+      request.keys.push_back(key);
+      request.origins.push_back(count++);
+      if (request.keys.size() == most_keys) requests.push_back(std::exchange(request, {}));
     }
-    for (Pe turn = 1; turn <= open.size(); ++turn) {
-      Request& rest = open[(members.my_pe() + turn) % open.size()];
+    for (auto& [rank, rest] : std::move(open).take_from(members.my_pe() + 1)) {
       if (!rest.keys.empty()) requests.push_back(std::move(rest));
     }
     auto all = std::make_shared<Found>(count);

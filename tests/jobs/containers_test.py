@@ -109,6 +109,11 @@ class WordCount(JobTest):
         self.fails(launched(2, [built("examples/word_count"), path, "ten"]), "'ten' is not a number")
 
 
+class Bags(JobTest):
+    def test_lose_nothing_for_want_of_memory(self):
+        self.assertEqual(self.succeeds(scenario("takes_a_bag_with_no_memory")).out, "kept 32768\nthen 0\n")
+
+
 class ParameterServer(JobTest):
     def test_memory_follows_the_keys_that_were_pushed(self):
         self.assertLess(int(self.succeeds(launched(2, scenario("sparse_parameters"))).out), 40_000)

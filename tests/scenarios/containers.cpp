@@ -1,5 +1,10 @@
-// Matrices and the parameter server.
+// Matrices, bags and the parameter server.
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <cstdio>
+#include <fstream>
+#include <thread>
 
 #include "tests/harness/scenario.hpp"
 
@@ -63,6 +68,28 @@ SCENARIO(sparse_parameters) {
   }
   world.barrier();
   if (world.my_pe() == 0) std::puts(scenario::status_field("VmHWM:").c_str());
+}
+
+SCENARIO(takes_a_bag_with_no_memory) {
+  const World world;
+  const Bag<std::array<char, 4096>> bag(world);
+  constexpr std::size_t count = std::size_t{16} << 10;
+  const auto fill = [&bag] {
+    for (std::size_t i = 0; i < count; ++i) bag.insert_local({});
+  };
+  fill();
+  std::thread(fill).join();
+  rlim_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  const rlimit limit{pages * static_cast<rlim_t>(getpagesize()) + (16 << 20), RLIM_INFINITY};
+  scenario::require(setrlimit(RLIMIT_AS, &limit) == 0, "the limit is set");
+  try {
+    static_cast<void>(bag.take_local());
+  } catch (const std::bad_alloc&) {
+    std::printf("kept %zu\n", bag.size());
+  }
+  bag.clear();
+  std::printf("then %zu\n", bag.size());
 }
 
 }  // namespace

@@ -67,6 +67,15 @@ Meddler operator+(Meddler one, Meddler other) {
   return {one.count + other.count};
 }
 
+struct Histogram {
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(bins);
+  }
+
+  std::vector<std::size_t> bins;
+};
+
 /// A few keys are common, and most are rare.
 template <class Op>
 void check_updates(const Team& team, Op op, std::size_t count) {
@@ -233,6 +242,17 @@ TEST_CASE("top_k gives all the first entries, with ties by key") {
     };
     CHECK((map.top_k(30, by_digit) == first(30, [](Entry each) { return each.first % 10; })));
   });
+}
+
+TEST_CASE("only values that own little memory are combined") {
+  CHECK(detail::is_short(std::pair(1, 2.0)));
+  for (const std::size_t size : {3, 1000}) {
+    const std::string text(size, 'a');
+    CHECK(detail::is_short(text) == (size == 3));
+    CHECK(detail::is_short(std::pair(text, 1)) == (size == 3));
+    CHECK(detail::is_short(std::vector{text}) == (size == 3));
+    CHECK(detail::is_short(Histogram{std::vector<std::size_t>(size)}) == (size == 3));
+  }
 }
 
 TEST_SUITE_END();

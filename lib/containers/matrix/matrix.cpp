@@ -1,6 +1,7 @@
 // A matrix's storage, and its blocks on their way to and from their owners and files.
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 
 #include <fmt/format.h>
 
@@ -123,13 +124,28 @@ Future<void> send_piece(MatrixPart& part, Pe owner, BlockOp op, Block piece,
       });
 }
 
+/// The ranks from that of the band with a block's first element to that with its last.
+Slice owners_of(Block block, const MatrixShape& shape, std::size_t members) {
+  if (block.size() == 0) return {};
+  const auto owner_of = [&](std::size_t row, std::size_t col) {
+    return *std::ranges::partition_point(std::views::iota(Pe{0}, members), [&](Pe rank) {
+      const Block band = shape.band(members, rank);
+      return band.row + band.rows <= row || band.col + band.cols <= col;
+    });
+  };
+  return {owner_of(block.row, block.col),
+          owner_of(block.row + block.rows - 1, block.col + block.cols - 1) + 1};
+}
+
 Future<void> start_grid(MatrixPart& part, BlockOp op, const StridedBlock& values) {
   constexpr std::size_t piece_bytes = std::size_t{60} << 10;
   const TeamState& team = part.team_state();
   return start_all([&](std::vector<Future<void>>& sent) {
     // This PE's own comes last, so that the others can work meanwhile.
-    for (std::size_t turn = 1; turn <= team.size; ++turn) {
-      const Pe owner = (team.my_rank + turn) % team.size;
+    const Slice owners = owners_of(values.block, part.shape, team.size);
+    const std::size_t last = team.my_rank - (team.my_rank >= owners.begin ? owners.begin : 0);
+    for (std::size_t turn = 1; turn <= owners.size(); ++turn) {
+      const Pe owner = owners.begin + (last + turn) % owners.size();
       const Pieces pieces(overlap(values.block, part.shape.band(team.size, owner)),
                           piece_bytes / part.shape.element_size);
       for (std::size_t i = 0; i < pieces.count(); ++i) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include <lamellar/detail/containers/per_owner.hpp>
 #include <lamellar/task.hpp>
 #include <lamellar/team.hpp>
 
@@ -45,7 +46,7 @@ ServerPart::ServerPart(std::vector<Pe> server_pes, std::size_t instances, std::u
 
 Future<void> ServerPart::start(const Indices& keys, const void* pushed, void* pulled,
                                Action action) {
-  std::vector<ServerBatch> batches(servers.size());
+  PerOwner<ServerBatch> batches(servers.size());
   for_each_block(keys, 0, keys.count, [&](std::size_t position, IndexBlock block) {
     for (const std::uint64_t key : block) {
       ServerBatch& batch = batches[static_cast<std::size_t>(
@@ -63,10 +64,8 @@ Future<void> ServerPart::start(const Indices& keys, const void* pushed, void* pu
   const Team world(team_state());
   const Handle store = hold(this);
   return start_all([&](std::vector<Future<void>>& sent) {
-    for (std::size_t turn = 0; turn < batches.size(); ++turn) {
-      const std::size_t server = (world.my_pe() + turn) % batches.size();
-      ServerBatch batch = std::move(batches[server]);
-      if (batch.keys.empty()) continue;
+    for (auto& [server, waiting] : std::move(batches).take_from(world.my_pe() % servers.size())) {
+      ServerBatch batch = std::move(waiting);
       sent.push_back(transform(
           world.exec_am_pe(servers[server], serve_keys, store, batch.keys, batch.pushed, action),
           [to = static_cast<std::byte*>(pulled), size = row_size,
@@ -142,6 +141,7 @@ std::byte* ServerPart::row_for(std::uint64_t key) {
   if (const auto* const row = rows_.find(key, hash)) return row->value;
   const std::size_t place = keys_.size();
   if (place == pages_.size() * rows_per_page_) pages_.emplace_back(rows_per_page_ * row_size);
+  if (rows_.room() == 0) rows_.grow();  // first, so that a failure leaves no key without a row
   keys_.push_back(key);
   return rows_.add(key, hash, row_at(place)).value;
 }

@@ -37,15 +37,21 @@ class BagPart : public ContainerPart {
     return size;
   }
 
+  /// It allocates before it takes any, and so leaves those that are inserted meanwhile.
   std::vector<T> take() {
+    std::vector<std::size_t> counts;
+    counts.reserve(shards_.size());
+    for (const Shard& shard : shards_) counts.push_back(shard.size.load(std::memory_order_relaxed));
+    const std::size_t total = std::reduce(counts.begin(), counts.end());
+    const bool is_in_one_shard = std::ranges::max(counts) == total;
     std::vector<T> all;
-    for (Shard& shard : shards_) {
-      std::vector<T> own;
-      ScopedLock lock(shard.lock);
-      own.swap(shard.values);
-      shard.size.store(0, std::memory_order_relaxed);
-      lock.unlock();
-      append(all, std::move(own));
+    if (!is_in_one_shard) all.reserve(total);
+    for (std::size_t i = 0; i < shards_.size(); ++i) {
+      if (counts[i] == 0) continue;
+      Shard& shard = shards_[i];
+      const ScopedLock lock(shard.lock);
+      is_in_one_shard ? all.swap(shard.values) : move_first(counts[i], shard.values, all);
+      shard.size.store(shard.values.size(), std::memory_order_relaxed);
     }
     return all;
   }
@@ -86,7 +92,11 @@ class BagPart : public ContainerPart {
     std::vector<T> received = call.of_runs(surplus, counts).get();
     values.erase(surplus, values.end());
     if (values.size() < values.capacity() / 2) values.shrink_to_fit();
-    append(values, std::move(received));
+    // Loan has emptied this shard, so they go in without an allocation that could lose them.
+    Shard& shard = shards_.back();
+    const ScopedLock lock(shard.lock);
+    append(shard.values, std::move(received));
+    shard.size.store(shard.values.size(), std::memory_order_relaxed);
   }
 
   /// Calls `f(value)` for each, and `pause()` whenever that gives false.
@@ -98,7 +108,14 @@ class BagPart : public ContainerPart {
     }
   }
 
-  void clear() { take(); }
+  void clear() {
+    for (Shard& shard : shards_) {
+      std::vector<T> dropped;
+      const ScopedLock lock(shard.lock);
+      dropped.swap(shard.values);
+      shard.size.store(0, std::memory_order_relaxed);
+    }
+  }
 
  private:
   struct alignas(64) Shard {
@@ -107,6 +124,13 @@ class BagPart : public ContainerPart {
     // Relaxed is enough, as no reader goes on from a size to the values.
     std::atomic<std::size_t> size{0};
   };
+
+  static void move_first(std::size_t most, std::vector<T>& from, std::vector<T>& to) {
+    const auto end = from.begin() + static_cast<std::ptrdiff_t>(std::min(most, from.size()));
+    to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(end));
+    from.erase(from.begin(), end);
+    from.shrink_to_fit();
+  }
 
   static void append(std::vector<T>& to, std::vector<T> more) {
     if (to.empty()) return to.swap(more);

@@ -6,10 +6,13 @@
 #include <concepts>
 #include <ranges>
 #include <span>
+#include <type_traits>
 #include <utility>
+#include <vector>
 
 #include <lamellar/detail/containers/combining_cache.hpp>
 #include <lamellar/detail/messaging/update_log.hpp>
+#include <lamellar/detail/support/codec.hpp>
 
 namespace lamellar::detail {
 
@@ -17,13 +20,19 @@ template <class K, class V>
 inline constexpr bool combines_types =
     std::semiregular<K> && std::semiregular<V> && sizeof(K) + sizeof(V) < 256;
 
-/// Long strings and vectors would make a cache large.
+/// A value that owns much memory would make a cache large.
 template <class T>
 bool is_short([[maybe_unused]] const T& value) {
-  if constexpr (std::ranges::sized_range<T>) {
-    return std::ranges::size(value) * sizeof(std::ranges::range_value_t<T>) <= 256;
-  } else {
+  constexpr std::size_t most = 256;
+  if constexpr (std::is_trivially_destructible_v<T>) {
     return true;
+  } else if constexpr (FlatContainer<T>) {
+    return std::ranges::size(value) * sizeof(typename T::value_type) <= most;
+  } else {
+    std::vector<Pinnable*> handles;
+    Writer measure(handles);
+    encode(measure, value);
+    return measure.size() <= most;
   }
 }
 
