@@ -136,7 +136,7 @@ StripedLock stripes_for(const TeamState& team, const ArrayPart& part) {
 void lock_all_or_sort(ArrayPart& part, std::size_t count, FunctionRef<void()> all_at_once,
                       FunctionRef<void()> by_stripes) {
   if (count < 32 * part.lock.size()) return by_stripes();
-  const bool is_busy = part.appliers.fetch_add(1, std::memory_order_relaxed) > 1;
+  const bool is_busy = part.appliers.fetch_add(1, std::memory_order_relaxed) > 0;
   const auto leave = [](ArrayPart* own) { own->appliers.fetch_sub(1, std::memory_order_relaxed); };
   const std::unique_ptr<ArrayPart, decltype(leave)> at_end(&part);
   if (is_busy || !try_under_all(part.lock, {}, all_at_once)) by_stripes();

@@ -8,8 +8,8 @@ namespace lamellar::detail {
 /// The locks that suit a part on this PE.
 StripedLock stripes_for(const TeamState& team, const ArrayPart& part);
 
-/// Has that many operations applied. Sorting them by stripe costs more than a short wait, so unless
-/// several threads are busy with the part, `all_at_once` is called under all its locks.
+/// Has that many operations applied. Sorting them by stripe takes time, so unless another thread
+/// is busy with the part, `all_at_once` is called under all its locks.
 void lock_all_or_sort(ArrayPart& part, std::size_t count, FunctionRef<void()> all_at_once,
                       FunctionRef<void()> by_stripes);
 
