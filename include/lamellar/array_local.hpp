@@ -102,8 +102,7 @@ class [[nodiscard]] ArrayGuard {
   ArrayGuard(const detail::Handle& array, std::span<Element> elements, detail::Access access)
       : guard_(array, scope_of(detail::part_of<detail::ArrayPart>(array).kind), access),
         elements_(elements) {
-    // An operation that began before the guard was granted may still be running.
-    const detail::ScopedLock wait(detail::part_of<detail::ArrayPart>(array).lock.whole());
+    detail::part_of<detail::ArrayPart>(array).wait_for_admitted();
   }
 
   [[nodiscard]] Element* data() const noexcept { return elements_.data(); }

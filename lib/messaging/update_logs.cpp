@@ -96,13 +96,13 @@ LogCursor& UpdateLogs::open(std::shared_ptr<UpdateLog> log, const Handler& handl
   return cursor;
 }
 
-void UpdateLogs::close(Open& own, bool has_credit) noexcept {
+void UpdateLogs::close(Open& own, bool sends_few) noexcept {
   for (; !own.empty(); own.pop_back()) {
     log_cursors.posts_ = 0;
-    send_if(*own.back(), [has_credit](UpdateLog& log) {
+    send_if(*own.back(), [sends_few](UpdateLog& log) {
       log.written_ = log.written();
       std::exchange(log.cursor_, nullptr)->object = nullptr;
-      return log.leaves_ == UpdateLog::Leaves::promptly || (has_credit && log.logs_ == 0);
+      return log.leaves_ == UpdateLog::Leaves::promptly || (sends_few && log.logs_ == 0);
     });
   }
 }

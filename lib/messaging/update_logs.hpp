@@ -26,9 +26,9 @@ class UpdateLogs {
   LogCursor& open(std::shared_ptr<UpdateLog> log, const Handler& handler, Open& own);
 
   /// From a thread that is about to wait. The updates of a log that leaves late go at once only if
-  /// they are few and there is credit; without that, the log fills, and its owner then waits for
-  /// some. Many have earned a cache, which must outlast such a wait.
-  void close(Open& own, bool has_credit) noexcept;
+  /// they are few and `sends_few`, which needs credit; otherwise the log fills, and its owner then
+  /// waits for some. Many have earned a cache, which must outlast such a wait.
+  void close(Open& own, bool sends_few) noexcept;
 
   [[nodiscard]] bool in_use() const noexcept { return in_use_.load(std::memory_order_acquire); }
 

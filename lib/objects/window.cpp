@@ -251,13 +251,13 @@ const Window::Peer* await_peer(Place place) {
   return await_keys(window.ask_key(place.pe, 0));
 }
 
-void await_peers(WindowPart& part, std::span<const Pe> pes) {
-  if (pes.size() < 2 || !NoSuspendScope::may_wait()) return;
+void await_peers(WindowPart& part, FunctionRef<void(FunctionRef<void(Pe)> name)> list) {
+  if (!NoSuspendScope::may_wait()) return;
   Window& window = Window::of(part);
   std::vector<Future<const Window::Peer*>> keys;
-  for (const Pe pe : pes) {
+  list([&](Pe pe) {
     if (window.known_peer(pe) == nullptr) keys.push_back(window.ask_key(pe, 0));
-  }
+  });
   if (!keys.empty()) await_keys(when_all(std::move(keys)));
 }
 

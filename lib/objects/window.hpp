@@ -17,9 +17,9 @@ void add_window(WindowPart& part, Heap& heap, std::size_t count, std::size_t ele
 
 std::unique_ptr<Object> make_window_proxy();
 
-/// Before operations on the parts of these world PEs, so that their keys come together and not one
-/// after another.
-void await_peers(WindowPart& part, std::span<const Pe> pes);
+/// Before operations on the parts of the world PEs that `list` names, so that their keys come
+/// together and not one after another.
+void await_peers(WindowPart& part, FunctionRef<void(FunctionRef<void(Pe)> name)> list);
 
 /// `put_bytes` for bytes that stay as they are until it returns; see InputSnapshot.
 Future<void> put_snapshot(Place to, std::span<const std::byte> bytes);

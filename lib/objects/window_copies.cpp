@@ -167,7 +167,11 @@ Future<void> put_borrowed(Place to, Bytes bytes) {
 Future<void> put_bytes_to_all(WindowPart& part, std::size_t offset,
                               std::span<const std::byte> bytes) {
   const InputSnapshot input(part, bytes.data(), bytes.size());
-  if (!bytes.empty()) await_peers(part, part.team_state().world_pes);
+  if (!bytes.empty()) {
+    await_peers(part, [&part](FunctionRef<void(Pe)> name) {
+      std::ranges::for_each(part.team_state().world_pes, name);
+    });
+  }
   std::vector<Future<void>> puts;
   for (std::size_t turn = 0; turn < part.team_state().size; ++turn)
     puts.push_back(put_snapshot({part, part.team_state().staggered(turn), offset}, input.bytes()));

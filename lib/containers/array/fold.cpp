@@ -43,10 +43,7 @@ struct Node {
   [[nodiscard]] Partial of_own() const {
     const FloatModeScope mode(float_mode);
     ArrayPart& part = array.part;
-    if (part.kind == ArrayKind::local_lock) {
-      // An operation that began before the read lock was granted may still be running.
-      const ScopedLock wait(part.lock.whole());
-    }
+    if (part.kind == ArrayKind::local_lock) part.wait_for_admitted();
     const View own = array.own();
     const std::size_t at_once =
         std::max<std::size_t>((std::size_t{16} << 10) / part.element_size, 1);

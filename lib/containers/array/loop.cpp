@@ -77,7 +77,7 @@ void run_own(const Loop& loop, FunctionRef<void(const LoopPiece&)> body) {
                         loop.distributed && part.kind == ArrayKind::global_lock
                             ? Access::collective_write
                             : Access::write);
-    const ScopedLock wait(part.lock.whole());  // for an operation that was admitted before
+    part.wait_for_admitted();
   }
 
   const ArrayPart& part = loop.part();

@@ -45,11 +45,11 @@ Future<void> for_each_share(ArrayPart& part, View range,
                                : std::max<std::size_t>(most_packed / part.element_size, 1);
   return start_all([&](std::vector<Future<void>>& started) {
     if (range.size > 1) {
-      std::vector<Pe> owners;
-      part.layout.for_each_share(range, [&](Pe owner, View offsets) {
-        if (offsets.size != 0) owners.push_back(part.team_state().world_pes[owner]);
+      await_peers(part, [&](FunctionRef<void(Pe)> name) {
+        part.layout.for_each_share(range, [&](Pe owner, View offsets) {
+          if (offsets.size != 0) name(part.team_state().world_pes[owner]);
+        });
       });
-      await_peers(part, owners);
     }
     part.layout.for_each_share(range, [&](Pe owner, View offsets) {
       for (std::size_t at = 0; at < offsets.size; at += most) {

@@ -31,6 +31,9 @@ class ArrayPart : public WindowPart {
   ArrayPart(Layout whole, std::size_t element_size)
       : layout(std::move(whole)), element_size(element_size) {}
 
+  /// Once a guard's lock is granted, as an operation that was admitted before may still be running.
+  void wait_for_admitted() { const ScopedLock wait(lock.whole()); }
+
   const Layout layout;
   const std::size_t element_size;
   std::size_t offset_size = 0;  ///< The bytes of a local offset in a message.
