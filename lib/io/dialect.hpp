@@ -30,7 +30,7 @@ struct Dialect {
   template <class Archive>
   void serialize(Archive& archive) {
     archive(start, start_line, separator, decimal, has_comments, is_padded, is_last_optional,
-            columns, heading, numbers, matrix);
+            columns, heading, titles, numbers, matrix);
   }
 
   std::uint64_t start = 0;  ///< The offset of the first record.
@@ -42,6 +42,7 @@ struct Dialect {
   bool is_last_optional = false;       ///< Of the columns, whatever its type.
   std::vector<std::size_t> columns{};  ///< Where each value that is wanted stands.
   std::vector<std::string> heading{};
+  std::size_t titles = 0;   ///< Rows above the heading, from the first with several cells.
   std::size_t numbers = 0;  ///< How many each row begins with; 0 where that may vary.
   std::optional<MatrixHeader> matrix{};
 };

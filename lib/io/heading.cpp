@@ -122,21 +122,18 @@ class HeadingReader {
     Dialect dialect = dialect_of(table, row + 1, std::move(columns));
     for (const std::string& cell : table.rows[row].cells)
       dialect.heading.emplace_back(trimmed(cell));
+    dialect.titles = row - std::min(row, table.top());
     sample_.at = table.rows[row].end;
     return dialect;
   }
 
-  static bool is_under_titles(const SampleTable& table, std::size_t row) {
-    for (std::size_t above = table.top(); above < row; ++above) {
-      if (!is_set_apart(table.rows[above], table.rows[above + 1], table.rows[row])) return false;
-    }
-    return true;
-  }
-
-  /// A title may fill several cells, if they are fewer than the heading's or a gap follows.
-  static bool is_set_apart(const SampleRow& title, const SampleRow& next,
-                           const SampleRow& heading) {
-    return title.filled() < heading.filled() || title.end != next.begin;
+  /// Whether that row of a later file is at its top, or is the first file's heading under as many
+  /// titles as there.
+  [[nodiscard]] bool may_be_later_heading(const SampleTable& table, std::size_t row) const {
+    return row <= table.top() ||
+           (row - table.top() == first_->titles &&
+            std::ranges::is_permutation(table.rows[row].cells, first_->heading, {}, name_key,
+                                        name_key));
   }
 
   std::optional<Dialect> by_names(Names names) {
@@ -160,7 +157,8 @@ class HeadingReader {
         if (!table.may_be_title(table.rows[row])) break;
       }
       // In a later part, such a row far down is one of values.
-      if (first_ != nullptr && best == &table && !is_under_titles(table, best_row)) best = nullptr;
+      if (first_ != nullptr && best == &table && !may_be_later_heading(table, best_row))
+        best = nullptr;
     }
     if (best == nullptr) return std::nullopt;
     if (!are_distinct(best->rows[best_row], best_columns)) return std::nullopt;
@@ -266,8 +264,9 @@ class HeadingReader {
     return has_word;
   }
 
+  /// A title may fill several cells, if they are fewer than the heading's or a gap follows.
   static bool is_title_over(const SampleRow& row, const SampleRow& next, const Columns& numeric) {
-    return is_set_apart(row, next, next) && is_in_words(next, numeric) &&
+    return (row.filled() < next.filled() || row.end != next.begin) && is_in_words(next, numeric) &&
            std::ranges::none_of(next.cells, looks_like_number);
   }
 
@@ -276,13 +275,21 @@ class HeadingReader {
     return std::ranges::none_of(table.rows[table.top()].cells, looks_like_number);
   }
 
-  /// Whether a later file's row has a number where the first file's heading has none.
+  /// Whether a later file's row has a number where the first file's heading has none, and repeats
+  /// none of its words.
   [[nodiscard]] bool has_values_under_first_heading(const SampleRow& row,
                                                     const Columns& numeric) const {
-    return first_ != nullptr && std::ranges::any_of(numeric, [&](std::size_t column) {
-             return column < first_->heading.size() && looks_like_number(row[column]) &&
-                    !looks_like_number(first_->heading[column]);
-           });
+    if (first_ == nullptr) return false;
+    const std::vector<std::string>& heading = first_->heading;
+    for (std::size_t column = 0; column < heading.size(); ++column) {
+      const std::string key = name_key(heading[column]);
+      if (!key.empty() && !looks_like_number(heading[column]) && key == name_key(row[column]))
+        return false;
+    }
+    return std::ranges::any_of(numeric, [&](std::size_t column) {
+      return column < heading.size() && looks_like_number(row[column]) &&
+             !looks_like_number(heading[column]);
+    });
   }
 
   Dialect by_position() {
@@ -293,7 +300,7 @@ class HeadingReader {
     const bool has_heading = request_.format.heading == true &&
                              !has_values_under_first_heading(table.rows[table.top()], numeric);
     const bool is_top_in_words = is_in_words(table.rows[table.top()], numeric);
-    if (has_heading && !is_top_in_words && table.top() != 0) {
+    if (request_.format.heading == true && !is_top_in_words && table.top() != 0) {
       // NumPy's heading is a comment, and that of pandas may name one column of two.
       const SampleRow& above = table.rows[table.top() - 1];
       if (above.cells.size() == table.width && (above.is_comment || above[0].empty()))

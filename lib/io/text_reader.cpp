@@ -59,6 +59,17 @@ struct QuoteChange {
   bool if_open = true;
 };
 
+std::pair<std::size_t, std::size_t> count_rows_and_comments(TextCursor lines,
+                                                            std::size_t most_rows) {
+  std::size_t rows = 0;
+  std::size_t comments = 0;
+  while (lines.has_more() && rows < most_rows) {
+    const std::string_view line = trimmed(take_line(lines), " \t,;|\"");
+    if (!line.empty()) ++(starts_comment(line) ? comments : rows);
+  }
+  return {rows, comments};
+}
+
 /// Enough whole lines to tell a dialect by.
 std::string_view sample_of(Splitter& splitter, bool has_comments) {
   constexpr std::size_t enough = 32;
@@ -69,12 +80,7 @@ std::string_view sample_of(Splitter& splitter, bool has_comments) {
     TextCursor lines{text.substr(0, text.substr(0, size - 1).find_last_of("\r\n") + 1)};
     if (lines.text.ends_with('\r') && text[lines.text.size()] == '\n')
       lines.text = text.substr(0, lines.text.size() + 1);
-    std::size_t rows = 0;
-    std::size_t comments = 0;
-    while (lines.has_more() && rows < enough) {
-      const std::string_view line = trimmed(take_line(lines), " \t,;|\"");
-      if (!line.empty()) ++(starts_comment(line) ? comments : rows);
-    }
+    const auto [rows, comments] = count_rows_and_comments(lines, enough);
     if (!has_comments && comments >= most_sampled_rows) return lines.text;
     // Each of a row's cells takes a string while it is looked at.
     if (rows == enough || (rows >= 2 && size >= longest_row / 16)) return lines.text;

@@ -207,6 +207,11 @@ class Tables(ReadingTest):
             Read("reals", self.parts("x,y\n1,2\n", "3,2O\n4,5\n"), "part-001:1: column 2", form="__y"),
             Read("reals", self.parts("x,2020\n1,2\n", "x,2021\n3,4\n"), ["1|2", "3|4"], form="__y"),
             Read("texts", self.parts(*["Sales, March\nitem,city,qty\ntea,Rome,1\n"] * 2), ["tea|Rome"] * 2, "item,city"),
+            Read("texts", self.parts("x,y,z\na,b,c\n", "d,e,\nx,y,f\n"), ["a|b", "d|e", "x|y"], "x,y"),
+            Read("texts", self.parts("x,y,z\na,b,c\n", "d,e,\nx,y,z\n"), ["a|b", "d|e", "x|y"], "x,y"),
+            Read("reals", self.parts("x,y\n1,2\n", "3,4\n\nx,y\n5,6\n"), "part-001:3: column 1"),
+            Read("reals", self.parts("x,total\n1,2\n", "x,2021\n3,4\n"), ["1|2", "3|4"], form="__y"),
+            Read("reals", self.parts(",2020\n0,1\n", ",2021\n1,2\n"), ["0|1", "1|2"], form="__y"),
             Read("texts", self.parts("x,y\na,b\n", "c,d\nx,y\n"), ["a|b", "c|d", "x|y"], "x,y"),
         ]
         self.check([*reads, Read("mixed", self.parts(first, "id,label,price\n2,b,3\n"), 'part-001:1: the heading has no column "name"', NAMES)])
