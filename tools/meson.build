@@ -7,6 +7,7 @@ launcher = executable(
     'run/launchers.cpp',
     'run/line_relay.cpp',
     'run/main.cpp',
+    'run/own_lines.cpp',
     'run/pe_service.cpp',
     'run/peer_link.cpp',
     'run/placement.cpp',

@@ -76,13 +76,15 @@ class Launcher(JobTest):
             self.assertEqual(job.finish().out, f"{number.name}\n" * 2)
 
     def test_a_reader_that_has_stalled_keeps_no_signal_back(self):
-        job = self.start(launched(2, ["yes"]))
-        with open(f"/proc/{job.popen.pid}/fd/1", "wb") as pipe:
-            while select.select([], [pipe], [], 0)[1]:
-                os.sched_yield()
-        job.popen.terminate()
-        self.assertEqual(job.popen.wait(60), 128 + signal.SIGTERM)
-        job.finish()
+        deaf = shell('[ $LAMELLAR_PE_ID = 0 ] && exec sleep 600; trap "" TERM; exec yes')
+        for command in (launched(2, ["yes"]), [*shell('exec "$@" 2>&1'), "-", *launched(2, deaf)]):
+            job = self.start(command)
+            with open(f"/proc/{job.popen.pid}/fd/1", "wb") as pipe:
+                while select.select([], [pipe], [], 0)[1]:
+                    os.sched_yield()
+            job.popen.terminate()
+            self.assertEqual(job.popen.wait(60), 128 + signal.SIGTERM)
+            job.finish()
 
     def test_a_failure_ends_even_pes_that_ignore_sigterm(self):
         script = "trap '' TERM; [ $LAMELLAR_PE_ID = 1 ] && exit 7; exec sleep 600"

@@ -20,6 +20,7 @@
 #include "lib/support/failure.hpp"
 #include "lib/support/log.hpp"
 #include "lib/support/terminal.hpp"
+#include "tools/run/own_lines.hpp"
 
 namespace lamellar::run {
 namespace {
@@ -103,8 +104,8 @@ bool Job::start_pe(std::vector<std::string> command, const CpuList& cpus) {
   report.write_end = {};
   int code = 0;
   if (read(report.read_end.get(), &code, sizeof code) <= 0) return true;
-  fmt::print(stderr, "lamellar-run: cannot run {}: {}\n", detail::in_quotes(command.front()),
-             std::generic_category().message(code));
+  say(fmt::format("cannot run {}: {}", detail::in_quotes(command.front()),
+                  std::generic_category().message(code)));
   give_up(code == ENOENT ? 127 : 126);  // as a shell would
   return false;
 }
@@ -160,10 +161,11 @@ void Job::wait() {
   std::vector<pollfd> fds;
   for (const Child& child : children_)
     fds.insert(fds.end(), {child.out.readable(), child.err.readable()});
-  fds.push_back(signals_.readable());
+  fds.insert(fds.end(), {signals_.readable(), room_to_say()});
   launchers_.watch(fds);
   service_.watch(fds);
   detail::poll_until(fds, std::min(next_escalation_.value_or(detail::never), next_tick_));
+  say_if_room();
   for (std::size_t i = 0; i < 2 * children_.size(); ++i) {
     if (fds[i].revents != 0) (i % 2 == 0 ? children_[i / 2].out : children_[i / 2].err).relay();
   }
@@ -236,7 +238,7 @@ void Job::on_exit(Pe pe, int wait_status) {
   if (report_.status != 0 && report_.status != detail::peer_failure_status) return;
   report_.status = status;
   if (signal != 0 && signal != SIGPIPE && signals_.interruption() == 0 && !(is_lost && is_retried_))
-    fmt::print(stderr, "lamellar-run: PE {} {}\n", pe, end);
+    say(fmt::format("PE {} {}", pe, end));
 }
 
 void Job::note_loss(Pe pe, std::string cause) {
@@ -284,18 +286,16 @@ void Job::escalate() {
     const auto left =
         std::ranges::find_if(children_, [](const Child& child) { return child.pid.has_value(); });
     if (left != children_.end()) {
-      fmt::print(stderr, "lamellar-run: waiting for PE {}, which SIGKILL has not ended\n",
-                 first_pe_ + static_cast<Pe>(left - children_.begin()));
+      say(fmt::format("waiting for PE {}, which SIGKILL has not ended",
+                      first_pe_ + static_cast<Pe>(left - children_.begin())));
     }
     next_escalation_ = detail::never;
     return;
   }
   if (last_sent_ == 0 && report_.status != 0) {
-    fmt::print(stderr, "lamellar-run: a PE failed with status {}; ending the others\n",
-               report_.status);
+    say(fmt::format("a PE failed with status {}; ending the others", report_.status));
   } else if (last_sent_ == 0 && !report_.lost.empty()) {
-    fmt::print(stderr, "lamellar-run: PE {} {}\n", report_.lost.front().pe,
-               report_.lost.front().cause);
+    say(fmt::format("PE {} {}", report_.lost.front().pe, report_.lost.front().cause));
   }
   last_sent_ = last_sent_ == 0 ? SIGTERM : SIGKILL;
   next_escalation_ = Clock::now() + (last_sent_ == SIGTERM ? time_to_terminate : time_to_die);

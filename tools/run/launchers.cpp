@@ -12,6 +12,7 @@
 #include "lib/support/bytes.hpp"
 #include "lib/support/failure.hpp"
 #include "lib/support/setting_values.hpp"
+#include "tools/run/own_lines.hpp"
 
 namespace lamellar::run {
 
@@ -174,17 +175,15 @@ void Launchers::conclude(Report own, Signals& signals) {
     links_.clear();
     trouble_ = Trouble::loss;
     if (search_ends) {
-      fmt::print(stderr, "lamellar-run: the launcher on {} does not answer\n",
-                 roster_[leader_].host);
+      say(fmt::format("the launcher on {} does not answer", roster_[leader_].host));
     }
     search_ends = search_ends.value_or(deadline_after(10 * patience()));
     leader_ = candidates()[1];
     note_interruption(own, signals);
     if (has_quorum(roster_, candidates()) && Clock::now() < search_ends && !own.is_interrupted)
       continue;
-    fmt::print(stderr, "lamellar-run: the launcher on {} is lost{}\n",
-               roster_[plan_.members.front()].host,
-               own.is_interrupted ? "" : ", and too few are in reach to go on");
+    say(fmt::format("the launcher on {} is lost{}", roster_[plan_.members.front()].host,
+                    own.is_interrupted ? "" : ", and too few are in reach to go on"));
     plan_.final_status = own.status != 0 ? own.status : detail::peer_failure_status;
     return;
   }
@@ -235,7 +234,7 @@ void Launchers::lead(Report& own, Signals& signals) {
   };
   if (!verdict.plan.final_status && std::erase_if(reports_, is_lost) != 0)
     verdict = decide(roster_, plan_, reports_);
-  if (!verdict.line.empty()) fmt::print(stderr, "lamellar-run: {}\n", verdict.line);
+  if (!verdict.line.empty()) say(verdict.line);
   publish(std::move(verdict.plan));
 }
 
@@ -261,8 +260,7 @@ void Launchers::adopt(Plan plan) {
   reports_.clear();
   trouble_ = Trouble::none;
   if (plan_.final_status || std::ranges::binary_search(plan_.members, self_)) return;
-  fmt::print(stderr,
-             "lamellar-run: this host answered too late, and the job has gone on without it\n");
+  say("this host answered too late, and the job has gone on without it");
   plan_.final_status = detail::peer_failure_status;
 }
 

@@ -13,6 +13,7 @@
 #include <lamellar/version.hpp>
 
 #include "tools/run/job.hpp"
+#include "tools/run/own_lines.hpp"
 
 namespace {
 
@@ -132,7 +133,10 @@ int launch(const Options& options, const std::vector<std::string>& command) {
   const Launch job{options, command, std::move(placement),
                    detail::Seconds(config.heartbeat_timeout)};
   for (;;) {
-    if (const std::optional<int> status = launchers.plan().final_status) return *status;
+    if (const std::optional<int> status = launchers.plan().final_status) {
+      run::say_the_rest(signals);
+      return *status;
+    }
     launchers.conclude(job.run_attempt(launchers, signals, keeper), signals);
   }
 }
