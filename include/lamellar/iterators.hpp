@@ -327,7 +327,7 @@ class [[nodiscard]] Iter {
   Partial accumulate(const Partial& none, Join join, Add add, std::size_t block) const {
     detail::ThreadMutex mutex;
     std::vector<std::pair<std::size_t, Partial>> pieces;
-    loop_.run([&](const detail::LoopPiece& piece) {
+    const auto fold_piece = [&](const detail::LoopPiece& piece) {
       detail::Pairwise<Partial, Join> blocks(join);
       Partial partial = none;
       std::size_t room = block;
@@ -349,11 +349,15 @@ class [[nodiscard]] Iter {
       partial = blocks.finish(std::move(partial));
       const detail::ScopedLock lock(mutex);
       pieces.emplace_back(piece.first, std::move(partial));
+    };
+    Partial whole = none;
+    loop_.run(fold_piece, [&] {
+      std::ranges::sort(pieces, {}, [](const auto& piece) { return piece.first; });
+      detail::Pairwise<Partial, Join> all(join);
+      for (auto& piece : pieces) all.add(std::move(piece.second));
+      whole = all.finish(none);
     });
-    std::ranges::sort(pieces, {}, [](const auto& piece) { return piece.first; });
-    detail::Pairwise<Partial, Join> all(join);
-    for (auto& piece : pieces) all.add(std::move(piece.second));
-    return all.finish(none);
+    return whole;
   }
 
   template <class Partial, class Join>

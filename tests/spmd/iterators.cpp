@@ -135,6 +135,33 @@ TEST_CASE("zip refuses unlike arrays, and an exception reaches every PE") {
               }));
 }
 
+TEST_CASE("an exception in joining the workers' results reaches every PE") {
+  const auto array = counting<UnsafeArray<std::size_t>>(2 * pes(), Distribution::block);
+  const auto add = [](std::size_t one, std::size_t other) {
+    if (one + other == 1) throw std::runtime_error("the first two");
+    return one + other;
+  };
+  CHECK_FAILS(std::runtime_error, "the first two", array.dist_iter().reduce(add));
+  CHECK(world().all_reduce(std::size_t{1}, op::sum) == pes());
+}
+
+TEST_CASE_TEMPLATE("one PE's guard fails a collective loop or a fill on all", Array,
+                   LocalLockArray<int>, GlobalLockArray<int>) {
+  const Array array(world(), 4 * pes());
+  const auto try_both = [&] {
+    CHECK_FAILS(Error, "guard", array.dist_iter().sum());
+    CHECK_FAILS(Error, "guard", array.fill(1));
+  };
+  if (me() == 0) {
+    const auto guard = array.read_local_data();
+    try_both();
+  } else {
+    try_both();
+  }
+  array.fill(2);
+  CHECK(array.dist_iter().sum() == 8 * static_cast<int>(pes()));
+}
+
 TEST_CASE("reading 5,000 remote elements one by one takes a few transfers") {
   const auto array = counting<AtomicArray<std::size_t>>(5000, Distribution::cyclic);
   const std::uint64_t before = world().stats().messages_sent;

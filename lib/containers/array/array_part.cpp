@@ -3,12 +3,14 @@
 
 #include <fmt/format.h>
 
+#include <lamellar/detail/collectives/on_all.hpp>
 #include <lamellar/detail/containers/array_operation.hpp>
 #include <lamellar/detail/objects/creation.hpp>
 #include <lamellar/error.hpp>
 #include <lamellar/team.hpp>
 
 #include "lib/collectives/barrier.hpp"
+#include "lib/containers/array/array_lock.hpp"
 #include "lib/containers/array/stripes.hpp"
 #include "lib/objects/registry.hpp"
 #include "lib/objects/window.hpp"
@@ -104,6 +106,7 @@ void fill_array(const Handle& handle, View view, FunctionRef<void(View)> fill) {
   {
     std::optional<ObjectLockGuard> hold;
     if (has_guards(part.kind)) {
+      run_on_all(part.team_state(), signature, [&part] { check_own_guard(part, Access::write); });
       hold.emplace(handle, scope_of(part.kind),
                    part.kind == ArrayKind::global_lock ? Access::collective_write : Access::write);
     }

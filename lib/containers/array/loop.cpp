@@ -10,6 +10,7 @@
 
 #include "executor/parallel_for.hpp"
 #include "lib/collectives/agreement.hpp"
+#include "lib/containers/array/array_lock.hpp"
 #include "lib/messaging/messenger.hpp"
 
 namespace lamellar::detail {
@@ -171,12 +172,23 @@ View Loop::chunk(std::size_t length) {
   return covered;
 }
 
-void Loop::run(FunctionRef<void(const LoopPiece&)> body) const {
-  if (!distributed) return run_own(*this, body);
-  on_all(part().team_state(), {.size = selection.count, .call = Call::dist_iter}, [&] {
+void Loop::run(FunctionRef<void(const LoopPiece&)> body, FunctionRef<void()> finish) const {
+  const auto work = [&] {
     run_own(*this, body);
-    return 0U;
-  });
+    finish();
+  };
+  if (!distributed) return work();
+  const Signature signature{.size = selection.count, .call = Call::dist_iter};
+  const auto locks_together = [](const Handle& array) {
+    return part_of<ArrayPart>(array).kind == ArrayKind::global_lock;
+  };
+  // Taking that lock is collective, so a member that cannot must say so first.
+  if (std::ranges::any_of(arrays, locks_together)) {
+    run_on_all(part().team_state(), signature, [this] {
+      for (const Handle& array : arrays) check_own_guard(part_of<ArrayPart>(array), Access::write);
+    });
+  }
+  run_on_all(part().team_state(), signature, work);
 }
 
 }  // namespace lamellar::detail

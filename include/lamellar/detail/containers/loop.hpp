@@ -43,9 +43,9 @@ struct LAMELLAR_EXPORT Loop {
   /// Makes each position stand for that many of those selected, and gives which those were.
   View chunk(std::size_t length);
 
-  /// Calls `body` with each piece, on this PE's workers. If the loop is distributed this is
-  /// collective, and what `body` throws on one member is thrown on all.
-  void run(FunctionRef<void(const LoopPiece&)> body) const;
+  /// Calls `body` with each piece, on this PE's workers, and then `finish`. If the loop is
+  /// distributed this is collective, and what either throws on one member is thrown on all.
+  void run(FunctionRef<void(const LoopPiece&)> body, FunctionRef<void()> finish = [] {}) const;
 
   [[nodiscard]] ArrayPart& part() const { return part_of<ArrayPart>(arrays.front()); }
 
