@@ -130,10 +130,19 @@ class HeadingReader {
   /// Whether that row of a later file is at its top, or is the first file's heading under as many
   /// titles as there.
   [[nodiscard]] bool may_be_later_heading(const SampleTable& table, std::size_t row) const {
-    return row <= table.top() ||
-           (row - table.top() == first_->titles &&
-            std::ranges::is_permutation(table.rows[row].cells, first_->heading, {}, name_key,
-                                        name_key));
+    if (row <= table.top()) return true;
+    for (std::size_t above = table.top(); above < row; ++above) {
+      if (!is_set_apart(table.rows[above], table.rows[above + 1], table.rows[row])) return false;
+    }
+    return row - table.top() == first_->titles &&
+           std::ranges::is_permutation(table.rows[row].cells, first_->heading, {}, name_key,
+                                       name_key);
+  }
+
+  /// A title may fill several cells, if they are fewer than the heading's or a gap follows.
+  static bool is_set_apart(const SampleRow& title, const SampleRow& next,
+                           const SampleRow& heading) {
+    return title.filled() < heading.filled() || title.end != next.begin;
   }
 
   std::optional<Dialect> by_names(Names names) {
@@ -264,9 +273,8 @@ class HeadingReader {
     return has_word;
   }
 
-  /// A title may fill several cells, if they are fewer than the heading's or a gap follows.
   static bool is_title_over(const SampleRow& row, const SampleRow& next, const Columns& numeric) {
-    return (row.filled() < next.filled() || row.end != next.begin) && is_in_words(next, numeric) &&
+    return is_set_apart(row, next, next) && is_in_words(next, numeric) &&
            std::ranges::none_of(next.cells, looks_like_number);
   }
 
@@ -303,7 +311,8 @@ class HeadingReader {
     if (request_.format.heading == true && !is_top_in_words && table.top() != 0) {
       // NumPy's heading is a comment, and that of pandas may name one column of two.
       const SampleRow& above = table.rows[table.top() - 1];
-      if (above.cells.size() == table.width && (above.is_comment || above[0].empty()))
+      if (above.cells.size() == table.width && (above.is_comment || above[0].empty()) &&
+          !has_values_under_first_heading(above, numeric))
         return under_heading(table, table.top() - 1, std::move(columns));
     }
     if (has_heading || is_top_in_words) {

@@ -211,6 +211,8 @@ class Tables(ReadingTest):
             Read("texts", self.parts("x,y,z\na,b,c\n", "d,e,\nx,y,z\n"), ["a|b", "d|e", "x|y"], "x,y"),
             Read("reals", self.parts("x,y\n1,2\n", "3,4\n\nx,y\n5,6\n"), "part-001:3: column 1"),
             Read("reals", self.parts("x,total\n1,2\n", "x,2021\n3,4\n"), ["1|2", "3|4"], form="__y"),
+            Read("texts", self.parts("Sales, March\nx,y,z\na,b,c\n", "d,e,f\nx,y,z\n"), ["a|b", "d|e", "x|y"], "x,y"),
+            Read("reals", self.parts("x,y\n1,2\n", ",5\n3,4\n"), "part-001:1: column 1", form="__y"),
             Read("reals", self.parts(",2020\n0,1\n", ",2021\n1,2\n"), ["0|1", "1|2"], form="__y"),
             Read("texts", self.parts("x,y\na,b\n", "c,d\nx,y\n"), ["a|b", "c|d", "x|y"], "x,y"),
         ]
