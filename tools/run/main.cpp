@@ -132,12 +132,17 @@ int launch(const Options& options, const std::vector<std::string>& command) {
   detail::Keeper keeper;
   const Launch job{options, command, std::move(placement),
                    detail::Seconds(config.heartbeat_timeout)};
-  for (;;) {
-    if (const std::optional<int> status = launchers.plan().final_status) {
-      run::say_the_rest(signals);
-      return *status;
+  try {
+    for (;;) {
+      if (const std::optional<int> status = launchers.plan().final_status) {
+        run::say_the_rest(signals);
+        return *status;
+      }
+      launchers.conclude(job.run_attempt(launchers, signals, keeper), signals);
     }
-    launchers.conclude(job.run_attempt(launchers, signals, keeper), signals);
+  } catch (...) {
+    run::say_the_rest(signals);
+    throw;
   }
 }
 

@@ -2,10 +2,11 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <climits>
 #include <cstdio>
 #include <string>
-#include <utility>
 
 #include <fmt/format.h>
 
@@ -19,9 +20,13 @@ std::string unsaid;
 pollfd room_to_say() { return {unsaid.empty() ? -1 : STDERR_FILENO, POLLOUT, 0}; }
 
 void say_if_room() {
-  pollfd target = room_to_say();
-  if (!unsaid.empty() && detail::poll_until({&target, 1}, detail::Clock::now()))
-    std::fputs(std::exchange(unsaid, {}).c_str(), stderr);
+  for (pollfd target = room_to_say();
+       !unsaid.empty() && detail::poll_until({&target, 1}, detail::Clock::now());) {
+    // A pipe that polls as writable promises no more.
+    const std::size_t size = std::min<std::size_t>(unsaid.size(), PIPE_BUF);
+    std::fwrite(unsaid.data(), 1, size, stderr);
+    unsaid.erase(0, size);
+  }
 }
 
 void say(std::string_view line) {
