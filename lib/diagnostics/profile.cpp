@@ -40,11 +40,13 @@ std::filesystem::path writable(std::string_view setting, const std::string& path
   return std::filesystem::absolute(path);
 }
 
-/// Neither need exist yet.
+/// Neither need exist yet. An empty path names no file, and a pipe's has no canonical form.
 bool is_same_file(const std::filesystem::path& one, const std::filesystem::path& other) {
-  std::error_code error;
-  return equivalent(one, other, error) ||
-         (weakly_canonical(one, error) == weakly_canonical(other, error) && !error);
+  if (one.empty() || other.empty()) return false;
+  std::error_code ignored;
+  if (one == other || equivalent(one, other, ignored)) return true;
+  const std::filesystem::path canonical = weakly_canonical(one, ignored);
+  return !canonical.empty() && canonical == weakly_canonical(other, ignored);
 }
 
 /// A name may be cut inside a character, or not be UTF-8 at all.

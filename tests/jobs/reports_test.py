@@ -112,6 +112,12 @@ class Files(JobTest):
         self.assertEqual([(directory / name).exists() for name in ("far/stats", "stats")], [True, False])
         self.fails(scenario("describe"), "the same file", STATS=directory / "run/new", TRACE=directory / "far/run/new")
 
+    def test_a_file_may_be_a_pipe(self):
+        for setting, word in (("STATS", "messages_sent"), ("TRACE", "traceEvents")):
+            self.assertIn(word, self.succeeds(launched(2, scenario("describe")), **{setting: "/dev/stdout"}).out)
+        self.succeeds(launched(2, scenario("describe")), STATS="/dev/stdout", TRACE="/dev/stderr")
+        self.fails(launched(2, scenario("describe")), "the same file", STATS="/dev/stdout", TRACE="/dev/stdout")
+
     def test_a_job_that_fails_leaves_the_old_file(self):
         path = self.directory() / "stats"
         path.write_text("old")
