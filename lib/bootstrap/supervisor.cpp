@@ -45,8 +45,10 @@ bool die_with(PacketSocket lifeline) {
   return !poll_until({&line, 1}, Clock::now());
 }
 
-/// A script may have left the launcher on purpose, for another network namespace or another user.
+/// A script may have left the launcher on purpose, for another job, network namespace or user.
 void try_to_die_with_launcher(const Attempt& attempt) {
+  const char* const job_id = std::getenv("LAMELLAR_JOB_ID");
+  if (job_id == nullptr || job_id != attempt.job_id) return;
   try {
     die_with(call_launcher(attempt));
   } catch (const Error& error) {
@@ -61,8 +63,8 @@ std::string describe_signal(int signal) {
 }
 
 std::string Attempt::to_text() const {
-  return fmt::format("{} {} {} {} {:d} {:d}", job, launcher, restarts, max_restarts, is_recovery,
-                     is_supervised);
+  return fmt::format("{} {} {} {} {:d} {:d} {}", job, launcher, restarts, max_restarts, is_recovery,
+                     is_supervised, job_id);
 }
 
 std::string Attempt::socket_name() const {
@@ -75,7 +77,7 @@ const Supervisor* Supervisor::of_this_process() {
     Attempt given;
     std::istringstream in(text != nullptr && !place_is_taken(PlaceVariables::own) ? text : "");
     in >> given.job >> given.launcher >> given.restarts >> given.max_restarts >>
-        given.is_recovery >> given.is_supervised;
+        given.is_recovery >> given.is_supervised >> given.job_id;
     if (!in) return nullptr;
     if (given.is_supervised) return new Supervisor(std::move(given));
     try_to_die_with_launcher(given);

@@ -28,6 +28,7 @@ struct Attempt {
   std::size_t max_restarts = 0;
   bool is_recovery = false;
   bool is_supervised = false;
+  std::string job_id;  ///< The LAMELLAR_JOB_ID of its PEs.
 };
 
 /// A PE that ended by no decision of the program's.

@@ -4,6 +4,7 @@ import os
 import select
 import signal
 import sys
+from pathlib import Path
 
 from harness.launch import JobTest, built, launched, scenario
 
@@ -89,6 +90,16 @@ class Launcher(JobTest):
     def test_a_failure_ends_even_pes_that_ignore_sigterm(self):
         script = "trap '' TERM; [ $LAMELLAR_PE_ID = 1 ] && exit 7; exec sleep 600"
         self.assertEqual(self.fails(launched(3, shell(script)), "ending the others").status, 7)
+
+    def test_a_job_that_a_script_detaches_outlives_the_launcher(self):
+        script = 'exec 3< <(LAMELLAR_JOB_ID=apart exec setsid timeout 60 stdbuf -oL "$@" 2>&1); read -r _ pid <&3; echo $pid'
+        pid = int(self.succeeds(launched(1, ["bash", "-c", script, "-", *scenario("endless")])).out)
+        # A SIGKILL from the lifeline would be pending by now, and would keep it from stopping.
+        os.kill(pid, signal.SIGSTOP)
+        while (state := Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]) not in "TZX":
+            os.sched_yield()
+        os.kill(pid, signal.SIGKILL)
+        self.assertEqual(state, "T")
 
     def test_pes_die_with_the_launcher(self):
         under_a_script = [*shell('"$@"; exit $?'), "-", *scenario("endless")]

@@ -88,7 +88,8 @@ struct Launch {
                             .launcher = launchers.own_rank(),
                             .restarts = plan.restarts,
                             .max_restarts = options.max_restarts,
-                            .is_supervised = options.joins || options.max_restarts != 0};
+                            .is_supervised = options.joins || options.max_restarts != 0,
+                            .job_id = plan.job_id};
     run::PeService service(attempt, keeper);
     run::Job job(signals, launchers, service, attempt, silence);
     for (Pe pe = launchers.first_pe(); const run::CpuList& cpus : placement) {
