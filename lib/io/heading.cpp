@@ -62,6 +62,9 @@ class HeadingReader {
 
   Dialect read() {
     if (std::ranges::any_of(tables_, [](const SampleTable& each) { return each.rows.empty(); })) {
+      if (first_ != nullptr && std::ranges::all_of(request_.types, &ColumnType::is_optional) &&
+          table_of_first().rows.empty())
+        return *first_;  // it may have rows of missing values
       sample_.at = sample_.text.size();
       return {};
     }

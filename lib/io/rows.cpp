@@ -151,7 +151,15 @@ class RowParser {
 
   static bool is_digit(char byte) noexcept { return byte >= '0' && byte <= '9'; }
 
-  /// False for an empty row.
+  /// Whether a row of empty cells, which has been scanned, holds values that are all missing. A
+  /// spreadsheet pads with such rows too, so they are only taken where they can be given.
+  [[nodiscard]] bool is_of_missing_values(const CellScanner& scanner, const Counts& counts) const {
+    const std::string_view row = cursor_.text.substr(cursor_.at, scanner.at() - cursor_.at);
+    return (counts.cells > 1 || row.find('"') != std::string_view::npos) &&
+           std::ranges::all_of(wanted_, &ColumnType::is_optional, &Wanted::type);
+  }
+
+  /// False for a row that is skipped.
   bool read_row(CellScanner& scanner) {
     Counts counts;
     scanner.begin_row();
@@ -170,7 +178,7 @@ class RowParser {
       }
       ++counts.cells;
     } while (scanner.next_cell());
-    if (counts.filled == 0) return false;
+    if (counts.filled == 0 && !is_of_missing_values(scanner, counts)) return false;
     if (counts.lacks_one || counts.taken != wanted_.size()) check_absent_cells(counts);
     if (!dialect_.heading.empty() && counts.filled > dialect_.heading.size()) {
       fail(

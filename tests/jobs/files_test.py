@@ -163,6 +163,11 @@ class Tables(ReadingTest):
         reads += [Read("mixed", "Price,x,ID,Name\n1.5,,1,plain\n,,2,two words\n2500.25,0,-3,é", ROWS, NAMES), Read("mixed", CLEAN[14:], ROWS)]
         self.check([*reads, *(Read("mixed", text, [], names) for text in ("", "\n\n", ",,\n", CLEAN[:14]) for names in ("", NAMES))])
 
+    def test_a_row_of_missing_values_is_given_where_all_types_are_optional(self):
+        tables = ('x\n1.5\n""\n\n2.5\n', "x,y\r\n1.5,1\r\n,\r\n \r\n2.5,2\r\n", "x\ty\n1.5\t1\n\t\n\n2.5\t2")
+        self.check([Read("optional", text, ["1.5", "none", "2.5"], names) for text in tables for names in ("", "x")])
+        self.check([Read("optional", self.parts("x,y\n1.5,1\n", "", "\n", ",\n,\n"), ["1.5", "none", "none"], names) for names in ("", "x")])
+
     def test_quotes(self):
         text = 'id,name\n1,"a,b"\n2,"say ""hi"""\n3,"two\r\nlines"\n4,5" disk\n5, "padded" \n6,""\n'
         self.check([Read("mixed", text, ["1|a,b|none", '2|say "hi"|none', "3|two~\nlines|none", '4|5" disk|none', "5|padded|none", "6||none"])])

@@ -70,6 +70,7 @@ void read_as_told(const World& world, const std::vector<std::string>& words, Rec
   if (kind == "real") world.for_each_row<double>(source, names, format, print);
   if (kind == "texts")
     world.for_each_row<std::string, std::optional<Text>>(source, names, format, print);
+  if (kind == "optional") world.for_each_row<std::optional<double>>(source, names, format, print);
   if (kind == "short") world.for_each_row<std::int16_t>(source, names, format, print);
   if (kind == "edges")
     world.for_each_edge(source, [&](std::uint64_t u, std::uint64_t v) { print(u, v); });

@@ -17,8 +17,9 @@ namespace lamellar::detail {
 
 template <class T>
 concept CellNumber =
-    std::floating_point<T> || (std::integral<T> && !std::same_as<T, bool> &&
-                               !std::same_as<T, char> && sizeof(T) <= sizeof(std::uint64_t));
+    std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, long double> ||
+    (std::integral<T> && !std::same_as<T, bool> && !std::same_as<T, char> &&
+     sizeof(T) <= sizeof(std::uint64_t));
 
 template <class T>
 concept PlainCell =
