@@ -285,11 +285,11 @@ class Array final : public detail::ArrayElements<T, Kind> {
   void sort() const
     requires(writable && detail::SortKey<T>)
   {
-    sort_by(std::identity());
+    sort_by(detail::OwnKey());
   }
 
-  /// Stable. `key(element)` gives a number or a tuple of them; anything else that has `<` is
-  /// slower.
+  /// Stable. `key(element)` gives a number, or a tuple or an array of them; anything else that has
+  /// `<` is slower.
   template <detail::KeyOf<T> F>
     requires writable
   void sort_by(F key) const {

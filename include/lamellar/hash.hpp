@@ -19,6 +19,13 @@ constexpr std::uint64_t mix(std::uint64_t bits) noexcept {
   return bits ^ bits >> 31;
 }
 
+/// `std::apply` takes no other type that can be taken apart.
+template <class K>
+concept StandardTuple = requires(const K& key) {
+  std::tuple_size<K>::value;
+  std::get<0>(key);
+} || std::same_as<K, std::tuple<>>;
+
 }  // namespace detail
 
 /// A well mixed hash that is the same on every PE: of what `std::hash` takes, of pairs, tuples and
@@ -30,11 +37,13 @@ struct Hash {
     [[maybe_unused]] const auto add = [&all]<class Part>(const Part& part) {
       all = detail::mix(all + 0x9e3779b97f4a7c15) ^ Hash<Part>{}(part);
     };
-    if constexpr (requires { std::hash<K>{}(key); }) {
+    // In GNU's dialect std::hash takes integers of 128 bits, and drops half of each.
+    constexpr bool is_wide = (std::integral<K> || std::is_enum_v<K>) && sizeof key > sizeof all;
+    if constexpr (!is_wide && requires { std::hash<K>{}(key); }) {
       all = std::hash<K>{}(key);
     } else if constexpr (std::ranges::input_range<const K> && !requires { typename K::hasher; }) {
       for (const auto& part : key) add(part);
-    } else if constexpr (requires { std::tuple_size<K>::value; }) {
+    } else if constexpr (detail::StandardTuple<K>) {
       std::apply([&add](const auto&... parts) { (add(parts), ...); }, key);
     } else {
       static_assert(std::has_unique_object_representations_v<K>,

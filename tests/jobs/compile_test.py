@@ -37,6 +37,13 @@ class Headers(JobTest):
         included = re.findall(r"#include <lamellar/(\w+\.hpp)>", (SOURCE / "include/lamellar/lamellar.hpp").read_text())
         self.assertEqual({*included, "lamellar.hpp"}, {header.name for header in HEADERS})
 
+    def test_wide_keys_are_hashed_whole_in_every_dialect(self):
+        text = "#include <lamellar/hash.hpp>\nint main() { lamellar::Hash<__int128> hash; return hash(0) == hash(__int128{1} << 64); }"
+        program = self.directory() / "main"
+        for dialect in ("c++20", "gnu++20"):
+            self.succeeds([*compiler(), f"-std={dialect}", f"-I{SOURCE / 'include'}", "-xc++", "-", "-o", program], text=text)
+            self.succeeds([program])
+
     def test_none_reaches_a_private_dependency(self):
         result = self.succeeds(check_syntax("-H", "-xc++", "-"), text="#include <lamellar/lamellar.hpp>\n")
         self.assertIn("lamellar/world.hpp", result.err)

@@ -88,7 +88,10 @@ TEST_CASE("an integer that does not fit its element is refused on every path") {
   CHECK_FAILS(Error, "1.7 does not fit its parameter, which holds the integers", array.add(0, 1.7));
   CHECK_FAILS(Error, "0.5 does not fit",
               array.local_iter().map([](int) { return 0.5; }).collect<std::vector<int>>());
+  CHECK_FAILS(Error, "18446744073709551616", array.add(0, detail::Uint128{1} << 64));
+  CHECK_FAILS(Error, "-1099511627776", array.add(0, detail::Int128{-large}));
   CHECK(array.fetch_add(me(), 2.0).get() == 0);
+  CHECK(array.fetch_add(me(), detail::Int128{-1}).get() == 2);
   CHECK_FAILS(Error, "ends at 0, before", array.sub_array(1, 0));
 }
 

@@ -25,6 +25,20 @@ struct Weighed {
   double weight;
 };
 
+struct Coded {
+  bool operator==(const Coded&) const = default;
+
+  unsigned char code[3];
+  unsigned char origin;
+};
+
+/// It can be taken apart as a tuple can, and has an order of its own.
+struct Descending {
+  bool operator<(const Descending& other) const { return other.number < number; }
+
+  std::int32_t number;
+};
+
 /// Spread widely, few, equal, ascending or descending.
 Keys draw_keys(std::mt19937_64& random, std::size_t size) {
   const std::uint64_t shape = random() % 5;
@@ -108,6 +122,9 @@ void check_special_reals() {
 
 }  // namespace
 
+template <>
+struct std::tuple_size<Descending> : std::integral_constant<std::size_t, 1> {};
+
 TEST_SUITE_BEGIN("sorts");
 
 TEST_CASE_TEMPLATE("many keys of 64 bits are sorted, whatever lies outside a sample's range", T,
@@ -126,7 +143,7 @@ TEST_CASE_TEMPLATE("many keys of 64 bits are sorted, whatever lies outside a sam
       std::vector<T> sorted = keys;
       std::vector<T> scratch(keys.size());
       hwy::DisableTargets(disabled);
-      detail::OrderingBy<T, std::identity>({}).sort(
+      detail::OrderingBy<T, detail::OwnKey>({}).sort(
           std::as_writable_bytes(std::span(sorted)),
           std::as_writable_bytes(std::span(scratch)).data());
       const std::size_t target = hwy::GetChosenTarget().GetIndex();
@@ -148,6 +165,29 @@ TEST_CASE("sort agrees with std::sort") {
 TEST_CASE("sort_by is stable, for keys of numbers and for any other") {
   check_sort_by([](const Weighed& each) { return std::pair(-each.weight, each.group); });
   check_sort_by([](const Weighed& each) { return std::to_string(each.group); });
+  check_sort_by([](const Weighed& each) { return Descending{each.group}; });
+  CHECK(Hash<Descending>{}({1}) != Hash<Descending>{}({2}));
+}
+
+TEST_CASE("sort_by compares the elements of a key that is a plain array") {
+  const auto make = [](std::int64_t key, std::size_t index) {
+    const auto byte = [](auto number) { return static_cast<unsigned char>(number); };
+    return Coded{{byte(key % 3), byte(key >> 62), byte(key >> 8 & 3)}, byte(index)};
+  };
+  check_against_model<UnsafeArray<Coded>>(make, [](const auto& array, std::span<Coded> model) {
+    array.sort_by(&Coded::code);
+    sort_stably(model, [](const Coded& each) { return std::to_array(each.code); });
+  });
+}
+
+TEST_CASE("sort_by keeps the order of zeros that are their own keys") {
+  std::mt19937_64 random(1);
+  std::vector<double> zeros(1000);
+  for (double& zero : zeros) zero = random() % 2 == 0 ? 0.0 : -0.0;
+  const auto array = array_of<UnsafeArray<double>>(world(), zeros);
+  array.sort_by(std::identity());
+  const auto sign = [](double zero) { return std::signbit(zero); };
+  CHECK(std::ranges::equal(array.to_vector().get(), zeros, {}, sign, sign));
 }
 
 TEST_CASE("argsort and unique_counts agree with a multimap, and change nothing") {

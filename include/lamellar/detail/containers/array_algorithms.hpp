@@ -87,9 +87,9 @@ template <class T>
 ValuesAndCounts<Pages, std::vector<std::size_t>> unique_counts_of(const Handle& array, View view) {
   Pages values = sorted_records<T, T>(
       array, view, Call::unique_counts, [](const T& value, std::size_t /*index*/) { return value; },
-      std::identity());
+      OwnKey());
   auto counts = count_equal_records(part_of<ArrayPart>(array).team_state(), values.as<>(),
-                                    OrderingBy<T, std::identity>({}));
+                                    OrderingBy<T, OwnKey>({}));
   return {std::move(values), std::move(counts)};
 }
 

@@ -42,7 +42,8 @@ class Ordering {
 
 enum class NumberKind : std::uint8_t { unsigned_integer, signed_integer, real };
 
-/// Numbers of 2, 4 or 8 bytes. NaNs go last. May use as many bytes at `scratch`.
+/// Integers of 2, 4 or 8 bytes, or reals of 4 or 8. NaNs go last. May use as many bytes at
+/// `scratch`.
 LAMELLAR_EXPORT void sort_numbers(std::span<std::byte> numbers, std::size_t size, NumberKind kind,
                                   std::byte* scratch);
 
@@ -59,12 +60,28 @@ template <class N>
 concept NumberInWord = Number<N> && sizeof(N) <= sizeof(std::uint64_t);
 
 template <class K>
-concept TupleLike = requires { std::tuple_size<K>::value; };
+concept TupleLike = is_instance<K, std::tuple> || is_instance<K, std::pair>;
+
+/// Says what an array of a fixed length holds, and nothing of other types.
+template <class K>
+struct ArrayOf {};
+template <class Element, std::size_t Length>
+struct ArrayOf<std::array<Element, Length>> {
+  using Member = std::remove_cv_t<Element>;
+  static constexpr std::size_t length = Length;
+};
+template <class Element, std::size_t Length>
+struct ArrayOf<Element[Length]> : ArrayOf<std::array<Element, Length>> {};
+
+template <class K>
+concept FixedArray = requires { ArrayOf<K>::length; };
 
 template <class K>
 consteval std::size_t count_words() {
   if constexpr (NumberInWord<K>) {
     return 1;
+  } else if constexpr (FixedArray<K>) {
+    return ArrayOf<K>::length * count_words<typename ArrayOf<K>::Member>();
   } else if constexpr (TupleLike<K>) {
     return []<std::size_t... I>(std::index_sequence<I...>) {
       const bool fits = (count_words<std::remove_cvref_t<std::tuple_element_t<I, K>>>() && ...);
@@ -79,7 +96,9 @@ consteval std::size_t count_words() {
 template <class K>
 void write_words(const K& key, std::uint64_t*& out) {
   constexpr std::uint64_t sign = std::uint64_t{1} << 63;
-  if constexpr (TupleLike<K>) {
+  if constexpr (FixedArray<K>) {
+    for (const auto& member : key) write_words(member, out);
+  } else if constexpr (TupleLike<K>) {
     std::apply([&out](const auto&... members) { (write_words(members, out), ...); }, key);
   } else if constexpr (std::is_enum_v<K>) {
     write_words(static_cast<std::underlying_type_t<K>>(key), out);
@@ -91,14 +110,24 @@ void write_words(const K& key, std::uint64_t*& out) {
   }
 }
 
-/// `<`, but with NaNs last and enums by their values, in the members of a tuple too.
+/// `<`, but with NaNs last, enums by their values and arrays by their elements, in the members of a
+/// tuple too.
 template <class K>
 [[gnu::always_inline]] inline bool key_less(const K& one, const K& other) {
+  static_assert(!std::is_pointer_v<K>,
+                "lamellar: a sort's key cannot be a pointer; give a reference to the array, or a "
+                "string_view");
   if constexpr (std::floating_point<K>) {
     return !(one >= other) && !is_nan(one);
   } else if constexpr (std::is_enum_v<K>) {
     return static_cast<std::underlying_type_t<K>>(one) <
            static_cast<std::underlying_type_t<K>>(other);
+  } else if constexpr (FixedArray<K>) {
+    for (std::size_t i = 0; i != ArrayOf<K>::length; ++i) {
+      if (key_less(one[i], other[i])) return true;
+      if (key_less(other[i], one[i])) break;
+    }
+    return false;
   } else if constexpr (TupleLike<K>) {
     return [&]<std::size_t... I>(std::index_sequence<I...>) {
       bool is_less = false;
@@ -113,20 +142,23 @@ template <class K>
 }
 
 template <class K>
-concept SortKey = requires(const K& key) {
+concept SortKey = std::is_bounded_array_v<K> || requires(const K& key) {
   { key < key } -> std::convertible_to<bool>;
 };
 
 template <class F, class T>
 concept KeyOf = SortKey<std::remove_cvref_t<std::invoke_result_t<const F&, const T&>>>;
 
-/// Records of type `T`, by what `F` gives for each. It is stable unless they are numbers and are
-/// their own keys.
+/// Makes records their own keys, and lets equal ones, such as 0.0 and -0.0, come in any order.
+struct OwnKey : std::identity {};
+
+/// Records of type `T`, by what `F` gives for each. It is stable unless that is OwnKey.
 template <class T, class F>
 class OrderingBy final : public Ordering {
   using Key = std::remove_cvref_t<std::invoke_result_t<const F&, const T&>>;
-  static constexpr bool is_of_numbers = std::same_as<F, std::identity> && std::is_arithmetic_v<T> &&
-                                        sizeof(T) >= 2 && sizeof(T) <= sizeof(std::uint64_t);
+  static constexpr bool is_of_numbers = std::same_as<F, OwnKey> && std::is_arithmetic_v<T> &&
+                                        sizeof(T) >= (std::integral<T> ? 2 : 4) &&
+                                        sizeof(T) <= sizeof(std::uint64_t);
 
  public:
   explicit OrderingBy(F key)

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include <lamellar/detail/support/export.hpp>
+#include <lamellar/op.hpp>
 
 namespace lamellar::detail {
 
@@ -22,6 +23,10 @@ constexpr bool fits(From value) {
   if constexpr (std::floating_point<From>) {
     return std::trunc(value) == value && value >= static_cast<From>(Limits::min()) &&
            value < std::ldexp(From{1}, Limits::digits);
+  } else if constexpr (!std::integral<From>) {
+    // In strict C++ the standard's comparisons refuse integers of 128 bits.
+    return value <= From{Limits::max()} &&
+           (std::same_as<From, Uint128> || value >= static_cast<From>(Limits::min()));
   } else {
     // Unary plus lets characters and bools be compared as numbers.
     return std::cmp_greater_equal(+value, +Limits::min()) &&
@@ -42,7 +47,7 @@ decltype(auto) convert(From&& value) {
   if constexpr (std::same_as<Plain, To>) {
     return static_cast<const To&>(value);
   } else {
-    if constexpr (std::integral<To> && std::is_arithmetic_v<Plain>) {
+    if constexpr (std::integral<To> && (std::is_arithmetic_v<Plain> || WideInteger<Plain>)) {
       if (!fits<To>(value)) [[unlikely]] {
         throw_does_not_fit(static_cast<long double>(value), std::numeric_limits<To>::min(),
                            static_cast<long double>(std::numeric_limits<To>::max()));
