@@ -82,10 +82,14 @@ class Bag final : public detail::Handle {
   void for_each(F&& f) const {
     std::unique_ptr<typename Part::Loan> loan;
     between_visits(
-        part(), Call::for_each, [&] { loan = std::make_unique<typename Part::Loan>(part()); },
+        part(), Call::for_each,
+        [&] {
+          loan = std::make_unique<typename Part::Loan>(part());
+          return loan->values.size();
+        },
         [&] {
           const auto until_done = std::move(loan);
-          for (auto&& value : until_done->values) std::invoke(f, value);
+          for (auto&& value : until_done->values) visit(f, value);
           return 0U;
         });
   }
@@ -97,6 +101,18 @@ class Bag final : public detail::Handle {
       detail::part_of<Part>(bag).insert(std::move(value));
     }
   };
+
+  static void visit(auto& f, typename std::vector<T>::reference value) {
+    if constexpr (std::same_as<T, bool>) {
+      // The vector holds bits. A change is kept even if `f` throws.
+      bool whole = value;
+      const auto keep = [&value](const bool* changed) { value = *changed; };
+      const std::unique_ptr<bool, decltype(keep)> until_done(&whole, keep);
+      std::invoke(f, whole);
+    } else {
+      std::invoke(f, value);
+    }
+  }
 
   [[nodiscard]] Part& part() const { return detail::part_of<Part>(*this); }
 };

@@ -81,7 +81,7 @@ class DisjointSet final : public detail::Handle {
   void for_each(F&& f) const {
     std::optional<detail::SetLabels<K, H>> found;
     between_visits(
-        part(), Call::for_each, [&] { found.emplace(part()); },
+        part(), Call::for_each, [&] { return found.emplace(part()).keys.size(); },
         [&] {
           const auto& own = *found;  // NOLINT(bugprone-unchecked-optional-access): it has begun
           for (std::size_t i = 0; i < own.keys.size(); ++i)

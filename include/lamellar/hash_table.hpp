@@ -46,8 +46,8 @@ class HashTable : public Handle {
 
   /// @name The whole table
   /// These are collective. Each first quiesces the team, and so throws Error in a task or handler.
-  /// Inside a `for_each` it throws too, unless it is on another container and one of the two teams
-  /// is of one PE.
+  /// Inside a `for_each` it throws too, unless it is on another container and either one of the two
+  /// teams is of one PE, or both are the same and its members have equally many entries.
   /// @{
   [[nodiscard]] std::size_t size() const {
     return when_quiet(part(), {.call = Call::size}, [this] { return local_size(); });
@@ -135,6 +135,7 @@ class HashTable : public Handle {
     const auto begin = [&] {
       loop.reset(&own);
       own.begin_loop();
+      return own.size();
     };
     return between_visits(own, call, begin, [&] {
       std::size_t erased = 0;

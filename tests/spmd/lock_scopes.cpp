@@ -114,7 +114,7 @@ TEST_CASE("a collective call on a map throws inside its for_each, and leaves it 
   const IntMap map(world());
   const IntMap second(world());
   const IntMap alone(world().split(static_cast<int>(me())));
-  for (int key = 0; key < 100; ++key) map.insert_or_assign(key, key).detach();
+  for (int key = 0; key < 101; ++key) map.insert_or_assign(key, key).detach();
   alone.insert_or_assign(1, 1).get();
   map.for_each([&](int /*key*/, int /*value*/) {
     CHECK_FAILS(Error, "for each entry", map.size());
@@ -126,8 +126,22 @@ TEST_CASE("a collective call on a map throws inside its for_each, and leaves it 
       CHECK_FAILS(Error, "for each entry", map.size());
     });
   });
-  CHECK(map.size() == 100);
+  CHECK(map.size() == 101);
   CHECK(alone.find(1).get() == 1 + map.local_size());
+}
+
+TEST_CASE("a for_each whose members have equally many entries may call on another map") {
+  const IntMap map(world());
+  const IntMap second(world());
+  for (int key = 0; map.local_size() < 3; ++key) {
+    if (map.owner(key) == me()) map.insert_or_assign(key, 0).get();
+  }
+  std::size_t rounds = 0;
+  map.for_each([&](int key, int /*value*/) {
+    second.post_visit(key, [](int& /*value*/) {});
+    CHECK(second.size() == ++rounds * pes());
+  });
+  CHECK(rounds == 3);
 }
 
 TEST_CASE("what has to wait throws in a visitor, and leaves the collectives in step") {

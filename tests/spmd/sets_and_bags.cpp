@@ -147,6 +147,13 @@ TEST_CASE("rebalance evens a bag out, and loses nothing") {
   });
 }
 
+TEST_CASE("a loop may change a bag's truth values") {
+  const Bag<bool> bag(world());
+  for (const bool value : {true, false, false}) bag.insert_local(value);
+  bag.for_each([](bool& value) { value = !value; });
+  CHECK(std::ranges::count(bag.take_local(), true) == 2);
+}
+
 TEST_CASE("a bag takes values from workers, visitors and threads while it is emptied") {
   using Numbers = Bag<std::size_t>;
   const Numbers bag(world());
@@ -179,6 +186,14 @@ TEST_CASE("a disjoint set agrees with a serial one on graphs of every shape") {
       check_components<std::uint32_t>(team, shape, [](std::uint32_t id) { return id; });
     check_components<std::string>(team, 1, [](std::uint32_t id) { return std::to_string(id); });
   });
+}
+
+TEST_CASE("a disjoint set takes truth values") {
+  const DisjointSet<bool> sets(world());
+  sets.post_union(true, false);
+  int code = 0;
+  sets.for_each([&](bool key, bool least) { code += (key ? 10 : 1) + (least ? 100 : 0); });
+  CHECK(world().all_reduce(code, op::sum) == 11);
 }
 
 TEST_CASE("a disjoint set keeps interleaved sets apart while its memory of unions grows") {

@@ -65,7 +65,7 @@ void ParameterStore::each_key(FunctionRef<void(std::uint64_t, void*)> visit) con
   auto& part = part_of<ServerPart>(*this);
   std::size_t count = 0;
   between_visits(
-      part, Call::server_for_each, [&] { count = part.size(); },
+      part, Call::server_for_each, [&] { return count = part.size(); },
       [&] {
         for (std::size_t place = 0; place < count; ++place) {
           part.lend(place, visit);

@@ -30,10 +30,10 @@ inline void change_when_quiet(ContainerPart& part, Signature signature, Function
   });
 }
 
-/// The same for work that sends. All members call `begin` before any calls `work`, and it returns
-/// when all that they sent has finished.
+/// The same for work that sends. All members call `begin`, which gives their number of entries,
+/// before any calls `work`. It returns when all that they sent has finished.
 LAMELLAR_EXPORT std::uint64_t between_visits(ContainerPart& part, Call call,
-                                             FunctionRef<void()> begin,
+                                             FunctionRef<std::size_t()> begin,
                                              FunctionRef<std::uint64_t()> work);
 
 }  // namespace lamellar::detail

@@ -25,7 +25,8 @@ class SetLabels {
     part.scan([this](const K& key, const K& /*parent*/) { keys.push_back(key); });
     std::vector<Level> levels(1);
     std::vector<Question> questions = climb(levels.back(), keys.size(), [this](std::size_t i) {
-      return std::pair<const K&, const K&>(keys[i], keys[i]);
+      using Key = typename std::vector<K>::const_reference;  // a value, for bool
+      return std::pair<Key, Key>(keys[i], keys[i]);
     });
     while (all_reduce_now(team_, questions.size(), op::max, Call::for_each) != 0) {
       auto [asked, counts] = send(questions, levels.back().sent);
