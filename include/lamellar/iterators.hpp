@@ -334,7 +334,7 @@ class [[nodiscard]] Iter {
       piece.for_each_stretch([&](detail::Stretch rest) {
         while (rest.count != 0) {
           if (room == 0) {
-            blocks.add(std::exchange(partial, none));
+            blocks.add(std::exchange(partial, Partial(none)));
             room = block;
           }
           const detail::Stretch first = rest.take_front(room);

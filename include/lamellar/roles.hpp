@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -18,8 +19,15 @@ constexpr Role operator|(Role one, Role other) noexcept {
   return static_cast<Role>(static_cast<unsigned>(one) | static_cast<unsigned>(other));
 }
 
-/// Such as "server", or "server|worker".
-[[nodiscard]] LAMELLAR_EXPORT std::string to_string(Role role);
+namespace detail {
+[[nodiscard]] LAMELLAR_EXPORT std::string names_in(Role role);
+}  // namespace detail
+
+/// Such as "server", or "server|worker". As a template it gives way to a program's own function.
+template <std::same_as<Role> R>
+[[nodiscard]] std::string to_string(R role) {
+  return detail::names_in(role);
+}
 
 /// How many consecutive PEs make up each server and each worker.
 struct Instances {

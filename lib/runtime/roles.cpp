@@ -73,7 +73,7 @@ std::vector<Pe> ranked(const std::vector<RoleChoice>& choices, std::size_t role)
 
 }  // namespace
 
-std::string to_string(Role role) {
+std::string detail::names_in(Role role) {
   std::vector<const char*> names;
   for (std::size_t each = 0; each < role_names.size(); ++each) {
     if (is_among(each, role)) names.push_back(role_names.at(each));

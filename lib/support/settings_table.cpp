@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <limits>
 #include <map>
@@ -133,6 +135,13 @@ SettingField port_range(std::string Config::* member) {
       std::identity{});
 }
 
+/// Untouched stack costs only addresses, but those are scarce where they are limited.
+std::string_view default_stack_size() {
+  rlimit addresses{};
+  return getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY ? "256K"
+                                                                                      : "8M";
+}
+
 std::vector<Setting> make_table() {
   using enum Setting::Scope;
   constexpr double above_zero = std::numeric_limits<double>::min();
@@ -178,7 +187,7 @@ std::vector<Setting> make_table() {
        seconds(&Config::startup_timeout, "a number of seconds above 0", above_zero, false)},
       {"HEARTBEAT_TIMEOUT", "60", job,
        seconds(&Config::heartbeat_timeout, "a number of seconds from 0.1, or 0", 0.1, true)},
-      {"STACK_SIZE", "8M", pe, size(&Config::stack_size, 64 * kibi, kibi * mebi)},
+      {"STACK_SIZE", default_stack_size(), pe, size(&Config::stack_size, 64 * kibi, kibi * mebi)},
       {"BUFFER_BUDGET", "64M", pe, size(&Config::buffer_budget, 256 * kibi, tebi)},
       {"LOG", "warn", pe, choice(&Config::log, {"error", "warn", "info", "debug"})},
       {"STATS", "", job, text(&Config::stats)},

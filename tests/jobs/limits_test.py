@@ -136,6 +136,9 @@ class Stacks(JobTest):
     def test_thousands_that_wait_for_one_event_finish(self):
         self.succeeds(launched(2, scenario("many_wait_for_one_event", 10_000), "-t", 1))
 
+    def test_they_do_under_a_limit_on_addresses_too(self):
+        self.succeeds(["prlimit", f"--as={12 << 30}", *launched(2, scenario("many_wait_for_one_event", 2000), "-t", 1)], HEAP_SIZE="1G")
+
     def test_100000_finish_or_name_the_limit(self):
         result = self.run_job(launched(2, scenario("many_wait_for_one_event", 100_000), "-t", 1), deadline=600)
         self.assertIn("vm.max_map_count" if result.status else "", result.err)

@@ -33,6 +33,9 @@ class Released(JobTest):
         for name in EXAMPLE_TESTS:
             self.assertRegex(result.out, re.compile(f"^passed .*{name}", re.MULTILINE))
 
+    def corners_compile(self, directory):
+        self.succeeds(["c++", "-std=c++20", "-fsyntax-only", f"-I{SOURCE / 'include'}", directory / "corners.cpp"])
+
     def files_load(self, directory):
         for pes in (1, 2):
             self.succeeds(launched(pes, scenario("loads_stored_files", directory)))
@@ -40,4 +43,5 @@ class Released(JobTest):
 
 for release in sorted((SOURCE / "tests/released").iterdir()):
     add_test(Released, f"the_examples_of_{release.name}", Released.examples_pass_their_tests, release.name)
+    add_test(Released, f"the_corners_of_{release.name}", Released.corners_compile, release)
     add_test(Released, f"the_files_of_{release.name}", Released.files_load, release)
