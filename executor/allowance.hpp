@@ -19,8 +19,11 @@ class Allowance {
   Allowance(std::size_t first, std::size_t most) noexcept
       : first_(first), most_(most), limit_(first) {}
 
-  /// Whether no more should start beside that much.
-  [[nodiscard]] bool is_spent(std::size_t used) noexcept { return used >= limit_ && holds(used); }
+  /// Whether no more should start beside that much. If a limit with no `most` gives way now, it
+  /// does so by at least `step`.
+  [[nodiscard]] bool is_spent(std::size_t used, std::size_t step = 0) noexcept {
+    return used >= limit_ && holds(used, step);
+  }
 
   /// Some of the work has finished, and that much is left.
   void note_progress(std::size_t used) noexcept {
@@ -42,15 +45,18 @@ class Allowance {
     limit_ = std::max(used, most_);
   }
 
+  /// Withdraws what is left of the last growth. The delay runs on.
+  void stop_at(std::size_t used) noexcept { limit_ = std::clamp(used, first_, limit_); }
+
   [[nodiscard]] bool is_past_most() const noexcept { return limit_ > most_; }
 
-  /// Whether none of the work has finished for about ten seconds, and `used` is within three times
-  /// `most`.
-  [[nodiscard]] bool is_stuck(std::size_t used) const noexcept {
+  /// Whether none of the work has finished for about ten seconds.
+  [[nodiscard]] bool is_stuck() const noexcept {
     constexpr int growths_in_ten_seconds = 14;
-    return growths_ >= growths_in_ten_seconds && used < 3 * most_;
+    return growths_ >= growths_in_ten_seconds;
   }
 
+  [[nodiscard]] std::size_t most() const noexcept { return most_; }
   [[nodiscard]] std::size_t first() const noexcept { return first_; }
   [[nodiscard]] bool has_grown() const noexcept { return limit_ != first_; }
 
@@ -58,7 +64,7 @@ class Allowance {
   [[nodiscard]] Deadline patience() const noexcept { return patience_; }
 
  private:
-  bool holds(std::size_t used) noexcept;
+  bool holds(std::size_t used, std::size_t step) noexcept;
 
   const std::size_t first_;
   const std::size_t most_ = 0;  // 0 for a limit that grows in equal steps

@@ -72,9 +72,7 @@ std::size_t Fiber::most_in_process(std::size_t stack_size) {
                                addresses.rlim_cur / 2 / (guard_size + stack_size));
 }
 
-bool Fiber::has_room(std::size_t stack_size) {
-  return stacks_in_process < most_in_process(stack_size) / 8 * 7;
-}
+std::size_t Fiber::count_in_process() noexcept { return stacks_in_process; }
 
 Fiber::Fiber(std::size_t stack_size)
     : stack_(map_stack(round_up(stack_size, page_size()))),

@@ -33,8 +33,8 @@ class Fiber {
 
   /// About how many stacks of that size the kernel lets the process map.
   static std::size_t most_in_process(std::size_t stack_size);
-  /// Whether well under that many exist.
-  static bool has_room(std::size_t stack_size);
+  /// How many exist.
+  static std::size_t count_in_process() noexcept;
 
   void assign(Task& task) noexcept {
     task_ = &task;

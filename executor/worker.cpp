@@ -93,6 +93,8 @@ Worker::Worker(Executor& executor, std::size_t index)
     : executor_(executor),
       index_(index),
       stack_size_(executor.options().stack_size),
+      most_stacks_(Fiber::most_in_process(stack_size_)),
+      most_spare_(std::min(most_spare_fibers, usual_crowd(executor.options()))),
       waiting_{Allowance(usual_crowd(executor.options()))},
       contending_tasks_{contention_allowance(executor.options(), index, most_in_crowd)},
       contending_handlers_{contention_allowance(executor.options(), index, most_in_crowd / 8)} {}
@@ -114,6 +116,22 @@ void Worker::detach() {
   Recorder::detach();
   signal_stack_.reset();
   while (const Fiber* fiber = spare_.pop_front()) delete fiber;
+}
+
+// A holder that is stuck may need what is queued behind all the others.
+bool Worker::gets_what_is_left(const Crowd& contenders) const noexcept {
+  return contenders.allowance.is_stuck() && contenders.size < 3 * contenders.allowance.most() &&
+         Fiber::count_in_process() < most_stacks_ / 8 * 7;
+}
+
+bool Worker::is_large_crowd_full() noexcept {
+  const std::size_t stacks = Fiber::count_in_process();
+  // These steps keep pace with the delay, so the work either starts or runs out of stacks.
+  if (waiting_.allowance.is_stuck()) return waiting_.allowance.is_spent(waiting_.size, stacks / 2);
+  // One stall makes the crowds of all threads grow at once, which could use up the stacks in a
+  // moment. They leave a quarter, for the usual crowds of the other threads.
+  if (spare_.empty() && stacks >= most_stacks_ / 4 * 3) waiting_.allowance.stop_at(waiting_.size);
+  return waiting_.allowance.is_spent(waiting_.size);
 }
 
 void Worker::run_now(Task& task) {
@@ -167,7 +185,7 @@ void Worker::switch_to(Fiber& fiber) {
   fiber_.store(outer, std::memory_order_relaxed);
   current_scopes = own;
   if (!finished) return;
-  if (spare_count_ == most_spare_fibers) {
+  if (spare_count_ == most_spare_) {
     delete &fiber;
   } else {
     spare_.push_front(fiber);

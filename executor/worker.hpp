@@ -92,12 +92,14 @@ class alignas(64) Worker {
 
   /// So many tasks are suspended here that no task or request should start while those keep
   /// finishing. Those in a Contention are counted apart.
-  bool crowded() noexcept { return waiting_.is_full(stack_size_); }
+  bool crowded() noexcept {
+    return waiting_.size >= waiting_.allowance.first() && is_large_crowd_full();
+  }
   /// The same crowd has had to grow, because none of it finished.
   [[nodiscard]] bool is_overcrowded() const noexcept { return waiting_.allowance.has_grown(); }
 
   /// So many handlers are in a Contention here that no more of their kinds should start.
-  bool has_many_contending_handlers() noexcept { return contending_handlers_.is_full(stack_size_); }
+  bool has_many_contending_handlers() noexcept { return is_full(contending_handlers_); }
   /// So many tasks are in a Contention here that only urgent ones can be sure to start.
   [[nodiscard]] bool has_many_contending_tasks() const noexcept {
     return contending_tasks_.size >= contending_tasks_.allowance.first();
@@ -153,15 +155,15 @@ class alignas(64) Worker {
 
   /// Suspended tasks of one kind.
   struct Crowd {
-    /// A holder that is stuck may need what is queued behind all the others, so then they get the
-    /// stacks that are left.
-    bool is_full(std::size_t stack_size) noexcept {
-      return allowance.is_spent(size) && !(allowance.is_stuck(size) && Fiber::has_room(stack_size));
-    }
-
     Allowance allowance;
     std::size_t size = 0;
   };
+
+  bool is_full(Crowd& contenders) noexcept {
+    return contenders.allowance.is_spent(contenders.size) && !gets_what_is_left(contenders);
+  }
+  [[nodiscard]] bool gets_what_is_left(const Crowd& contenders) const noexcept;
+  bool is_large_crowd_full() noexcept;
 
   bool serve_once();
   bool step(Tasks tasks);
@@ -171,7 +173,7 @@ class alignas(64) Worker {
   void expire_timers();
   void work_off(std::size_t length);
   void start_queued(Task& task);
-  bool holds_tasks_back() noexcept { return crowded() || contending_tasks_.is_full(stack_size_); }
+  bool holds_tasks_back() noexcept { return crowded() || is_full(contending_tasks_); }
   [[nodiscard]] bool has_task(Tasks tasks) const noexcept;
 
   [[gnu::tls_model("initial-exec")]] static inline thread_local Worker* current_ = nullptr;
@@ -179,6 +181,8 @@ class alignas(64) Worker {
   Executor& executor_;
   const std::size_t index_;
   const std::size_t stack_size_;
+  const std::size_t most_stacks_;  // of the process
+  const std::size_t most_spare_;
   // The next three are relaxed, as other threads take them as hints and follow neither pointer.
   std::atomic<Fiber*> fiber_{nullptr};
   std::atomic<const Waiter*> endless_wait_{nullptr};  // of the thread itself

@@ -139,6 +139,15 @@ class Stacks(JobTest):
     def test_they_do_under_a_limit_on_addresses_too(self):
         self.succeeds(["prlimit", f"--as={12 << 30}", *launched(2, scenario("many_wait_for_one_event", 2000), "-t", 1)], HEAP_SIZE="1G")
 
+    def a_stall_leaves_some(self, kind, threads):
+        self.succeeds(launched(2, scenario("many_wait_for_a_while", kind), "-t", threads))
+
+    def too_many_for_the_addresses_name_the_limit(self):
+        command = ["prlimit", f"--as={12 << 30}", *launched(2, scenario("many_wait_for_one_event", 100_000), "-t", 1)]
+        result = self.run_job(command, deadline=200, HEAP_SIZE="1G", STACK_SIZE="8M")
+        self.assertEqual(result.status, 1, result)
+        self.assertIn("lower LAMELLAR_STACK_SIZE", result.err)
+
     def test_100000_finish_or_name_the_limit(self):
         result = self.run_job(launched(2, scenario("many_wait_for_one_event", 100_000), "-t", 1), deadline=600)
         self.assertIn("vm.max_map_count" if result.status else "", result.err)
@@ -149,6 +158,9 @@ for name in ("requests", "follow_ups", "tasks"):
     for workers in (1, 2):
         add_test(Stacks, f"{name}_on_one_lock_with_{workers}_workers", Stacks.waiters_on_a_lock_leave_some, name, workers)
 add_test(Stacks, "a_holder_gets_what_follows_a_loops_flood", Stacks.a_holder_gets_what_follows_a_loops_flood, slow=True)
+add_test(Stacks, "too_many_for_the_addresses_name_the_limit", Stacks.too_many_for_the_addresses_name_the_limit, slow=True)
+for name in ("tasks", "handlers"):
+    add_test(Stacks, f"a_stall_of_{name}_on_32_workers_leaves_some", Stacks.a_stall_leaves_some, name, 32)
 for chain in (("then", 1, 10**6), ("spawn", 1, 10**6), ("when_all", 1, 10**6), ("handler", 2, 10**5)):
     add_test(Stacks, f"a_chain_by_{chain[0]}", Stacks.a_long_chain_needs_none_for_each_step, *chain)
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstdio>
+#include <thread>
 
 #include "tests/harness/scenario.hpp"
 
@@ -91,6 +92,30 @@ SCENARIO(many_wait_for_one_event) {
   for (std::uint64_t i = 0; i < count && world.my_pe() == 0; ++i) {
     world.post(1, [] { ++arrived == count ? all_came.set() : all_came.wait(); });
   }
+}
+
+// Far more tasks or handlers than there are stacks wait for something that takes two seconds.
+SCENARIO(many_wait_for_a_while) {
+  const World world;
+  constexpr std::uint64_t count = 100'000;
+  static Event is_over;
+  const auto wait = [] {
+    is_over.wait();
+    ++arrived;
+  };
+  const std::jthread timer([] {
+    std::this_thread::sleep_for(2s);
+    is_over.set();
+  });
+  for (std::uint64_t i = 0; i < count; ++i) {
+    if (arguments.at(0) == "tasks") {
+      world.spawn(wait).detach();
+    } else {
+      world.post(1 - world.my_pe(), wait);
+    }
+  }
+  world.quiesce();
+  require(arrived == count, "all ran");
 }
 
 }  // namespace
