@@ -25,6 +25,11 @@ class Allowance {
     return used >= limit_ && holds(used, step);
   }
 
+  /// Whether that much is more than the limit allows without giving way.
+  [[nodiscard]] bool may_be_spent(std::size_t used) const noexcept {
+    return used >= std::min(first_, limit_);
+  }
+
   /// Some of the work has finished, and that much is left.
   void note_progress(std::size_t used) noexcept {
     patience_ = never;
@@ -45,8 +50,8 @@ class Allowance {
     limit_ = std::max(used, most_);
   }
 
-  /// Withdraws what is left of the last growth. The delay runs on.
-  void stop_at(std::size_t used) noexcept { limit_ = std::clamp(used, first_, limit_); }
+  /// Withdraws the room that is left. The delay runs on.
+  void stop_at(std::size_t used) noexcept { limit_ = std::min(used, limit_); }
 
   [[nodiscard]] bool is_past_most() const noexcept { return limit_ > most_; }
 

@@ -33,13 +33,12 @@ constexpr std::size_t long_queue = 4096;
 constexpr unsigned shortcuts_per_poll = 4096;
 
 constexpr std::size_t most_in_crowd = 2048;
-constexpr std::size_t least_in_crowd = 8;
 
 // A quarter of the process's stacks goes to the threads' usual crowds, and a third to each kind of
 // contenders.
 std::size_t usual_crowd(const Executor::Options& options) {
   return std::clamp(Fiber::most_in_process(options.stack_size) / 4 / (options.workers + 2),
-                    least_in_crowd, most_in_crowd);
+                    Worker::least_in_crowd, most_in_crowd);
 }
 
 Allowance contention_allowance(const Executor::Options& options, std::size_t index,
@@ -48,7 +47,7 @@ Allowance contention_allowance(const Executor::Options& options, std::size_t ind
   const std::size_t on_pe = std::min(Fiber::most_in_process(options.stack_size) / 3, most_on_pe);
   // The progress thread and the helper thread only stand in for workers.
   const std::size_t sharers = index < options.workers ? options.workers : 16 * options.workers;
-  const std::size_t most = std::max(on_pe / sharers, least_in_crowd);
+  const std::size_t most = std::max(on_pe / sharers, Worker::least_in_crowd);
   return {std::min(first, most), most};
 }
 
@@ -124,14 +123,29 @@ bool Worker::gets_what_is_left(const Crowd& contenders) const noexcept {
          Fiber::count_in_process() < most_stacks_ / 8 * 7;
 }
 
+// The quarter that is left is for the usual crowds of the other threads.
+bool Worker::is_short_of_stacks() const noexcept {
+  return Fiber::count_in_process() >= most_stacks_ / 4 * 3;
+}
+
+// One stall makes all crowds of all threads grow at once, which could use up the stacks in a
+// moment. A task that asks has its stack already.
+void Worker::stop_if_short_of_stacks(Crowd& crowd) noexcept {
+  if (spare_.empty() && fiber() == nullptr && !crowd.allowance.is_stuck() && is_short_of_stacks())
+    crowd.allowance.stop_at(crowd.size);
+}
+
 bool Worker::is_large_crowd_full() noexcept {
-  const std::size_t stacks = Fiber::count_in_process();
+  stop_if_short_of_stacks(waiting_);
+  if (!waiting_.allowance.is_stuck()) return waiting_.allowance.is_spent(waiting_.size);
   // These steps keep pace with the delay, so the work either starts or runs out of stacks.
-  if (waiting_.allowance.is_stuck()) return waiting_.allowance.is_spent(waiting_.size, stacks / 2);
-  // One stall makes the crowds of all threads grow at once, which could use up the stacks in a
-  // moment. They leave a quarter, for the usual crowds of the other threads.
-  if (spare_.empty() && stacks >= most_stacks_ / 4 * 3) waiting_.allowance.stop_at(waiting_.size);
-  return waiting_.allowance.is_spent(waiting_.size);
+  const std::size_t share = Fiber::count_in_process() / executor_.options().workers;
+  return waiting_.allowance.is_spent(waiting_.size, std::max(waiting_.size, share) / 2);
+}
+
+bool Worker::is_contention_full(Crowd& contenders) noexcept {
+  stop_if_short_of_stacks(contenders);
+  return contenders.allowance.is_spent(contenders.size) && !gets_what_is_left(contenders);
 }
 
 void Worker::run_now(Task& task) {
@@ -249,7 +263,14 @@ bool Worker::resume_ready() {
   IntrusiveQueue<Fiber> round = std::exchange(ready_, {});
   while (Fiber* fiber = round.pop_front()) enter(*fiber);
   for (std::size_t i = 0; i < crowds.size(); ++i) {
-    if (crowds[i]->size < before[i]) crowds[i]->allowance.note_progress(crowds[i]->size);
+    Crowd& crowd = *crowds[i];
+    if (crowd.size >= before[i]) continue;
+    // A few that come and go must not keep the rest at the stop for ever.
+    if (&crowd == &waiting_ && crowd.size >= crowd.allowance.first() && is_short_of_stacks()) {
+      crowd.allowance.note_slow_progress(crowd.size);
+    } else {
+      crowd.allowance.note_progress(crowd.size);
+    }
   }
   return true;
 }
@@ -387,8 +408,8 @@ void Worker::suspend_until_woken(Waiter& waiter, Deadline deadline) {
 void Worker::sleep(const Waiter& waiter, Deadline deadline, Tasks tasks, bool may_listen) {
   deadline = std::min(deadline, stalls_.check());
   if (!timers_.empty()) deadline = std::min(deadline, timers_.begin()->first);
-  if (tasks != Tasks::none && has_task(tasks) && holds_tasks_back()) {
-    deadline = std::min(deadline, (crowded() ? waiting_ : contending_tasks_).allowance.patience());
+  if (const Crowd* const full = has_task(tasks) ? crowd_that_holds_tasks_back() : nullptr) {
+    deadline = std::min(deadline, full->allowance.patience());
     tasks = Tasks::urgent;
   }
   const bool listens = may_listen && executor_.begin_listening();

@@ -32,6 +32,9 @@ class alignas(64) Worker {
   /// Whether a round of scheduling may start tasks.
   enum class Tasks : std::uint8_t { none, urgent, any };
 
+  /// No limit on suspended tasks is lower.
+  static constexpr std::size_t least_in_crowd = 8;
+
   Worker(Executor& executor, std::size_t index);
 
   /// Null on a thread that the user made.
@@ -102,7 +105,7 @@ class alignas(64) Worker {
   bool has_many_contending_handlers() noexcept { return is_full(contending_handlers_); }
   /// So many tasks are in a Contention here that only urgent ones can be sure to start.
   [[nodiscard]] bool has_many_contending_tasks() const noexcept {
-    return contending_tasks_.size >= contending_tasks_.allowance.first();
+    return contending_tasks_.allowance.may_be_spent(contending_tasks_.size);
   }
 
   /// The name of the handler that has the thread, if one has. Any thread may read it.
@@ -160,10 +163,13 @@ class alignas(64) Worker {
   };
 
   bool is_full(Crowd& contenders) noexcept {
-    return contenders.allowance.is_spent(contenders.size) && !gets_what_is_left(contenders);
+    return contenders.size >= least_in_crowd && is_contention_full(contenders);
   }
+  bool is_contention_full(Crowd& contenders) noexcept;
   [[nodiscard]] bool gets_what_is_left(const Crowd& contenders) const noexcept;
   bool is_large_crowd_full() noexcept;
+  [[nodiscard]] bool is_short_of_stacks() const noexcept;
+  void stop_if_short_of_stacks(Crowd& crowd) noexcept;
 
   bool serve_once();
   bool step(Tasks tasks);
@@ -173,7 +179,11 @@ class alignas(64) Worker {
   void expire_timers();
   void work_off(std::size_t length);
   void start_queued(Task& task);
-  bool holds_tasks_back() noexcept { return crowded() || is_full(contending_tasks_); }
+  const Crowd* crowd_that_holds_tasks_back() noexcept {
+    if (crowded()) return &waiting_;
+    return is_full(contending_tasks_) ? &contending_tasks_ : nullptr;
+  }
+  bool holds_tasks_back() noexcept { return crowd_that_holds_tasks_back() != nullptr; }
   [[nodiscard]] bool has_task(Tasks tasks) const noexcept;
 
   [[gnu::tls_model("initial-exec")]] static inline thread_local Worker* current_ = nullptr;

@@ -142,6 +142,12 @@ class Stacks(JobTest):
     def a_stall_leaves_some(self, kind, threads):
         self.succeeds(launched(2, scenario("many_wait_for_a_while", kind), "-t", threads))
 
+    def test_a_stall_leaves_some_though_a_flood_wants_a_lock(self):
+        self.succeeds(launched(2, scenario("many_want_a_lock_in_a_stall"), "-t", 4))
+
+    def a_few_that_finish_do_not_hold_up_the_rest(self):
+        self.succeeds(launched(2, scenario("most_wait_for_the_last"), "-t", 1), deadline=120)
+
     def too_many_for_the_addresses_name_the_limit(self):
         command = ["prlimit", f"--as={12 << 30}", *launched(2, scenario("many_wait_for_one_event", 100_000), "-t", 1)]
         result = self.run_job(command, deadline=200, HEAP_SIZE="1G", STACK_SIZE="8M")
@@ -158,6 +164,7 @@ for name in ("requests", "follow_ups", "tasks"):
     for workers in (1, 2):
         add_test(Stacks, f"{name}_on_one_lock_with_{workers}_workers", Stacks.waiters_on_a_lock_leave_some, name, workers)
 add_test(Stacks, "a_holder_gets_what_follows_a_loops_flood", Stacks.a_holder_gets_what_follows_a_loops_flood, slow=True)
+add_test(Stacks, "a_few_that_finish_do_not_hold_up_the_rest", Stacks.a_few_that_finish_do_not_hold_up_the_rest, slow=True)
 add_test(Stacks, "too_many_for_the_addresses_name_the_limit", Stacks.too_many_for_the_addresses_name_the_limit, slow=True)
 for name in ("tasks", "handlers"):
     add_test(Stacks, f"a_stall_of_{name}_on_32_workers_leaves_some", Stacks.a_stall_leaves_some, name, 32)

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstdio>
+#include <mutex>
 #include <thread>
 
 #include "tests/harness/scenario.hpp"
@@ -92,6 +93,53 @@ SCENARIO(many_wait_for_one_event) {
   for (std::uint64_t i = 0; i < count && world.my_pe() == 0; ++i) {
     world.post(1, [] { ++arrived == count ? all_came.set() : all_came.wait(); });
   }
+}
+
+// Each tenth handler passes through, and the others need nearly all the stacks.
+SCENARIO(most_wait_for_the_last) {
+  const World world;
+  constexpr std::uint64_t count = 30'000;
+  static Event all_came;
+  for (std::uint64_t i = 0; i < count && world.my_pe() == 0; ++i) {
+    world.post(1, [] {
+      const std::uint64_t number = ++arrived;
+      if (number == count) all_came.set();
+      number % 10 == 0 ? sleep_for(1ms) : all_came.wait();
+    });
+  }
+  world.quiesce();
+  require(world.all_reduce(arrived.load(), op::sum) == count, "all ran");
+}
+
+// On PE 1 as many tasks wait as may, and then a flood of follow-ups wants a lock.
+SCENARIO(many_want_a_lock_in_a_stall) {
+  const World world;
+  constexpr std::uint64_t count = 50'000;
+  static Event is_over;
+  static Mutex mutex;
+  static constexpr auto wait = [] {
+    is_over.wait();
+    ++arrived;
+  };
+  const std::jthread timer([] {
+    std::this_thread::sleep_for(4s);
+    is_over.set();
+  });
+  if (world.my_pe() == 0) sleep_for(1s);
+  for (std::uint64_t i = 0; i < count; ++i) {
+    if (world.my_pe() == 1) {
+      world.spawn(wait).detach();
+      continue;
+    }
+    world.post(0, [](Context& context) {
+      context.team().post(1, [] {
+        const std::lock_guard lock(mutex);
+        wait();
+      });
+    });
+  }
+  world.quiesce();
+  require(world.all_reduce(arrived.load(), op::sum) == 2 * count, "all ran");
 }
 
 // Far more tasks or handlers than there are stacks wait for something that takes two seconds.
