@@ -269,21 +269,12 @@ void tasks_and_servers(const World& world) {
         10 * static_cast<int>(world.num_pes()));
 }
 
-}  // namespace
+/// Held from the word of a fault until it strikes, and for good once it is too late for one.
+std::mutex last_chance;
 
-int main(int argc, char** argv) {
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  // Once all PEs have agreed to leave, none watches another, so a freeze must come before.
-  static std::mutex last_chance;
-  const int signal = arguments.size() > 2 ? std::stoi(arguments.at(3)) : 0;
-  if (signal != 0 && Config().pe_id == std::stoul(arguments.at(2))) {
-    std::thread([signal, delay = std::chrono::milliseconds(std::stoi(arguments.at(4)))] {
-      std::this_thread::sleep_for(delay);
-      const std::lock_guard lock(last_chance);
-      die_by(signal);
-    }).detach();
-  }
+void run_job(const std::vector<std::string>& arguments, int signal) {
   const World world;
+  // Once all PEs have agreed to leave, none watches another, so a freeze must come before.
   if (signal == SIGSTOP) world.on_exit([] { last_chance.lock(); });
   // They stand for the node's other users.
   std::vector<std::jthread> neighbours(
@@ -297,4 +288,20 @@ int main(int argc, char** argv) {
   Stage stage{world, std::mt19937_64(std::stoull(arguments.at(0)))};
   play(stage, 20);
   if (world.num_pes() > 2) tasks_and_servers(world);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  const int signal = arguments.size() > 2 ? std::stoi(arguments.at(3)) : 0;
+  if (signal != 0 && Config().pe_id == std::stoul(arguments.at(2))) {
+    std::thread([signal, delay = std::chrono::milliseconds(std::stoi(arguments.at(4)))] {
+      std::this_thread::sleep_for(delay);
+      const std::lock_guard lock(last_chance);
+      die_by(signal);
+    }).detach();
+  }
+  run_job(arguments, signal);
+  if (signal == SIGKILL) last_chance.lock();
 }
