@@ -55,7 +55,8 @@ class Allowance {
 
   [[nodiscard]] bool is_past_most() const noexcept { return limit_ > most_; }
 
-  /// Whether none of the work has finished for about ten seconds.
+  /// Whether it has been spent for about ten seconds, with no progress in that time but the slow
+  /// kind.
   [[nodiscard]] bool is_stuck() const noexcept {
     constexpr int growths_in_ten_seconds = 14;
     return growths_ >= growths_in_ten_seconds;

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <thread>
 #include <utility>
@@ -32,23 +31,8 @@ constexpr std::size_t long_queue = 4096;
 
 constexpr unsigned shortcuts_per_poll = 4096;
 
-constexpr std::size_t most_in_crowd = 2048;
-
-// A quarter of the process's stacks goes to the threads' usual crowds, and a third to each kind of
-// contenders.
-std::size_t usual_crowd(const Executor::Options& options) {
-  return std::clamp(Fiber::most_in_process(options.stack_size) / 4 / (options.workers + 2),
-                    Worker::least_in_crowd, most_in_crowd);
-}
-
-Allowance contention_allowance(const Executor::Options& options, std::size_t index,
-                               std::size_t first) {
-  constexpr std::size_t most_on_pe = 16384;
-  const std::size_t on_pe = std::min(Fiber::most_in_process(options.stack_size) / 3, most_on_pe);
-  // The progress thread and the helper thread only stand in for workers.
-  const std::size_t sharers = index < options.workers ? options.workers : 16 * options.workers;
-  const std::size_t most = std::max(on_pe / sharers, Worker::least_in_crowd);
-  return {std::min(first, most), most};
+Crowd::Shares shares_of(const Executor::Options& options, std::size_t index) {
+  return {Fiber::most_in_process(options.stack_size), options.workers, index < options.workers};
 }
 
 /// Decides how long an idle thread keeps looking for work before it sleeps.
@@ -92,11 +76,10 @@ Worker::Worker(Executor& executor, std::size_t index)
     : executor_(executor),
       index_(index),
       stack_size_(executor.options().stack_size),
-      most_stacks_(Fiber::most_in_process(stack_size_)),
-      most_spare_(std::min(most_spare_fibers, usual_crowd(executor.options()))),
-      waiting_{Allowance(usual_crowd(executor.options()))},
-      contending_tasks_{contention_allowance(executor.options(), index, most_in_crowd)},
-      contending_handlers_{contention_allowance(executor.options(), index, most_in_crowd / 8)} {}
+      waiting_(shares_of(executor.options(), index)),
+      contending_tasks_(shares_of(executor.options(), index), ContendingCrowd::Of::tasks),
+      contending_handlers_(shares_of(executor.options(), index), ContendingCrowd::Of::handlers),
+      most_spare_(std::min(most_spare_fibers, waiting_.usual_limit())) {}
 
 void Worker::attach() {
   current_ = this;
@@ -115,37 +98,6 @@ void Worker::detach() {
   Recorder::detach();
   signal_stack_.reset();
   while (const Fiber* fiber = spare_.pop_front()) delete fiber;
-}
-
-// A holder that is stuck may need what is queued behind all the others.
-bool Worker::gets_what_is_left(const Crowd& contenders) const noexcept {
-  return contenders.allowance.is_stuck() && contenders.size < 3 * contenders.allowance.most() &&
-         Fiber::count_in_process() < most_stacks_ / 8 * 7;
-}
-
-// The quarter that is left is for the usual crowds of the other threads.
-bool Worker::is_short_of_stacks() const noexcept {
-  return Fiber::count_in_process() >= most_stacks_ / 4 * 3;
-}
-
-// One stall makes all crowds of all threads grow at once, which could use up the stacks in a
-// moment. A task that asks has its stack already.
-void Worker::stop_if_short_of_stacks(Crowd& crowd) noexcept {
-  if (spare_.empty() && fiber() == nullptr && !crowd.allowance.is_stuck() && is_short_of_stacks())
-    crowd.allowance.stop_at(crowd.size);
-}
-
-bool Worker::is_large_crowd_full() noexcept {
-  stop_if_short_of_stacks(waiting_);
-  if (!waiting_.allowance.is_stuck()) return waiting_.allowance.is_spent(waiting_.size);
-  // These steps keep pace with the delay, so the work either starts or runs out of stacks.
-  const std::size_t share = Fiber::count_in_process() / executor_.options().workers;
-  return waiting_.allowance.is_spent(waiting_.size, std::max(waiting_.size, share) / 2);
-}
-
-bool Worker::is_contention_full(Crowd& contenders) noexcept {
-  stop_if_short_of_stacks(contenders);
-  return contenders.allowance.is_spent(contenders.size) && !gets_what_is_left(contenders);
 }
 
 void Worker::run_now(Task& task) {
@@ -211,19 +163,18 @@ void Worker::leave(Fiber& fiber) {
   if (fiber.observer != nullptr) fiber.observer->on_suspend();
   ++suspended_;
   const bool is_handler = fiber.observer != nullptr;
-  Crowd& crowd = fiber.contends == Contends::no ? waiting_
-                 : is_handler                   ? contending_handlers_
-                                                : contending_tasks_;
+  Crowd& contenders = is_handler ? contending_handlers_ : contending_tasks_;
+  Crowd& crowd = fiber.contends == Contends::no ? waiting_ : contenders;
   const std::size_t weight =
       is_handler && fiber.contends == Contends::for_budget ? budget_waiter_weight : 1;
-  crowd.size += weight;
+  crowd.add(weight);
   const Scopes own = current_scopes;
   if (own.span != nullptr) own.span->pause_all();
   fiber.suspend();
   current_scopes = own;
   if (own.span != nullptr) own.span->resume_all();
   --suspended_;
-  crowd.size -= weight;
+  crowd.remove(weight);
   if (fiber.observer != nullptr) fiber.observer->on_resume();
 }
 
@@ -257,21 +208,15 @@ bool Worker::resume_ready() {
     }
   }
   if (ready_.empty()) return false;
-  const std::array crowds{&waiting_, &contending_tasks_, &contending_handlers_};
-  const std::array before{waiting_.size, contending_tasks_.size, contending_handlers_.size};
+  const std::size_t waiting = waiting_.size();
+  const std::size_t contending_tasks = contending_tasks_.size();
+  const std::size_t contending_handlers = contending_handlers_.size();
   // Tasks that become ready meanwhile wait a round, so that one which yields starves nothing.
   IntrusiveQueue<Fiber> round = std::exchange(ready_, {});
   while (Fiber* fiber = round.pop_front()) enter(*fiber);
-  for (std::size_t i = 0; i < crowds.size(); ++i) {
-    Crowd& crowd = *crowds[i];
-    if (crowd.size >= before[i]) continue;
-    // A few that come and go must not keep the rest at the stop for ever.
-    if (&crowd == &waiting_ && crowd.size >= crowd.allowance.first() && is_short_of_stacks()) {
-      crowd.allowance.note_slow_progress(crowd.size);
-    } else {
-      crowd.allowance.note_progress(crowd.size);
-    }
-  }
+  if (waiting_.size() < waiting) waiting_.note_progress();
+  if (contending_tasks_.size() < contending_tasks) contending_tasks_.note_progress();
+  if (contending_handlers_.size() < contending_handlers) contending_handlers_.note_progress();
   return true;
 }
 
@@ -303,14 +248,14 @@ bool Worker::has_task(Tasks tasks) const noexcept {
 // The tasks of a lock's holder are the newest in the queue. Room that was made for them must not go
 // to one more of those that wait for the lock, or each would wait longer than the last.
 void Worker::start_queued(Task& task) {
-  const std::size_t contenders = contending_tasks_.size;
+  const std::size_t contenders = contending_tasks_.size();
   run_now(task);
-  if (!contending_tasks_.allowance.is_past_most()) return;
+  if (!contending_tasks_.is_past_cap()) return;
   const std::size_t queued = executor_.tasks().size(index_);
-  if (contending_tasks_.size > contenders) {
+  if (contending_tasks_.size() > contenders) {
     held_back_ = queued;
   } else if (queued <= held_back_) {
-    contending_tasks_.allowance.take_back(contending_tasks_.size);
+    contending_tasks_.take_step_back();
   }
 }
 
@@ -409,7 +354,7 @@ void Worker::sleep(const Waiter& waiter, Deadline deadline, Tasks tasks, bool ma
   deadline = std::min(deadline, stalls_.check());
   if (!timers_.empty()) deadline = std::min(deadline, timers_.begin()->first);
   if (const Crowd* const full = has_task(tasks) ? crowd_that_holds_tasks_back() : nullptr) {
-    deadline = std::min(deadline, full->allowance.patience());
+    deadline = std::min(deadline, full->patience());
     tasks = Tasks::urgent;
   }
   const bool listens = may_listen && executor_.begin_listening();

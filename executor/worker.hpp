@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <atomic>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -13,7 +14,7 @@
 #include <lamellar/detail/support/intrusive_queue.hpp>
 #include <lamellar/detail/support/no_suspend_scope.hpp>
 
-#include "executor/allowance.hpp"
+#include "executor/crowd.hpp"
 #include "executor/fiber.hpp"
 #include "executor/spin_time.hpp"
 #include "executor/stall_watch.hpp"
@@ -31,9 +32,6 @@ class alignas(64) Worker {
  public:
   /// Whether a round of scheduling may start tasks.
   enum class Tasks : std::uint8_t { none, urgent, any };
-
-  /// No limit on suspended tasks is lower.
-  static constexpr std::size_t least_in_crowd = 8;
 
   Worker(Executor& executor, std::size_t index);
 
@@ -95,17 +93,15 @@ class alignas(64) Worker {
 
   /// So many tasks are suspended here that no task or request should start while those keep
   /// finishing. Those in a Contention are counted apart.
-  bool crowded() noexcept {
-    return waiting_.size >= waiting_.allowance.first() && is_large_crowd_full();
-  }
+  bool crowded() noexcept { return is_full(waiting_); }
   /// The same crowd has had to grow, because none of it finished.
-  [[nodiscard]] bool is_overcrowded() const noexcept { return waiting_.allowance.has_grown(); }
+  [[nodiscard]] bool is_overcrowded() const noexcept { return waiting_.has_grown(); }
 
   /// So many handlers are in a Contention here that no more of their kinds should start.
   bool has_many_contending_handlers() noexcept { return is_full(contending_handlers_); }
   /// So many tasks are in a Contention here that only urgent ones can be sure to start.
   [[nodiscard]] bool has_many_contending_tasks() const noexcept {
-    return contending_tasks_.allowance.may_be_spent(contending_tasks_.size);
+    return contending_tasks_.may_be_full();
   }
 
   /// The name of the handler that has the thread, if one has. Any thread may read it.
@@ -156,20 +152,14 @@ class alignas(64) Worker {
  private:
   enum class Sleep : std::uint32_t { awake, parked, listening };
 
-  /// Suspended tasks of one kind.
-  struct Crowd {
-    Allowance allowance;
-    std::size_t size = 0;
-  };
-
-  bool is_full(Crowd& contenders) noexcept {
-    return contenders.size >= least_in_crowd && is_contention_full(contenders);
+  bool is_full(std::derived_from<Crowd> auto& crowd) noexcept {
+    return crowd.is_large() && crowd.is_full(next_stack());
   }
-  bool is_contention_full(Crowd& contenders) noexcept;
-  [[nodiscard]] bool gets_what_is_left(const Crowd& contenders) const noexcept;
-  bool is_large_crowd_full() noexcept;
-  [[nodiscard]] bool is_short_of_stacks() const noexcept;
-  void stop_if_short_of_stacks(Crowd& crowd) noexcept;
+  /// The task that runs a batch's handlers asks before each, and has its stack already.
+  [[nodiscard]] Crowd::NextStack next_stack() const noexcept {
+    return spare_.empty() && fiber() == nullptr ? Crowd::NextStack::fresh
+                                                : Crowd::NextStack::reused;
+  }
 
   bool serve_once();
   bool step(Tasks tasks);
@@ -191,8 +181,6 @@ class alignas(64) Worker {
   Executor& executor_;
   const std::size_t index_;
   const std::size_t stack_size_;
-  const std::size_t most_stacks_;  // of the process
-  const std::size_t most_spare_;
   // The next three are relaxed, as other threads take them as hints and follow neither pointer.
   std::atomic<Fiber*> fiber_{nullptr};
   std::atomic<const Waiter*> endless_wait_{nullptr};  // of the thread itself
@@ -215,9 +203,10 @@ class alignas(64) Worker {
   std::optional<SignalStack> signal_stack_;
 
   std::size_t suspended_ = 0;
-  Crowd waiting_;
-  Crowd contending_tasks_;
-  Crowd contending_handlers_;
+  WaitingCrowd waiting_;
+  ContendingCrowd contending_tasks_;
+  ContendingCrowd contending_handlers_;
+  const std::size_t most_spare_;
 
   alignas(64) std::atomic<Fiber*> woken_{nullptr};  // a stack, pushed by other threads
   std::atomic<Sleep> sleep_{Sleep::awake};

@@ -2,6 +2,7 @@ subdir('support')
 
 # What a wait passes through, which one test builds again with link-time optimisation.
 waiting_sources = files(
+  '../executor/crowd.cpp',
   '../executor/executor.cpp',
   '../executor/future_state.cpp',
   '../executor/parallel_for.cpp',

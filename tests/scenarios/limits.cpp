@@ -25,6 +25,13 @@ void arrive(std::uint64_t number) {
   arrived_sum += number;
 }
 
+std::jthread set_after(Event& event, std::chrono::seconds delay) {
+  return std::jthread([&event, delay] {
+    std::this_thread::sleep_for(delay);
+    event.set();
+  });
+}
+
 /// Goes down the ranks to PE 0, which is slow.
 void forward_down(Context& here, const Parcel& parcel) {
   if (here.my_pe() != 0) return here.team().post(here.my_pe() - 1, forward_down, parcel);
@@ -121,10 +128,7 @@ SCENARIO(many_want_a_lock_in_a_stall) {
     is_over.wait();
     ++arrived;
   };
-  const std::jthread timer([] {
-    std::this_thread::sleep_for(4s);
-    is_over.set();
-  });
+  const std::jthread timer = set_after(is_over, 4s);
   if (world.my_pe() == 0) sleep_for(1s);
   for (std::uint64_t i = 0; i < count; ++i) {
     if (world.my_pe() == 1) {
@@ -151,10 +155,7 @@ SCENARIO(many_wait_for_a_while) {
     is_over.wait();
     ++arrived;
   };
-  const std::jthread timer([] {
-    std::this_thread::sleep_for(2s);
-    is_over.set();
-  });
+  const std::jthread timer = set_after(is_over, 2s);
   for (std::uint64_t i = 0; i < count; ++i) {
     if (arguments.at(0) == "tasks") {
       world.spawn(wait).detach();
