@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -189,11 +188,9 @@ class Lamella {
   enum class Rest : std::uint8_t {
     none,   ///< Something has arrived: poll again.
     brief,  ///< Nothing will signal the next event: sleep a millisecond at most.
-    light,  ///< A descriptor should, but a wake-up may be lost: sleep `light_rest` at most.
+    light,  ///< A descriptor should, but a wake-up may be lost: poll now and then.
     sound,  ///< The doorbell or a descriptor will.
   };
-
-  static constexpr std::chrono::milliseconds light_rest{40};
 
   Lamella() = default;
   Lamella(const Lamella&) = delete;

@@ -254,6 +254,7 @@ if openmp.found()
   executable('with-openmp', 'modules/openmp.cpp', dependencies: [lamellar_dep, openmp], override_options: ['optimization=0'])
 endif
 
+shared_module('deaf', 'modules/deaf.cpp', dependencies: dl)
 shared_module('tardy', 'modules/tardy.cpp')
 shared_module('unbound', 'modules/unbound.cpp')
 shared_module('slow_core', 'modules/slow_core.cpp')

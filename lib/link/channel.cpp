@@ -254,9 +254,9 @@ void Channel::listen(const Admission& admission, Deadline deadline) {
       deadline = std::min(deadline, Clock::now() + 1ms);
     }
     if (rest == Lamella::Rest::none) return lamella_.disarm();
-    const Deadline end = rest == Lamella::Rest::light
-                             ? std::min(deadline, Clock::now() + Lamella::light_rest)
-                             : deadline;
+    // The progress thread looks for lost wake-ups more often, unless a handler holds it.
+    const Deadline end =
+        rest == Lamella::Rest::light ? std::min(deadline, Clock::now() + 500ms) : deadline;
     const auto [first, second] = lamella_.descriptors();
     std::array<pollfd, 3> fds{
         {{doorbell_.fd(), POLLIN, 0}, {first, POLLIN, 0}, {second, POLLIN, 0}}};

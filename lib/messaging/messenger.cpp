@@ -306,6 +306,8 @@ void Messenger::flush(Worker& worker) {
 
 bool Messenger::tick() {
   spinner_.poll_next_time();
+  // A network may have lost the wake-up of the worker that listens.
+  if (executor_.has_sleepers() && channel_.progress()) interrupt();
   bool in_use = logs_.in_use();
   if (in_use) send_stale_updates();
   for (const auto& thread : threads_) {

@@ -111,9 +111,13 @@ class Waiting(JobTest):
         jobs = [self.start(launched(3, scenario("idle"), "-t", threads), **self.options(backend)) for threads in (1, 2)]
         for job in jobs:
             result = job.finish()
-            shares = [float(share) for share in result.out.split()]
-            self.assertEqual(len(shares), 3, result)
-            self.assertLess(max(shares), 0.05)
+            figures = [float(figure) for figure in result.out.split()]
+            self.assertEqual(len(figures), 6, result)
+            self.assertLess(max(figures[::2]), 0.05)
+
+    def outlives_lost_wake_ups(self, backend):
+        command = ["env", f"LD_PRELOAD={built('tests/libdeaf.so')}", *scenario("pings_a_sleeper")]
+        self.assertIn("deaf", self.succeeds(launched(2, command, "-t", 1), **self.options(backend)).out)
 
     def loses_no_ping_around_the_sleep_threshold(self, backend):
         self.succeeds(launched(2, scenario("pings_around_sleep"), "-t", 1), **self.options(backend))
@@ -133,6 +137,8 @@ for name in ("shmem", "ucx", "libfabric"):
         Waiting.is_served_by_a_pe_that_computes,
     ):
         add_test(Waiting, f"{body.__name__}_on_{name}", body, name)
+for name in ("ucx", "libfabric"):
+    add_test(Waiting, f"outlives_lost_wake_ups_on_{name}", Waiting.outlives_lost_wake_ups, name)
 
 
 class Fibers(JobTest):

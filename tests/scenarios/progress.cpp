@@ -1,4 +1,6 @@
 // Jobs that must finish, however the PEs are scheduled.
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -47,15 +49,31 @@ double cpu_seconds() {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
 }
 
-// PE 0 is idle in its own code, PE 1 in the runtime, and the rest wait in a barrier.
+double sleeps() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<double>(usage.ru_nvcsw);  // NOLINT(*-union-access)
+}
+
+// PE 0 is idle in its own code, PE 1 in the runtime, and the rest wait in a barrier. Each prints
+// its share of a core, and how often a second its threads have slept.
 SCENARIO(idle) {
   const World world;
   world.barrier();
   const double before = cpu_seconds();
+  const double sleeps_before = sleeps();
   if (world.my_pe() == 0) std::this_thread::sleep_for(5s);
   if (world.my_pe() == 1) sleep_for(5s);
   world.barrier();
-  std::printf("%f\n", (cpu_seconds() - before) / 5);
+  std::printf("%f %f\n", (cpu_seconds() - before) / 5, (sleeps() - sleeps_before) / 5);
+}
+
+SCENARIO(pings_a_sleeper) {
+  const World world;
+  for (int i = 0; i < 3 && world.my_pe() == 0; ++i) {
+    std::this_thread::sleep_for(150ms);
+    require(world.exec_am_pe(1, [] { return 7; }).get() == 7, "the answer came");
+  }
 }
 
 SCENARIO(pings_around_sleep) {
@@ -226,11 +244,11 @@ SCENARIO(target_computes) {
 SCENARIO(owner_computes) {
   static std::atomic<bool> answered{false};
   const World world;
-  const AtomicArray<int> array(world, 2);
+  const AtomicArray<int> array(world, 10'000);
   while (world.my_pe() == 1 && !answered) {
   }
   if (world.my_pe() == 1) return;
-  const std::vector<int> indices(50'000, 1);
+  const std::vector<int> indices(50'000, 9999);
   array.batch_add(indices, 1).get();
   require(array.batch_load(indices).get().back() == 50'000, "the load sees the additions");
   world.exec_am_pe(1, [] { answered = true; }).get();

@@ -86,7 +86,7 @@ class Suites(OverVerbs):
         self.assertEqual(self.succeeds(launched(2, scenario("pings_a_sleeper")), BACKEND=backend).out, "1500 answers\n")
 
     def an_idle_pe_uses_under_5_percent_of_a_core(self, backend):
-        shares = self.succeeds(launched(3, scenario("idle")), BACKEND=backend).out.split()
+        shares = self.succeeds(launched(3, scenario("idle")), BACKEND=backend).out.split()[::2]
         self.assertLess(max(map(float, shares)), 0.05)
 
     def test_libfabric_with_shared_receives(self):
