@@ -171,29 +171,22 @@ class OrderingBy final : public Ordering {
     return precedes(*typed(one), *typed(other));
   }
 
-  // From both ends at once, as each step waits for the one before it, and with no branch on the
-  // data.
+  // Two halves at once, each from both ends, as a step waits for the one before it at that end.
   void merge(Records first, Records second, std::byte* out) const override {
-    const T* a = typed(first.data());
-    const T* a_end = a + first.size() / sizeof(T);
-    const T* b = typed(second.data());
-    const T* b_end = b + second.size() / sizeof(T);
-    T* front = reinterpret_cast<T*>(out);
-    T* back = front + (a_end - a) + (b_end - b);
-    while (std::ptrdiff_t steps = std::min(a_end - a, b_end - b) / 2) {
+    const std::span a(typed(first.data()), first.size() / sizeof(T));
+    const std::span b(typed(second.data()), second.size() / sizeof(T));
+    const std::size_t lower_a = a.size() / 2;
+    const std::size_t lower_b = a.empty() ? 0 : count_before(b, a[lower_a]);
+    Merging lower(a.first(lower_a), b.first(lower_b), reinterpret_cast<T*>(out));
+    Merging upper(a.subspan(lower_a), b.subspan(lower_b), lower.back);
+    while (std::ptrdiff_t steps = std::min(lower.safe_steps(), upper.safe_steps())) {
       for (; steps != 0; --steps) {
-        const bool b_is_first = precedes(*b, *a);
-        *front++ = choose(b_is_first, *b, *a);
-        b += b_is_first;
-        a += !b_is_first;
-        const bool a_is_last = precedes(b_end[-1], a_end[-1]);
-        *--back = choose(a_is_last, a_end[-1], b_end[-1]);
-        a_end -= a_is_last;
-        b_end -= !a_is_last;
+        step(lower);
+        step(upper);
       }
     }
-    std::merge(a, a_end, b, b_end, front,
-               [this](const T& one, const T& other) { return precedes(one, other); });
+    finish(lower);
+    finish(upper);
   }
 
   void sort(std::span<std::byte> records, std::byte* scratch) const override {
@@ -213,7 +206,54 @@ class OrderingBy final : public Ordering {
   }
 
  private:
+  /// What is left of two runs, and of the room for their merge.
+  struct Merging {
+    Merging(std::span<const T> first, std::span<const T> second, T* out) noexcept
+        : a(first.data()),
+          a_end(a + first.size()),
+          b(second.data()),
+          b_end(b + second.size()),
+          front(out),
+          back(out + first.size() + second.size()) {}
+
+    /// In so many the two ends of a run cannot pass each other.
+    [[nodiscard]] std::ptrdiff_t safe_steps() const { return std::min(a_end - a, b_end - b) / 2; }
+
+    const T* a;
+    const T* a_end;
+    const T* b;
+    const T* b_end;
+    T* front;
+    T* back;
+  };
+
   static const T* typed(const std::byte* record) { return reinterpret_cast<const T*>(record); }
+
+  /// Takes a record at each end, with no branch on the data.
+  [[gnu::always_inline]] void step(Merging& left) const {
+    const bool b_is_first = precedes(*left.b, *left.a);
+    const bool a_is_last = precedes(left.b_end[-1], left.a_end[-1]);
+    const T least = choose(b_is_first, *left.b, *left.a);
+    *--left.back = choose(a_is_last, left.a_end[-1], left.b_end[-1]);
+    *left.front++ = least;
+    left.b += b_is_first;
+    left.a += !b_is_first;
+    left.a_end -= a_is_last;
+    left.b_end -= !a_is_last;
+  }
+
+  void finish(Merging left) const {
+    while (std::ptrdiff_t steps = left.safe_steps()) {
+      for (; steps != 0; --steps) step(left);
+    }
+    std::merge(left.a, left.a_end, left.b, left.b_end, left.front,
+               [this](const T& one, const T& other) { return precedes(one, other); });
+  }
+
+  [[nodiscard]] std::size_t count_before(std::span<const T> run, const T& record) const {
+    const auto is_before = [&](const T& each) { return precedes(each, record); };
+    return static_cast<std::size_t>(std::ranges::partition_point(run, is_before) - run.begin());
+  }
 
   [[gnu::always_inline]] static T choose(bool takes_one, const T& one, const T& other) {
     if constexpr (std::integral<T>) {
