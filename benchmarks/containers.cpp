@@ -8,19 +8,22 @@ namespace {
 
 using lamellar::Distribution;
 using Table = lamellar::AtomicArray<std::uint64_t>;
+using LockedTable = lamellar::LocalLockArray<std::uint64_t>;
 
+template <class Array = Table>
 Result histogram(const World& world, std::size_t per_pe, Distribution distribution) {
-  const Table table(world, per_pe * world.num_pes(), distribution);
+  const Array table(world, per_pe * world.num_pes(), distribution);
   const auto indices = random_indices(world, table.size());
   const Result result = rate(world, updates, [&] { table.batch_add(indices, 1).get(); });
   require(table.sum().get() == runs * updates * world.num_pes());
   return result;
 }
 
+template <class Array = Table>
 Result index_gather(const World& world, std::size_t per_pe, Distribution distribution) {
-  const Table table(world, per_pe * world.num_pes(), distribution);
-  std::size_t offset = 0;
-  for (const auto element : table.local_data()) element.store(3 * table.global_index(offset++));
+  std::vector<std::uint64_t> own(per_pe);
+  for (std::size_t i = 0; i < per_pe; ++i) own[i] = 3 * (world.my_pe() * per_pe + i);
+  const auto table = Array::from_local(world, own, distribution);
   const auto indices = random_indices(world, table.size());
   std::vector<std::uint64_t> values(updates);
   const Result result = rate(world, updates, [&] { table.batch_load_into(indices, values).get(); });
@@ -119,7 +122,14 @@ void add_containers(Kernels& kernels) {
                   {"bulk_get", bulk_get},
                   {"column_variance", column_variance}});
   kernels["locked_array_post_1k"] = [](const World& world) {
-    return array_post<lamellar::LocalLockArray<std::uint64_t>>(world, 1000);
+    return array_post<LockedTable>(world, 1000);
+  };
+  // These send every index, where an AtomicArray this small combines the repeats.
+  kernels["locked_histogram_1k"] = [](const World& world) {
+    return histogram<LockedTable>(world, 1000, Distribution::cyclic);
+  };
+  kernels["locked_index_gather_1k"] = [](const World& world) {
+    return index_gather<LockedTable>(world, 1000, Distribution::cyclic);
   };
   const std::map<std::string, std::size_t> sizes{{"_1k", 1000}, {"_1m", 1'000'000}};
   const std::map<std::string, Distribution> layouts{{"", Distribution::cyclic},

@@ -156,6 +156,7 @@ core_sources = waiting_sources + files(
   'containers/array/array_part.cpp',
   'containers/array/batch.cpp',
   'containers/array/bucketing.cpp',
+  'containers/array/combined_batch.cpp',
   'containers/array/element_log.cpp',
   'containers/array/fold.cpp',
   'containers/array/handover.cpp',

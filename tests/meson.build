@@ -68,6 +68,7 @@ spmd_sources = files(
   'spmd/arrays.cpp',
   'spmd/collective_errors.cpp',
   'spmd/collectives.cpp',
+  'spmd/combined_batches.cpp',
   'spmd/completion.cpp',
   'spmd/darcs.cpp',
   'spmd/floods.cpp',

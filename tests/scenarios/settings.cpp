@@ -97,7 +97,7 @@ SCENARIO(batch_of_offsets) {
 
 SCENARIO(large_batch) {
   const World world;
-  const AtomicArray<int> array(world, 200);
+  const AtomicArray<int> array(world, 100'000);
   const std::uint64_t before = world.stats().tasks_spawned;
   array.batch_add(std::vector(1'000'000, 199), 1).get();
   report(world, "helpers", world.stats().tasks_spawned - before);

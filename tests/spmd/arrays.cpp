@@ -24,12 +24,14 @@ std::vector<std::size_t> random_indices(std::size_t seed, std::size_t count, std
 
 TEST_SUITE_BEGIN("arrays");
 
-TEST_CASE("batches agree with a serial table for each width of offset") {
+// Under guards the repeats of an index are not combined, so the narrowest offsets are sent too.
+TEST_CASE_TEMPLATE("batches agree with a serial table for each width of offset", Table,
+                   AtomicArray<std::uint32_t>, LocalLockArray<std::uint32_t>) {
   constexpr std::size_t count = 140'000;
   for (const Distribution distribution : distributions) {
     for (const std::size_t size :
          {256 * pes(), 256 * pes() + 1, 65'536 * pes(), 65'536 * pes() + 1}) {
-      const AtomicArray<std::uint32_t> array(world(), size, distribution);
+      const Table array(world(), size, distribution);
       std::vector<std::uint32_t> values(count);
       std::iota(values.begin(), values.end(), 0);
       const auto indices_of = [&](Pe pe) {

@@ -202,6 +202,7 @@ TEST_CASE("every one-sided call works in a visitor, from its first use") {
           done.push_back(all.unsafe.get_into(8, std::span(target).first(8)));
           done.push_back(all.region.get_into(next_pe(), 8, std::span(target).last(8)));
           all.atomic.batch_add(ones, 1).detach();
+          all.atomic.batch_add(ones, ones).detach();
           all.atomic.sum().detach();
           all.local.post(op::add, 15, 1);
           all.local.sum().detach();
@@ -222,7 +223,7 @@ TEST_CASE("every one-sided call works in a visitor, from its first use") {
   CHECK(all.region.get(me(), 0, 6).get() == std::vector{previous, 7, previous, 5, 6, 8});
   CHECK(all.signals.local()[0] == 1);
   CHECK(all.unsafe.sum().get() == 18);
-  CHECK(all.atomic.load(1).get() == 200'000 * count);
+  CHECK(all.atomic.load(1).get() == 400'000 * count);
   CHECK((all.local.load(15).get() == count && all.global.load(15).get() == count));
   CHECK(all.matrix.get_block(7, 1, 1, 1).get().front() == 2.0 * count);
 }

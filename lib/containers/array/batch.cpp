@@ -7,6 +7,7 @@
 #include "lib/containers/array/array_lock.hpp"
 #include "lib/containers/array/bucket_message.hpp"
 #include "lib/containers/array/bucketing.hpp"
+#include "lib/containers/array/combined_batch.hpp"
 #include "lib/containers/array/stripes.hpp"
 #include "lib/link/pending_ops.hpp"
 #include "lib/messaging/joined.hpp"
@@ -187,6 +188,10 @@ Future<void> start_batch(ArrayRef array, const Operation& operation, const Handl
   const InputSnapshot own_indices(array.part, indices.data, indices.bytes().size());
   indices.data = own_indices.data();
   const InputSnapshot own_operands(array.part, operands, operand_bytes(operation, indices.count));
+  if (is_worth_combining(array, operation, indices)) {
+    return start_combined_batch(array, operation, handler, indices, own_operands.data(),
+                                static_cast<std::byte*>(results));
+  }
   check_range(array, indices);
   const bool holds_guard = check_own_guard(array.part, operation.access());
   if (indices.count == 0) return ready_future<void>();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstring>
+#include <ranges>
 #include <span>
 #include <type_traits>
 
@@ -17,9 +18,10 @@ constexpr std::size_t operand_bytes(std::size_t operand_size, bool has_operand_e
 }
 
 /// Calls `copy(in_bucket, in_list, bytes)` with byte offsets, for a bucket's values of that size.
-template <class Copy>
-void copy_values(std::span<const std::uint32_t> origins, std::size_t count, std::size_t size,
-                 Copy copy) {
+/// `list` has their origins.
+template <std::ranges::contiguous_range List, class Copy>
+void copy_values(const List& list, std::size_t count, std::size_t size, Copy copy) {
+  const std::span origins(list);
   if (origins.empty()) return copy(0, 0, count * size);
   const auto each = [&](auto bytes) {
     for (std::size_t i = 0; i < origins.size(); ++i) copy(i * bytes, origins[i] * bytes, bytes);

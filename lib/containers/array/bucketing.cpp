@@ -91,16 +91,6 @@ void bucket_by_sorting(ArrayRef array, const Indices& indices, Origins origins,
   }
 }
 
-/// How many tasks share a list of that length.
-std::size_t tasks_for(const TeamState& team, std::size_t count) {
-  // Each task sends its own buckets, which must not get small.
-  const std::size_t least_for_task = std::max(std::size_t{1} << 16, 256 * team.size);
-  // A wait for the tasks would let visitors at the entry of a `for_each`.
-  if (current_no_suspend_scope != nullptr) return 1;
-  return std::clamp<std::size_t>(count / least_for_task, 1,
-                                 team.attribute<Messenger>().config().batch_op_threads);
-}
-
 std::size_t first_of(const Indices& indices) {
   std::size_t first = 0;
   for_each_block(indices, 0, 1,
@@ -140,6 +130,15 @@ void bucket_row(const Layout& layout, View row, std::size_t value_size,
 }
 
 }  // namespace
+
+std::size_t tasks_for(const TeamState& team, std::size_t count) {
+  // Each task sends its own buckets, which must not get small.
+  const std::size_t least_for_task = std::max(std::size_t{1} << 16, 256 * team.size);
+  // A wait for the tasks would let visitors at the entry of a `for_each`.
+  if (current_no_suspend_scope != nullptr) return 1;
+  return std::clamp<std::size_t>(count / least_for_task, 1,
+                                 team.attribute<Messenger>().config().batch_op_threads);
+}
 
 void for_each_block(const Indices& indices, std::size_t begin, std::size_t end,
                     FunctionRef<void(std::size_t, IndexBlock)> visit) {

@@ -25,6 +25,9 @@ struct Bucket {
   StripeSet stripes{};  ///< In which all its offsets lie.
 };
 
+/// How many tasks share a list of that length.
+std::size_t tasks_for(const TeamState& team, std::size_t count);
+
 using IndexBlock = std::span<const std::uint64_t>;
 
 /// Calls `visit(position, block)` with the indices from `begin` up to `end`, as 64 bits each.

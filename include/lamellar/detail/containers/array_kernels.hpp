@@ -114,12 +114,21 @@ class BucketLoop {
   }
 };
 
+template <class T, class Change, bool Each, bool Fetch>
+constexpr Repeats repeats_of() {
+  if (std::same_as<Change, Load<T>>) return Repeats::load;
+  if (Each || Fetch || !WrappingInteger<T> || sizeof(T) > sizeof(std::uint64_t))
+    return Repeats::apart;
+  if (std::same_as<Change, Update<T, op::Add>>) return Repeats::add;
+  return std::same_as<Change, Update<T, op::Sub>> ? Repeats::subtract : Repeats::apart;
+}
+
 /// It takes offsets of any width unless their type is given.
 template <class T, class Change, bool Each, bool Fetch, class Offset = void>
 inline constexpr Operation operation_of{
     BucketLoop<T, Change, Each, Fetch, Offset>::apply,
     std::same_as<typename Change::Operand, Unit> ? 0 : sizeof(typename Change::Operand),
-    Fetch ? sizeof(ResultOfChange<T, Change>) : 0, Each};
+    Fetch ? sizeof(ResultOfChange<T, Change>) : 0, Each, repeats_of<T, Change, Each, Fetch>()};
 
 template <class T, class Change, bool Each, bool Fetch>
 class BatchKernel : public RuntimeHandler {

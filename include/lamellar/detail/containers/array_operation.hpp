@@ -124,11 +124,16 @@ struct Work {
   const std::uint32_t* origins;  ///< Where each one's operand and result is; null for in order.
 };
 
+/// How the repeats of an index may be combined. Sums are of integers of up to 64 bits, with one
+/// operand and no results.
+enum class Repeats : std::uint8_t { apart, load, add, subtract };
+
 struct Operation {
   void (*apply)(const Work& work);
   std::size_t operand_size;  ///< 0 for a load.
   std::size_t result_size;   ///< 0 if there are no results.
   bool has_operand_each;     ///< False where all the indices share one operand.
+  Repeats repeats = Repeats::apart;
 
   [[nodiscard]] Access access() const { return operand_size == 0 ? Access::read : Access::write; }
 };
