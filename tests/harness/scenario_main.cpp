@@ -10,7 +10,9 @@ std::map<std::string, scenario::Body>& scenarios() {
 }  // namespace
 
 bool scenario::add(const char* name, Body body) noexcept {
-  return scenarios().emplace(name, body).second;
+  if (scenarios().emplace(name, body).second) return true;
+  std::fprintf(stderr, "two scenarios are called %s\n", name);
+  std::abort();
 }
 
 int main(int argc, char** argv) {

@@ -116,7 +116,7 @@ class Waiting(JobTest):
             self.assertLess(max(figures[::2]), 0.05)
 
     def outlives_lost_wake_ups(self, backend):
-        command = ["env", f"LD_PRELOAD={built('tests/libdeaf.so')}", *scenario("pings_a_sleeper")]
+        command = ["env", f"LD_PRELOAD={built('tests/libdeaf.so')}", *scenario("pings_a_long_sleeper")]
         self.assertIn("deaf", self.succeeds(launched(2, command, "-t", 1), **self.options(backend)).out)
 
     def loses_no_ping_around_the_sleep_threshold(self, backend):

@@ -471,6 +471,20 @@ SCENARIO(sends_to_stopped_pes) {
   growth.print();
 }
 
+SCENARIO(loads_from_a_stopped_pe) {
+  const World world;
+  const AtomicArray<std::uint32_t> array(world, 1000);
+  const std::vector<int> indices(100'000, 999);
+  const pid_t owner = world.broadcast(getpid(), 1);
+  const MemoryGrowth growth(world);
+  if (world.my_pe() == 0) {
+    const std::jthread resumes = stop_for_a_time({owner});
+    for (int i = 0; i < 500; ++i) array.batch_load(indices).detach();
+  }
+  world.quiesce();
+  growth.print();
+}
+
 /// Prints the bytes for each entry of 12: at the peak, and after 99% have gone.
 SCENARIO(fills_a_map) {
   constexpr std::uint64_t size = 3'000'000;

@@ -68,7 +68,7 @@ SCENARIO(idle) {
   std::printf("%f %f\n", (cpu_seconds() - before) / 5, (sleeps() - sleeps_before) / 5);
 }
 
-SCENARIO(pings_a_sleeper) {
+SCENARIO(pings_a_long_sleeper) {
   const World world;
   for (int i = 0; i < 3 && world.my_pe() == 0; ++i) {
     std::this_thread::sleep_for(150ms);

@@ -95,7 +95,7 @@ TEST_CASE("a load of repeated indices has read them when it returns") {
 TEST_CASE("the largest array whose repeats are combined takes a list of several stretches") {
   const AtomicArray<std::uint16_t> array(world(), 65'535);
   if (me() != 0) return;
-  constexpr std::uint16_t repeats = 100;
+  static constexpr std::uint16_t repeats = 100;
   std::vector<std::uint16_t> indices(repeats * array.size());
   for (std::size_t i = 0; i < indices.size(); ++i) indices[i] = i % array.size();
   array.put(0, std::span(indices).first(array.size())).get();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <limits>
 #include <memory>
@@ -13,6 +14,7 @@
 
 #include "lib/containers/array/bucket_message.hpp"
 #include "lib/containers/fan_out.hpp"
+#include "lib/messaging/messenger.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -24,10 +26,24 @@ using ShortIndex = std::uint16_t;
 /// that for the next call.
 using Order = std::shared_ptr<ShortIndex[]>;
 
-Order make_order(std::size_t count) {
-  Order order = std::make_unique_for_overwrite<ShortIndex[]>(count);
-  prefer_huge_pages(order.get(), count * sizeof(ShortIndex));
-  return order;
+/// What the combined loads that are under way take, with their results. Their requests are too
+/// small to run out of credit. Relaxed is enough for such a limit.
+std::atomic<std::size_t> bytes_in_loads{0};
+
+Order make_order(std::size_t count, std::size_t result_size) {
+  auto memory = std::make_unique_for_overwrite<ShortIndex[]>(count);
+  prefer_huge_pages(memory.get(), count * sizeof(ShortIndex));
+  const std::size_t bytes = count * (sizeof(ShortIndex) + result_size);
+  bytes_in_loads.fetch_add(bytes, std::memory_order_relaxed);
+  return {memory.release(), [bytes](const ShortIndex* order) {
+            delete[] order;
+            bytes_in_loads.fetch_sub(bytes, std::memory_order_relaxed);
+          }};
+}
+
+bool has_room_for_load(const TeamState& team) {
+  return bytes_in_loads.load(std::memory_order_relaxed) <
+         team.attribute<Messenger>().config().buffer_budget;
 }
 
 /// What one stretch of a list names.
@@ -137,7 +153,8 @@ bool is_worth_combining(ArrayRef array, const Operation& operation, const Indice
          operation.repeats != Repeats::apart && !has_guards(array.part.kind) &&
          array.view.size <= std::numeric_limits<ShortIndex>::max() &&
          indices.count / tasks_for(array.part.team_state(), indices.count) >=
-             least_for_each_element * array.view.size;
+             least_for_each_element * array.view.size &&
+         (operation.repeats != Repeats::load || has_room_for_load(array.part.team_state()));
 }
 
 Future<void> start_combined_batch(ArrayRef array, const Operation& operation,
@@ -149,14 +166,17 @@ Future<void> start_combined_batch(ArrayRef array, const Operation& operation,
   const std::size_t tasks = tasks_for(team, indices.count);
   const std::size_t per_task = indices.count / tasks / longest_stretch + 1;
   std::vector<Tally> tallies(tasks * per_task);
-  const Order order = operation.repeats == Repeats::load ? make_order(indices.count) : nullptr;
-  const auto for_each_stretch = [&](const auto& work) {
-    on_workers(team, tasks, [&](std::size_t task) {
+  const Order order = operation.repeats == Repeats::load
+                          ? make_order(indices.count, operation.result_size)
+                          : nullptr;
+  const auto for_each_stretch = [&](MainHelps main_helps, FunctionRef<void(std::size_t)> work) {
+    const auto take_turn = [&](std::size_t task) {
       for (std::size_t i = 0; i < per_task; ++i) work(task * per_task + i);
-    });
+    };
+    on_workers(team, tasks, take_turn, main_helps);
   };
 
-  for_each_stretch([&](std::size_t i) {
+  for_each_stretch(MainHelps::yes, [&](std::size_t i) {
     tallies[i] = tally_of(indices, Slice::share(indices.count, tallies.size(), i), array.view.size,
                           order.get());
   });
@@ -166,7 +186,7 @@ Future<void> start_combined_batch(ArrayRef array, const Operation& operation,
   return start_all([&](std::vector<Future<void>>& started) {
     started.reserve(tallies.size());
     std::mutex guard;
-    for_each_stretch([&](std::size_t i) {
+    for_each_stretch(MainHelps::no, [&](std::size_t i) {
       Future<void> stretch =
           order ? load_once_each(array, tallies[i], operation, handler, order, results)
                 : add_counts(array, tallies[i], operation, operand);
