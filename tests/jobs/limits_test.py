@@ -71,7 +71,7 @@ class Queues(JobTest):
     def test_of_signals(self):
         self.stays_bounded("shmem", 2, 1, "sends_to_stopped_pes", "signals", budgets=1)
 
-    def test_loads_of_repeated_indices_wait_for_a_stopped_owner(self):
+    def test_of_loads_of_repeated_indices(self):
         self.stays_bounded("shmem", 2, 1, "loads_from_a_stopped_pe")
 
     def test_of_posts_from_one_entry_of_a_loop(self):

@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <csignal>
+
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 int ppoll(pollfd* fds, nfds_t count, const timespec* timeout, const sigset_t* mask) {
   static auto* const real = reinterpret_cast<decltype(&ppoll)>(dlsym(RTLD_NEXT, "ppoll"));

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <random>
+#include <thread>
 #include <vector>
 
 #include "tests/harness/arrays.hpp"
@@ -67,6 +68,19 @@ TEST_CASE("repeated indices are sent once for each task") {
   static_cast<void>(array.batch_load(indices).get());
   world().quiesce();
   CHECK(world().stats().bytes_sent - before < length / 2);
+}
+
+TEST_CASE("repeated indices may come from a thread of the program's") {
+  const AtomicArray<std::uint64_t> array(world(), 300, Distribution::cyclic);
+  const auto indices = with_gaps<std::size_t>(me(), array.size());
+  std::vector<std::uint64_t> seen;
+  std::thread([&] {
+    array.batch_add(indices, 1).get();
+    seen = array.batch_load(indices).get();
+  }).join();
+  CHECK((seen.size() == length && std::ranges::min(seen) != 0));
+  world().barrier();
+  CHECK(array.sum().get() == length * pes());
 }
 
 TEST_CASE("repeated additions of reals are rounded one by one") {
