@@ -1,3 +1,6 @@
+#include <cstdio>
+#include <cstdlib>
+
 #include "tests/harness/scenario.hpp"
 
 namespace {

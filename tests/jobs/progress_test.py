@@ -114,6 +114,8 @@ class Waiting(JobTest):
             figures = [float(figure) for figure in result.out.split()]
             self.assertEqual(len(figures), 6, result)
             self.assertLess(max(figures[::2]), 0.05)
+            # Twenty ticks a second, ten heartbeats sent or heard, and a few more as the PE settles.
+            self.assertLess(max(figures[1::2]), 48, result)
 
     def outlives_lost_wake_ups(self, backend):
         command = ["env", f"LD_PRELOAD={built('tests/libdeaf.so')}", *scenario("pings_a_long_sleeper")]

@@ -62,10 +62,12 @@ SCENARIO(idle) {
   world.barrier();
   const double before = cpu_seconds();
   const double sleeps_before = sleeps();
+  const auto start = std::chrono::steady_clock::now();
   if (world.my_pe() == 0) std::this_thread::sleep_for(5s);
   if (world.my_pe() == 1) sleep_for(5s);
   world.barrier();
-  std::printf("%f %f\n", (cpu_seconds() - before) / 5, (sleeps() - sleeps_before) / 5);
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  std::printf("%f %f\n", (cpu_seconds() - before) / 5, (sleeps() - sleeps_before) / time.count());
 }
 
 SCENARIO(pings_a_long_sleeper) {
