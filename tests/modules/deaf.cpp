@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdio>
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 int ppoll(pollfd* fds, nfds_t count, const timespec* timeout, const sigset_t* mask) {
@@ -15,6 +16,6 @@ int ppoll(pollfd* fds, nfds_t count, const timespec* timeout, const sigset_t* ma
       timeout == nullptr || timeout->tv_sec > 0 || timeout->tv_nsec > longest_nanoseconds;
   if (gettid() != getpid() || count != doorbell_and_network || !is_long)
     return real(fds, count, timeout, mask);
-  (void)!write(STDOUT_FILENO, "deaf\n", 5);
+  std::puts("deaf");
   return real(fds, 1, nullptr, mask);
 }
