@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -63,8 +64,11 @@ SCENARIO(describe) {
   std::set<int> cpus;
   for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
     cpu_set_t mask;
-    require(sched_getaffinity(std::stoi(thread.path().filename()), sizeof mask, &mask) == 0,
-            "the mask can be read");
+    if (sched_getaffinity(std::stoi(thread.path().filename()), sizeof mask, &mask) != 0) {
+      // Linux lists a thread of the start-up for a moment after it has been joined.
+      require(errno == ESRCH, "the mask can be read");
+      continue;
+    }
     for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
       if (CPU_ISSET(cpu, &mask)) cpus.insert(cpu);
     }
