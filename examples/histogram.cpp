@@ -12,7 +12,7 @@
 int main() {
   constexpr std::size_t updates_per_pe = 1'000'000;
   const lamellar::World world;
-  const lamellar::AtomicArray<std::uint64_t> table(world, 1000 * world.num_pes(),
+  const lamellar::AtomicArray<std::uint64_t> table(world, 50'000 * world.num_pes(),
                                                    lamellar::Distribution::cyclic);
 
   std::mt19937_64 random(world.my_pe());

@@ -11,7 +11,7 @@ CONFIGURATIONS = [
     ("shmem", 2, 1, {"CMD_QUEUE": "putslots", "BATCHER": "team_am"}),
 ]
 SUITES = "arrays collective_errors collectives completion darcs floods flow_control groups large_exchanges lock_scopes locks"
-SUITES += " lines map_updates messages promises regions rw_darcs sparse_matrices stripes tasks teams"
+SUITES += " combined_batches lines map_updates messages promises regions rw_darcs sparse_matrices stripes tasks teams"
 
 
 class Core(ParallelCases):

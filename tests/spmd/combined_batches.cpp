@@ -48,7 +48,7 @@ void check_against_a_table(Distribution distribution) {
 
 }  // namespace
 
-TEST_SUITE_BEGIN("array_operations");
+TEST_SUITE_BEGIN("combined_batches");
 
 TEST_CASE("repeated indices agree with a serial table for each width of integer") {
   const std::vector<Distribution> distributions = distributions_of(200);
