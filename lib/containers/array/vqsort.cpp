@@ -7,12 +7,14 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <memory>
 #include <numeric>
 #include <optional>
 #include <type_traits>
 #include <vector>
 
 #include <lamellar/detail/support/export.hpp>
+#include <lamellar/detail/support/wire.hpp>
 
 namespace lamellar::detail {
 namespace {
@@ -122,7 +124,7 @@ template <class Key>
 bool try_second_pass(std::span<const Key> keys, std::span<Key> out,
                      std::vector<std::uint32_t>& counts) {
   constexpr std::uint32_t most_moved = 16;
-  if (keys.size() <= most_moved || keys.size() > most_in_cache) return false;
+  if (keys.size() <= most_moved) return false;
   counts.assign(std::bit_ceil(keys.size()), 0);
   const Digit<Key> digit(range_of(keys), counts.size());
   if (count_digits(keys, digit, std::span(counts)) > most_moved) return false;
@@ -131,21 +133,73 @@ bool try_second_pass(std::span<const Key> keys, std::span<Key> out,
   return true;
 }
 
+/// A copy of some keys, each tile of which is in the order of their digits. A tile is still in the
+/// cache when it is dealt, and so are the pages that the system has just cleared for it.
+template <class Key>
+class Tiles {
+ public:
+  Tiles(std::span<const Key> keys, Digit<Key> digit, Key* copy)
+      : copy_(copy), edges_((keys.size() + tile_size - 1) / tile_size) {
+    for (std::size_t i = 0; i < edges_.size(); ++i) {
+      const std::size_t first = i * tile_size;
+      const std::span tile = keys.subspan(first, std::min(tile_size, keys.size() - first));
+      const std::span<std::uint32_t> ends = std::span(edges_[i]).subspan(1);
+      count_digits(tile, digit, ends);
+      deal_by_digit(tile, digit, ends, copy + first);
+    }
+  }
+
+  [[nodiscard]] std::size_t count(std::size_t digit) const {
+    std::size_t sum = 0;
+    for (const auto& edges : edges_) sum += edges[digit + 1] - edges[digit];
+    return sum;
+  }
+
+  void gather(std::size_t digit, Key* out) const {
+    constexpr std::size_t tiles_ahead = 2;
+    for (std::size_t i = 0; i < edges_.size(); ++i) {
+      if (i + tiles_ahead < edges_.size()) prefetch(slice(i + tiles_ahead, digit));
+      const std::span keys = slice(i, digit);
+      out = std::copy_n(keys.data(), keys.size(), out);
+    }
+  }
+
+ private:
+  static constexpr std::size_t tile_size = most_in_cache;
+
+  /// The processor sees for itself that a long one is being read.
+  static void prefetch(std::span<const Key> keys) {
+    constexpr std::size_t line = 64 / sizeof(Key);
+    for (std::size_t at = 0; at < std::min(keys.size(), 64 * line); at += line)
+      prefetch_to_read(&keys[at]);
+  }
+
+  [[nodiscard]] std::span<const Key> slice(std::size_t tile, std::size_t digit) const {
+    const Key* const first = copy_ + tile * tile_size;
+    return {first + edges_[tile][digit], first + edges_[tile][digit + 1]};
+  }
+
+  const Key* copy_;
+  std::vector<std::array<std::uint32_t, radix + 1>> edges_;
+};
+
 template <class Key>
 void split_and_sort(std::span<Key> keys, Digit<Key> digit, Key* scratch) {
-  std::array<std::size_t, radix> ends{};
-  count_digits<Key, std::size_t>(keys, digit, ends);
+  // With wide vectors the quicksort beats a second pass.
+  const std::size_t most_passed = uses_avx512() ? 0 : std::min(most_in_cache, keys.size());
+  // All is allocated first, as nothing may be lost if that throws.
+  const auto piece = std::make_unique_for_overwrite<Key[]>(most_passed);
   std::vector<std::uint32_t> counts;
-  const bool has_wide_vectors = uses_avx512();  // with which the quicksort beats a second pass
-  if (!has_wide_vectors) counts.reserve(most_in_cache);  // now, as nothing may be lost if it throws
-  deal_by_digit<Key, std::size_t>(keys, digit, ends, scratch);
-  std::size_t first = 0;
-  for (const std::size_t end : ends) {
-    const std::span<const Key> piece(scratch + first, end - first);
-    const std::span out = keys.subspan(first, end - first);
-    first = end;
-    if (!has_wide_vectors && try_second_pass(piece, out, counts)) continue;
-    std::ranges::copy(piece, out.begin());
+  counts.reserve(most_passed);
+  const Tiles<Key> tiles(keys, digit, scratch);
+  for (std::size_t each = 0; each < radix; ++each) {
+    const std::span out = keys.first(tiles.count(each));
+    keys = keys.subspan(out.size());
+    if (out.size() <= most_passed) {
+      tiles.gather(each, piece.get());
+      if (try_second_pass<Key>({piece.get(), out.size()}, out, counts)) continue;
+    }
+    tiles.gather(each, out.data());
     quicksort(out);
   }
 }
