@@ -40,6 +40,7 @@ unit = executable(
     'unit/liveness_link.cpp',
     'unit/main.cpp',
     'unit/manifest.cpp',
+    'unit/merge.cpp',
     'unit/misuse.cpp',
     'unit/networks.cpp',
     'unit/npy_header.cpp',

@@ -9,6 +9,7 @@
 
 #include <lamellar/detail/containers/array_algorithms.hpp>
 
+#include "lib/containers/array/merge.hpp"
 #include "lib/containers/array/runs.hpp"
 #include "lib/messaging/messenger.hpp"
 
@@ -32,27 +33,21 @@ class RecordSort {
       other_ = scratch_.as<>();
       merge(sort_chunks());
     });
-    if (team_.size == 1) return;
-    Edges runs = exchange_runs(team_, held_, split_runs(team_, call_, held_, ordering_), other_);
-    std::swap(held_, other_);
-    run_on_all(team_, {.call = call_}, [&] { merge(std::move(runs)); });
+    if (team_.size != 1) {
+      Edges runs = exchange_runs(team_, held_, split_runs(team_, call_, held_, ordering_), other_);
+      std::swap(held_, other_);
+      run_on_all(team_, {.call = call_}, [&] { merge(std::move(runs)); });
+    }
+    copy_back();
   }
 
  private:
-  /// Two runs, and the part of their merge that one task writes. All are in records.
-  struct Piece {
-    Slice first;
-    Slice second;
-    Slice merged;
-  };
+  /// Fewer records are not worth a task.
+  static constexpr std::size_t least_shared = 16 << 10;
 
   Edges sort_chunks() {
-    constexpr std::size_t least_shared = 16 << 10;
     const std::size_t count = own_.size() / size_;
-    const std::size_t workers = team_.attribute<Messenger>().executor().options().workers;
-    const std::size_t each = count / workers / ordering_.most_sorted + 1;
-    const std::size_t chunks =
-        std::min(workers * each, count / std::min(least_shared, ordering_.most_sorted) + 1);
+    const std::size_t chunks = tasks_ * (count / tasks_ / ordering_.most_sorted + 1);
     Edges edges;
     for (std::size_t i = 0; i <= chunks; ++i)
       edges.push_back(Slice::share(count, chunks, i).begin * size_);
@@ -65,21 +60,20 @@ class RecordSort {
   }
 
   void merge(Edges runs) {
-    constexpr std::size_t piece_length = 64 << 10;
-    for (join_ordered(runs); runs.size() > 2; std::swap(held_, other_)) {
-      if (runs.size() % 2 == 0) runs.push_back(runs.back());
-      std::vector<Piece> pieces;
-      Edges merged{0};
-      for (std::size_t i = 0; i + 2 < runs.size(); i += 2) {
-        const Slice first{runs[i] / size_, runs[i + 1] / size_};
-        const Slice second{first.end, runs[i + 2] / size_};
-        for (std::size_t at = first.begin; at < second.end; at += piece_length)
-          pieces.push_back({first, second, {at, std::min(at + piece_length, second.end)}});
-        merged.push_back(runs[i + 2]);
-      }
-      on_workers(team_, pieces.size(), [&](std::size_t i) { merge_piece(pieces[i]); });
-      runs = std::move(merged);
-    }
+    const auto run_tasks = [this](FunctionRef<void()> task) {
+      on_workers(team_, tasks_, [task](std::size_t /*each*/) { task(); });
+    };
+    for (join_ordered(runs); runs.size() > 2; std::swap(held_, other_))
+      runs = merge_runs(held_, runs, other_, ordering_, run_tasks);
+  }
+
+  void copy_back() {
+    if (held_.data() == own_.data()) return;
+    on_workers(team_, tasks_, [this](std::size_t task) {
+      const Slice share = Slice::share(own_.size(), tasks_, task);
+      std::copy_n(held_.data() + share.begin, share.size(), own_.data() + share.begin);
+    });
+    std::swap(held_, other_);
   }
 
   /// Removes the edges of empty runs, and those at which the records are in order.
@@ -92,34 +86,13 @@ class RecordSort {
     });
   }
 
-  /// How many of the first run are among that many of the merge.
-  [[nodiscard]] std::size_t taken_from_first(const Piece& piece, std::size_t count) const {
-    const Slice possible{count - std::min(count, piece.second.size()),
-                         std::min(count, piece.first.size())};
-    return first_where_not(possible, [&](std::size_t taken) {
-      return !ordering_.less(&held_[(piece.second.begin + count - taken - 1) * size_],
-                             &held_[(piece.first.begin + taken) * size_]);
-    });
-  }
-
-  void merge_piece(const Piece& piece) const {
-    const NoRuntimeCalls scope(key_code);
-    const Slice counts{piece.merged.begin - piece.first.begin,
-                       piece.merged.end - piece.first.begin};
-    const Slice first{taken_from_first(piece, counts.begin), taken_from_first(piece, counts.end)};
-    const Slice second{counts.begin - first.begin, counts.end - first.end};
-    if (first.end < first.begin || second.end < second.begin) throw_inconsistent_order();
-    ordering_.merge(
-        held_.subspan((piece.first.begin + first.begin) * size_, first.size() * size_),
-        held_.subspan((piece.second.begin + second.begin) * size_, second.size() * size_),
-        &other_[piece.merged.begin * size_]);
-  }
-
   TeamState& team_;
   const Call call_;
   const Ordering& ordering_;
   const std::size_t size_ = ordering_.record_size;
   const std::span<std::byte> own_;
+  const std::size_t tasks_ = std::min(team_.attribute<Messenger>().executor().options().workers,
+                                      own_.size() / size_ / least_shared + 1);
   Pages scratch_;
   std::span<std::byte> held_;  // has every record, even after an exception
   std::span<std::byte> other_;

@@ -47,6 +47,11 @@ enum class NumberKind : std::uint8_t { unsigned_integer, signed_integer, real };
 LAMELLAR_EXPORT void sort_numbers(std::span<std::byte> numbers, std::size_t size, NumberKind kind,
                                   std::byte* scratch);
 
+/// Merges integers of 2, 4 or 8 bytes with vector instructions. False, with nothing done, if this
+/// CPU has none that pay.
+LAMELLAR_EXPORT bool try_merge_integers(Ordering::Records first, Ordering::Records second,
+                                        std::byte* out, std::size_t size, bool is_signed) noexcept;
+
 inline constexpr unsigned position_bits = 20;
 
 /// Each of up to `2^position_bits` keys is `width` words, the first of which counts most. Gives
@@ -173,6 +178,9 @@ class OrderingBy final : public Ordering {
 
   // Two halves at once, each from both ends, as a step waits for the one before it at that end.
   void merge(Records first, Records second, std::byte* out) const override {
+    if constexpr (is_of_numbers && std::integral<T>) {
+      if (try_merge_integers(first, second, out, sizeof(T), std::is_signed_v<T>)) return;
+    }
     const std::span a(typed(first.data()), first.size() / sizeof(T));
     const std::span b(typed(second.data()), second.size() / sizeof(T));
     const std::size_t lower_a = a.size() / 2;
