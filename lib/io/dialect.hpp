@@ -29,8 +29,8 @@ struct Dialect {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(start, start_line, separator, decimal, has_comments, is_padded, is_last_optional,
-            columns, heading, titles, numbers, matrix);
+    archive(start, start_line, separator, decimal, has_comments, skips_fences, is_padded,
+            is_last_optional, columns, heading, titles, numbers, matrix);
   }
 
   std::uint64_t start = 0;  ///< The offset of the first record.
@@ -38,8 +38,9 @@ struct Dialect {
   char separator = 0;  ///< 0 where records have no cells, or there are none.
   char decimal = 0;    ///< 0 where the first rows do not show it.
   bool has_comments = false;
-  bool is_padded = false;              ///< The spaces after a separator are no part of a cell.
-  bool is_last_optional = false;       ///< Of the columns, whatever its type.
+  bool skips_fences = false;      ///< Those of Markdown, which cannot be rows of several columns.
+  bool is_padded = false;         ///< The spaces after a separator are no part of a cell.
+  bool is_last_optional = false;  ///< Of the columns, whatever its type.
   std::vector<std::size_t> columns{};  ///< Where each value that is wanted stands.
   std::vector<std::string> heading{};
   std::size_t titles = 0;   ///< Rows above the heading, from the first with several cells.

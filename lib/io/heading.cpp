@@ -109,6 +109,7 @@ class HeadingReader {
     Dialect dialect{.separator = table.separator,
                     .decimal = request_.format.decimal.value_or(0),
                     .has_comments = request_.has_comments,
+                    .skips_fences = table.width > 1,
                     .is_padded = is_padded(table.rows[table.top()]),
                     .columns = std::move(columns)};
     for (const SampleRow& row : std::span(table.rows).subspan(first_row)) {
@@ -239,9 +240,8 @@ class HeadingReader {
     return *std::ranges::max_element(tables_, {}, [&](const SampleTable& table) {
       if (table.separator == Dialect::blanks && wants_text)
         return std::tuple(std::ptrdiff_t{-1}, std::size_t{0});
-      return std::tuple(
-          std::ranges::count_if(table.rows, [this](const SampleRow& row) { return fits(row); }),
-          evenness(table));
+      const auto counts = [this](const SampleRow& row) { return !row.is_fence && fits(row); };
+      return std::tuple(std::ranges::count_if(table.rows, counts), evenness(table));
     });
   }
 

@@ -120,8 +120,7 @@ class RowParser {
 
   void run(VisitRow visit) {
     while (cursor_.has_more()) {
-      if (dialect_.has_comments && !is_digit(cursor_.text[cursor_.at]) &&
-          starts_comment(cursor_.text.substr(cursor_.at))) {
+      if (!is_digit(cursor_.text[cursor_.at]) && is_remark(cursor_.text.substr(cursor_.at))) {
         take_line(cursor_);
         continue;
       }
@@ -150,6 +149,11 @@ class RowParser {
   };
 
   static bool is_digit(char byte) noexcept { return byte >= '0' && byte <= '9'; }
+
+  [[nodiscard]] bool is_remark(std::string_view text) const {
+    return (dialect_.has_comments && starts_comment(text)) ||
+           (dialect_.skips_fences && starts_fence(text));
+  }
 
   /// Whether a row of empty cells, which has been scanned, holds values that are all missing. A
   /// spreadsheet pads with such rows too, so they are only taken where they can be given.

@@ -1,5 +1,6 @@
 #include "lib/io/sample_table.hpp"
 
+#include <functional>
 #include <map>
 #include <ranges>
 
@@ -14,7 +15,8 @@ SampleTable::SampleTable(TextCursor cursor, char separator, bool has_comments)
   constexpr std::size_t enough = 64;
   std::map<std::size_t, std::size_t> by_width;
   while (cursor.has_more() && plain_rows < enough && rows.size() < most_sampled_rows) {
-    SampleRow row{{}, cursor.at, 0, starts_comment(cursor.text.substr(cursor.at))};
+    const std::string_view rest = cursor.text.substr(cursor.at);
+    SampleRow row{{}, cursor.at, 0, starts_comment(rest), starts_fence(rest)};
     if (row.is_comment && has_comments) {
       take_line(cursor);
       continue;
@@ -31,7 +33,7 @@ SampleTable::SampleTable(TextCursor cursor, char separator, bool has_comments)
       row.cells.erase(row.cells.begin());
     row.end = cursor.at;
     if (row.filled() == 0) continue;
-    if (!row.is_comment) {
+    if (!row.is_comment && !row.is_fence) {
       ++plain_rows;
       if (++by_width[row.cells.size()] >= rows_of_width) {
         width = row.cells.size();
@@ -40,6 +42,7 @@ SampleTable::SampleTable(TextCursor cursor, char separator, bool has_comments)
     }
     rows.push_back(std::move(row));
   }
+  if (width > 1) std::erase_if(rows, std::mem_fn(&SampleRow::is_fence));
 }
 
 }  // namespace lamellar::detail

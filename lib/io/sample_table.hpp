@@ -31,6 +31,7 @@ struct SampleRow {
   std::size_t begin = 0;
   std::size_t end = 0;
   bool is_comment = false;
+  bool is_fence = false;   // only a table of one column keeps those
   bool is_broken = false;  // its quotes are wrong, so it is cut at every separator
 };
 

@@ -1,6 +1,7 @@
 #include "lib/io/text.hpp"
 
 #include <array>
+#include <cctype>
 
 namespace lamellar::detail {
 
@@ -27,6 +28,14 @@ bool starts_comment(std::string_view text) noexcept {
   return text.starts_with('%') ||
          (text.starts_with('#') &&
           std::ranges::none_of(errors, [&](const char* error) { return text.starts_with(error); }));
+}
+
+bool starts_fence(std::string_view text) noexcept {
+  constexpr std::string_view fence = "```";
+  if (!text.starts_with(fence)) return false;
+  const std::string_view language =
+      trimmed(text.substr(0, find_line_end(text, 0)).substr(fence.size()));
+  return std::ranges::all_of(language, [](char byte) { return std::isalpha(byte & 0xff) != 0; });
 }
 
 }  // namespace lamellar::detail

@@ -53,4 +53,7 @@ std::uint64_t count_line_ends(std::string_view text) noexcept;
 /// lost value instead.
 bool starts_comment(std::string_view text) noexcept;
 
+/// Whether that line is a fence of Markdown: three backticks, and perhaps the name of a language.
+bool starts_fence(std::string_view text) noexcept;
+
 }  // namespace lamellar::detail

@@ -168,6 +168,12 @@ class Tables(ReadingTest):
         self.check([Read("optional", text, ["1.5", "none", "2.5"], names) for text in tables for names in ("", "x")])
         self.check([Read("optional", self.parts("x,y\n1.5,1\n", "", "\n", ",\n,\n"), ["1.5", "none", "none"], names) for names in ("", "x")])
 
+    def test_a_table_in_a_markdown_fence(self):
+        self.check([Read("optional", f"```csv\nx,y\n1,1.5\n2,\n```{end}", ["1.5", "none"], "y") for end in ("", "\n", " \r\n\r\n")])
+        self.check([Read("mixed", f"```\n{CLEAN}```\n", ROWS, names) for names in ("", NAMES)])
+        self.check([Read("optional", "Here it is:\n\n```csv\nx,y\n1.5,2\n```\n", ["1.5"]), Read("optional", "```\n1.5,2\n2.5,3\n```", ["1.5", "2.5"])])
+        self.check([Read("texts", "```\nname,age\nann,3\n```\n", ["ann|3"]), Read("texts", "a\n```\nb\n", ["a|none", "```|none", "b|none"])])
+
     def test_quotes(self):
         text = 'id,name\n1,"a,b"\n2,"say ""hi"""\n3,"two\r\nlines"\n4,5" disk\n5, "padded" \n6,""\n'
         self.check([Read("mixed", text, ["1|a,b|none", '2|say "hi"|none', "3|two~\nlines|none", '4|5" disk|none', "5|padded|none", "6||none"])])
