@@ -27,6 +27,7 @@ Future<void> start_all(FunctionRef<void(std::vector<Future<void>>&)> start) {
   try {
     start(started);
   } catch (...) {
+    std::erase_if(started, [](const Future<void>& each) { return !each.valid(); });
     if (started.empty()) throw;
     started.push_back(transform(ready_future<void>(), [error = std::current_exception()] {
       std::rethrow_exception(error);

@@ -15,8 +15,9 @@ namespace lamellar::detail {
 void on_workers(const TeamState& team, std::size_t count, FunctionRef<void(std::size_t)> work,
                 MainHelps main_helps);
 
-/// The future of all that `start` adds to the list. If it throws with some under way, the future
-/// gets the exception instead, as they may still write to the caller's memory.
+/// The future of all that `start` puts in the list. If it throws, it may leave empty places there.
+/// With some under way the future then gets the exception instead, as they may still write to the
+/// caller's memory.
 Future<void> start_all(FunctionRef<void(std::vector<Future<void>>&)> start);
 
 }  // namespace lamellar::detail

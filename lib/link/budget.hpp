@@ -23,7 +23,8 @@ struct Budget {
         transfers(total / 16),
         deferred(total / 8),
         locked(total / 2),
-        tasks(total / 4) {}
+        tasks(total / 4),
+        combined_loads(total) {}
 
   std::size_t requests;    ///< Shipped and not yet released, before senders wait.
   std::size_t per_peer;    ///< Requests queued for one PE, before its senders wait.
@@ -37,6 +38,8 @@ struct Budget {
   std::size_t deferred;    ///< Copies of messages that wait for `main` or for a lock.
   std::size_t locked;      ///< Operations that wait for an array's lock.
   std::size_t tasks;       ///< Tasks that have not started.
+  /// Loads whose repeats were combined, as their requests are too small to run out of credit.
+  std::size_t combined_loads;
 };
 
 inline constexpr std::size_t largest_buffer = std::size_t{64} << 10;

@@ -41,6 +41,10 @@ class Registry final : public PinHost,
 
   /// The bytes of operations that wait here for any object's lock.
   [[nodiscard]] std::atomic<std::size_t>& queued_for_locks() noexcept { return queued_for_locks_; }
+  /// The bytes of this PE's combined loads that are under way, with their results.
+  [[nodiscard]] std::atomic<std::size_t>& in_combined_loads() noexcept {
+    return in_combined_loads_;
+  }
 
   /// Before the first poll.
   void set_proxy_maker(ObjectScope scope, std::unique_ptr<Object> (*make)()) {
@@ -100,6 +104,7 @@ class Registry final : public PinHost,
   const std::size_t num_pes_;
   std::array<std::unique_ptr<Object> (*)(), 3> make_proxy_{};
   std::atomic<std::size_t> queued_for_locks_{0};
+  std::atomic<std::size_t> in_combined_loads_{0};
 
   SpinLock lock_{LockRank::registry};
   std::unordered_map<ObjectId, Object*> objects_ LAMELLAR_GUARDED_BY(lock_);

@@ -71,9 +71,9 @@ class Others(Effects):
             self.assertEqual(self.observe("batch_of_offsets", ARRAY_INDEX_SIZE=size)["bytes"] // 10_000, width)
 
     def test_tasks_share_the_bucketing_of_a_large_batch(self):
-        """The indices are checked first and then bucketed, each by the helpers."""
+        """The indices are checked and then bucketed, or counted and then sent, each by the helpers."""
         for settings, helpers in (({"THREADS": 1}, 0), ({"THREADS": 4}, 3), ({"THREADS": 4, "BATCH_OP_THREADS": 2}, 1)):
-            self.assertEqual(self.observe("large_batch", pes=1, **settings), {"helpers": 2 * helpers}, settings)
+            self.assertEqual(self.observe("large_batch", pes=1, **settings), {"helpers": 2 * helpers, "combining": 2 * helpers}, settings)
 
     def test_the_dissemination_factor_sets_the_partners_in_a_round(self):
         for factor, signals in ((1, 3), (2, 4), (6, 6)):

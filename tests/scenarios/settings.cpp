@@ -97,11 +97,13 @@ SCENARIO(batch_of_offsets) {
 
 SCENARIO(large_batch) {
   const World world;
-  const AtomicArray<int> array(world, 100'000);
-  const std::uint64_t before = world.stats().tasks_spawned;
-  array.batch_add(std::vector(1'000'000, 199), 1).get();
-  report(world, "helpers", world.stats().tasks_spawned - before);
-  require(array.load(199).get() == 1'000'000, "every index was applied once");
+  for (const auto& [name, size] : {std::pair("helpers", 100'000), {"combining", 200}}) {
+    const AtomicArray<int> array(world, size);
+    const std::uint64_t before = world.stats().tasks_spawned;
+    array.batch_add(std::vector(1'000'000, 199), 1).get();
+    report(world, name, world.stats().tasks_spawned - before);
+    require(array.load(199).get() == 1'000'000, "every index was applied once");
+  }
 }
 
 SCENARIO(one_barrier) {

@@ -99,8 +99,15 @@ TEST_CASE("operands and results keep their places in a batch that all workers sh
 }
 
 TEST_CASE("another thread's large batch ends while main stays out of the runtime") {
-  const Counters array(world(), striped_size());
-  const Numbers indices = draw_indices(me(), 300'000);
+  std::size_t size = striped_size();
+  Numbers indices = draw_indices(me(), 300'000);
+  SUBCASE("every index is sent") {}
+  SUBCASE("repeats are combined") {
+    size = 16'000;
+    indices.resize(32 * size * world().config().threads);
+    for (std::size_t i = 0; i < indices.size(); ++i) indices[i] = i % size;
+  }
+  const Counters array(world(), size);
   constexpr std::size_t rounds = 4;
   for (std::size_t round = 0; round < rounds; ++round) {
     const std::uint64_t spawned = world().stats().tasks_spawned;

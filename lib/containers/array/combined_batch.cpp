@@ -6,7 +6,6 @@
 #include <cstring>
 #include <limits>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include <lamellar/detail/containers/array_kernels.hpp>
@@ -14,7 +13,7 @@
 
 #include "lib/containers/array/bucket_message.hpp"
 #include "lib/containers/fan_out.hpp"
-#include "lib/messaging/messenger.hpp"
+#include "lib/objects/registry.hpp"
 
 namespace lamellar::detail {
 namespace {
@@ -26,24 +25,22 @@ using ShortIndex = std::uint16_t;
 /// that for the next call.
 using Order = std::shared_ptr<ShortIndex[]>;
 
-/// What the combined loads that are under way take, with their results. Their requests are too
-/// small to run out of credit. Relaxed is enough for such a limit.
-std::atomic<std::size_t> bytes_in_loads{0};
-
-Order make_order(std::size_t count, std::size_t result_size) {
+// Its bytes and those of the results count against the budget for as long as it lives. Relaxed is
+// enough for such a limit.
+Order make_order(Registry& registry, std::size_t count, std::size_t result_size) {
   auto memory = std::make_unique_for_overwrite<ShortIndex[]>(count);
   prefer_huge_pages(memory.get(), count * sizeof(ShortIndex));
   const std::size_t bytes = count * (sizeof(ShortIndex) + result_size);
-  bytes_in_loads.fetch_add(bytes, std::memory_order_relaxed);
-  return {memory.release(), [bytes](const ShortIndex* order) {
+  registry.in_combined_loads().fetch_add(bytes, std::memory_order_relaxed);
+  return {memory.release(), [owner = registry.shared_from_this(), bytes](const ShortIndex* order) {
             delete[] order;
-            bytes_in_loads.fetch_sub(bytes, std::memory_order_relaxed);
+            owner->in_combined_loads().fetch_sub(bytes, std::memory_order_relaxed);
           }};
 }
 
-bool has_room_for_load(const TeamState& team) {
-  return bytes_in_loads.load(std::memory_order_relaxed) <
-         team.attribute<Messenger>().config().buffer_budget;
+bool has_room_for_load(Registry& registry) {
+  return registry.in_combined_loads().load(std::memory_order_relaxed) <
+         registry.messenger().channel().budget().combined_loads;
 }
 
 /// What one stretch of a list names.
@@ -154,7 +151,7 @@ bool is_worth_combining(ArrayRef array, const Operation& operation, const Indice
          array.view.size <= std::numeric_limits<ShortIndex>::max() &&
          indices.count / tasks_for(array.part.team_state(), indices.count) >=
              least_for_each_element * array.view.size &&
-         (operation.repeats != Repeats::load || has_room_for_load(array.part.team_state()));
+         (operation.repeats != Repeats::load || has_room_for_load(array.part.registry()));
 }
 
 Future<void> start_combined_batch(ArrayRef array, const Operation& operation,
@@ -167,7 +164,7 @@ Future<void> start_combined_batch(ArrayRef array, const Operation& operation,
   const std::size_t per_task = indices.count / tasks / longest_stretch + 1;
   std::vector<Tally> tallies(tasks * per_task);
   const Order order = operation.repeats == Repeats::load
-                          ? make_order(indices.count, operation.result_size)
+                          ? make_order(array.part.registry(), indices.count, operation.result_size)
                           : nullptr;
   const auto for_each_stretch = [&](MainHelps main_helps, FunctionRef<void(std::size_t)> work) {
     const auto take_turn = [&](std::size_t task) {
@@ -184,14 +181,10 @@ Future<void> start_combined_batch(ArrayRef array, const Operation& operation,
     check_range(array, indices);
 
   return start_all([&](std::vector<Future<void>>& started) {
-    started.reserve(tallies.size());
-    std::mutex guard;
+    started.resize(tallies.size());
     for_each_stretch(MainHelps::no, [&](std::size_t i) {
-      Future<void> stretch =
-          order ? load_once_each(array, tallies[i], operation, handler, order, results)
-                : add_counts(array, tallies[i], operation, operand);
-      const std::scoped_lock lock(guard);
-      started.push_back(std::move(stretch));
+      started[i] = order ? load_once_each(array, tallies[i], operation, handler, order, results)
+                         : add_counts(array, tallies[i], operation, operand);
     });
   });
 }
