@@ -13,7 +13,7 @@ class Crowd {
   /// No limit is lower.
   static constexpr std::size_t least_limit = 8;
 
-  /// What the limits follow from.
+  /// What the limits follow from. It outlives the crowds.
   struct Shares {
     std::size_t stacks;  ///< The most that the process can have.
     std::size_t workers;
@@ -37,7 +37,7 @@ class Crowd {
   [[nodiscard]] bool are_stacks_short() const noexcept;
   void stop_if_stacks_are_short(NextStack next) noexcept;
 
-  const Shares shares_;
+  const Shares& shares_;
   Allowance allowance_;
   std::size_t size_ = 0;
 };

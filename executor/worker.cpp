@@ -31,10 +31,6 @@ constexpr std::size_t long_queue = 4096;
 
 constexpr unsigned shortcuts_per_poll = 4096;
 
-Crowd::Shares shares_of(const Executor::Options& options, std::size_t index) {
-  return {Fiber::most_in_process(options.stack_size), options.workers, index < options.workers};
-}
-
 /// Decides how long an idle thread keeps looking for work before it sleeps.
 class IdleSpin {
  public:
@@ -76,9 +72,11 @@ Worker::Worker(Executor& executor, std::size_t index)
     : executor_(executor),
       index_(index),
       stack_size_(executor.options().stack_size),
-      waiting_(shares_of(executor.options(), index)),
-      contending_tasks_(shares_of(executor.options(), index), ContendingCrowd::Of::tasks),
-      contending_handlers_(shares_of(executor.options(), index), ContendingCrowd::Of::handlers),
+      shares_{Fiber::most_in_process(stack_size_), executor.options().workers,
+              index < executor.options().workers},
+      waiting_(shares_),
+      contending_tasks_(shares_, ContendingCrowd::Of::tasks),
+      contending_handlers_(shares_, ContendingCrowd::Of::handlers),
       most_spare_(std::min(most_spare_fibers, waiting_.usual_limit())) {}
 
 void Worker::attach() {

@@ -203,6 +203,7 @@ class alignas(64) Worker {
   std::optional<SignalStack> signal_stack_;
 
   std::size_t suspended_ = 0;
+  const Crowd::Shares shares_;
   WaitingCrowd waiting_;
   ContendingCrowd contending_tasks_;
   ContendingCrowd contending_handlers_;

@@ -242,6 +242,9 @@ void Channel::consumed(Batch& batch) noexcept {
 }
 
 void Channel::listen(const Admission& admission, Deadline deadline) {
+  // The progress thread looks for lost wake-ups more often, unless a handler holds it. An idle PE
+  // checks that its link is up no more often than this.
+  constexpr auto longest_light_rest = 500ms;
   while (true) {
     or_fail_in_network([this] { lamella_.prepare_to_arm(); });
     ScopedLock guard(*this);
@@ -254,9 +257,9 @@ void Channel::listen(const Admission& admission, Deadline deadline) {
       deadline = std::min(deadline, Clock::now() + 1ms);
     }
     if (rest == Lamella::Rest::none) return lamella_.disarm();
-    // The progress thread looks for lost wake-ups more often, unless a handler holds it.
-    const Deadline end =
-        rest == Lamella::Rest::light ? std::min(deadline, Clock::now() + 500ms) : deadline;
+    const Deadline end = rest == Lamella::Rest::light
+                             ? std::min(deadline, Clock::now() + longest_light_rest)
+                             : deadline;
     const auto [first, second] = lamella_.descriptors();
     std::array<pollfd, 3> fds{
         {{doorbell_.fd(), POLLIN, 0}, {first, POLLIN, 0}, {second, POLLIN, 0}}};
