@@ -15,9 +15,10 @@ using namespace lamellar::detail;
 
 namespace {
 
+/// Its origin rises along the runs, so its own order is the stable one by its key.
 template <std::size_t Words>
 struct Keyed {
-  bool operator==(const Keyed&) const = default;
+  auto operator<=>(const Keyed&) const = default;
 
   std::uint32_t key;
   std::array<std::uint32_t, Words> origin;
@@ -41,8 +42,7 @@ Edges add_runs(std::vector<Record>& records, std::size_t count, std::mt19937& ra
       records.push_back({static_cast<std::uint32_t>(random() % keys + drift * (count - run)),
                          {static_cast<std::uint32_t>(records.size())}});
     }
-    std::ranges::stable_sort(std::span(records).subspan(edges.back() / sizeof(Record)), {},
-                             &Record::key);
+    std::ranges::sort(std::span(records).subspan(edges.back() / sizeof(Record)));
     edges.push_back(records.size() * sizeof(Record));
   }
   return edges;
@@ -65,10 +65,9 @@ TEST_CASE_TEMPLATE("a pass of a merge is a stable sort of each group of runs", R
     REQUIRE(edges.size() == (count + merge_fan_in - 1) / merge_fan_in + 1);
     for (std::size_t i = 1; i < edges.size(); ++i) {
       REQUIRE(edges[i] == runs[std::min(i * merge_fan_in, count)]);
-      std::ranges::stable_sort(std::span(records)
-                                   .first(edges[i] / sizeof(Record))
-                                   .subspan(edges[i - 1] / sizeof(Record)),
-                               {}, &Record::key);
+      std::ranges::sort(std::span(records)
+                            .first(edges[i] / sizeof(Record))
+                            .subspan(edges[i - 1] / sizeof(Record)));
     }
     CHECK((merged == records));
   }

@@ -92,14 +92,19 @@ class RunGroup {
     std::vector<std::size_t> samples;
     for (std::size_t at = edges_.front() + step_; at < edges_.back(); at += step_)
       samples.push_back(at);
-    std::vector<std::vector<std::size_t>::iterator> firsts;
-    for (const std::size_t edge : edges_) firsts.push_back(std::ranges::lower_bound(samples, edge));
+    std::vector<std::ptrdiff_t> firsts;
+    for (const std::size_t edge : edges_)
+      firsts.push_back(std::ranges::lower_bound(samples, edge) - samples.begin());
+    const auto first = [&](std::size_t run) {
+      return samples.begin() + firsts[std::min(run, runs())];
+    };
     const NoRuntimeCalls scope(key_code);
-    for (std::size_t width = 1; width < runs(); width *= 2) {
-      for (std::size_t run = 0; run + width < runs(); run += 2 * width) {
-        std::inplace_merge(
-            firsts[run], firsts[run + width], firsts[std::min(run + 2 * width, runs())],
-            [this](std::size_t one, std::size_t other) { return precedes(one, other); });
+    std::vector<std::size_t> merged(samples.size());
+    for (std::size_t width = 1; width < runs(); width *= 2, samples.swap(merged)) {
+      for (std::size_t run = 0; run < runs(); run += 2 * width) {
+        std::merge(first(run), first(run + width), first(run + width), first(run + 2 * width),
+                   merged.begin() + firsts[run],
+                   [this](std::size_t one, std::size_t other) { return precedes(one, other); });
       }
     }
     return samples;
