@@ -22,25 +22,23 @@
 namespace lamellar::detail {
 namespace {
 
-enum MessageId : std::uint8_t { command_id, put_notify_id, put_id, put_ack_id };
+enum MessageId : std::uint8_t { command_id, put_id, put_ack_id };
 
-/// The header of the active message that carries a put_notify.
-struct DepositHead {
-  std::uint64_t source;
-  std::uint64_t header;
-  CompletionData payload;
-  std::uintptr_t address;
-};
-
-/// The header of one piece of a put that goes by active messages, and of a round's acknowledgement.
+/// The header of one piece of a put that goes by active messages. Once all the pieces of a round
+/// have landed, their target delivers the command, or else acknowledges them.
 struct PutHead {
+  std::uint64_t source;
+  std::uint64_t round;  ///< Counts those of the source.
+  std::uint64_t round_size;
   std::uint64_t address;
   std::uint32_t operation;
-  std::uint32_t round_size;
+  std::uint32_t has_command;
+  std::uint64_t header;
+  CompletionData payload;
 };
 
-// Such a put goes in rounds. A round's pieces get shorter towards its end, as the sender waits
-// while the last one lands. Each but the last fills whole packets of 64 KiB, headers included.
+// Over TCP a round's pieces get shorter towards its end, as both sides wait while the last one
+// lands. Each but the last fills whole packets of 64 KiB, headers included.
 constexpr std::size_t largest_round = std::size_t{3} << 20;
 constexpr std::size_t packet_size = (std::size_t{64} << 10) - 256;
 constexpr std::size_t largest_piece = 4 * packet_size;
@@ -128,7 +126,8 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     operation.remote += transfer.remote_offset;
     const bool gets = transfer.direction == Transfer::Direction::get;
     if (transfer.size == 0 || (!gets && is_all_tcp(transfer.pe))) {
-      operation.next_step = &UcxLamella::put_by_messages;
+      operation.head.has_command = 0;
+      operation.next_step = &UcxLamella::put_by_pieces;
       track(operation, nullptr);
       return true;
     }
@@ -158,16 +157,21 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
 
   [[nodiscard]] Capabilities capabilities(Pe /*pe*/) noexcept override { return {.putter = this}; }
 
-  // Not a put, for which both sides would have to register; UCX does that where it pays.
+  // Not a put, for which both sides would have to register; UCX does that where it pays. Over TCP
+  // its rendezvous would take four more messages, which cost more than the copy that they save.
   void put_notify(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,
                   const CompletionData& payload) override {
-    ucp_ep_h peer = endpoint(bytes.pe);
+    endpoint(bytes.pe);  // which the steps take for granted
+    const bool by_pieces = is_all_tcp(bytes.pe) && !bytes.local.empty();
     Operation& operation = begin(bytes.pe, "send to");
     operation.completion = &completion;
-    operation.head = {my_pe_, header, payload, bytes.remote};
-    const ucp_request_param_t ending = ends(operation);
-    track(operation, ucp_am_send_nbx(peer, put_notify_id, &operation.head, sizeof operation.head,
-                                     bytes.local.data(), bytes.local.size(), &ending));
+    operation.local = bytes.local;
+    operation.remote = bytes.remote;
+    operation.head.has_command = 1;
+    operation.head.header = header;
+    operation.head.payload = payload;
+    operation.next_step = by_pieces ? &UcxLamella::put_by_pieces : &UcxLamella::put_whole;
+    track(operation, nullptr);
   }
 
   bool poll(CommandSink& sink) override {
@@ -216,13 +220,13 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     std::size_t pending = 0;
     void (UcxLamella::*next_step)(Operation&) = nullptr;
     Completion* completion = nullptr;
-    // Of a transfer.
+    // Of a transfer or a put_notify.
     std::span<std::byte> local;
     std::uint64_t remote = 0;
     ucx::RemoteKeys::Key key;
-    std::array<PutHead, most_pieces> put_heads{};
+    PutHead head{};  ///< Of its round, or of the piece that it receives.
+    std::array<PutHead, most_pieces> piece_heads{};
 
-    DepositHead head{};
     Envelope envelope{};
   };
 
@@ -268,16 +272,15 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     check(ucp_worker_query(worker, &granted), "describe its worker");
     if (granted.thread_mode == UCS_THREAD_MODE_SINGLE)
       throw Error("ucx allows only one thread; build it with --enable-mt");
-    if (granted.max_am_header < sizeof(DepositHead)) {
+    if (granted.max_am_header < sizeof(PutHead)) {
       throw Error(
           fmt::format("ucx allows a message {} bytes of header, and {} are needed; raise its "
                       "transports' SEG_SIZE settings",
-                      granted.max_am_header, sizeof(DepositHead)));
+                      granted.max_am_header, sizeof(PutHead)));
     }
     check(ucp_worker_get_efd(worker, &descriptor_), "give a descriptor to sleep on");
 
     set_handler(command_id, on_message);
-    set_handler(put_notify_id, on_put_notify);
     set_handler(put_id, on_put);
     set_handler(put_ack_id, on_put_ack);
   }
@@ -340,23 +343,41 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
                                        operation.key.get(), &ending));
   }
 
-  /// UCX's own emulation copies each piece at the sender too.
-  void put_by_messages(Operation& operation) noexcept {
-    const ucp_request_param_t ending =
-        ends(operation, with_flags(UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_REPLY));
-    const std::size_t round = std::min(operation.local.size(), largest_round);
-    if (round == 0) return;
-    operation.next_step = &UcxLamella::put_by_messages;
-    ++operation.pending;  // for the acknowledgement
-    PutHead* head = operation.put_heads.data();
-    for (std::size_t left = round; left != 0; ++head) {
+  void begin_round(Operation& operation, std::size_t size) noexcept {
+    operation.head.source = my_pe_;
+    operation.head.round = ++rounds_;
+    operation.head.round_size = size;
+    operation.head.operation = operation.index;
+  }
+
+  /// Sends the next bytes. `head` must stay until they have left.
+  void send_piece(Operation& operation, PutHead& head, std::size_t size, unsigned flags) noexcept {
+    head.address = operation.remote;
+    const ucp_request_param_t ending = ends(operation, with_flags(flags));
+    add_request(operation, ucp_am_send_nbx(peers_.at(operation.pe).endpoint, put_id, &head,
+                                           sizeof head, operation.local.data(), size, &ending));
+    operation.remote += size;
+    operation.local = operation.local.subspan(size);
+  }
+
+  void put_whole(Operation& operation) noexcept {
+    begin_round(operation, operation.local.size());
+    send_piece(operation, operation.head, operation.local.size(), 0);
+  }
+
+  /// Sends one round. UCX's own emulation of a put copies each piece at the sender too.
+  void put_by_pieces(Operation& operation) noexcept {
+    if (operation.local.empty()) return;
+    begin_round(operation, std::min(operation.local.size(), largest_round));
+    PutHead round = operation.head;
+    if (round.round_size != operation.local.size()) round.has_command = 0;
+    if (round.has_command == 0) ++operation.pending;  // for the acknowledgement
+    operation.next_step = &UcxLamella::put_by_pieces;
+    PutHead* head = operation.piece_heads.data();
+    for (std::size_t left = round.round_size; left != 0; ++head) {
       const std::size_t packets = std::max<std::size_t>(left / 4 * 3 / packet_size, 1);
       const std::size_t size = std::min({left, packets * packet_size, largest_piece});
-      *head = {operation.remote, operation.index, static_cast<std::uint32_t>(round)};
-      add_request(operation, ucp_am_send_nbx(peers_.at(operation.pe).endpoint, put_id, head,
-                                             sizeof *head, operation.local.data(), size, &ending));
-      operation.remote += size;
-      operation.local = operation.local.subspan(size);
+      send_piece(operation, *head = round, size, UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_REPLY);
       left -= size;
     }
   }
@@ -367,27 +388,50 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     auto& self = *static_cast<UcxLamella*>(argument);
     PutHead head{};
     std::memcpy(&head, header, sizeof head);
-    std::memcpy(reinterpret_cast<void*>(head.address), data, size);  // NOLINT(*-no-int-to-ptr)
-    const std::pair round(how->reply_ep, head.operation);
-    const std::size_t landed = self.landed_[round] += size;
-    if (landed < head.round_size) return UCS_OK;
-    self.landed_.erase(round);
-    Operation& ack = self.begin(self.my_pe_, "acknowledge a put to");
-    ack.put_heads.front() = head;
-    const ucp_request_param_t ending = ends(ack);
-    self.add_request(ack, ucp_am_send_nbx(how->reply_ep, put_ack_id, ack.put_heads.data(),
-                                          sizeof head, nullptr, 0, &ending));
-    self.end(ack, UCS_OK);
+    void* const place = reinterpret_cast<void*>(head.address);  // NOLINT(*-no-int-to-ptr)
+    Operation& operation = self.begin(head.source, "receive from");
+    operation.head = head;
+    if ((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
+      operation.next_step = &UcxLamella::notify;
+      ucp_request_param_t ending = ends(operation);
+      ending.cb.recv_am = [](void* request, ucs_status_t status, std::size_t /*size*/,
+                             void* landed) { on_request_end(request, status, landed); };
+      ucs_status_ptr_t request =
+          ucp_am_recv_data_nbx(self.worker_.get(), data, place, size, &ending);
+      if (!UCS_PTR_IS_PTR(request)) self.end(operation, UCS_PTR_STATUS(request));
+      return UCS_INPROGRESS;
+    }
+    std::memcpy(place, data, size);
+    if (self.ends_round(head, size))
+      head.has_command != 0 ? self.notify(operation) : self.acknowledge(operation, how->reply_ep);
+    self.end(operation, UCS_OK);
     return UCS_OK;
+  }
+
+  /// Counts a piece that has landed. Those of a round may come in any order.
+  bool ends_round(const PutHead& head, std::size_t size) {
+    const std::pair round(head.source, head.round);
+    return (landed_[round] += size) == head.round_size && landed_.erase(round) != 0;
+  }
+
+  void notify(Operation& operation) noexcept {
+    arrivals_.push(operation.head.source, operation.head.header, operation.head.payload);
+  }
+
+  void acknowledge(Operation& operation, ucp_ep_h source) noexcept {
+    const std::uint32_t& theirs = operation.head.operation;
+    const ucp_request_param_t ending = ends(operation);
+    add_request(operation,
+                ucp_am_send_nbx(source, put_ack_id, &theirs, sizeof theirs, nullptr, 0, &ending));
   }
 
   static ucs_status_t on_put_ack(void* argument, const void* header, std::size_t /*header_size*/,
                                  void* /*data*/, std::size_t /*size*/,
                                  const ucp_am_recv_param_t* /*how*/) noexcept {
     auto& self = *static_cast<UcxLamella*>(argument);
-    PutHead head{};
-    std::memcpy(&head, header, sizeof head);
-    self.end(self.operations_.at(head.operation), UCS_OK);
+    std::uint32_t index = 0;
+    std::memcpy(&index, header, sizeof index);
+    self.end(self.operations_.at(index), UCS_OK);
     return UCS_OK;
   }
 
@@ -401,37 +445,6 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     static_cast<UcxLamella*>(self)->arrivals_.push(head[0], head[1],
                                                    bytes.subspan(Envelope::head_size));
     return UCS_OK;
-  }
-
-  static ucs_status_t on_put_notify(void* argument, const void* header, std::size_t /*header_size*/,
-                                    void* data, std::size_t size,
-                                    const ucp_am_recv_param_t* how) noexcept {
-    auto& self = *static_cast<UcxLamella*>(argument);
-    DepositHead head{};
-    std::memcpy(&head, header, sizeof head);
-    void* const place = reinterpret_cast<void*>(head.address);  // NOLINT(*-no-int-to-ptr)
-    Operation& operation = self.begin(head.source, "receive from");
-    operation.head = head;
-    if ((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0) {
-      std::memcpy(place, data, size);
-      self.end_landing(operation, UCS_OK);
-      return UCS_OK;
-    }
-    ucp_request_param_t ending = ends(operation);
-    ending.cb.recv_am = [](void* request, ucs_status_t status, std::size_t /*size*/, void* landed) {
-      auto& ended = *static_cast<Operation*>(landed);
-      ended.owner->end_landing(ended, status);
-      ucp_request_free(request);
-    };
-    ucs_status_ptr_t request = ucp_am_recv_data_nbx(self.worker_.get(), data, place, size, &ending);
-    if (!UCS_PTR_IS_PTR(request)) self.end_landing(operation, UCS_PTR_STATUS(request));
-    return UCS_INPROGRESS;
-  }
-
-  void end_landing(Operation& operation, ucs_status_t status) noexcept {
-    const DepositHead& head = operation.head;
-    if (status == UCS_OK) arrivals_.push(head.source, head.header, head.payload);
-    end(operation, status);
   }
 
   Operation& begin(Pe pe, const char* action) {
@@ -452,12 +465,14 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
   static ucp_request_param_t ends(Operation& operation, ucp_request_param_t parameters = {}) {
     parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
     parameters.user_data = &operation;
-    parameters.cb.send = [](void* request, ucs_status_t status, void* user_data) {
-      auto& ended = *static_cast<Operation*>(user_data);
-      ended.owner->end(ended, status);
-      ucp_request_free(request);
-    };
+    parameters.cb.send = on_request_end;
     return parameters;
+  }
+
+  static void on_request_end(void* request, ucs_status_t status, void* operation) noexcept {
+    auto& ended = *static_cast<Operation*>(operation);
+    ended.owner->end(ended, status);
+    ucp_request_free(request);
   }
 
   /// For the request that `begin` has counted.
@@ -497,7 +512,8 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
   std::deque<Operation> operations_;
   IntrusiveQueue<Operation> spare_;
   /// The bytes that have come of each round of a peer's put.
-  std::map<std::pair<ucp_ep_h, std::uint32_t>, std::size_t> landed_;
+  std::map<std::pair<Pe, std::uint64_t>, std::size_t> landed_;
+  std::uint64_t rounds_ = 0;
   std::size_t under_way_ = 0;
   std::exception_ptr error_;
   bool flushed_ = false;

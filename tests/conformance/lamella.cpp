@@ -299,7 +299,7 @@ int main(int argc, char** argv) {
 
 TEST_CASE(
     "a direct copy reaches private memory, and the command of a put_notify follows its bytes") {
-  for (const std::size_t size : {1, 5000, 3'000'001}) {
+  for (const std::size_t size : {1, 5000, 3'000'001, 7'000'001}) {
     std::string own = pattern(size, node->me);
     std::string room(size, '\0');
     const std::uintptr_t there = std::stoull(node->exchange(
