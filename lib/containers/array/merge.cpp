@@ -149,8 +149,13 @@ Edges merge_runs(std::span<const std::byte> from, const Edges& runs, std::span<s
     run_tasks([&] {
       const NoRuntimeCalls scope(key_code);
       Pages spare;
-      for (std::size_t i = next++; i < pieces.size(); i = next++)
-        work(groups[pieces[i].first], pieces[i].second, spare);
+      try {
+        for (std::size_t i = next++; i < pieces.size(); i = next++)
+          work(groups[pieces[i].first], pieces[i].second, spare);
+      } catch (...) {
+        next = pieces.size();
+        throw;
+      }
     });
   };
   for_each_piece([](RunGroup& group, std::size_t piece, Pages& /*spare*/) { group.cut(piece); });

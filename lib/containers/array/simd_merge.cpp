@@ -13,6 +13,7 @@
 #include <lamellar/detail/containers/ordering.hpp>
 #include <lamellar/detail/support/wire.hpp>
 
+#include "lib/containers/array/cpu_features.hpp"
 #include "lib/containers/array/runs.hpp"
 
 namespace lamellar::detail {
@@ -98,17 +99,13 @@ class VectorMerge {
   Key* out_ = nullptr;
 };
 
-template <class Key>
-std::span<const Key> integers_in(Ordering::Records records) noexcept {
-  return {reinterpret_cast<const Key*>(records.data()), records.size() / sizeof(Key)};
-}
-
 /// Several parts at once, as a step waits to learn how far the one before it went.
 template <class Key>
 [[gnu::target("avx512f")]] void merge_by_vectors(Ordering::Records first, Ordering::Records second,
                                                  std::byte* out) noexcept {
   std::array<VectorMerge<Key>, 4> parts;
-  parts.back() = {integers_in<Key>(first), integers_in<Key>(second), reinterpret_cast<Key*>(out)};
+  parts.back() = {elements_in<const Key>(first), elements_in<const Key>(second),
+                  reinterpret_cast<Key*>(out)};
   for (std::size_t i = 0; i + 1 < parts.size(); ++i)
     parts[i] = parts.back().split_off((first.size() + second.size()) / sizeof(Key) / parts.size());
   while (std::size_t steps =
@@ -132,7 +129,7 @@ void merge_integers_as(Ordering::Records first, Ordering::Records second, std::b
 
 bool try_merge_integers(Ordering::Records first, Ordering::Records second, std::byte* out,
                         std::size_t size, bool is_signed) noexcept {
-  if (size < sizeof(std::int32_t) || !__builtin_cpu_supports("avx512f")) return false;
+  if (size < sizeof(std::int32_t) || !has_fast_avx512()) return false;
   (size == sizeof(std::int32_t) ? merge_integers_as<std::int32_t>
                                 : merge_integers_as<std::int64_t>)(first, second, out, is_signed);
   return true;

@@ -9,6 +9,8 @@
 #include <tuple>
 #include <utility>
 
+#include "lib/containers/array/cpu_features.hpp"
+
 // Highway needs one of the last two, but they get no kernels.
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
 // Its assertions would need its library, which is not linked.
@@ -228,10 +230,7 @@ namespace {
 /// which spends milliseconds on calibrating a timer in every process that loads it.
 const Kernels* best_kernels() noexcept {
 #if HWY_TARGETS & HWY_AVX3
-  // The CPUs before VBMI2 lower their clock for AVX-512, by more than it gains.
-  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vbmi2"))
-    return &N_AVX3::kernels;
+  if (has_fast_avx512()) return &N_AVX3::kernels;
 #endif
 #if HWY_TARGETS & HWY_AVX2
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&

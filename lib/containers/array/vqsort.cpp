@@ -13,6 +13,7 @@
 #include <type_traits>
 #include <vector>
 
+#include <lamellar/detail/memory/pages.hpp>
 #include <lamellar/detail/support/export.hpp>
 #include <lamellar/detail/support/wire.hpp>
 
@@ -208,7 +209,7 @@ void split_and_sort(std::span<Key> keys, Digit<Key> digit, Key* scratch) {
 /// of the quicksort that it replaces, and leaves pieces that fit the cache.
 template <class Key>
 void sort_keys(std::span<std::byte> bytes, std::byte* scratch) {
-  const std::span keys(reinterpret_cast<Key*>(bytes.data()), bytes.size() / sizeof(Key));
+  const std::span keys = elements_in<Key>(bytes);
   if constexpr (sizeof(Key) == sizeof(std::uint64_t)) {
     constexpr std::size_t least_split = std::size_t{1} << 18;
     const auto digit =

@@ -28,11 +28,6 @@ LAMELLAR_EXPORT void in_index_order(const Handle& array, View view, Call call, A
 LAMELLAR_EXPORT void sort_records(TeamState& team, Call call, std::span<std::byte> own,
                                   const Ordering& ordering);
 
-template <class T>
-std::span<T> elements_in(std::span<std::byte> bytes) noexcept {
-  return {reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)};
-}
-
 template <class T, class F>
 void sort_array(const Handle& array, View view, F key) {
   in_index_order(array, view, Call::sort, Access::write, [&](std::span<std::byte> own) {

@@ -47,8 +47,8 @@ enum class NumberKind : std::uint8_t { unsigned_integer, signed_integer, real };
 LAMELLAR_EXPORT void sort_numbers(std::span<std::byte> numbers, std::size_t size, NumberKind kind,
                                   std::byte* scratch);
 
-/// Merges integers of 2, 4 or 8 bytes with vector instructions. False, with nothing done, if this
-/// CPU has none that pay.
+/// Merges integers with vector instructions. False, with nothing done, if they have under 4 bytes
+/// or this CPU has no instructions that pay.
 LAMELLAR_EXPORT bool try_merge_integers(Ordering::Records first, Ordering::Records second,
                                         std::byte* out, std::size_t size, bool is_signed) noexcept;
 

@@ -8,6 +8,12 @@
 
 namespace lamellar::detail {
 
+template <class T, class Byte>
+std::span<T> elements_in(std::span<Byte> bytes) noexcept {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer
+  return {reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)};
+}
+
 /// Asks for huge pages under large memory that has not been touched yet. They take a 512th of the
 /// faults, and of the TLB.
 LAMELLAR_EXPORT void prefer_huge_pages(const void* memory, std::size_t size) noexcept;
@@ -32,8 +38,7 @@ class LAMELLAR_EXPORT Pages {
 
   template <class T = std::byte>
   [[nodiscard]] std::span<T> as() const noexcept {
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer
-    return {reinterpret_cast<T*>(bytes_.data()), bytes_.size() / sizeof(T)};
+    return elements_in<T>(bytes_);
   }
 
   /// Keeps the bytes, which may move, and adds zeros up to that size. Throws OutOfMemory.
