@@ -145,6 +145,12 @@ inline std::string describe(const Path& path) {
   return path.library + ", " + path.transport + (path.device.empty() ? "" : " on " + path.device);
 }
 
+inline bool runs_on_sockets(const Path& path) {
+  const std::string_view core =
+      std::string_view(path.transport).substr(0, path.transport.find(';'));
+  return core == "tcp" || core == "net" || core == "sockets" || core == "udp";
+}
+
 /// The optional parts of a lamella. Each is null where it is lacking.
 struct Capabilities {
   [[nodiscard]] DirectCopyMode direct_copy_mode() const noexcept {
@@ -216,6 +222,9 @@ class Lamella {
 
   /// Whether it needs `flush` and `progress`.
   [[nodiscard]] virtual bool has_network() const noexcept { return false; }
+
+  /// Whether its network runs on sockets, where each send is a system call and no memory is pinned.
+  [[nodiscard]] virtual bool uses_sockets() const noexcept { return false; }
 
   /// Null unless there is a card that has them.
   [[nodiscard]] virtual NetworkAtomics* atomics() { return nullptr; }

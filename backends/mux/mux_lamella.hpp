@@ -15,12 +15,16 @@ class MuxLamella final : public Lamella, private NotifyingPutter, private Lender
   MuxLamella(std::unique_ptr<Lamella> near, std::span<const Pe> near_pes,
              std::unique_ptr<Lamella> far, std::size_t num_pes);
 
+  /// Takes the path to one distant PE for that to all. It comes before any other thread's call.
+  void note_usual_path(const Path& path) { uses_sockets_ = runs_on_sockets(path); }
+
   std::unique_ptr<Segment> expose(const HeapBlock& block) override;
   std::unique_ptr<Segment> expose_within_host(const HeapBlock& block) override;
   std::unique_ptr<Segment> register_local(std::span<std::byte> bytes,
                                           Transfer::Direction direction) override;
   [[nodiscard]] bool registers_memory() const noexcept override { return true; }
   [[nodiscard]] bool has_network() const noexcept override { return true; }
+  [[nodiscard]] bool uses_sockets() const noexcept override { return uses_sockets_; }
   [[nodiscard]] NetworkAtomics* atomics() override { return far_->atomics(); }
   [[nodiscard]] Path path_to(Pe pe) override;
   std::byte* map(Pe pe, std::string_view key) override;
@@ -55,6 +59,7 @@ class MuxLamella final : public Lamella, private NotifyingPutter, private Lender
   const std::unique_ptr<Lamella> near_;
   const std::unique_ptr<Lamella> far_;
   std::vector<bool> is_near_;
+  bool uses_sockets_ = false;
 
   // Off the line that idle threads read.
   alignas(64) std::uint64_t network_commands_ = 0;

@@ -14,6 +14,13 @@ namespace {
   std::ranges::sort(hops, {}, [own](std::uint32_t hop) { return hop - own - 1; });
 }
 
+/// A static heap may have been sized with no room to spare.
+std::size_t largest_direct_buffer(const Config& config, const Channel& channel) {
+  return channel.lamella().uses_sockets() && config.heap_mode != "static"
+             ? largest_buffer_on_sockets(channel.budget())
+             : largest_buffer;
+}
+
 }  // namespace
 
 Batcher::Common::Common(const Config& config, Channel& channel, Activity& activity,
@@ -25,6 +32,7 @@ Batcher::Common::Common(const Config& config, Channel& channel, Activity& activi
             : config.batcher == "direct" ? Style::direct
                                          : Style::simple),
       largest_batched(config.am_size_threshold),
+      largest_capacity(routes != nullptr ? largest_buffer : largest_direct_buffer(config, channel)),
       budget(channel.budget().open, 2 * threads),
       in_use(threads + 1) {}
 
@@ -52,7 +60,11 @@ void Batcher::make_tables() {
     direct_boxes_ = boxes_.data();
   }
   const ScopedLock lock(channel_);
-  buffer_size_ = buffer_size_for(account_.quota(), hops);
+  choose_buffer_size();
+}
+
+void Batcher::choose_buffer_size() noexcept {
+  buffer_size_ = buffer_size_for(account_.quota(), logs_.size(), common_.largest_capacity);
 }
 
 [[gnu::noinline]] void Batcher::send_unbuffered(Pe pe, const Message& message, std::size_t size) {
@@ -63,10 +75,10 @@ void Batcher::make_tables() {
 bool Batcher::send_alone(Pe pe, const Message& message, std::size_t size) {
   send_unbuffered(pe, message, size);
   // It might have fitted the buffers that a busy thread gets.
-  if (size < largest_buffer && size <= common_.largest_batched) {
+  if (size < common_.largest_capacity && size <= common_.largest_batched) {
     const ScopedLock lock(channel_);
     note_demand();
-    buffer_size_ = buffer_size_for(account_.quota(), logs_.size());
+    choose_buffer_size();
   }
   return true;
 }
@@ -101,7 +113,7 @@ bool Batcher::renew_buffer(HopIndex hop, std::size_t least) {
   ScopedLock own(lock_);
   ScopedLock lock(channel_);
   if (shipped || !account_.has_room_for(buffer_size_)) note_demand();
-  buffer_size_ = buffer_size_for(account_.quota(), logs_.size());
+  choose_buffer_size();
   const std::size_t size = std::max(buffer_size_, std::bit_ceil(least));
   if (logs_[hop].capacity == size) return shipped;
   if (logs_[hop].capacity != 0) drop_buffer(hop);

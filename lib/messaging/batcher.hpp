@@ -62,9 +62,10 @@ class Batcher {
     Activity& activity;
     const Routes* const routes;  ///< Null unless messages take the grid.
     const Style style;
-    const std::size_t largest_batched;  ///< A larger message travels alone.
-    OpenBudget budget;                  ///< Under the channel's lock.
-    std::vector<InUse> in_use;          ///< By thread, and last for those that the user made.
+    const std::size_t largest_batched;   ///< A larger message travels alone.
+    const std::size_t largest_capacity;  ///< Of a buffer.
+    OpenBudget budget;                   ///< Under the channel's lock.
+    std::vector<InUse> in_use;           ///< By thread, and last for those that the user made.
   };
 
   static std::unique_ptr<Batcher> make(Common& common, Lane lane, std::size_t thread);
@@ -228,10 +229,12 @@ class Batcher {
     if (!named_.empty()) add_pins(hop);
   }
 
-  /// Replies share a handler whatever their size, so the inline path cannot be trusted with them
-  /// where one might pass the threshold.
-  [[nodiscard]] bool must_check_each(const Message& message, const Log& log) const noexcept {
-    return message.handler.kind == RunKind::reply && common_.largest_batched < log.capacity;
+  /// How far the inline path may fill a log that has so much room. Replies share a handler whatever
+  /// their size, so it must stop before one could pass the threshold.
+  [[nodiscard]] std::size_t inline_limit(const Message& message, Extent written,
+                                         std::size_t room) const noexcept {
+    if (message.handler.kind != RunKind::reply) return room;
+    return std::min(room, written.bytes() + common_.largest_batched);
   }
 
   /// The last step of `send_log`.
@@ -276,6 +279,7 @@ class Batcher {
   void send_unbuffered(Pe pe, const Message& message, std::size_t size);
   void add_pins(HopIndex hop);
   void note_demand() noexcept LAMELLAR_REQUIRES(channel_);
+  void choose_buffer_size() noexcept LAMELLAR_REQUIRES(channel_);
   void end_demand() noexcept;
   void flush_filled() noexcept;
   void ship(HopIndex hop, bool is_all = false) noexcept;

@@ -63,7 +63,7 @@ class DirectBatcher final : public Batcher {
       box.handler = &message.handler;
       box.team = &message.team;
     }
-    box.limit = must_check_each(message, log) ? 0 : log.capacity - pin_run_size(log.pins.size());
+    box.limit = inline_limit(message, at, log.capacity - pin_run_size(log.pins.size()));
     box.written.store(at + Extent::of(1, size), std::memory_order_release);
     return shipped;
   }

@@ -71,7 +71,7 @@ class GridBatcher final : public Batcher {
     box.handler = &message.handler;
     box.team = &message.team;
     box.pinned = {};
-    box.limit = must_check_each(message, log) ? 0 : room_in(log.capacity);
+    box.limit = inline_limit(message, log.open, room_in(log.capacity));
     for (const Pinnable* object : named_) {
       box.note_pinned(object);
       if (!object->may_go_to_all_of(message.team)) box.limit = 0;

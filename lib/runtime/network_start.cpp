@@ -166,7 +166,9 @@ std::unique_ptr<Lamella> start_network(NetworkStart start, std::unique_ptr<Lamel
                                            std::make_unique<CombiningLamella>(std::move(owned)),
                                            options.num_pes);
   check_reach(start, *both, far, partner, description);
-  log(LogLevel::info, "the network is " + describe(both->path_to(partner)));
+  const Path path = both->path_to(partner);
+  both->note_usual_path(path);
+  log(LogLevel::info, "the network is " + describe(path));
   return both;
 }
 

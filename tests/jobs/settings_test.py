@@ -54,6 +54,14 @@ class Batchers(Effects):
         self.assertEqual(self.observe("interleaved", 200, 1000, AM_SIZE_THRESHOLD=1007, CMD_QUEUE="getslots")["batches"], 200)
         self.assertGreater(self.observe("mixed_replies", AM_SIZE_THRESHOLD=2000)["batches"], 100)
 
+    def fill_larger_buffers_only_over_tcp(self, backend):
+        def shares_buffers(**settings):
+            return self.observe("interleaved", 200, 70_000, backend=backend, ROFI_PROVIDER="tcp", **settings)["batches"] < 200
+
+        self.assertEqual(shares_buffers(), backend != "shmem")
+        self.assertFalse(shares_buffers(HEAP_MODE="static"))
+        self.assertFalse(shares_buffers(BUFFER_BUDGET="2M"))
+
     def test_a_large_message_is_copied_once(self):
         for name in ("simple", "direct", "team_am"):
             seen = self.observe("interleaved", 1, 64 * MIB, BATCHER=name)
@@ -155,7 +163,11 @@ class Heap(Effects):
 
 
 for name in BACKENDS:
-    for case, body in ((Queues, Queues.move_buffers_as_their_names_say), (Heap, Heap.grows_on_one_pe_while_the_other_is_stopped)):
+    for case, body in (
+        (Queues, Queues.move_buffers_as_their_names_say),
+        (Batchers, Batchers.fill_larger_buffers_only_over_tcp),
+        (Heap, Heap.grows_on_one_pe_while_the_other_is_stopped),
+    ):
         add_test(case, f"{body.__name__}_on_{name}", body, name)
 for name in BACKENDS[1:]:
     add_test(Heap, f"{name}_shows_the_memlock_limit", Heap.shows_the_memlock_limit_when_registration_fails, name)

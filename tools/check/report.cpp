@@ -43,12 +43,6 @@ std::vector<std::string> by_text(
   return lines;
 }
 
-bool runs_on_sockets(const detail::Path& path) {
-  const std::string_view core =
-      std::string_view(path.transport).substr(0, path.transport.find(';'));
-  return core == "tcp" || core == "net" || core == "sockets" || core == "udp";
-}
-
 Json or_null(const auto& value) { return value ? Json(*value) : Json(); }
 
 }  // namespace
