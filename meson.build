@@ -131,7 +131,7 @@ lamellar_dep = declare_dependency(
 meson.override_dependency('lamellar', lamellar_dep)
 
 networks = {
-  'ucx': [ucx, files('backends/ucx/devices.cpp', 'backends/ucx/lanes.cpp', 'backends/ucx/ucx_lamella.cpp')],
+  'ucx': [ucx, files('backends/ucx/am_puts.cpp', 'backends/ucx/devices.cpp', 'backends/ucx/lanes.cpp', 'backends/ucx/ucx_lamella.cpp')],
   'libfabric': [
     libfabric,
     files(

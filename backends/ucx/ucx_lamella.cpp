@@ -1,50 +1,41 @@
 // The UCX plug-in: commands and notified puts are active messages, and transfers are RMA.
 #include <ucp/api/ucp.h>
 
-#include <algorithm>
 #include <cstdlib>
-#include <deque>
-#include <exception>
-#include <map>
 #include <optional>
 #include <unordered_map>
 #include <utility>
 
 #include <fmt/format.h>
 
-#include <lamellar/detail/support/intrusive_queue.hpp>
-
 #include "backends/command_buffer.hpp"
 #include "backends/network.hpp"
+#include "backends/ucx/am_puts.hpp"
+#include "backends/ucx/operations.hpp"
 #include "backends/ucx/remote_keys.hpp"
 #include "backends/ucx/ucx.hpp"
 
 namespace lamellar::detail {
 namespace {
 
-enum MessageId : std::uint8_t { command_id, put_id, put_ack_id };
-
-/// The header of one piece of a put that goes by active messages. Once all the pieces of a round
-/// have landed, their target delivers the command, or else acknowledges them.
-struct PutHead {
-  std::uint64_t source;
-  std::uint64_t round;  ///< Counts those of the source.
-  std::uint64_t round_size;
-  std::uint64_t address;
-  std::uint32_t operation;
-  std::uint32_t has_command;
-  std::uint64_t header;
-  CompletionData payload;
-};
-
-// Over TCP a round's pieces get shorter towards its end, as both sides wait while the last one
-// lands. Each but the last fills whole packets of 64 KiB, headers included.
-constexpr std::size_t largest_round = std::size_t{3} << 20;
-constexpr std::size_t packet_size = (std::size_t{64} << 10) - 256;
-constexpr std::size_t largest_piece = 4 * packet_size;
-constexpr std::size_t most_pieces = largest_round / largest_piece + 4;
-
 using ucx::check;
+using ucx::Operation;
+
+// A put completes when its source may be reused, and a flush when the target's card has the
+// bytes. Only a read behind them shows that they have also crossed that host's bus.
+
+void read_behind_put(Operation& operation) noexcept {
+  const ucp_request_param_t ending = operation.ending();
+  operation.add_request(ucp_get_nbx(operation.endpoint, &operation.envelope, 1,
+                                    operation.remote + operation.local.size() - 1,
+                                    operation.key.get(), &ending));
+}
+
+void flush_put(Operation& operation) noexcept {
+  operation.next_step = read_behind_put;
+  const ucp_request_param_t ending = operation.ending();
+  operation.add_request(ucp_ep_flush_nbx(operation.endpoint, &ending));
+}
 
 class UcxSegment final : public Segment {
  public:
@@ -71,9 +62,7 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
   }
 
   // Keys must go before the worker.
-  ~UcxLamella() override {
-    for (Operation& operation : operations_) operation.key.reset();
-  }
+  ~UcxLamella() override { operations_.release_keys(); }
 
   [[nodiscard]] std::string address() const override {
     ucp_worker_attr_t worker{};
@@ -91,7 +80,7 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
   }
 
   [[nodiscard]] Path path_to(Pe pe) override {
-    const ucx::Lanes lanes = ucx::lanes_of(endpoint(pe));
+    const ucx::Lanes lanes = ucx::lanes_of(reach(pe).endpoint);
     return {library(), lanes.transport, lanes.device};
   }
 
@@ -118,40 +107,44 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
   }
 
   bool transfer(const Transfer& transfer, Completion& completion) override {
-    ucp_ep_h peer = endpoint(transfer.pe);
-    Operation& operation = begin(transfer.pe, "transfer with");
+    Peer& peer = reach(transfer.pe);
+    Operation& operation = operations_.begin(transfer.pe, "transfer with");
+    operation.endpoint = peer.endpoint;
     operation.completion = &completion;
     operation.local = {transfer.local->data() + transfer.local_offset, transfer.size};
     std::memcpy(&operation.remote, transfer.remote_key.data(), sizeof operation.remote);
     operation.remote += transfer.remote_offset;
     const bool gets = transfer.direction == Transfer::Direction::get;
-    if (transfer.size == 0 || (!gets && is_all_tcp(transfer.pe))) {
+    if (transfer.size == 0 || (!gets && peer.is_all_tcp())) {
+      operation.head.source = my_pe_;
       operation.head.has_command = 0;
-      operation.next_step = &UcxLamella::put_by_pieces;
-      track(operation, nullptr);
+      operation.next_step = ucx::put_by_pieces;
+      operations_.track(operation, nullptr);
       return true;
     }
-    operation.key = keys_.unpack(peer, transfer.remote_key.substr(sizeof operation.remote));
+    operation.key =
+        keys_.unpack(peer.endpoint, transfer.remote_key.substr(sizeof operation.remote));
     ucp_request_param_t in_segment{};
     in_segment.op_attr_mask = UCP_OP_ATTR_FIELD_MEMH;
     in_segment.memh = static_cast<const UcxSegment*>(transfer.local)->memory();
-    const ucp_request_param_t ending = ends(operation, in_segment);
+    const ucp_request_param_t ending = operation.ending(in_segment);
     std::byte* const local = operation.local.data();
     ucp_rkey_h key = operation.key.get();
-    if (!gets) operation.next_step = &UcxLamella::flush_put;
-    track(operation, gets
-                         ? ucp_get_nbx(peer, local, transfer.size, operation.remote, key, &ending)
-                         : ucp_put_nbx(peer, local, transfer.size, operation.remote, key, &ending));
+    if (!gets) operation.next_step = flush_put;
+    operations_.track(
+        operation,
+        gets ? ucp_get_nbx(peer.endpoint, local, transfer.size, operation.remote, key, &ending)
+             : ucp_put_nbx(peer.endpoint, local, transfer.size, operation.remote, key, &ending));
     return true;
   }
 
   bool send(Pe pe, std::uint64_t header, Bytes payload) override {
-    ucp_ep_h peer = endpoint(pe);
-    Operation& operation = begin(pe, "send to");
+    ucp_ep_h peer = reach(pe).endpoint;
+    Operation& operation = operations_.begin(pe, "send to");
     const Bytes bytes = operation.envelope.fill(my_pe_, header, payload);
-    const ucp_request_param_t ending = ends(operation, with_flags(UCP_AM_SEND_FLAG_EAGER));
-    track(operation,
-          ucp_am_send_nbx(peer, command_id, nullptr, 0, bytes.data(), bytes.size(), &ending));
+    const ucp_request_param_t ending = operation.ending(ucx::with_flags(UCP_AM_SEND_FLAG_EAGER));
+    operations_.track(operation, ucp_am_send_nbx(peer, ucx::command_id, nullptr, 0, bytes.data(),
+                                                 bytes.size(), &ending));
     return true;
   }
 
@@ -161,73 +154,59 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
   // its rendezvous would take four more messages, which cost more than the copy that they save.
   void put_notify(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,
                   const CompletionData& payload) override {
-    endpoint(bytes.pe);  // which the steps take for granted
-    const bool by_pieces = is_all_tcp(bytes.pe) && !bytes.local.empty();
-    Operation& operation = begin(bytes.pe, "send to");
+    Peer& peer = reach(bytes.pe);
+    const bool by_pieces = peer.is_all_tcp() && !bytes.local.empty();
+    Operation& operation = operations_.begin(bytes.pe, "send to");
+    operation.endpoint = peer.endpoint;
     operation.completion = &completion;
     operation.local = bytes.local;
     operation.remote = bytes.remote;
+    operation.head.source = my_pe_;
     operation.head.has_command = 1;
     operation.head.header = header;
     operation.head.payload = payload;
-    operation.next_step = by_pieces ? &UcxLamella::put_by_pieces : &UcxLamella::put_whole;
-    track(operation, nullptr);
+    operation.next_step = by_pieces ? ucx::put_by_pieces : ucx::put_whole;
+    operations_.track(operation, nullptr);
   }
 
   bool poll(CommandSink& sink) override {
     const bool progressed = ucp_worker_progress(worker_.get()) != 0;
-    if (error_) std::rethrow_exception(error_);
+    operations_.throw_if_failed();
     return arrivals_.deliver(sink) || progressed;
   }
 
   Rest arm() override {
-    if (!arrivals_.empty() || error_) return Rest::none;
+    if (!arrivals_.empty() || operations_.has_failed()) return Rest::none;
     const ucs_status_t status = ucp_worker_arm(worker_.get());
     if (status == UCS_ERR_BUSY) return Rest::none;
     check(status, "wait for events");
     // Verbs raises no event for a completion that came before the arming, and UCX does not look.
     if (ucp_worker_progress(worker_.get()) != 0 || !arrivals_.empty()) return Rest::none;
-    return under_way_ == 0 ? Rest::sound : Rest::brief;
+    return operations_.is_idle() ? Rest::sound : Rest::brief;
   }
 
   [[nodiscard]] Descriptors descriptors() const noexcept override { return {descriptor_, -1}; }
 
   // Endpoints are not closed one by one: when all PEs do that together, some closes fail aloud.
   bool drain() override {
-    if (under_way_ == 0 && !std::exchange(flushed_, true)) {
-      Operation& operation = begin(my_pe_, "flush");
-      const ucp_request_param_t ending = ends(operation);
-      track(operation, ucp_worker_flush_nbx(worker_.get(), &ending));
+    if (operations_.is_idle() && !std::exchange(flushed_, true)) {
+      Operation& operation = operations_.begin(my_pe_, "flush");
+      const ucp_request_param_t ending = operation.ending();
+      operations_.track(operation, ucp_worker_flush_nbx(worker_.get(), &ending));
     }
-    return under_way_ == 0;
+    return operations_.is_idle();
   }
 
  private:
   struct Peer {
+    bool is_all_tcp() {
+      if (!all_tcp) all_tcp = ucx::lanes_of(endpoint).is_all_tcp;
+      return *all_tcp;
+    }
+
     std::string address;
-    ucp_ep_h endpoint = nullptr;     ///< Made on first use.
-    std::optional<bool> is_all_tcp;  ///< Asked on the first put.
-  };
-
-  /// What must outlive the call that starts a send, a transfer or a flush.
-  struct Operation {
-    UcxLamella* owner = nullptr;
-    Operation* next = nullptr;
-    Pe pe = 0;
-    std::uint32_t index = 0;
-    const char* action = nullptr;
-    /// The requests and acknowledgements of its current step that have yet to end.
-    std::size_t pending = 0;
-    void (UcxLamella::*next_step)(Operation&) = nullptr;
-    Completion* completion = nullptr;
-    // Of a transfer or a put_notify.
-    std::span<std::byte> local;
-    std::uint64_t remote = 0;
-    ucx::RemoteKeys::Key key;
-    PutHead head{};  ///< Of its round, or of the piece that it receives.
-    std::array<PutHead, most_pieces> piece_heads{};
-
-    Envelope envelope{};
+    ucp_ep_h endpoint = nullptr;  ///< Made on first use.
+    std::optional<bool> all_tcp;  ///< Asked on the first put.
   };
 
   static std::string library() { return fmt::format("UCX {}", ucp_get_version_string()); }
@@ -235,13 +214,6 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
   static std::string setting(const char* name) {
     const char* const value = std::getenv(name);
     return fmt::format("{}={}", name, value != nullptr ? value : "all");
-  }
-
-  static ucp_request_param_t with_flags(unsigned flags) {
-    ucp_request_param_t parameters{};
-    parameters.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
-    parameters.flags = flags;
-    return parameters;
   }
 
   void open_context(std::size_t num_pes) {
@@ -272,45 +244,27 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     check(ucp_worker_query(worker, &granted), "describe its worker");
     if (granted.thread_mode == UCS_THREAD_MODE_SINGLE)
       throw Error("ucx allows only one thread; build it with --enable-mt");
-    if (granted.max_am_header < sizeof(PutHead)) {
+    if (granted.max_am_header < sizeof(ucx::PutHead)) {
       throw Error(
           fmt::format("ucx allows a message {} bytes of header, and {} are needed; raise its "
                       "transports' SEG_SIZE settings",
-                      granted.max_am_header, sizeof(PutHead)));
+                      granted.max_am_header, sizeof(ucx::PutHead)));
     }
     check(ucp_worker_get_efd(worker, &descriptor_), "give a descriptor to sleep on");
 
-    set_handler(command_id, on_message);
-    set_handler(put_id, on_put);
-    set_handler(put_ack_id, on_put_ack);
-  }
-
-  void set_handler(MessageId id, ucp_am_recv_callback_t callback) {
-    ucp_am_handler_param_t handler{};
-    handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
-                         UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
-    handler.id = id;
-    handler.flags = UCP_AM_FLAG_WHOLE_MSG;
-    handler.cb = callback;
-    handler.arg = this;
-    check(ucp_worker_set_am_recv_handler(worker_.get(), &handler), "receive active messages");
+    ucx::set_handler(worker, ucx::command_id, this, on_message);
+    put_receiver_.listen(worker);
   }
 
   // Without UCX's peer error mode, which would rule out transports; liveness finds dead PEs.
-  ucp_ep_h endpoint(Pe pe) {
+  Peer& reach(Pe pe) {
     Peer& known = peers_.at(pe);
-    if (known.endpoint != nullptr) return known.endpoint;
+    if (known.endpoint != nullptr) return known;
     ucp_ep_params_t peer{};
     peer.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS;
     peer.address = reinterpret_cast<const ucp_address_t*>(known.address.data());
     check(ucp_ep_create(worker_.get(), &peer, &known.endpoint), fmt::format("reach PE {}", pe));
-    return known.endpoint;
-  }
-
-  bool is_all_tcp(Pe pe) {
-    std::optional<bool>& known = peers_.at(pe).is_all_tcp;
-    if (!known) known = ucx::lanes_of(endpoint(pe)).is_all_tcp;
-    return *known;
+    return known;
   }
 
   /// With memory events on, UCX keeps the registration until the memory is freed.
@@ -327,114 +281,6 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     return {memory, {context_.get()}};
   }
 
-  // A put completes when its source may be reused, and a flush when the target's card has the
-  // bytes. Only a read behind them shows that they have also crossed that host's bus.
-
-  void flush_put(Operation& operation) noexcept {
-    operation.next_step = &UcxLamella::read_behind_put;
-    const ucp_request_param_t ending = ends(operation);
-    add_request(operation, ucp_ep_flush_nbx(peers_.at(operation.pe).endpoint, &ending));
-  }
-
-  void read_behind_put(Operation& operation) noexcept {
-    const ucp_request_param_t ending = ends(operation);
-    add_request(operation, ucp_get_nbx(peers_.at(operation.pe).endpoint, &operation.envelope, 1,
-                                       operation.remote + operation.local.size() - 1,
-                                       operation.key.get(), &ending));
-  }
-
-  void begin_round(Operation& operation, std::size_t size) noexcept {
-    operation.head.source = my_pe_;
-    operation.head.round = ++rounds_;
-    operation.head.round_size = size;
-    operation.head.operation = operation.index;
-  }
-
-  /// Sends the next bytes. `head` must stay until they have left.
-  void send_piece(Operation& operation, PutHead& head, std::size_t size, unsigned flags) noexcept {
-    head.address = operation.remote;
-    const ucp_request_param_t ending = ends(operation, with_flags(flags));
-    add_request(operation, ucp_am_send_nbx(peers_.at(operation.pe).endpoint, put_id, &head,
-                                           sizeof head, operation.local.data(), size, &ending));
-    operation.remote += size;
-    operation.local = operation.local.subspan(size);
-  }
-
-  void put_whole(Operation& operation) noexcept {
-    begin_round(operation, operation.local.size());
-    send_piece(operation, operation.head, operation.local.size(), 0);
-  }
-
-  /// Sends one round. UCX's own emulation of a put copies each piece at the sender too.
-  void put_by_pieces(Operation& operation) noexcept {
-    if (operation.local.empty()) return;
-    begin_round(operation, std::min(operation.local.size(), largest_round));
-    PutHead round = operation.head;
-    if (round.round_size != operation.local.size()) round.has_command = 0;
-    if (round.has_command == 0) ++operation.pending;  // for the acknowledgement
-    operation.next_step = &UcxLamella::put_by_pieces;
-    PutHead* head = operation.piece_heads.data();
-    for (std::size_t left = round.round_size; left != 0; ++head) {
-      const std::size_t packets = std::max<std::size_t>(left / 4 * 3 / packet_size, 1);
-      const std::size_t size = std::min({left, packets * packet_size, largest_piece});
-      send_piece(operation, *head = round, size, UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_REPLY);
-      left -= size;
-    }
-  }
-
-  static ucs_status_t on_put(void* argument, const void* header, std::size_t /*header_size*/,
-                             void* data, std::size_t size,
-                             const ucp_am_recv_param_t* how) noexcept {
-    auto& self = *static_cast<UcxLamella*>(argument);
-    PutHead head{};
-    std::memcpy(&head, header, sizeof head);
-    void* const place = reinterpret_cast<void*>(head.address);  // NOLINT(*-no-int-to-ptr)
-    Operation& operation = self.begin(head.source, "receive from");
-    operation.head = head;
-    if ((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
-      operation.next_step = &UcxLamella::notify;
-      ucp_request_param_t ending = ends(operation);
-      ending.cb.recv_am = [](void* request, ucs_status_t status, std::size_t /*size*/,
-                             void* landed) { on_request_end(request, status, landed); };
-      ucs_status_ptr_t request =
-          ucp_am_recv_data_nbx(self.worker_.get(), data, place, size, &ending);
-      if (!UCS_PTR_IS_PTR(request)) self.end(operation, UCS_PTR_STATUS(request));
-      return UCS_INPROGRESS;
-    }
-    std::memcpy(place, data, size);
-    if (self.ends_round(head, size))
-      head.has_command != 0 ? self.notify(operation) : self.acknowledge(operation, how->reply_ep);
-    self.end(operation, UCS_OK);
-    return UCS_OK;
-  }
-
-  /// Counts a piece that has landed. Those of a round may come in any order.
-  bool ends_round(const PutHead& head, std::size_t size) {
-    const std::pair round(head.source, head.round);
-    return (landed_[round] += size) == head.round_size && landed_.erase(round) != 0;
-  }
-
-  void notify(Operation& operation) noexcept {
-    arrivals_.push(operation.head.source, operation.head.header, operation.head.payload);
-  }
-
-  void acknowledge(Operation& operation, ucp_ep_h source) noexcept {
-    const std::uint32_t& theirs = operation.head.operation;
-    const ucp_request_param_t ending = ends(operation);
-    add_request(operation,
-                ucp_am_send_nbx(source, put_ack_id, &theirs, sizeof theirs, nullptr, 0, &ending));
-  }
-
-  static ucs_status_t on_put_ack(void* argument, const void* header, std::size_t /*header_size*/,
-                                 void* /*data*/, std::size_t /*size*/,
-                                 const ucp_am_recv_param_t* /*how*/) noexcept {
-    auto& self = *static_cast<UcxLamella*>(argument);
-    std::uint32_t index = 0;
-    std::memcpy(&index, header, sizeof index);
-    self.end(self.operations_.at(index), UCS_OK);
-    return UCS_OK;
-  }
-
   // It is also called inside a send to this same PE, so it only keeps the command.
   static ucs_status_t on_message(void* self, const void* /*header*/, std::size_t /*header_size*/,
                                  void* data, std::size_t size,
@@ -447,75 +293,12 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     return UCS_OK;
   }
 
-  Operation& begin(Pe pe, const char* action) {
-    Operation* operation = spare_.pop_front();
-    if (operation == nullptr) {
-      operation = &operations_.emplace_back();
-      operation->index = static_cast<std::uint32_t>(operations_.size() - 1);
-    }
-    operation->pending = 1;
-    operation->owner = this;
-    operation->pe = pe;
-    operation->action = action;
-    ++under_way_;
-    return *operation;
-  }
-
-  /// Adds the callback that ends the operation, for the case that it does not end at once.
-  static ucp_request_param_t ends(Operation& operation, ucp_request_param_t parameters = {}) {
-    parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
-    parameters.user_data = &operation;
-    parameters.cb.send = on_request_end;
-    return parameters;
-  }
-
-  static void on_request_end(void* request, ucs_status_t status, void* operation) noexcept {
-    auto& ended = *static_cast<Operation*>(operation);
-    ended.owner->end(ended, status);
-    ucp_request_free(request);
-  }
-
-  /// For the request that `begin` has counted.
-  void track(Operation& operation, ucs_status_ptr_t request) {
-    if (!UCS_PTR_IS_PTR(request)) end(operation, UCS_PTR_STATUS(request));
-    if (error_) std::rethrow_exception(error_);
-  }
-
-  /// For a further one, while the operation is kept from ending.
-  void add_request(Operation& operation, ucs_status_ptr_t request) noexcept {
-    if (UCS_PTR_IS_PTR(request)) ++operation.pending;
-    if (UCS_PTR_IS_ERR(request)) note_failure(operation, UCS_PTR_STATUS(request));
-  }
-
-  void note_failure(const Operation& operation, ucs_status_t status) noexcept {
-    error_ = std::make_exception_ptr(Error(fmt::format("ucx cannot {} PE {}: {}", operation.action,
-                                                       operation.pe, ucs_status_string(status))));
-  }
-
-  /// Ends one request of the operation. After the last it takes its next step, or is done.
-  void end(Operation& operation, ucs_status_t status) noexcept {
-    if (status != UCS_OK) note_failure(operation, status);
-    while (operation.pending == 1 && operation.next_step != nullptr && !error_)
-      (this->*std::exchange(operation.next_step, nullptr))(operation);
-    if (--operation.pending != 0) return;
-    operation.key.reset();
-    Completion* const completion = std::exchange(operation.completion, nullptr);
-    if (completion != nullptr && !error_) completion->on_complete();
-    --under_way_;
-    spare_.push_front(operation);
-  }
-
   const Pe my_pe_;
   const std::string settings_ = setting("UCX_TLS") + ' ' + setting("UCX_NET_DEVICES");
   std::unordered_map<Pe, Peer> peers_;
   CommandBuffer arrivals_;
-  std::deque<Operation> operations_;
-  IntrusiveQueue<Operation> spare_;
-  /// The bytes that have come of each round of a peer's put.
-  std::map<std::pair<Pe, std::uint64_t>, std::size_t> landed_;
-  std::uint64_t rounds_ = 0;
-  std::size_t under_way_ = 0;
-  std::exception_ptr error_;
+  ucx::Operations operations_;
+  ucx::PutReceiver put_receiver_{operations_, arrivals_};
   bool flushed_ = false;
   int descriptor_ = -1;
 

@@ -1,0 +1,41 @@
+// Puts that go by active messages, for which the target registers nothing.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <utility>
+
+#include "backends/ucx/operations.hpp"
+
+namespace lamellar::detail::ucx {
+
+// Steps of an operation, whose head has its source and any command.
+
+/// As one message, by rendezvous if UCX so chooses. It needs a command.
+void put_whole(Operation& operation) noexcept;
+/// In eager pieces. UCX's own emulation of a put copies each piece at the sender too.
+void put_by_pieces(Operation& operation) noexcept;
+
+/// Receives such puts, and the acknowledgements of this PE's own.
+class PutReceiver {
+ public:
+  PutReceiver(Operations& operations, CommandBuffer& arrivals) noexcept
+      : operations_(operations), arrivals_(arrivals) {}
+
+  /// It must outlive the worker.
+  void listen(ucp_worker_h worker);
+
+ private:
+  ucs_status_t on_piece(const PutHead& head, void* data, std::size_t size,
+                        const ucp_am_recv_param_t& how);
+  bool ends_round(const PutHead& head, std::size_t size);
+
+  Operations& operations_;
+  CommandBuffer& arrivals_;
+  ucp_worker_h worker_ = nullptr;
+  /// The bytes that have come of each unfinished round, by its source and its put.
+  std::map<std::pair<Pe, std::uint64_t>, std::size_t> landed_;
+};
+
+}  // namespace lamellar::detail::ucx
