@@ -44,11 +44,6 @@ struct Budget {
 
 inline constexpr std::size_t largest_buffer = std::size_t{64} << 10;
 
-/// The same for direct messages over sockets, where each batch costs five system calls to send.
-inline std::size_t largest_buffer_on_sockets(const Budget& budget) noexcept {
-  return std::max(largest_buffer, std::bit_floor(budget.per_peer / 2));
-}
-
 /// The size that each of that many open buffers can have.
 constexpr std::size_t buffer_size_for(std::size_t budget, std::size_t buffers,
                                       std::size_t largest = largest_buffer) noexcept {

@@ -14,11 +14,12 @@ namespace {
   std::ranges::sort(hops, {}, [own](std::uint32_t hop) { return hop - own - 1; });
 }
 
-/// A static heap may have been sized with no room to spare.
-std::size_t largest_direct_buffer(const Config& config, const Channel& channel) {
-  return channel.lamella().uses_sockets() && config.heap_mode != "static"
-             ? largest_buffer_on_sockets(channel.budget())
-             : largest_buffer;
+/// Over sockets each batch costs five system calls to send, so direct buffers are larger there. A
+/// static heap may have been sized with no room for that.
+std::size_t largest_capacity_for(const Config& config, const Channel& channel, bool is_routed) {
+  if (is_routed || !channel.lamella().uses_sockets() || config.heap_mode == "static")
+    return largest_buffer;
+  return std::max(largest_buffer, std::bit_floor(channel.budget().per_peer / 2));
 }
 
 }  // namespace
@@ -32,7 +33,7 @@ Batcher::Common::Common(const Config& config, Channel& channel, Activity& activi
             : config.batcher == "direct" ? Style::direct
                                          : Style::simple),
       largest_batched(config.am_size_threshold),
-      largest_capacity(routes != nullptr ? largest_buffer : largest_direct_buffer(config, channel)),
+      largest_capacity(largest_capacity_for(config, channel, routes != nullptr)),
       budget(channel.budget().open, 2 * threads),
       in_use(threads + 1) {}
 
