@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <span>
 
+#include <lamellar/detail/memory/pages.hpp>
+
 #include "lib/support/posix.hpp"
 
 namespace lamellar::detail {
@@ -48,7 +50,7 @@ class HostUsage {
   };
 
   [[nodiscard]] std::span<Entry> entries() const noexcept {
-    return {reinterpret_cast<Entry*>(mapping_.data()), mapping_.size() / sizeof(Entry)};
+    return elements_in<Entry>(std::span(mapping_.data(), mapping_.size()));
   }
   [[nodiscard]] std::int64_t untouched(const Entry& entry, std::int64_t used) const;
 

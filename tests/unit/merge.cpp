@@ -4,6 +4,7 @@
 #include <array>
 #include <random>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include <doctest/doctest.h>
@@ -105,4 +106,28 @@ TEST_CASE("a merge refuses keys that change") {
       merge_runs(std::as_bytes(std::span(records)), runs, std::as_writable_bytes(std::span(merged)),
                  ordering, [](FunctionRef<void()> task) { task(); }),
       doctest::Contains("do not compare the same way"), Error);
+}
+
+TEST_CASE("once a key has thrown, no task of a merge takes another piece") {
+  bool throws = false;
+  std::size_t calls = 0;
+  const auto key = [&](std::uint64_t record) {
+    if (std::exchange(throws, false)) throw Error("no key");
+    ++calls;
+    return record;
+  };
+  const OrderingBy<std::uint64_t, decltype(key)> ordering(key);
+  const std::vector<std::uint64_t> records(400'000);
+  std::vector<std::uint64_t> merged(records.size());
+  const auto with_late_task = [&](FunctionRef<void()> task) {
+    throws = true;
+    CHECK_THROWS_WITH(task(), "no key");
+    calls = 0;
+    task();
+    CHECK(calls == 0);
+    throw Error("no key");
+  };
+  CHECK_THROWS_WITH(merge_runs(std::as_bytes(std::span(records)), {0, 1'600'000, 3'200'000},
+                               std::as_writable_bytes(std::span(merged)), ordering, with_late_task),
+                    "no key");
 }

@@ -181,8 +181,8 @@ class OrderingBy final : public Ordering {
     if constexpr (is_of_numbers && std::integral<T>) {
       if (try_merge_integers(first, second, out, sizeof(T), std::is_signed_v<T>)) return;
     }
-    const std::span a(typed(first.data()), first.size() / sizeof(T));
-    const std::span b(typed(second.data()), second.size() / sizeof(T));
+    const std::span a = elements_in<const T>(first);
+    const std::span b = elements_in<const T>(second);
     const std::size_t lower_a = a.size() / 2;
     const std::size_t lower_b = a.empty() ? 0 : count_before(b, a[lower_a]);
     Merging lower(a.first(lower_a), b.first(lower_b), reinterpret_cast<T*>(out));
@@ -205,10 +205,11 @@ class OrderingBy final : public Ordering {
                                           : NumberKind::unsigned_integer,
                    scratch);
     } else {
-      const T* const first = typed(records.data());
-      const Pages positions = order_of({first, records.size() / sizeof(T)});
+      const std::span unsorted = elements_in<const T>(records);
+      const Pages positions = order_of(unsorted);
       T* out = reinterpret_cast<T*>(scratch);
-      for (const std::uint64_t position : positions.as<std::uint64_t>()) *out++ = first[position];
+      for (const std::uint64_t position : positions.as<std::uint64_t>())
+        *out++ = unsorted[position];
       std::memcpy(records.data(), scratch, records.size());
     }
   }
