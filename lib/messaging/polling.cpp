@@ -59,7 +59,7 @@ void Messenger::wait_for(Worker& worker, FutureState& future) {
   ThreadState& thread = *threads_[worker.index()];
   FastboxPair* const callee = thread.has_buffered() ? nullptr : thread.requests->take_lone_callee();
   if (callee == nullptr) return static_cast<void>(future.wait_until(never));
-  if (spinner_.must_poll()) [[unlikely]] {
+  if (spinner_.must_poll(worker, callee)) [[unlikely]] {
     return wait_in_place_of_spin(thread, future);
   }
   worker.count_poll();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 
 #include "executor/executor.hpp"
@@ -20,11 +21,13 @@ class Spinner {
         channel_(channel),
         interval_(only_main_serves || channel.has_network() ? 1 : usual_interval) {}
 
-  /// Counts a spin. True if it is one that must poll, as a wait would.
-  [[nodiscard]] bool must_poll() noexcept {
+  /// Counts a spin. True if it must poll, as a wait would. What the `awaited` fastbox holds is no
+  /// reason to, as the spin itself will find that.
+  [[nodiscard]] bool must_poll(const Worker& worker,
+                               const FastboxPair* awaited = nullptr) noexcept {
     const unsigned left = left_.load(std::memory_order_relaxed) - 1;
     left_.store(left != 0 ? left : interval_, std::memory_order_relaxed);
-    return left == 0;
+    return left == 0 && (interval_ == 1 || has_other_work(worker, awaited));
   }
   /// The progress thread calls it too, at each tick, for spins that are far apart.
   void poll_next_time() noexcept { left_.store(1, std::memory_order_relaxed); }
@@ -32,7 +35,7 @@ class Spinner {
   /// After a collective for which the worker did not have to wait.
   void end_collective(Worker& worker) {
     worker.count_poll();
-    if (must_poll() && worker.serve()) poll_next_time();
+    if (must_poll(worker) && worker.serve()) poll_next_time();
   }
 
   [[nodiscard]] bool has_tasks() const noexcept { return !executor_.tasks().empty(); }
@@ -46,6 +49,14 @@ class Spinner {
  private:
   static constexpr unsigned usual_looks = 64;
   static constexpr unsigned usual_interval = 32;
+
+  [[gnu::noinline]] bool has_other_work(const Worker& worker,
+                                        const FastboxPair* awaited) const noexcept {
+    return !worker.may_spin() || has_tasks() || channel_.may_have_work() ||
+           std::ranges::any_of(channel_.fast_path().all(), [awaited](const FastboxPair* pair) {
+             return pair != awaited && pair->has_command();
+           });
+  }
 
   Executor& executor_;
   Channel& channel_;

@@ -38,6 +38,9 @@ add_test(Progress, "barriers_of_11_to_18_pes", Progress.passes_barriers, range(1
 class BusyMain(JobTest):
     alone = True  # a thread that is preempted looks as if it were away
 
+    def test_a_sleeping_task_resumes_between_barriers_that_end_at_once(self):
+        self.succeeds(launched(1, scenario("sleeper_beside_barriers"), "-t", 1))
+
     def test_a_task_starts_although_main_never_waits(self):
         for calls in ("barriers", "posts"):
             with self.subTest(calls=calls):

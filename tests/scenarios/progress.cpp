@@ -181,6 +181,23 @@ SCENARIO(task_beside_busy_main) {
   std::printf("%f\n", delays[delays.size() / 2]);
 }
 
+// One PE, whose barriers all end at once. No other thread can resume a task that began on `main`'s.
+SCENARIO(sleeper_beside_barriers) {
+  const World world;
+  const std::thread::id own = std::this_thread::get_id();
+  for (bool has_slept_here = false; !has_slept_here;) {
+    std::atomic<bool> has_woken{false};
+    Future<bool> task = world.spawn([&] {
+      sleep_for(5ms);
+      has_woken = true;
+      return std::this_thread::get_id() == own;
+    });
+    yield();
+    while (!has_woken) world.barrier();
+    has_slept_here = task.get();
+  }
+}
+
 // Slow handlers queue up on PE 1, which then sends batch after batch. It prints how many of them
 // usually run for each.
 SCENARIO(sends_with_a_backlog) {
