@@ -12,6 +12,9 @@ using lamellar::World;
 
 std::atomic<std::uint64_t> served{0};
 
+/// On PE 0, how many barriers its peer has entered.
+const lamellar::SharedMemoryRegion<std::uint64_t>* entered = nullptr;
+
 [[gnu::noinline]] void counted(const World& world, void (*step)(const World&)) {
   step(world);
   asm volatile("" : :);  // no tail call
@@ -34,9 +37,14 @@ lamellar::Future<std::uint64_t> ask(const World& world, lamellar::Pe pe) {
   return world.exec_am_pe(pe, [](std::uint64_t more) { return served += more; }, 1);
 }
 
-void barrier(const World& world, std::uint64_t /*step*/) {
-  if (world.my_pe() != 0) return get_awake(world.async_barrier());
-  let_peer_come_first();
+void barrier(const World& world, std::uint64_t step) {
+  if (world.my_pe() != 0) {
+    lamellar::Future<void> passed = world.async_barrier();
+    get_awake(entered->swap(0, 0, step + 1));
+    return get_awake(std::move(passed));
+  }
+  while (std::atomic_ref(entered->local().front()) <= step) {
+  }
   counted(world, [](const World& own) { own.barrier(); });
 }
 
@@ -61,6 +69,8 @@ int main(int argc, char** argv) {
     throw lamellar::Error("run `instructions barrier|caller|callee STEPS` on two PEs");
   const std::map<std::string, void (*)(const World&, std::uint64_t)> kernels{
       {"barrier", barrier}, {"caller", caller}, {"callee", callee}};
+  const lamellar::SharedMemoryRegion<std::uint64_t> region(world, 1);
+  entered = &region;
   const auto kernel = kernels.at(argv[1]);
   for (std::uint64_t step = 0, steps = std::stoull(argv[2]); step < steps; ++step)
     kernel(world, step);
