@@ -19,9 +19,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto tick_interval = 1ms;
 constexpr auto doze_interval = 50ms;
 constexpr unsigned idle_ticks_before_dozing = 20;
+
+/// A worker that waits for a CPU looks like one that is in the user's code. Where PEs take turns,
+/// their progress threads would all step in at each tick, and take more turns from the workers.
+Clock::duration tick_interval_for(std::size_t pes_per_cpu) {
+  constexpr std::size_t most_stretch = 8;
+  return 1ms * std::min(pes_per_cpu, most_stretch);
+}
 
 }  // namespace
 
@@ -153,6 +159,7 @@ void Executor::run_progress_thread(Waiter& stop) {
   bool serving = false;
   bool are_tasks_left = false;
   unsigned idle_ticks = 0;
+  const Clock::duration tick_interval = tick_interval_for(options_.pes_per_cpu);
   Deadline next_tick = Clock::now() + tick_interval;
 
   while (!stop.woken()) {

@@ -28,6 +28,7 @@ class Executor {
     std::size_t stack_size = 0;
     bool oversubscribed = false;  ///< There are more workers than CPUs, so spinning only harms.
     TaskQueue::Kind queue = TaskQueue::Kind::stealing;
+    std::size_t pes_per_cpu = 1;
   };
 
   explicit Executor(const Options& options);

@@ -94,6 +94,7 @@ void place_on_kernel(std::span<const PeerInfo> peers, Placements& placements) {
     if (peer.quota.cpus != 0)
       own.cpus = std::min(own.cpus, static_cast<std::uint64_t>(std::ceil(peer.quota.cpus)));
     own.is_oversubscribed = shares.oversubscribed(peer);
+    own.pes_per_cpu = shares.pes_per_cpu(peer);
     own.pes_on_kernel = peers.size();
     own.is_first_on_kernel = &peer == peers.data();
     own.has_too_many_workers =

@@ -14,6 +14,7 @@ struct Placement {
   std::uint64_t threads = 0;
   std::uint64_t cpus = 0;
   bool is_oversubscribed = false;
+  std::uint64_t pes_per_cpu = 1;
   std::uint64_t pes_on_kernel = 0;
   bool is_first_on_kernel = false;
   /// It is the first on its kernel that has several workers and shares a CPU between workers.
@@ -24,7 +25,7 @@ struct Placement {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(threads, cpus, is_oversubscribed, pes_on_kernel, is_first_on_kernel,
+    archive(threads, cpus, is_oversubscribed, pes_per_cpu, pes_on_kernel, is_first_on_kernel,
             has_too_many_workers, host, tokens);
   }
 };

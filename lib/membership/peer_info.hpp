@@ -49,7 +49,12 @@ class CpuShares {
   /// Whether more than one worker falls on any CPU of the PE, or of its quota.
   [[nodiscard]] bool oversubscribed(const PeerInfo& info) const;
 
+  /// How many PEs with its share would use one CPU, rounded down; at least 1.
+  [[nodiscard]] std::size_t pes_per_cpu(const PeerInfo& info) const;
+
  private:
+  [[nodiscard]] double share(const PeerInfo& info) const;
+
   struct Cgroup {
     std::size_t pes = 0;
     std::size_t workers = 0;

@@ -118,7 +118,8 @@ Executor::Options Runtime::plan_threads(const AllOpenMpPlaces& openmp_places) {
             own.pes_on_kernel == 1 ? "" : "s"));
   }
   return {config_.threads, config_.stack_size, own.is_oversubscribed,
-          config_.executor == "asio" ? TaskQueue::Kind::asio : TaskQueue::Kind::stealing};
+          config_.executor == "asio" ? TaskQueue::Kind::asio : TaskQueue::Kind::stealing,
+          own.pes_per_cpu};
 }
 
 void Runtime::start(World& world) {

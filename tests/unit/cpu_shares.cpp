@@ -14,14 +14,25 @@ struct Wish {
   CpuQuota quota{};
 };
 
-/// Each PE's workers, negative where it is oversubscribed.
-std::vector<int> workers(const std::vector<Wish>& wishes) {
+std::vector<PeerInfo> peers_with(const std::vector<Wish>& wishes) {
   std::vector<PeerInfo> peers(wishes.size());
   for (std::size_t pe = 0; pe < peers.size(); ++pe) {
     peers[pe].cpus = wishes[pe].cpus;
     peers[pe].threads = wishes[pe].threads;
     peers[pe].quota = wishes[pe].quota;
   }
+  return peers;
+}
+
+/// That of the first PE.
+std::size_t pes_per_cpu(const std::vector<Wish>& wishes) {
+  const std::vector<PeerInfo> peers = peers_with(wishes);
+  return CpuShares(peers).pes_per_cpu(peers.front());
+}
+
+/// Each PE's workers, negative where it is oversubscribed.
+std::vector<int> workers(const std::vector<Wish>& wishes) {
+  const std::vector<PeerInfo> peers = peers_with(wishes);
   const CpuShares shares(peers);
   std::vector<int> counts(peers.size());
   std::ranges::transform(peers, counts.begin(), [&](const PeerInfo& info) {
@@ -49,4 +60,13 @@ TEST_CASE("the PEs of a cgroup divide its quota") {
   CHECK(workers({{six, 0, {1, 1}}, {six, 0, {64, 2}}}) == std::vector{1, 3});
   CHECK(workers({{six, 0, {0.5, 1}}}) == std::vector{-1});
   CHECK(workers({{six, 3, {2, 1}}}) == std::vector{-3});
+}
+
+TEST_CASE("PEs take turns on a CPU only where they share one, whatever their workers") {
+  CHECK(pes_per_cpu({{{0}}, {{1}}, {{2}}}) == 1);
+  CHECK(pes_per_cpu({{{0, 1}, 32}}) == 1);
+  CHECK(pes_per_cpu(std::vector(3, Wish{{0, 1}})) == 1);
+  CHECK(pes_per_cpu(std::vector(9, Wish{{0, 1, 2}})) == 3);
+  CHECK(pes_per_cpu(std::vector(64, Wish{{0, 1}})) == 32);
+  CHECK(pes_per_cpu(std::vector(4, Wish{{0, 1, 2, 3}, 0, {2, 1}})) == 2);
 }
