@@ -17,13 +17,12 @@ void put_whole(Operation& operation) noexcept;
 /// In eager pieces. UCX's own emulation of a put copies each piece at the sender too.
 void put_by_pieces(Operation& operation) noexcept;
 
-/// Receives such puts, and the acknowledgements of this PE's own.
+/// Receives such puts, and the acknowledgements of this PE's own. It must outlive its worker.
 class PutReceiver {
  public:
   PutReceiver(Operations& operations, CommandBuffer& arrivals) noexcept
       : operations_(operations), arrivals_(arrivals) {}
 
-  /// It must outlive the worker.
   void listen(ucp_worker_h worker);
 
  private:

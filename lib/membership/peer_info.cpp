@@ -57,14 +57,17 @@ CpuShares::CpuShares(std::span<const PeerInfo> peers) : sharers_(most_cpus), loa
 double CpuShares::share(const PeerInfo& info) const {
   double share = 0;
   for (const std::uint16_t cpu : info.cpus) share += 1.0 / static_cast<double>(sharers_[cpu]);
-  if (info.quota.cpus == 0) return share;
-  const auto pes = static_cast<double>(cgroups_.at(info.quota.cgroup).pes);
-  return std::min(share, info.quota.cpus / pes);
+  return share;
 }
 
 std::size_t CpuShares::threads(const PeerInfo& info) const {
   if (info.threads != 0) return info.threads;
-  return std::max<std::size_t>(static_cast<std::size_t>(share(info) + slack), 1);
+  double cpus = share(info);
+  if (info.quota.cpus != 0) {
+    const auto pes = static_cast<double>(cgroups_.at(info.quota.cgroup).pes);
+    cpus = std::min(cpus, info.quota.cpus / pes);
+  }
+  return std::max<std::size_t>(static_cast<std::size_t>(cpus + slack), 1);
 }
 
 std::size_t CpuShares::pes_per_cpu(const PeerInfo& info) const {

@@ -49,10 +49,11 @@ class CpuShares {
   /// Whether more than one worker falls on any CPU of the PE, or of its quota.
   [[nodiscard]] bool oversubscribed(const PeerInfo& info) const;
 
-  /// How many PEs with its share would use one CPU, rounded down; at least 1.
+  /// How many PEs take turns on each of its CPUs, rounded down; at least 1.
   [[nodiscard]] std::size_t pes_per_cpu(const PeerInfo& info) const;
 
  private:
+  /// Its CPUs, each divided among the PEs that may run on it.
   [[nodiscard]] double share(const PeerInfo& info) const;
 
   struct Cgroup {

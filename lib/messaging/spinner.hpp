@@ -27,6 +27,7 @@ class Spinner {
                                const FastboxPair* awaited = nullptr) noexcept {
     const unsigned left = left_.load(std::memory_order_relaxed) - 1;
     left_.store(left != 0 ? left : interval_, std::memory_order_relaxed);
+    // With a network, only a poll can tell whether there is work.
     return left == 0 && (interval_ == 1 || has_other_work(worker, awaited));
   }
   /// The progress thread calls it too, at each tick, for spins that are far apart.
@@ -50,6 +51,7 @@ class Spinner {
   static constexpr unsigned usual_looks = 64;
   static constexpr unsigned usual_interval = 32;
 
+  /// A worker that may not spin may have a task to resume.
   [[gnu::noinline]] bool has_other_work(const Worker& worker,
                                         const FastboxPair* awaited) const noexcept {
     return !worker.may_spin() || has_tasks() || channel_.may_have_work() ||

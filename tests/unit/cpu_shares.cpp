@@ -68,5 +68,5 @@ TEST_CASE("PEs take turns on a CPU only where they share one, whatever their wor
   CHECK(pes_per_cpu(std::vector(3, Wish{{0, 1}})) == 1);
   CHECK(pes_per_cpu(std::vector(9, Wish{{0, 1, 2}})) == 3);
   CHECK(pes_per_cpu(std::vector(64, Wish{{0, 1}})) == 32);
-  CHECK(pes_per_cpu(std::vector(4, Wish{{0, 1, 2, 3}, 0, {2, 1}})) == 2);
+  CHECK(pes_per_cpu(std::vector(4, Wish{{0, 1, 2, 3}, 0, {2, 1}})) == 1);
 }
