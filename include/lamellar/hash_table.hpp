@@ -155,7 +155,7 @@ class HashTable : public Handle {
 
   template <class Read, class Found>
   static Found read_own(const Handle& table, const std::vector<K>& keys) {
-    constexpr std::size_t ahead = 16;
+    constexpr std::size_t ahead = Cursor::visits_ahead;
     Found found(keys.size());
     const Cursor cursor(*object_of(table));
     NoSuspendScope scope;

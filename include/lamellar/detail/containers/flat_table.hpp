@@ -48,14 +48,19 @@ class FlatTable {
       return static_cast<std::size_t>(Uint128{salted} * count >> 64);
     }
 
-    /// Harmless on memory that is gone.
-    void prefetch(std::uint64_t hash) const noexcept {
-      const std::size_t at = home(hash);
-      const std::uintptr_t entry = reinterpret_cast<std::uintptr_t>(entries) + at * sizeof(Entry);
+    /// Asks for the first window's tags and entries, or as many of those as three lines hold: in a
+    /// full table many keys lie several slots from home. Harmless on memory that is gone.
+    [[gnu::always_inline]] void prefetch(std::uint64_t hash) const noexcept {
       constexpr std::size_t line = 64;
-      for (const std::uintptr_t address :
-           {reinterpret_cast<std::uintptr_t>(tags) + at, entry, entry + line})
+      constexpr std::size_t reach = std::min(window_size * sizeof(Entry) + line, 3 * line);
+      const auto ask = [](const void* base, std::size_t offset) {
+        const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(base) + offset;
         prefetch_to_read(reinterpret_cast<const void*>(address));  // NOLINT(*-no-int-to-ptr)
+      };
+      const std::size_t at = home(hash);
+      ask(tags, at);
+      for (std::size_t past = 0; past < reach; past += line)
+        ask(entries, at * sizeof(Entry) + past);
     }
 
     std::uint8_t* tags;

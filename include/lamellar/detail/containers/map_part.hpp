@@ -270,9 +270,8 @@ class MapPart<K, V, H>::Cursor {
   using Key = K;
   using Value = V;
 
-  /// How far ahead to prefetch. Each key takes three lines, and a core fetches only so many at
-  /// once.
-  static constexpr std::size_t visits_ahead = 8;
+  /// How far ahead to prefetch: so many visits take about as long as a line takes from memory.
+  static constexpr std::size_t visits_ahead = 16;
 
   explicit Cursor(Pinnable& object) noexcept
       : part_(static_cast<MapPart&>(object)),
@@ -290,7 +289,7 @@ class MapPart<K, V, H>::Cursor {
   [[nodiscard]] std::size_t num_locks() const noexcept { return mask_ + 1; }
   [[nodiscard]] std::size_t lock_of(const K& key) const { return Mixed{}(key)&mask_; }
 
-  void prefetch(const K& key) const {
+  [[gnu::always_inline]] void prefetch(const K& key) const {
     const std::uint64_t hash = Mixed{}(key);
     hints_[hash & mask_].load().prefetch(hash);
   }

@@ -62,7 +62,7 @@ class SetLabels {
   /// Gives the questions for the parents of those that `at` gives, in the order of their owners.
   template <class At>
   std::vector<Question> climb(Level& level, std::size_t count, At at) {
-    constexpr std::size_t ahead = 16;
+    constexpr std::size_t ahead = Part::Cursor::visits_ahead;
     std::vector<Question> questions;
     FlatTable<K, std::size_t, Mixed> asked;
     level.places.reserve(count);
