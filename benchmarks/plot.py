@@ -17,7 +17,7 @@ matplotlib.rcParams["svg.fonttype"] = "none"
 titles = {"shmem": "Shared memory", "ucx": "UCX over TCP", "libfabric": "libfabric over TCP"}
 figure = Figure(figsize=(11, 4.2), layout="constrained")
 for axes, (name, title) in zip(figure.subplots(1, len(titles), sharey=True), titles.items()):
-    rows = [row for row in reversed(results[name]) if not row["kernel"].endswith("_block")]
+    rows = [row for row in reversed(results[name]) if not row["kernel"].endswith("_block") and not row["kernel"].startswith("limit_")]
     for row in rows:
         median, *rounds = [1 / ratio if row["unit"] == "us" else ratio for ratio in (row["ratio"], *row["ratios"])]
         axes.plot([min(rounds), max(rounds)], [row["kernel"]] * 2, color="silver")
