@@ -53,6 +53,7 @@ unit = executable(
     'unit/scale.cpp',
     'unit/settings.cpp',
     'unit/simd_partitioner.cpp',
+    'unit/sized.cpp',
     'unit/spin_time.cpp',
     'unit/splitter.cpp',
     'unit/task_deque.cpp',

@@ -9,6 +9,9 @@
 namespace lamellar::detail {
 namespace {
 
+/// A longer message is left to `append`, which prefetches all its lines or sends it alone.
+constexpr std::size_t longest_varied = 256;
+
 /// Orders hops from the one after `own` round, so that PEs do not all begin with the same one.
 [[gnu::noinline]] void sort_from_next(std::span<std::uint32_t> hops, std::uint32_t own) noexcept {
   std::ranges::sort(hops, {}, [own](std::uint32_t hop) { return hop - own - 1; });
@@ -53,6 +56,7 @@ void Batcher::make_tables() {
   const bool is_routed = common_.routes != nullptr;
   const std::size_t hops = is_routed ? grid.row_of(channel_.my_pe()).size() : grid.num_pes();
   boxes_ = std::vector<Outbox>(hops);
+  for (Outbox& box : boxes_) box.longest_varied = std::min(longest_varied, common_.largest_batched);
   logs_.resize(hops);
   filled_.resize(hops);
   if (is_routed) {

@@ -53,6 +53,9 @@ class Batchers(Effects):
         self.assertLess(self.observe("interleaved", 200, 1000, AM_SIZE_THRESHOLD=1016)["batches"], 100)
         self.assertEqual(self.observe("interleaved", 200, 1000, AM_SIZE_THRESHOLD=1007, CMD_QUEUE="getslots")["batches"], 200)
         self.assertGreater(self.observe("mixed_replies", AM_SIZE_THRESHOLD=2000)["batches"], 100)
+        for routing in ("direct", "grid"):
+            self.assertGreater(self.observe("mixed_texts", AM_SIZE_THRESHOLD=157, ROUTING=routing, CMD_QUEUE="getslots")["batches"], 100)
+            self.assertLess(self.observe("mixed_texts", AM_SIZE_THRESHOLD=158, ROUTING=routing)["batches"], 100)
 
     def fill_larger_buffers_only_over_tcp(self, backend):
         def shares_buffers(**settings):

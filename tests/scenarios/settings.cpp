@@ -73,6 +73,15 @@ SCENARIO(interleaved) {
   report(world, "resident_peak", std::stoul(status_field("VmHWM:")) * 1024);
 }
 
+// Texts of 1 and of 150 bytes in turn, to one handler.
+SCENARIO(mixed_texts) {
+  const World world;
+  const Stats before = world.stats();
+  for (std::size_t i = 0; i < 200 && world.my_pe() == 0; ++i)
+    world.post(1, [](const std::string&) {}, std::string(i % 2 == 0 ? 1 : 150, 'x'));
+  report_traffic(world, before);
+}
+
 // Small and large replies in turn, which share a handler.
 SCENARIO(mixed_replies) {
   const World world;

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <cstdint>
 #include <numeric>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -193,8 +194,8 @@ TEST_CASE("messages arrive intact on either side of each size at which the proto
     return bytes == pattern(bytes.size()) ? bytes : "corrupt";
   };
   for (const std::size_t edge :
-       {std::size_t{64}, std::size_t{4096}, std::size_t{16384}, std::size_t{65536},
-        world().config().am_size_threshold + 64, std::size_t{1} << 20}) {
+       {std::size_t{64}, std::size_t{256}, std::size_t{4096}, std::size_t{16384},
+        std::size_t{65536}, world().config().am_size_threshold + 64, std::size_t{1} << 20}) {
     std::vector<Future<std::string>> replies;
     const std::size_t step = edge > 200'000 ? 32 : 1;
     for (std::size_t size = edge - 64; size <= edge + 8; size += step) {
@@ -204,6 +205,21 @@ TEST_CASE("messages arrive intact on either side of each size at which the proto
     for (std::size_t i = 0; i < replies.size(); ++i)
       CHECK((replies[i].get() == pattern(edge - 64 + i * step)));
   }
+}
+
+TEST_CASE("a run of requests and replies of all short sizes arrives intact") {
+  using Tagged = std::pair<std::optional<std::uint16_t>, std::string>;
+  const auto tagged = [](std::size_t i) {
+    return Tagged(i % 3 == 0 ? std::nullopt : std::optional<std::uint16_t>(i), pattern(i % 300));
+  };
+  const auto own = make_darc<int>(world(), 1);
+  const auto echo = [](const Darc<int>& there, const Tagged& given) {
+    return *there == 1 ? given : Tagged();
+  };
+  std::vector<Future<Tagged>> replies(1500);
+  for (std::size_t i = 0; i < replies.size(); ++i)
+    replies[i] = world().exec_am_pe(i % pes(), echo, own, tagged(i));
+  for (std::size_t i = 0; i < replies.size(); ++i) CHECK((replies[i].get() == tagged(i)));
 }
 
 TEST_CASE("an empty argument and an empty result arrive") {

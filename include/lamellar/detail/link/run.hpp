@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
 #include <lamellar/detail/support/codec.hpp>
 
@@ -47,17 +46,6 @@ struct Extent {
 /// Every message takes a byte, so that a buffer's size bounds their number.
 constexpr std::size_t message_size(std::size_t payload) noexcept {
   return std::max<std::size_t>(payload, 1);
-}
-
-template <Fixed T>
-[[gnu::always_inline]] inline void write_fixed(std::byte*& at, const T& value) noexcept {
-  if constexpr (IsHandle<T>) {
-    write_fixed(at, id_of(value));
-    if constexpr (ViewingHandle<T>) write_fixed(at, view_of(value));
-  } else {
-    std::memcpy(at, std::addressof(value), fixed_size<T>);
-    at += fixed_size<T>;
-  }
 }
 
 }  // namespace lamellar::detail

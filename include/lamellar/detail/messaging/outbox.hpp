@@ -25,6 +25,8 @@ struct alignas(64) Outbox {
   /// owner's own loads are relaxed, and so is the reset, which is under the batcher's lock.
   std::atomic<Extent> written{};
   std::uint64_t limit = 0;
+  /// The longest message that may be written inline, if its type does not fix its size.
+  std::uint64_t longest_varied = 0;
   std::array<const Pinnable*, 2> pinned{};  ///< Some of what the buffer has pinned.
 
   void note_pinned(const Pinnable* object) noexcept {
@@ -83,7 +85,7 @@ LAMELLAR_EXPORT void send_plain(TeamState& team, Pe pe, const Handler& handler,
 LAMELLAR_EXPORT void check_receivers(const TeamState& team, std::span<const Pe> pes,
                                      Payload payload);
 
-/// Appends a message of fixed size, with its head if it has one, if it continues the open run.
+/// Appends a message of that size, with its head if it has one, if it continues the open run.
 template <class... Values>
 [[gnu::always_inline]] inline bool continue_run(Outbox& box, const TeamState& team,
                                                 const Handler& handler, std::size_t size,
@@ -93,7 +95,7 @@ template <class... Values>
       (box.has_pinned(values) && ...)) [[likely]] {
     [[maybe_unused]] std::byte* at = box.data + written.bytes();
     prefetch_to_write(at + prefetch_distance);
-    (write_fixed(at, values), ...);
+    (write_sized(at, values), ...);
     box.written.store(written + Extent::of(1, size), std::memory_order_release);
     return true;
   }
@@ -107,21 +109,32 @@ template <class... Values>
 concept FitPlainMessage =
     (Flat<Values> && ...) && (fixed_size<Values> + ... + 0) <= PlainMessage::capacity;
 
-/// The hot path of the grid, and then the way for all other messages. It is kept out of the
-/// caller's loop.
+/// Tries `continue_run` where `send` has not: on the grid, and for messages whose size varies.
+template <Sized... Values>
+[[gnu::always_inline]] inline bool continue_other_run(const TeamState& team, Pe pe,
+                                                      const Handler& handler,
+                                                      const Values&... values) noexcept {
+  constexpr bool is_fixed = (Fixed<Values> && ...);
+  const std::size_t size = message_size((wire_size(values) + ... + 0));
+  if (Outbox* const boxes = current_outboxes; !is_fixed && boxes != nullptr) {
+    return size <= boxes[pe].longest_varied &&
+           continue_run(boxes[pe], team, handler, size, values...);
+  }
+  const GridOutboxes* const grid = current_grid_outboxes;
+  if (grid == nullptr || grid->boxes == nullptr || !NoSuspendScope::may_send()) return false;
+  const Route route = grid->routes[pe];
+  Outbox& box = grid->boxes[route.column];
+  const RecordHead head{route.index, static_cast<std::uint16_t>(size)};
+  return (is_fixed || size <= box.longest_varied) &&
+         continue_run(box, team, handler, sizeof head + size, head, values...);
+}
+
+/// The way for all messages but those of the hot path. It is kept out of the caller's loop.
 template <class... Values>
 [[gnu::noinline]] void send_out_of_line(TeamState& team, Pe pe, const Handler& handler,
                                         const Values&... values) {
-  if constexpr ((Fixed<Values> && ...)) {
-    constexpr std::size_t size = fixed_message_size<Values...>;
-    if (const GridOutboxes* const grid = current_grid_outboxes;
-        grid != nullptr && grid->boxes != nullptr && NoSuspendScope::may_send()) {
-      const Route route = grid->routes[pe];
-      const RecordHead head{route.index, static_cast<std::uint16_t>(size)};
-      if (continue_run(grid->boxes[route.column], team, handler, sizeof head + size, head,
-                       values...))
-        return;
-    }
+  if constexpr ((Sized<Values> && ...)) {
+    if (continue_other_run(team, pe, handler, values...)) return;
   }
   if constexpr (FitPlainMessage<Values...>) {
     PlainMessage message{{}, (fixed_size<Values> + ... + 0)};

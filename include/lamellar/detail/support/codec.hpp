@@ -9,8 +9,10 @@
 #include <type_traits>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include <lamellar/detail/support/no_suspend_scope.hpp>
+#include <lamellar/detail/support/sized.hpp>
 #include <lamellar/detail/support/travel_traits.hpp>
 
 // Turns values into bytes and back. All PEs run one binary, so bytes are in the host's order.
@@ -18,23 +20,6 @@ namespace lamellar::detail {
 
 template <class T>
 T decode(Reader& in);
-
-/// An element that is not aligned, as in a message.
-template <class T>
-T load_bytes(const std::byte* from) noexcept {
-  std::array<std::byte, sizeof(T)> bytes;  // NOLINT(*-member-init): filled at once
-  std::memcpy(bytes.data(), from, sizeof(T));
-  return std::bit_cast<T>(bytes);
-}
-
-inline ObjectId id_of(const Handle& handle) noexcept {
-  const RefCounted* object = object_of(handle);
-  return object != nullptr ? object->id() : ObjectId{};
-}
-
-template <class T>
-concept FlatContainer = std::ranges::contiguous_range<T> && Flat<typename T::value_type> &&
-                        std::default_initializable<typename T::value_type>;
 
 template <class T>
 concept OrdersByState =
@@ -46,12 +31,19 @@ void encode_container(Writer& out, const T& container) {
   static_assert(!OrdersByState<T>,
                 "lamellar: a container's comparator or hash is made afresh on arrival, so give it "
                 "one that holds no state");
+  using Element = typename T::value_type;
   const auto count = static_cast<std::uint64_t>(std::ranges::distance(container));
   encode(out, count);
   if constexpr (FlatContainer<T>) {
-    out.write(container.data(), count * sizeof(typename T::value_type));
+    out.write(container.data(), count * sizeof(Element));
+  } else if constexpr (is_instance<T, std::vector> && PlainData<Element>) {
+    std::size_t size = 0;
+    for (const auto& element : container) size += wire_size<Element>(element);
+    if (std::byte* at = out.claim(size)) {
+      for (const auto& element : container) write_sized<Element>(at, element);
+    }
   } else {
-    for (const auto& element : container) encode<typename T::value_type>(out, element);
+    for (const auto& element : container) encode<Element>(out, element);
   }
 }
 
