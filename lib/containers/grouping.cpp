@@ -15,6 +15,23 @@
 #include "lib/messaging/messenger.hpp"
 
 namespace lamellar::detail {
+namespace {
+
+bool are_worth_grouping(std::size_t count, std::size_t num_locks) { return count >= 2 * num_locks; }
+
+/// The calling thread's, until it next asks.
+std::uint32_t* scratch(std::size_t bytes) {
+  static thread_local std::vector<std::uint32_t> words;
+  words.resize(std::max(words.size(), bytes / sizeof(std::uint32_t) + 1));
+  return words.data();
+}
+
+/// A batch is its receiver's until it is released, even where that reads it in the sender's heap.
+void overwrite(const std::byte* messages, const void* sorted, std::size_t size) {
+  std::memcpy(const_cast<std::byte*>(messages), sorted, size);
+}
+
+}  // namespace
 
 // One worker has only the progress thread to share with, and keeps its one lock for a whole run.
 std::size_t count_locks(const TeamState& team) {
@@ -32,20 +49,15 @@ void place_by_lock(std::span<const std::uint8_t> locks, std::size_t num_locks,
 
 void group_by_lock(FixedMessages messages, std::size_t num_locks,
                    FunctionRef<void(std::span<std::uint8_t>)> find_locks) {
-  // Copying a larger message would cost more than its lock.
-  constexpr std::size_t largest = 256;
-  if (messages.size > largest) return;
+  if (messages.size > largest_grouped) return;
   const auto id = load_bytes<ObjectId>(messages.data);
   std::size_t count = 1;
   while (count < messages.count &&
          load_bytes<ObjectId>(messages.data + count * messages.size) == id)
     ++count;
-  if (count < 2 * num_locks) return;
+  if (!are_worth_grouping(count, num_locks)) return;
 
-  static thread_local std::vector<std::uint32_t> scratch;
-  const std::size_t words = count + count * (messages.size + 1) / sizeof(std::uint32_t) + 1;
-  if (scratch.size() < words) scratch.resize(words);
-  std::uint32_t* const places = scratch.data();
+  std::uint32_t* const places = scratch(count * (sizeof(std::uint32_t) + messages.size + 1));
   auto* const sorted = reinterpret_cast<std::uint8_t*>(places + count);
   const std::span locks(sorted + count * messages.size, count);
   find_locks(locks);
@@ -64,8 +76,29 @@ void group_by_lock(FixedMessages messages, std::size_t num_locks,
   } else {
     sort(messages.size);
   }
-  // A batch is its receiver's until it is released, even where that reads it in the sender's heap.
-  std::memcpy(const_cast<std::byte*>(messages.data), sorted, count * messages.size);
+  overwrite(messages.data, sorted, count * messages.size);
+}
+
+void group_by_lock(VariedMessages messages, std::size_t num_locks,
+                   FunctionRef<std::size_t(std::span<MessageAndLock>)> describe) {
+  if (!are_worth_grouping(messages.count, num_locks)) return;
+  static thread_local std::vector<MessageAndLock> room;
+  room.resize(std::max(room.size(), messages.count));
+  const std::span found(room.data(), describe({room.data(), messages.count}));
+  if (!are_worth_grouping(found.size(), num_locks)) return;
+
+  std::array<std::size_t, most_stripes + 1> next{};
+  for (const MessageAndLock message : found) next[message.lock + 1] += message.size;
+  std::partial_sum(next.begin(), next.begin() + num_locks + 1, next.begin());
+  const std::size_t size = next[num_locks];
+  auto* const sorted = reinterpret_cast<std::byte*>(scratch(size));
+  const std::byte* from = messages.data;
+  for (const MessageAndLock message : found) {
+    std::memcpy(sorted + next[message.lock], from, message.size);
+    next[message.lock] += message.size;
+    from += message.size;
+  }
+  overwrite(messages.data, sorted, size);
 }
 
 }  // namespace lamellar::detail

@@ -97,3 +97,33 @@ TEST_CASE_TEMPLATE("messages are grouped by lock, up to the first for another co
     CHECK((messages == expected));
   }
 }
+
+TEST_CASE("messages of any size are grouped by lock, as far as they are described") {
+  std::mt19937_64 random(7);
+  for (const std::size_t locks : {2U, 8U, 256U}) {
+    constexpr std::size_t described = 700;
+    std::vector<std::vector<std::uint8_t>> messages(1000);
+    const auto joined = [&messages] {
+      std::vector<std::uint8_t> all;
+      for (const auto& message : messages) all.insert(all.end(), message.begin(), message.end());
+      return all;
+    };
+    const auto lock_of = [locks](const std::vector<std::uint8_t>& message) {
+      return static_cast<std::uint8_t>(message[0] % locks);
+    };
+    for (auto& message : messages) {
+      message.resize(1 + random() % 90);
+      std::ranges::generate(message, [&] { return static_cast<std::uint8_t>(random()); });
+    }
+    std::vector<std::uint8_t> bytes = joined();
+    group_by_lock(VariedMessages{std::as_bytes(std::span(bytes)).data(), messages.size()}, locks,
+                  [&](std::span<MessageAndLock> found) {
+                    for (std::size_t i = 0; i < described; ++i)
+                      found[i] = {static_cast<std::uint32_t>(messages[i].size()),
+                                  lock_of(messages[i])};
+                    return described;
+                  });
+    std::ranges::stable_sort(std::span(messages).first(described), {}, lock_of);
+    CHECK((bytes == joined()));
+  }
+}

@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <utility>
 
-#include <lamellar/detail/containers/grouping.hpp>
+#include <lamellar/detail/containers/lookahead.hpp>
 #include <lamellar/detail/messaging/threads.hpp>
 #include <lamellar/team.hpp>
 
@@ -71,13 +71,10 @@ struct Visit {
     while (delivery.more()) {
       const auto id = load_bytes<ObjectId>(in.at);
       Cursor cursor(*in.pinned(id));
-      if constexpr (is_fixed) {
-        if (cursor.num_locks() > 1) group(delivery, cursor);
-      }
       NoSuspendScope scope;
-      const bool is_large = cursor.is_large();
+      Lookahead<Cursor, F, Params...> ahead(delivery, cursor);
       do {
-        if (is_large) prefetch_ahead(cursor, in);
+        ahead.prefetch(cursor, in);
         in.at += sizeof id;
         serve_one(delivery, cursor, scope, context);
       } while (delivery.more() && load_bytes<ObjectId>(in.at) == id);
@@ -102,28 +99,6 @@ struct Visit {
  private:
   template <class Plain>
   friend class GuardedVisit;
-
-  static constexpr bool is_fixed = Flat<Key> && Fixed<F> && (Fixed<Params> && ...);
-
-  [[gnu::noinline]] static void group(const Delivery& delivery, Cursor cursor) {
-    constexpr std::size_t size = fixed_message_size<Handle, Key, F, Params...>;
-    const auto find_locks = [cursor, keys = delivery.in.at +
-                                            sizeof(ObjectId)](std::span<std::uint8_t> locks) {
-      for (std::size_t i = 0; i < locks.size(); ++i)
-        locks[i] = static_cast<std::uint8_t>(cursor.lock_of(load_bytes<Key>(keys + i * size)));
-    };
-    group_by_lock({delivery.in.at, delivery.left(), size}, cursor.num_locks(), find_locks);
-  }
-
-  /// A later message may be for another container, which costs only the prefetch.
-  [[gnu::always_inline]] static void prefetch_ahead(const Cursor& cursor, const Reader& in) {
-    if constexpr (is_fixed) {
-      constexpr std::size_t ahead =
-          Cursor::visits_ahead * fixed_message_size<Handle, Key, F, Params...>;
-      if (static_cast<std::size_t>(in.end - in.at) > ahead)
-        cursor.prefetch(load_bytes<Key>(in.at + ahead + sizeof(ObjectId)));
-    }
-  }
 
   [[gnu::always_inline]] static void serve_one(Delivery& delivery, Cursor& cursor,
                                                NoSuspendScope& scope, Context& context) {
