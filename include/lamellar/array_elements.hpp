@@ -9,6 +9,7 @@
 
 #include <lamellar/detail/containers/array_kernels.hpp>
 #include <lamellar/detail/containers/element_posts.hpp>
+#include <lamellar/detail/containers/element_requests.hpp>
 #include <lamellar/detail/containers/guarded_visit.hpp>
 #include <lamellar/detail/support/convert.hpp>
 #include <lamellar/team.hpp>
@@ -97,7 +98,8 @@ class ArrayElements : public Handle {
   Future<void> name(std::size_t index, const Value& value) const                      \
     requires Updates<Op, T, Kind>                                                     \
   {                                                                                   \
-    return update<Op, false>(signed_index(index), value.value);                       \
+    check_operand<Op>(value.value);                                                   \
+    return one<Update<T, Op>, false>(index, value.value);                             \
   }                                                                                   \
   Future<T> fetch_name(std::size_t index, const Value& value) const                   \
     requires Updates<Op, T, Kind>                                                     \
@@ -272,10 +274,18 @@ class ArrayElements : public Handle {
     });
   }
 
-  template <class Change, class Result = ResultOfChange<T, Change>>
-  Future<Result> one(std::size_t index, const typename Change::Operand& operand) const {
-    return transform(fetch<Change, false>(signed_index(index), &operand),
-                     [](const std::vector<Result>& results) -> Result { return results.front(); });
+  template <class Change, bool Fetch = true>
+  auto one(std::size_t index, const typename Change::Operand& operand) const {
+    using Result = ResultOfChange<T, Change>;
+    if constexpr (FitsElementRequest<T, Change, Kind>) {
+      return ElementRequest<T, Change, Fetch>::start(part(), locate(index), operand);
+    } else if constexpr (Fetch) {
+      return transform(
+          fetch<Change, false>(signed_index(index), &operand),
+          [](const std::vector<Result>& results) -> Result { return results.front(); });
+    } else {
+      return start<Change, false, false>(signed_index(index), &operand);
+    }
   }
 
   template <class Change, class E, class V, class... More>

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include <lamellar/detail/memory/page_collapser.hpp>
 
@@ -35,6 +36,11 @@ void PageCollapser::watch(std::span<std::byte> memory) {
 }
 
 void PageCollapser::advance(std::size_t count) noexcept {
+  // A thread saves up small counts, or each single access would write a line that all share.
+  constexpr std::size_t least_counted = 256;
+  static thread_local std::size_t saved = 0;
+  if ((saved += count) < least_counted) return;
+  count = std::exchange(saved, 0);
   const std::uint64_t before = accesses_.fetch_add(count, std::memory_order_relaxed);
   if (before % accesses_per_page + count < accesses_per_page) return;
   const std::size_t turn = before / accesses_per_page % is_tried_.size();

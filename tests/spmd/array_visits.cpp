@@ -110,6 +110,8 @@ TEST_CASE_TEMPLATE("what an element's operator throws reaches the caller", Array
   const Array array(world(), pes());
   CHECK_FAILS(Error, "no good", array.add(next_pe(), Picky{-1}).get());
   CHECK_FAILS(Error, "no good", array.fetch_add(next_pe(), Picky{-1}).get());
+  Future<void> own = array.add(me(), Picky{-1});
+  CHECK_FAILS(Error, "no good", own.get());
   CHECK(array.fetch_add(next_pe(), Picky{1}).get().number == 0);
 }
 

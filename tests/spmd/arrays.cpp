@@ -107,6 +107,15 @@ TEST_CASE("elements may be of any trivially copyable type") {
   world().barrier();
   CHECK(waves.sum().get() == Complex(2, -4) * static_cast<double>(pes()));
   CHECK((flags.batch_load({pes() - 1, Pe{0}}).get() == std::vector{pes() == 1, true}));
+
+  const AtomicArray<const Pe*> addresses(world(), pes());
+  const Pe own = me();
+  addresses.store(next_pe(), &own).get();
+  CHECK(addresses.load(next_pe()).get() == &own);
+  using Row = std::array<Pe, 1000>;
+  const AtomicArray<Row> rows(world(), pes());
+  rows.store(next_pe(), Row{7, own}).get();
+  CHECK((rows.swap(next_pe(), Row{}).get() == Row{7, own}));
 }
 
 TEST_CASE("a bad batch throws and changes nothing") {

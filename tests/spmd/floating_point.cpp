@@ -95,6 +95,7 @@ TEST_CASE("a handler starts in the World's mode, whatever the one before it or m
   any.exec().get();
   typed.exec().get();
   array.add_range(0, std::vector(pes(), 1e-10F)).get();
+  for (const Pe pe : {me(), next_pe()}) array.add(pe, 1e-10F).get();
   world().quiesce();
   const int own = rounding();
   std::fesetround(FE_TONEAREST);

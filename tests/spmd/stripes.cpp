@@ -1,9 +1,12 @@
 // Parts that are large enough to have many locks, wherever a PE has several workers.
 #include <algorithm>
 #include <atomic>
+#include <map>
 #include <numeric>
 #include <random>
+#include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "tests/harness/spmd.hpp"
@@ -39,6 +42,23 @@ void count_each(const Counters& array, const Numbers& indices, std::size_t way) 
     if (way == 3) array.post_visit(index, [](std::uint64_t& count) { ++count; });
     if (way == 4) world().post(index / 40'000, add_there, array, index % 40'000);
     if (way == 5 && i % 5 == 0) array.batch_add(std::span(indices).subspan(i, 5), 1).detach();
+    if (way == 6) array.add(index, 1).detach();
+  }
+}
+
+/// A few are too long to be written inline.
+std::string word_for(std::uint64_t number) {
+  return std::string(number % 97 == 0 ? 400 : number % 23, 'w') + std::to_string(number);
+}
+
+template <class Key>
+Key key_for(std::uint64_t number) {
+  if constexpr (std::same_as<Key, std::uint64_t>) {
+    return number;
+  } else if constexpr (std::same_as<Key, std::string>) {
+    return word_for(number);
+  } else {
+    return {static_cast<char>(number), word_for(number)};
   }
 }
 
@@ -47,14 +67,14 @@ void count_each(const Counters& array, const Numbers& indices, std::size_t way) 
 TEST_SUITE_BEGIN("stripes");
 
 TEST_CASE("no update is lost when all workers use a large part in every way") {
-  constexpr std::size_t turns = 12;
+  constexpr std::size_t turns = 14;
   constexpr std::size_t each = 2000;
   const Counters array(world(), striped_size());
   array.fill(5);
   world().parallel_for(
       std::size_t{0}, turns,
       [&](std::size_t turn) {
-        count_each(array, draw_indices(me() * turns + turn, each), turn % 6);
+        count_each(array, draw_indices(me() * turns + turn, each), turn % 7);
         array.add_range(3, Numbers(1500, 1)).detach();
         CHECK(array.sub_array(0, 2000).min().get() >= 5);
       },
@@ -155,4 +175,53 @@ TEST_CASE("posts that alternate between two arrays, or two maps, reach their own
         [&](std::uint64_t key, std::uint64_t sum) { total += sums[key] == sum ? sum : 0; });
     CHECK(world().all_reduce(total, op::sum) == 3000 * (1 + i) * pes());
   }
+}
+
+TEST_CASE_TEMPLATE("visits whose sizes differ reach their own map and key", Key, std::uint64_t,
+                   std::string, std::pair<char, std::string>) {
+  using Map = HashMap<Key, std::uint64_t>;
+  const std::array maps{Map(world()), Map(world())};
+  for (const Map& map : maps) map.reserve(striped_size());  // so that it is worth prefetching
+  const auto which = [](std::size_t i) { return i < 500 ? i % 2 : i / 1500 % 2; };
+  const auto terms_for = [](std::size_t i) { return Numbers(i % 4, i); };
+  std::array<std::map<Key, std::uint64_t>, 2> models;
+  for (Pe pe = 0; pe < pes(); ++pe) {
+    const Numbers indices = draw_indices(pe, 4000);
+    for (std::size_t i = 0; i < indices.size(); ++i) {
+      const Key key = key_for<Key>(indices[i]);
+      if (maps[0].owner(key) == me()) models.at(which(i))[key] += i % 4 * i;
+      if (pe != me()) continue;
+      maps.at(which(i)).post_visit(
+          key,
+          [](std::uint64_t& sum, const Numbers& terms) {
+            sum = std::accumulate(terms.begin(), terms.end(), sum);
+          },
+          terms_for(i));
+    }
+  }
+  for (std::size_t i = 0; i < 2; ++i) {
+    std::map<Key, std::uint64_t> own;
+    maps.at(i).for_each([&](const Key& key, std::uint64_t sum) { own[key] = sum; });
+    CHECK((own == models.at(i)));
+  }
+}
+
+TEST_CASE("each of many requests for one element gets its own answer") {
+  const std::array arrays{Counters(world(), striped_size()), Counters(world(), striped_size())};
+  const auto value_at = [](std::size_t array, std::size_t index) { return 2 * index + array; };
+  for (std::size_t array = 0; array < 2; ++array) {
+    Numbers values(striped_size());
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = value_at(array, i);
+    if (me() == 0) arrays.at(array).add_range(0, values).get();
+  }
+  world().barrier();
+  const Numbers indices = draw_indices(me(), 5000);
+  const auto which = [](std::size_t i) { return i < 500 ? i % 2 : i / 2000 % 2; };
+  std::vector<Future<std::uint64_t>> answers;
+  Numbers expected;
+  for (std::size_t i = 0; i < indices.size(); ++i) {
+    answers.push_back(arrays.at(which(i)).fetch_max(indices[i], 0));
+    expected.push_back(value_at(which(i), indices[i]));
+  }
+  CHECK((when_all(std::move(answers)).get() == expected));
 }

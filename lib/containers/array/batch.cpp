@@ -29,6 +29,13 @@ std::size_t operand_bytes(const Operation& operation, std::size_t count) {
   return detail::operand_bytes(operation.operand_size, operation.has_operand_each, count);
 }
 
+/// The caller's own share is rounded as the other owners' handlers round theirs.
+std::optional<FloatModeScope> as_handlers_round(const ArrayPart& part, const Operation& operation) {
+  if (operation.access() != Access::write) return std::nullopt;
+  return std::optional<FloatModeScope>(
+      std::in_place, part.team_state().attribute<Messenger>().executor().float_mode());
+}
+
 /// Ends one bucket of a batch on the caller, and gives it the bucket's results.
 class BucketReply final : public ReplySink {
  public:
@@ -68,10 +75,7 @@ class BatchCall {
   Future<void> start(const Indices& indices, const std::byte* operands) const {
     const std::size_t value_size =
         std::max(operation_.has_operand_each ? operation_.operand_size : 0, operation_.result_size);
-    // This PE's share is rounded as the other owners' handlers round theirs.
-    std::optional<FloatModeScope> as_handlers;
-    if (operation_.access() == Access::write)
-      as_handlers.emplace(array_.part.team_state().attribute<Messenger>().executor().float_mode());
+    const auto rounding = as_handlers_round(array_.part, operation_);
     return join_parts([&](Joined& state) {
       for_each_bucket(array_, indices, value_size != 0 ? Origins::kept : Origins::dropped,
                       value_size, [&](const Bucket& bucket) { deliver(bucket, operands, state); });
@@ -205,6 +209,22 @@ Future<void> start_batch(ArrayRef array, const Operation& operation, const Handl
                            indices.data = kept_indices.data();
                            return batch.start(indices, kept_operands.data());
                          });
+}
+
+void apply_element(ArrayPart& part, const Operation& operation, std::size_t offset,
+                   const void* operand, std::byte* result) {
+  LAMELLAR_ASSERT(!has_guards(part.kind));
+  const Offsets one{reinterpret_cast<const std::byte*>(&offset), 1, sizeof offset};
+  try_apply(part, operation,
+            {part.data, one, static_cast<const std::byte*>(operand), result, nullptr});
+}
+
+bool try_apply_own_element(ArrayPart& part, const Operation& operation, std::size_t offset,
+                           const void* operand, std::byte* result) {
+  if (NoSuspendScope::forbids(LockRank::array_part)) return false;
+  const auto rounding = as_handlers_round(part, operation);
+  apply_element(part, operation, offset, operand, result);
+  return true;
 }
 
 void serve_batches(Delivery& delivery, const Operation& operation) {

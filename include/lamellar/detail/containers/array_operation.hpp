@@ -13,8 +13,8 @@
 #include <lamellar/detail/containers/array_part.hpp>
 #include <lamellar/detail/messaging/delivery.hpp>
 
-// The one path of every operation on arrays. The library buckets, locks, sends and answers; only
-// the loop that applies an operation on the owner knows the element type.
+// The path of batch operations on arrays. The library buckets, locks, sends and answers; only the
+// loop that applies an operation on the owner knows the element type.
 namespace lamellar::detail {
 
 template <class T>
@@ -144,6 +144,15 @@ LAMELLAR_EXPORT Future<void> start_batch(ArrayRef array, const Operation& operat
                                          const Handler& handler, Indices indices,
                                          const void* operands, void* results);
 LAMELLAR_EXPORT void serve_batches(Delivery& delivery, const Operation& operation);
+
+// For one element of this PE's part of an array that has no guards.
+
+LAMELLAR_EXPORT void apply_element(ArrayPart& part, const Operation& operation, std::size_t offset,
+                                   const void* operand, std::byte* result);
+/// For the operation's caller. False, having done nothing, where that may take no lock of an array.
+LAMELLAR_EXPORT bool try_apply_own_element(ArrayPart& part, const Operation& operation,
+                                           std::size_t offset, const void* operand,
+                                           std::byte* result);
 
 /// Before a post to a LocalLockArray whose `lock_conditions` are not 0. Throws Error if the caller
 /// holds a guard, and waits while that member has too many operations queued.
