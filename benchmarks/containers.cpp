@@ -32,6 +32,23 @@ Result index_gather(const World& world, std::size_t per_pe, Distribution distrib
   return result;
 }
 
+/// With 1,024 futures in flight.
+Result array_fetch_adds(const World& world) {
+  const Table table(world, 1'000'000 * world.num_pes(), Distribution::cyclic);
+  const auto indices = random_indices(world, table.size());
+  const std::size_t count = updates / 5;
+  std::array<lamellar::Future<std::uint64_t>, 1024> window;
+  const Result result = rate(world, count, [&] {
+    for (std::size_t i = 0; i < count + window.size(); ++i) {
+      auto& future = window[i % window.size()];
+      if (future.valid()) future.get();
+      if (i < count) future = table.fetch_add(indices[i], 1);
+    }
+  });
+  require(table.sum().get() == runs * count * world.num_pes());
+  return result;
+}
+
 template <class Array = Table, bool Visits = false>
 Result array_post(const World& world, std::size_t per_pe) {
   const Array table(world, per_pe * world.num_pes(), Distribution::cyclic);
@@ -120,6 +137,7 @@ void add_containers(Kernels& kernels) {
                   {"plain_loop_sum", plain_loop_sum},
                   {"onesided_iter", onesided_iter},
                   {"bulk_get", bulk_get},
+                  {"array_fetch_adds", array_fetch_adds},
                   {"column_variance", column_variance}});
   kernels["locked_array_post_1k"] = [](const World& world) {
     return array_post<LockedTable>(world, 1000);

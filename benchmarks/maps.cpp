@@ -18,11 +18,11 @@ enum class Start : std::uint8_t { empty, warm };
 
 std::size_t passes(Start start) { return start == Start::empty ? 1 : runs; }
 
-template <bool Combines>
-Result count_keys(const World& world, const Keys& keys, Start start) {
-  const CountMap counts(world);
+template <bool Combines, class Key>
+Result count_keys(const World& world, const std::vector<Key>& keys, Start start) {
+  const lamellar::HashMap<Key, std::uint64_t> counts(world);
   const auto run = [&] {
-    for (const std::uint64_t key : keys) {
+    for (const Key& key : keys) {
       if constexpr (Combines) {
         counts.post(lamellar::op::add, key, 1);
       } else {
@@ -35,16 +35,16 @@ Result count_keys(const World& world, const Keys& keys, Start start) {
     if (start == Start::empty) counts.clear();
   });
   std::uint64_t total = 0;
-  counts.for_each([&](std::uint64_t /*key*/, std::uint64_t count) { total += count; });
+  counts.for_each([&](const Key& /*key*/, std::uint64_t count) { total += count; });
   require(world.all_reduce(total, lamellar::op::sum) == passes(start) * updates * world.num_pes());
   return result;
 }
 
-template <class Table>
-Result count_locally(const World& world, const Keys& keys, Start start) {
+template <class Table, class Key>
+Result count_locally(const World& world, const std::vector<Key>& keys, Start start) {
   Table counts;
   const auto run = [&] {
-    for (const std::uint64_t key : keys) ++counts[key];
+    for (const Key& key : keys) ++counts[key];
   };
   const Result result = rate(world, updates, run, [&] {
     if (start == Start::empty) counts = Table();
@@ -152,6 +152,15 @@ void add_maps(Kernels& kernels) {
   kernels["count_zipf"] = [](const World& world) {
     return count_keys<true>(world, zipf_indices(world, updates / 5), Start::empty);
   };
+  kernels["count_words"] = [](const World& world) {
+    return count_keys<false>(world, as_words(random_indices(world, updates / 5)), Start::empty);
+  };
+  kernels["count_pairs"] = [](const World& world) {
+    std::vector<Edge> pairs;
+    for (const std::uint64_t index : random_indices(world, updates / 5))
+      pairs.emplace_back(index / 1000, index % 1000);
+    return count_keys<false>(world, pairs, Start::empty);
+  };
   kernels["map_peak"] = [](const World& world) { return map_memory(world, Stage::grown); };
   kernels["map_reserved_peak"] = [](const World& world) {
     return map_memory(world, Stage::reserved);
@@ -162,6 +171,10 @@ void add_maps(Kernels& kernels) {
   kernels["abseil_count"] = [](const World& world) {
     using Table = absl::flat_hash_map<std::uint64_t, std::uint64_t>;
     return count_locally<Table>(world, random_indices(world, updates / 5), Start::empty);
+  };
+  kernels["abseil_words"] = [](const World& world) {
+    using Table = absl::flat_hash_map<std::string, std::uint64_t>;
+    return count_locally<Table>(world, as_words(random_indices(world, updates / 5)), Start::empty);
   };
   kernels["abseil_peak"] = [](const World& /*world*/) {
     absl::flat_hash_map<std::uint64_t, std::uint32_t> table;

@@ -97,6 +97,15 @@ inline std::vector<std::uint64_t> zipf_indices(const World& world, std::uint64_t
   return indices;
 }
 
+/// A word of 4 to 15 letters and digits for each index.
+inline std::vector<std::string> as_words(const std::vector<std::uint64_t>& indices) {
+  std::vector<std::string> words;
+  words.reserve(indices.size());
+  for (const std::uint64_t index : indices)
+    words.push_back(std::string(3 + index % 5, 'w') + std::to_string(index));
+  return words;
+}
+
 /// This process's `VmRSS:`, or its peak, `VmHWM:`. A kernel that asks should run alone.
 inline double megabytes(const std::string& name) {
   std::ifstream status("/proc/self/status");

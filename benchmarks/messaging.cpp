@@ -53,6 +53,19 @@ Result post_mixed(const World& world) {
                    });
 }
 
+Result post_text(const World& world) {
+  const std::string text = "twelve bytes";
+  return post_rate(world, updates, [&](const World& team, lamellar::Pe peer, std::uint64_t value) {
+    team.post(
+        peer,
+        [](const std::string& given, std::uint64_t number) {
+          require(given.size() == 12);
+          add_to_posted<0>(number);
+        },
+        text, value);
+  });
+}
+
 Result post_with_darc(const World& world) {
   using Sum = lamellar::Darc<std::atomic<std::uint64_t>>;
   const Sum sum = lamellar::make_darc<std::atomic<std::uint64_t>>(world, 0);
@@ -141,6 +154,7 @@ Result region_put(const World& world) {
 void add_messaging(Kernels& kernels) {
   kernels.insert({{"post", post},
                   {"post_mixed", post_mixed},
+                  {"post_text", post_text},
                   {"post_with_darc", post_with_darc},
                   {"futures_in_flight", futures_in_flight},
                   {"round_trip", round_trip},

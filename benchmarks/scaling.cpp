@@ -7,16 +7,15 @@
 namespace bench {
 namespace {
 
-/// Calls `send(index)` for random indices below the bound, with an equal share on each worker.
-template <class Send>
-Result from_all_workers(const World& world, std::uint64_t bound, Send send,
+/// Calls `send(key)` for each, with an equal share on each worker.
+template <class Key, class Send>
+Result from_all_workers(const World& world, const std::vector<Key>& keys, Send send,
                         const std::function<void()>& prepare = {}) {
-  const std::vector<std::uint64_t> indices = random_indices(world, bound);
   const std::size_t workers = world.config().threads;
   const auto run = [&] {
     world.parallel_for(0, workers, [&](std::size_t worker) {
-      const std::size_t end = indices.size() * (worker + 1) / workers;
-      for (std::size_t i = indices.size() * worker / workers; i < end; ++i) send(indices[i]);
+      const std::size_t end = keys.size() * (worker + 1) / workers;
+      for (std::size_t i = keys.size() * worker / workers; i < end; ++i) send(keys[i]);
     });
     world.wait_all();
   };
@@ -29,9 +28,10 @@ lamellar::PerWorker<std::uint64_t>* handled = nullptr;
 Result parallel_post(const World& world) {
   lamellar::PerWorker<std::uint64_t> sums(world, std::uint64_t{0});
   handled = &sums;
-  const Result result = from_all_workers(world, world.num_pes(), [&](lamellar::Pe pe) {
-    world.post(pe, [](std::uint64_t value) { handled->local() += value; }, 1);
-  });
+  const Result result =
+      from_all_workers(world, random_indices(world, world.num_pes()), [&](lamellar::Pe pe) {
+        world.post(pe, [](std::uint64_t value) { handled->local() += value; }, 1);
+      });
   const std::uint64_t own = std::accumulate(sums.begin(), sums.end(), std::uint64_t{0});
   require(world.all_reduce(own, lamellar::op::sum) == runs * updates * world.num_pes());
   handled = nullptr;
@@ -40,22 +40,32 @@ Result parallel_post(const World& world) {
 
 Result parallel_array_post(const World& world) {
   const lamellar::AtomicArray<std::uint64_t> table(world, 1'000'000 * world.num_pes());
-  const Result result = from_all_workers(
-      world, table.size(), [&](std::uint64_t index) { table.post(lamellar::op::add, index, 1); });
+  const Result result =
+      from_all_workers(world, random_indices(world, table.size()),
+                       [&](std::uint64_t index) { table.post(lamellar::op::add, index, 1); });
   require(table.sum().get() == runs * updates * world.num_pes());
   return result;
 }
 
-Result parallel_count(const World& world) {
-  const lamellar::HashMap<std::uint64_t, std::uint64_t> counts(world);
+template <class Key>
+Result count_keys(const World& world, const std::vector<Key>& keys) {
+  const lamellar::HashMap<Key, std::uint64_t> counts(world);
   const Result result = from_all_workers(
-      world, updates / 5,
-      [&](std::uint64_t key) { counts.post_visit(key, [](std::uint64_t& count) { ++count; }); },
+      world, keys,
+      [&](const Key& key) { counts.post_visit(key, [](std::uint64_t& count) { ++count; }); },
       [&] { counts.clear(); });
   std::uint64_t total = 0;
-  counts.for_each([&](std::uint64_t /*key*/, std::uint64_t count) { total += count; });
+  counts.for_each([&](const Key& /*key*/, std::uint64_t count) { total += count; });
   require(world.all_reduce(total, lamellar::op::sum) == updates * world.num_pes());
   return result;
+}
+
+Result parallel_count(const World& world) {
+  return count_keys(world, random_indices(world, updates / 5));
+}
+
+Result parallel_count_words(const World& world) {
+  return count_keys(world, as_words(random_indices(world, updates / 5)));
 }
 
 /// The CPU time of all PEs for each index, waiting included. PEs that share a core share its
@@ -81,6 +91,7 @@ void add_scaling(Kernels& kernels) {
   kernels.insert({{"parallel_post", parallel_post},
                   {"parallel_array_post", parallel_array_post},
                   {"parallel_count", parallel_count},
+                  {"parallel_count_words", parallel_count_words},
                   {"histogram_cpu_time", histogram_cpu_time}});
 }
 
