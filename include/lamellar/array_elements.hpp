@@ -277,7 +277,7 @@ class ArrayElements : public Handle {
   template <class Change, bool Fetch = true>
   auto one(std::size_t index, const typename Change::Operand& operand) const {
     using Result = ResultOfChange<T, Change>;
-    if constexpr (FitsElementRequest<T, Change, Kind>) {
+    if constexpr (FitsElementRequest<T, Kind>) {
       return ElementRequest<T, Change, Fetch>::start(part(), locate(index), operand);
     } else if constexpr (Fetch) {
       return transform(

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include <lamellar/detail/memory/page_collapser.hpp>
 
@@ -36,11 +35,12 @@ void PageCollapser::watch(std::span<std::byte> memory) {
 }
 
 void PageCollapser::advance(std::size_t count) noexcept {
-  // A thread saves up small counts, or each single access would write a line that all share.
+  // Small counts are sampled, or each single access would write a line that all threads share. The
+  // golden ratio's step gives arrays that are used in turn their fair shares.
   constexpr std::size_t least_counted = 256;
-  static thread_local std::size_t saved = 0;
-  if ((saved += count) < least_counted) return;
-  count = std::exchange(saved, 0);
+  static thread_local std::uint32_t phase = 0;
+  if (((phase += 0x9e3779b9) >> 24) >= count) return;
+  count = std::max(count, least_counted);
   const std::uint64_t before = accesses_.fetch_add(count, std::memory_order_relaxed);
   if (before % accesses_per_page + count < accesses_per_page) return;
   const std::size_t turn = before / accesses_per_page % is_tried_.size();

@@ -20,6 +20,15 @@ std::vector<std::size_t> random_indices(std::size_t seed, std::size_t count, std
   return indices;
 }
 
+/// Cereal would refuse this `save`, but an array has no need to ask it.
+struct Printable {
+  int number;
+  template <class Stream>
+  void save(Stream& stream) {
+    stream << number;
+  }
+};
+
 }  // namespace
 
 TEST_SUITE_BEGIN("arrays");
@@ -112,6 +121,9 @@ TEST_CASE("elements may be of any trivially copyable type") {
   const Pe own = me();
   addresses.store(next_pe(), &own).get();
   CHECK(addresses.load(next_pe()).get() == &own);
+  const AtomicArray<Printable> cells(world(), pes());
+  cells.store(next_pe(), Printable{5}).get();
+  CHECK(cells.load(next_pe()).get().number == 5);
   using Row = std::array<Pe, 1000>;
   const AtomicArray<Row> rows(world(), pes());
   rows.store(next_pe(), Row{7, own}).get();

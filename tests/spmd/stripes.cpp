@@ -3,6 +3,7 @@
 #include <atomic>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <random>
 #include <string>
 #include <thread>
@@ -222,6 +223,22 @@ TEST_CASE("each of many requests for one element gets its own answer") {
   for (std::size_t i = 0; i < indices.size(); ++i) {
     answers.push_back(arrays.at(which(i)).fetch_max(indices[i], 0));
     expected.push_back(value_at(which(i), indices[i]));
+  }
+  CHECK((when_all(std::move(answers)).get() == expected));
+}
+
+TEST_CASE("each of many finds in two large maps gets its own answer") {
+  using Map = HashMap<std::uint64_t, std::uint64_t>;
+  const std::array maps{Map(world()), Map(world())};
+  for (const Map& map : maps) map.reserve(striped_size());
+  const Numbers keys = draw_indices(me(), 3000);
+  for (const std::uint64_t key : keys) maps.at(key % 2).post(op::max, key, key + 1);
+  world().quiesce();
+  std::vector<Future<std::optional<std::uint64_t>>> answers;
+  std::vector<std::optional<std::uint64_t>> expected;
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    answers.push_back(maps.at(i % 2).find(keys[i]));
+    expected.push_back(keys[i] % 2 == i % 2 ? std::optional(keys[i] + 1) : std::nullopt);
   }
   CHECK((when_all(std::move(answers)).get() == expected));
 }

@@ -45,7 +45,17 @@ TEST_CASE("pages that are used collapse into huge ones, and untouched ones stay 
 
   PageCollapser collapser;
   collapser.watch({mapping.data(), mapping.size()});
-  for (int i = 0; i < 40; ++i) collapser.count_accesses(PageCollapser::accesses_per_page / 4);
+  SUBCASE("in batches") {
+    for (int i = 0; i < 40; ++i) collapser.count_accesses(PageCollapser::accesses_per_page / 4);
+  }
+  SUBCASE("one access at a time, in turn with other memory") {
+    PageCollapser other;
+    other.watch({first + 4 * huge_page_size, huge_page_size});
+    for (std::size_t i = 0; i < 10 * PageCollapser::accesses_per_page; ++i) {
+      collapser.count_accesses(1);
+      other.count_accesses(1);
+    }
+  }
   if (can_collapse) CHECK(count_huge_pages() == 3);
   CHECK(std::ranges::count(used, std::byte{7}) == std::ssize(used));
   struct stat after{};

@@ -8,6 +8,17 @@
 
 #include "tests/harness/property.hpp"
 
+namespace program {
+
+struct Packet {
+  int number;
+};
+// The runtime must not take these for its own.
+void wire_size(const Packet&) = delete;
+void write_sized(std::byte*&, const Packet&) = delete;
+
+}  // namespace program
+
 namespace lamellar::detail {
 namespace {
 
@@ -27,6 +38,10 @@ std::vector<std::byte> encoded(const T& value) {
 }
 
 }  // namespace
+
+TEST_CASE("a program's own functions do not measure its types") {
+  CHECK(encoded(std::vector{std::pair(program::Packet{1}, 'x')}).size() == 8 + sizeof(int) + 1);
+}
 
 TEST_CASE_TEMPLATE("plain data is measured, written and skipped as it is encoded", T, std::string,
                    std::vector<std::int16_t>, std::pair<char, std::int64_t>, std::tuple<>,

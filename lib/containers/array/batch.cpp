@@ -212,15 +212,16 @@ Future<void> start_batch(ArrayRef array, const Operation& operation, const Handl
 }
 
 void apply_element(ArrayPart& part, const Operation& operation, std::size_t offset,
-                   const void* operand, std::byte* result) {
+                   const void* operand, void* result) {
   LAMELLAR_ASSERT(!has_guards(part.kind));
   const Offsets one{reinterpret_cast<const std::byte*>(&offset), 1, sizeof offset};
   try_apply(part, operation,
-            {part.data, one, static_cast<const std::byte*>(operand), result, nullptr});
+            {part.data, one, static_cast<const std::byte*>(operand),
+             static_cast<std::byte*>(result), nullptr});
 }
 
 bool try_apply_own_element(ArrayPart& part, const Operation& operation, std::size_t offset,
-                           const void* operand, std::byte* result) {
+                           const void* operand, void* result) {
   if (NoSuspendScope::forbids(LockRank::array_part)) return false;
   const auto rounding = as_handlers_round(part, operation);
   apply_element(part, operation, offset, operand, result);

@@ -148,11 +148,10 @@ LAMELLAR_EXPORT void serve_batches(Delivery& delivery, const Operation& operatio
 // For one element of this PE's part of an array that has no guards.
 
 LAMELLAR_EXPORT void apply_element(ArrayPart& part, const Operation& operation, std::size_t offset,
-                                   const void* operand, std::byte* result);
+                                   const void* operand, void* result);
 /// For the operation's caller. False, having done nothing, where that may take no lock of an array.
 LAMELLAR_EXPORT bool try_apply_own_element(ArrayPart& part, const Operation& operation,
-                                           std::size_t offset, const void* operand,
-                                           std::byte* result);
+                                           std::size_t offset, const void* operand, void* result);
 
 /// Before a post to a LocalLockArray whose `lock_conditions` are not 0. Throws Error if the caller
 /// holds a guard, and waits while that member has too many operations queued.

@@ -3,10 +3,12 @@
 #pragma once
 
 #include <array>
+#include <bit>
+#include <concepts>
 #include <cstddef>
-#include <cstdint>
 #include <exception>
 #include <memory>
+#include <span>
 #include <type_traits>
 
 #include <lamellar/detail/containers/array_kernels.hpp>
@@ -16,29 +18,34 @@
 
 namespace lamellar::detail {
 
-/// Otherwise it goes as a batch of one, which can queue behind a guard, keeps no element on the
-/// stack, and sends any type as its bytes.
-template <class T, class Change, ArrayKind Kind>
-concept FitsElementRequest = !has_guards(Kind) && sizeof(T) <= 64 && Flat<T> &&
-                             Flat<typename Change::Operand> && Flat<ResultOfChange<T, Change>>;
+/// An operation that may have to queue behind a guard, or whose element is too large to copy about
+/// on a stack, goes as a batch of one instead.
+template <class T, ArrayKind Kind>
+concept FitsElementRequest = !has_guards(Kind) && sizeof(T) <= 64;
+
+/// Elements travel as their bytes, even if they are pointers or have a `serialize`.
+template <class T>
+using BytesOf = std::conditional_t<std::same_as<T, Unit>, Unit, std::array<std::byte, sizeof(T)>>;
 
 template <class T, class Change, bool Fetch>
 class ElementRequest : public RuntimeHandler {
   using Operand = typename Change::Operand;
   using Result = std::conditional_t<Fetch, ResultOfChange<T, Change>, void>;
-  using ResultBytes = std::array<std::byte, sizeof(Stored<Result>)>;
+  using OperandBytes = BytesOf<Operand>;
+  using ResultBytes = BytesOf<Stored<Result>>;
 
  public:
   /// Throws Error only where the caller may not send.
-  static Future<Result> start(ArrayPart& part, Location place, const Operand operand) {
+  static Future<Result> start(ArrayPart& part, Location place, const Operand& given) {
     NoSuspendScope::check_send();
     TeamState& team = part.team_state();
-    auto reply = std::make_unique_for_overwrite<SingleReply<Result>>();
+    const auto operand = std::bit_cast<OperandBytes>(given);
+    auto reply = std::make_unique_for_overwrite<SingleReply<Result, ResultBytes>>();
     try {
       ResultBytes result{};
       if (place.owner == team.my_rank &&
-          try_apply_own_element(part, operation, place.offset, &operand, result.data())) {
-        Reader own(result);
+          try_apply_own_element(part, operation, place.offset, &operand, &result)) {
+        Reader own(std::as_bytes(std::span(&result, 1)));
         reply->on_reply(own, team.my_rank);
       } else {
         send(team, team.member(place.owner), handler_for<&serve, RunKind::request, ElementRequest>,
@@ -59,7 +66,8 @@ class ElementRequest : public RuntimeHandler {
       const auto id = load_bytes<ObjectId>(in.at);
       auto& part = static_cast<ArrayPart&>(*in.pinned(id));
       const ElementCursor<T> cursor(part);
-      const Lookahead<ElementCursor<T>, OpToken, Operand> ahead(delivery, cursor);
+      // Each takes its lock anew, but once they are grouped the lock stays in this core's cache.
+      const Lookahead<ElementCursor<T>, OpToken, OperandBytes> ahead(delivery, cursor);
       do {
         ahead.prefetch(cursor, in);
         in.at += sizeof id;
@@ -71,13 +79,13 @@ class ElementRequest : public RuntimeHandler {
   [[gnu::always_inline]] static void serve_one(Delivery& delivery, ArrayPart& part) {
     const auto offset = decode<std::size_t>(delivery.in);
     const auto token = decode<OpToken>(delivery.in);
-    const auto operand = decode<Operand>(delivery.in);
+    const auto operand = decode<OperandBytes>(delivery.in);
     delivery.count(false);
     TeamState& team = part.team_state();
     try {
       ResultBytes result{};
-      apply_element(part, operation, offset, &operand, result.data());
-      send(team, delivery.source, reply_handler, token, load_bytes<Stored<Result>>(result.data()));
+      apply_element(part, operation, offset, &operand, &result);
+      send(team, delivery.source, reply_handler, token, result);
     } catch (...) {
       answer_with_exception(team, delivery.source, Caller::of(delivery, token, Awaited::result));
     }

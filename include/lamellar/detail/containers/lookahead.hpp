@@ -1,4 +1,5 @@
-// Looks at the keys of posted visits before their turn, to group them by lock and to prefetch.
+// Looks at the keys of messages to a container before their turn, to group them by lock and to
+// prefetch.
 #pragma once
 
 #include <cstddef>
@@ -7,6 +8,7 @@
 #include <span>
 
 #include <lamellar/detail/containers/grouping.hpp>
+#include <lamellar/detail/link/pending_op.hpp>
 #include <lamellar/detail/messaging/outbox.hpp>
 #include <lamellar/detail/support/sized.hpp>
 
@@ -26,9 +28,10 @@ struct Lookahead {
 template <class Key, class... Rest>
 concept FixedVisit = Flat<Key> && (Fixed<Rest> && ...);
 
+/// A larger key would take too much of a task's stack.
 template <class Key, class... Rest>
-concept VariedVisit = !FixedVisit<Key, Rest...> && PlainData<Key> &&
-                      sizeof(Key) <= largest_grouped && (Sized<Rest> && ...);
+concept VariedVisit =
+    !FixedVisit<Key, Rest...> && PlainData<Key> && sizeof(Key) <= 256 && (Sized<Rest> && ...);
 
 template <class Cursor, class... Rest>
   requires FixedVisit<typename Cursor::Key, Rest...>
@@ -61,6 +64,18 @@ class Lookahead<Cursor, Rest...> {
 
   const bool is_large_;
 };
+
+/// For requests that begin with a token, and go on as such messages do. It groups nothing.
+template <class Cursor, Fixed... Rest>
+void prefetch_later_request(const Reader& in) {
+  using Key = typename Cursor::Key;
+  constexpr std::size_t ahead =
+      Cursor::visits_ahead * fixed_message_size<OpToken, Handle, Key, Rest...>;
+  if (static_cast<std::size_t>(in.end - in.at) <= ahead) return;
+  const std::byte* const id = in.at + ahead + sizeof(OpToken);
+  const Cursor cursor(*in.pinned(load_bytes<ObjectId>(id)));
+  if (cursor.is_large()) cursor.prefetch(load_bytes<Key>(id + sizeof(ObjectId)));
+}
 
 /// Gives the keys of the messages in a row that are for one container.
 template <PlainData Key, Sized... Rest>

@@ -64,6 +64,12 @@ struct Visit {
     return apply(cursor, scope, context, std::move(key), f, std::move(arguments)...);
   }
 
+  static void prefetch_request(const Reader& in)
+    requires FixedVisit<Key, F, Params...>
+  {
+    prefetch_later_request<Cursor, F, Params...>(in);
+  }
+
   /// The loop for posts. Those in a row to one container keep its lock.
   static void serve(Delivery& delivery) {
     Context context(*delivery.in.team, delivery.source);

@@ -95,7 +95,7 @@ template <class... Values>
       (box.has_pinned(values) && ...)) [[likely]] {
     [[maybe_unused]] std::byte* at = box.data + written.bytes();
     prefetch_to_write(at + prefetch_distance);
-    (write_sized(at, values), ...);
+    (detail::write_sized(at, values), ...);
     box.written.store(written + Extent::of(1, size), std::memory_order_release);
     return true;
   }
@@ -115,7 +115,7 @@ template <Sized... Values>
                                                       const Handler& handler,
                                                       const Values&... values) noexcept {
   constexpr bool is_fixed = (Fixed<Values> && ...);
-  const std::size_t size = message_size((wire_size(values) + ... + 0));
+  const std::size_t size = message_size((detail::wire_size(values) + ... + 0));
   if (Outbox* const boxes = current_outboxes; !is_fixed && boxes != nullptr) {
     return size <= boxes[pe].longest_varied &&
            continue_run(boxes[pe], team, handler, size, values...);
@@ -139,7 +139,7 @@ template <class... Values>
   if constexpr (FitPlainMessage<Values...>) {
     PlainMessage message{{}, (fixed_size<Values> + ... + 0)};
     [[maybe_unused]] std::byte* at = message.room.data();
-    (write_fixed(at, values), ...);
+    (detail::write_fixed(at, values), ...);
     send_plain(team, pe, handler, message);
   } else {
     send_payload(team, pe, handler, [&](Writer& out) { (encode(out, values), ...); });

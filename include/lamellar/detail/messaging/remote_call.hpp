@@ -118,6 +118,10 @@ enum class Sent : std::uint8_t {
   handback,      ///< Begins with a Caller.
 };
 
+/// One of the runtime's handlers that can tell from a later request what memory that will need.
+template <class F>
+concept PrefetchesRequests = requires(const Reader& in) { F::prefetch_request(in); };
+
 template <class F, class R, bool TakesContext, class... Params>
 struct RemoteCall {
   using Function = F;
@@ -150,6 +154,7 @@ struct RemoteCall {
   static void run(Delivery& delivery) {
     Context context(*delivery.in.team, delivery.source);
     while (delivery.more()) {
+      if constexpr (How == Sent::request && PrefetchesRequests<F>) F::prefetch_request(delivery.in);
       const Caller caller = read_caller<How>(delivery);
       if constexpr (is_instance<R, Future>) {
         if (!delivery.should_wait_on_stack()) {

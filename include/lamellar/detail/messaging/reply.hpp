@@ -1,6 +1,8 @@
 #pragma once
 
 #include <atomic>
+#include <bit>
+#include <concepts>
 #include <cstdint>
 #include <exception>
 #include <functional>
@@ -56,11 +58,16 @@ LAMELLAR_EXPORT void answer_with_exception(TeamState& team, Pe source, const Cal
 /// Ends the job with an exception's text.
 [[noreturn]] LAMELLAR_EXPORT void fail_one_way(Pe source, const std::exception_ptr& error) noexcept;
 
-template <class R>
+/// The result travels as a `Wire`, which is either its own type or an array of its bytes.
+template <class R, class Wire = Stored<R>>
 class SingleReply final : public ValueState<R>, public ReplySink {
  public:
   void on_reply(Reader& in, Pe /*rank*/) override {
-    this->value.emplace(decode<Stored<R>>(in));
+    if constexpr (std::same_as<Wire, Stored<R>>) {
+      this->value.emplace(decode<Wire>(in));
+    } else {
+      this->value.emplace(std::bit_cast<R>(decode<Wire>(in)));
+    }
     retire();
     this->complete();
   }

@@ -38,9 +38,9 @@ void encode_container(Writer& out, const T& container) {
     out.write(container.data(), count * sizeof(Element));
   } else if constexpr (is_instance<T, std::vector> && PlainData<Element>) {
     std::size_t size = 0;
-    for (const auto& element : container) size += wire_size<Element>(element);
+    for (const auto& element : container) size += detail::wire_size<Element>(element);
     if (std::byte* at = out.claim(size)) {
-      for (const auto& element : container) write_sized<Element>(at, element);
+      for (const auto& element : container) detail::write_sized<Element>(at, element);
     }
   } else {
     for (const auto& element : container) encode<Element>(out, element);

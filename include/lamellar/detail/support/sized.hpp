@@ -54,12 +54,14 @@ inline constexpr bool is_plain_data<std::pair<First, Second>> =
 template <class T>
 inline constexpr bool is_plain_data<std::optional<T>> = is_plain_data<std::remove_const_t<T>>;
 
-/// Holds no handle, and is written and read with none of the program's code.
+/// Holds no handle, and has no `serialize`.
 template <class T>
 concept PlainData = is_plain_data<T>;
 
 template <class T>
 concept Sized = PlainData<T> || IsHandle<T>;
+
+// Calls of these are qualified, or a program's function of the same name would be taken.
 
 template <Sized T>
 [[gnu::always_inline]] inline std::size_t wire_size([[maybe_unused]] const T& value) noexcept {
@@ -68,18 +70,19 @@ template <Sized T>
   } else if constexpr (FlatSequence<T>) {
     return sizeof(std::uint64_t) + value.size() * sizeof(typename T::value_type);
   } else if constexpr (is_instance<T, std::optional>) {
-    return sizeof(bool) + (value ? wire_size(*value) : 0);
+    return sizeof(bool) + (value ? detail::wire_size(*value) : 0);
   } else {
     return std::apply(
-        [](const auto&... members) { return (wire_size(members) + ... + std::size_t{0}); }, value);
+        [](const auto&... members) { return (detail::wire_size(members) + ... + std::size_t{0}); },
+        value);
   }
 }
 
 template <Fixed T>
 [[gnu::always_inline]] inline void write_fixed(std::byte*& at, const T& value) noexcept {
   if constexpr (IsHandle<T>) {
-    write_fixed(at, id_of(value));
-    if constexpr (ViewingHandle<T>) write_fixed(at, view_of(value));
+    detail::write_fixed(at, id_of(value));
+    if constexpr (ViewingHandle<T>) detail::write_fixed(at, view_of(value));
   } else {
     std::memcpy(at, std::addressof(value), fixed_size<T>);
     at += fixed_size<T>;
@@ -90,17 +93,17 @@ template <Fixed T>
 template <Sized T>
 [[gnu::always_inline]] inline void write_sized(std::byte*& at, const T& value) noexcept {
   if constexpr (Fixed<T>) {
-    write_fixed(at, value);
+    detail::write_fixed(at, value);
   } else if constexpr (FlatSequence<T>) {
     const std::size_t bytes = value.size() * sizeof(typename T::value_type);
-    write_fixed(at, std::uint64_t{value.size()});
+    detail::write_fixed(at, std::uint64_t{value.size()});
     if (bytes != 0) std::memcpy(at, value.data(), bytes);
     at += bytes;
   } else if constexpr (is_instance<T, std::optional>) {
-    write_fixed(at, value.has_value());
-    if (value) write_sized(at, *value);
+    detail::write_fixed(at, value.has_value());
+    if (value) detail::write_sized(at, *value);
   } else {
-    std::apply([&](const auto&... members) { (write_sized(at, members), ...); }, value);
+    std::apply([&](const auto&... members) { (detail::write_sized(at, members), ...); }, value);
   }
 }
 
