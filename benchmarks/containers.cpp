@@ -32,19 +32,13 @@ Result index_gather(const World& world, std::size_t per_pe, Distribution distrib
   return result;
 }
 
-/// With 1,024 futures in flight.
 Result array_fetch_adds(const World& world) {
   const Table table(world, 1'000'000 * world.num_pes(), Distribution::cyclic);
   const auto indices = random_indices(world, table.size());
   const std::size_t count = updates / 5;
-  std::array<lamellar::Future<std::uint64_t>, 1024> window;
-  const Result result = rate(world, count, [&] {
-    for (std::size_t i = 0; i < count + window.size(); ++i) {
-      auto& future = window[i % window.size()];
-      if (future.valid()) future.get();
-      if (i < count) future = table.fetch_add(indices[i], 1);
-    }
-  });
+  const Result result = rate_of_futures(
+      world, count, [&](std::size_t i) { return table.fetch_add(indices[i], 1); },
+      [](std::size_t /*i*/, std::uint64_t /*before*/) {});
   require(table.sum().get() == runs * count * world.num_pes());
   return result;
 }

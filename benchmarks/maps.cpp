@@ -55,6 +55,16 @@ Result count_locally(const World& world, const std::vector<Key>& keys, Start sta
   return result;
 }
 
+Result find_keys(const World& world) {
+  const Keys keys = random_indices(world, updates / 5);
+  const CountMap map(world);
+  for (const std::uint64_t key : keys) map.post(lamellar::op::max, key, key);
+  world.quiesce();
+  return rate_of_futures(
+      world, keys.size() / 5, [&](std::size_t i) { return map.find(keys[i]); },
+      [&](std::size_t i, std::optional<std::uint64_t> found) { require(found == keys[i]); });
+}
+
 /// Of 12 bytes each.
 std::size_t lean_entries() { return updates / 100 * 85; }
 
@@ -161,6 +171,7 @@ void add_maps(Kernels& kernels) {
       pairs.emplace_back(index / 1000, index % 1000);
     return count_keys<false>(world, pairs, Start::empty);
   };
+  kernels["map_finds"] = find_keys;
   kernels["map_peak"] = [](const World& world) { return map_memory(world, Stage::grown); };
   kernels["map_reserved_peak"] = [](const World& world) {
     return map_memory(world, Stage::reserved);

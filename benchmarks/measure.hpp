@@ -72,6 +72,19 @@ inline Result rate(const World& world, std::size_t count, const std::function<vo
   return {static_cast<double>(count) / seconds(world, run, prepare) / 1e6, "M/s"};
 }
 
+/// Keeps 1,024 futures of `start(i)` in flight, and gives each one's result to `take(i, result)`.
+template <class Start, class Take>
+Result rate_of_futures(const World& world, std::size_t count, Start start, Take take) {
+  std::array<std::invoke_result_t<Start, std::size_t>, 1024> window;
+  return rate(world, count, [&] {
+    for (std::size_t i = 0; i < count + window.size(); ++i) {
+      auto& future = window[i % window.size()];
+      if (future.valid()) take(i - window.size(), future.get());
+      if (i < count) future = start(i);
+    }
+  });
+}
+
 inline Result latency(const World& world, const std::function<void()>& step,
                       std::size_t steps = latency_steps) {
   const double time = seconds(world, [&] {

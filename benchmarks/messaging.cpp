@@ -84,17 +84,11 @@ Result post_with_darc(const World& world) {
 }
 
 Result futures_in_flight(const World& world) {
-  std::array<lamellar::Future<std::uint64_t>, 1024> window;
-  const lamellar::Pe peer = next_pe(world);
-  const std::size_t count = updates / 5;
-  return rate(world, count, [&] {
-    for (std::uint64_t i = 0; i < count + window.size(); ++i) {
-      auto& future = window[i % window.size()];
-      if (future.valid()) require(future.get() == i - window.size() + 1);
-      if (i < count)
-        future = world.exec_am_pe(peer, [](std::uint64_t value) { return value + 1; }, i);
-    }
-  });
+  const auto start = [&world, peer = next_pe(world)](std::uint64_t i) {
+    return world.exec_am_pe(peer, [](std::uint64_t value) { return value + 1; }, i);
+  };
+  return rate_of_futures(world, updates / 5, start,
+                         [](std::uint64_t i, std::uint64_t result) { require(result == i + 1); });
 }
 
 Result round_trip(const World& world) {
