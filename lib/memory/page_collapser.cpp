@@ -39,7 +39,8 @@ void PageCollapser::advance(std::size_t count) noexcept {
   // golden ratio's step gives arrays that are used in turn their fair shares.
   constexpr std::size_t least_counted = 256;
   static thread_local std::uint32_t phase = 0;
-  if (((phase += 0x9e3779b9) >> 24) >= count) return;
+  phase += 0x9e3779b9;
+  if (phase >> 24 >= count) return;
   count = std::max(count, least_counted);
   const std::uint64_t before = accesses_.fetch_add(count, std::memory_order_relaxed);
   if (before % accesses_per_page + count < accesses_per_page) return;

@@ -118,12 +118,18 @@ TEST_CASE("messages of any size are grouped by lock, as far as they are describe
     std::vector<std::uint8_t> bytes = joined();
     group_by_lock(VariedMessages{std::as_bytes(std::span(bytes)).data(), messages.size()}, locks,
                   [&](std::span<MessageAndLock> found) {
-                    for (std::size_t i = 0; i < described; ++i)
+                    for (std::size_t i = 0; i < described; ++i) {
                       found[i] = {static_cast<std::uint32_t>(messages[i].size()),
                                   lock_of(messages[i])};
+                    }
                     return described;
                   });
-    std::ranges::stable_sort(std::span(messages).first(described), {}, lock_of);
+    const std::vector first(messages.begin(), messages.begin() + described);
+    auto out = messages.begin();
+    for (std::size_t lock = 0; lock < locks; ++lock)
+      out = std::ranges::copy_if(first, out, [&](const auto& each) {
+              return lock_of(each) == lock;
+            }).out;
     CHECK((bytes == joined()));
   }
 }

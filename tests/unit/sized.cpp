@@ -11,11 +11,12 @@
 namespace program {
 
 struct Packet {
+  // The runtime must not take these for its own.
+  friend void wire_size(const Packet&) = delete;
+  friend void write_sized(std::byte*&, const Packet&) = delete;
+
   int number;
 };
-// The runtime must not take these for its own.
-void wire_size(const Packet&) = delete;
-void write_sized(std::byte*&, const Packet&) = delete;
 
 }  // namespace program
 

@@ -106,10 +106,11 @@ struct Offsets {
     };
     const std::size_t end = count;
     for (std::size_t i = 0; i < end && i < prefetched; ++i)
-      (prefetch_to_read(elements + at(i)), ...);
+      (prefetch_to_read(static_cast<const void*>(elements + at(i))), ...);
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < end; ++i) {
-      if (i + prefetched < end) (prefetch_to_read(elements + at(i + prefetched)), ...);
+      if (i + prefetched < end)
+        (prefetch_to_read(static_cast<const void*>(elements + at(i + prefetched))), ...);
       visit(i, at(i));
     }
   }

@@ -78,6 +78,7 @@ struct Visit {
       const auto id = load_bytes<ObjectId>(in.at);
       Cursor cursor(*in.pinned(id));
       NoSuspendScope scope;
+      // NOLINTNEXTLINE(misc-const-correctness): only where the messages have a fixed size
       Lookahead<Cursor, F, Params...> ahead(delivery, cursor);
       do {
         ahead.prefetch(cursor, in);

@@ -47,7 +47,7 @@ template <class T>
 inline constexpr bool is_plain_data = Flat<T> || FlatSequence<T>;
 template <class... Members>
 inline constexpr bool is_plain_data<std::tuple<Members...>> =
-    (is_plain_data<std::remove_const_t<Members>> && ...);
+    (is_plain_data<std::remove_const_t<Members>> && ...);  // NOLINT(misc-redundant-expression)
 template <class First, class Second>
 inline constexpr bool is_plain_data<std::pair<First, Second>> =
     is_plain_data<std::tuple<First, Second>>;
