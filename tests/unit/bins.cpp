@@ -126,10 +126,10 @@ TEST_CASE("messages of any size are grouped by lock, as far as they are describe
                   });
     const std::vector first(messages.begin(), messages.begin() + described);
     auto out = messages.begin();
-    for (std::size_t lock = 0; lock < locks; ++lock)
-      out = std::ranges::copy_if(first, out, [&](const auto& each) {
-              return lock_of(each) == lock;
-            }).out;
+    for (std::size_t lock = 0; lock < locks; ++lock) {
+      const auto has_lock = [&](const auto& each) { return lock_of(each) == lock; };
+      out = std::ranges::copy_if(first, out, has_lock).out;
+    }
     CHECK((bytes == joined()));
   }
 }

@@ -108,9 +108,8 @@ class BucketLoop {
         [=, results = work.results](std::size_t i, std::size_t offset) {
           const std::size_t at = origin(i);
           const Result result = Change::apply(elements[offset], operand(at));
-          if (Fetch)
-            std::memcpy(results + at * sizeof result, static_cast<const void*>(&result),
-                        sizeof result);
+          const void* const bytes = &result;
+          if (Fetch) std::memcpy(results + at * sizeof result, bytes, sizeof result);
         },
         elements);
   }
