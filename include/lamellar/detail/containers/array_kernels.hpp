@@ -108,7 +108,7 @@ class BucketLoop {
         [=, results = work.results](std::size_t i, std::size_t offset) {
           const std::size_t at = origin(i);
           const Result result = Change::apply(elements[offset], operand(at));
-          const void* const bytes = &result;
+          const auto* const bytes = static_cast<const void*>(&result);
           if (Fetch) std::memcpy(results + at * sizeof result, bytes, sizeof result);
         },
         elements);
