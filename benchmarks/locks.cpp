@@ -21,11 +21,11 @@ struct Locked {
 void work(Counts& counts, std::uint64_t i) { ++counts[i % 6007]; }
 
 template <class Object, class Handler>
-Result beside_busy_threads(const World& world, const Object& object, Handler handler) {
-  std::vector<std::jthread> others;
-  others.reserve(2);
-  for (int i = 0; i < 2; ++i) {
-    others.emplace_back([](const std::stop_token& stop) {
+Result beside_busy_threads(const World& world, const Object& object, Handler handler,
+                           std::size_t busy = 2) {
+  std::vector<std::jthread> others(busy);
+  for (std::jthread& other : others) {
+    other = std::jthread([](const std::stop_token& stop) {
       while (!stop.stop_requested()) {
       }
     });
@@ -37,13 +37,16 @@ Result beside_busy_threads(const World& world, const Object& object, Handler han
   });
 }
 
+template <std::size_t Busy>
 Result mutex(const World& world) {
   using Shared = lamellar::Darc<Locked<lamellar::Mutex>>;
-  return beside_busy_threads(world, lamellar::make_darc<Locked<lamellar::Mutex>>(world),
-                             [](const Shared& part, std::uint64_t i) {
-                               const std::lock_guard lock(part->mutex);
-                               work(part->counts, i);
-                             });
+  return beside_busy_threads(
+      world, lamellar::make_darc<Locked<lamellar::Mutex>>(world),
+      [](const Shared& part, std::uint64_t i) {
+        const std::lock_guard lock(part->mutex);
+        work(part->counts, i);
+      },
+      Busy);
 }
 
 /// Three in four only read.
@@ -83,7 +86,8 @@ Result visitor(const World& world) {
 }  // namespace
 
 void add_locks(Kernels& kernels) {
-  kernels["lock_mutex"] = mutex;
+  kernels["lock_quiet_mutex"] = mutex<0>;
+  kernels["lock_mutex"] = mutex<2>;
   kernels["lock_shared_mutex"] = shared_mutex;
   kernels["lock_local_rw_darc"] = [](const World& world) {
     return rw_darc(world, lamellar::make_local_rw_darc<Counts>(world));

@@ -12,6 +12,7 @@
 #include <lamellar/error.hpp>
 #include <lamellar/sync.hpp>
 
+#include "executor/backoff.hpp"
 #include "executor/worker.hpp"
 
 namespace lamellar {
@@ -62,18 +63,32 @@ bool SharedMutex::try_acquire(bool exclusive) {
 }
 
 void SharedMutex::acquire(bool exclusive, detail::Where where) {
-  // A holder on another thread is usually done sooner than this task could be suspended.
-  constexpr int attempts = 32;
-  for (int attempt = 0; attempt < attempts; ++attempt) {
-    {
-      const detail::ScopedLock lock(guard_);
-      if (admit(exclusive, newcomer)) return;
-      if (!waiters_.empty() && detail::NoSuspendScope::may_wait()) break;
-    }
-    for (int pause = 0; pause <= attempt; ++pause) detail::cpu_relax();
+  if (guard_.try_lock()) {
+    const detail::ScopedLock lock(guard_, std::adopt_lock);
+    if (admit(exclusive, newcomer)) return;
   }
+  if (spin(exclusive)) return;
   const detail::WaitSite site("a mutex's lock", where);
   wait_in_queue(exclusive);
+}
+
+/// A holder on another thread is usually done sooner than this task could be suspended.
+bool SharedMutex::spin(bool exclusive) {
+  static thread_local detail::Backoff backoff;
+  if (detail::NoSuspendScope::may_wait() && backoff.skips_spin()) return false;
+  const detail::Deadline start = detail::Clock::now();
+  const detail::Deadline end = start + backoff.delay(start);
+  while (detail::Clock::now() < end) detail::cpu_relax();
+  constexpr int attempts = 32;
+  for (int attempt = 0; attempt < attempts; ++attempt) {
+    for (int pause = 0; pause <= attempt; ++pause) detail::cpu_relax();
+    if (try_acquire(exclusive)) {
+      backoff.note_win(detail::Clock::now());
+      return true;
+    }
+  }
+  backoff.note_loss();
+  return false;
 }
 
 void SharedMutex::wait_in_queue(bool exclusive) {

@@ -18,6 +18,7 @@ unit = executable(
     'fuzz/tables.cpp',
     'unit/address_book.cpp',
     'unit/allowance.cpp',
+    'unit/backoff.cpp',
     'unit/batch.cpp',
     'unit/bins.cpp',
     'unit/brake.cpp',

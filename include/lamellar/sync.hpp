@@ -43,6 +43,7 @@ class LAMELLAR_EXPORT SharedMutex {
  private:
   void acquire(bool exclusive, detail::Where where);
   bool try_acquire(bool exclusive);
+  bool spin(bool exclusive);
   void release();
   [[nodiscard]] bool is_open_to(bool exclusive, std::uint64_t ticket) const
       LAMELLAR_REQUIRES(guard_);
