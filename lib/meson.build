@@ -183,6 +183,7 @@ core_sources = waiting_sources + files(
   'containers/parameter_server/parameter_server.cpp',
   'containers/parameter_server/server_part.cpp',
   'containers/sparse/assembly.cpp',
+  'containers/sparse/diagonals.cpp',
   'containers/sparse/entries.cpp',
   'containers/sparse/product.cpp',
   'containers/sparse/sparse_file.cpp',

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <random>
 #include <stdexcept>
@@ -37,6 +38,30 @@ SparseOfInts assembled(const Team& team, std::uint64_t rows, std::uint64_t cols,
       own.push_back(all[i]);
   }
   return SparseOfInts::from_local(team, rows, cols, own);
+}
+
+using Columns = std::vector<std::uint64_t>;
+
+/// Makes a matrix, and checks a product whose result depends on the order of each row's terms.
+SparseMatrix<float> checked_in_order(std::uint64_t rows, std::uint64_t cols,
+                                     const std::function<Columns(std::uint64_t)>& columns_of) {
+  const auto add = [](double sum, double term) { return sum / 1.01 + term; };
+  std::vector<SparseEntry<float>> entries;
+  std::vector<double> expected(rows, 3);
+  for (std::uint64_t row = 0; row < rows; ++row) {
+    for (std::uint64_t value = row % 11; const std::uint64_t col : columns_of(row)) {
+      if (row % pes() == me()) entries.push_back({row, col, static_cast<float>(value)});
+      expected[row] = add(expected[row], static_cast<double>(value++ + col % 100));
+    }
+  }
+  const auto a = SparseMatrix<float>::from_local(world(), rows, cols, entries);
+  const auto x = a.make_column_vector<std::uint8_t>();
+  const auto y = a.make_vector<double>();
+  for (std::size_t i = 0; std::uint8_t& element : x.local_data())
+    element = x.global_index(i++) % 100;
+  a.multiply_into(x, y, Semiring{add, op::add, 3});
+  CHECK((y.to_vector().get() == expected));
+  return a;
 }
 
 SparseModel model_of(const IntEntries& entries, bool is_transposed = false) {
@@ -167,31 +192,57 @@ TEST_CASE("a semiring replaces the operations, and a fault on one PE is thrown o
 }
 
 TEST_CASE("a large matrix gives the same bits with tiles, with prefetching, and with neither") {
-  constexpr std::uint64_t each = 500;
   if (pes() > 2) return;  // every PE needs so many entries
-  const auto check = [](std::uint64_t cols) {
-    std::vector<SparseEntry<float>> entries;
-    std::vector<double> expected(600 * pes());
-    for (std::uint64_t row = 0; row < expected.size(); ++row) {
-      for (std::uint64_t k = 0; k < each; ++k) {
-        const std::uint64_t col = k * (cols / each) + (row * 131 + k) * 8 % (cols / each);
-        if (row % pes() == me()) entries.push_back({row, col, static_cast<float>(k)});
-        expected[row] = expected[row] / 1.01 + static_cast<double>(k + col % 100);
-      }
-    }
-    const auto a = SparseMatrix<float>::from_local(world(), expected.size(), cols, entries);
-    const auto x = a.make_column_vector<std::uint8_t>();
-    const auto y = a.make_vector<double>();
-    for (std::size_t col = x.global_index(0); std::uint8_t& element : x.local_data())
-      element = col++ % 100;
-    a.multiply_into(
-        x, y, Semiring{[](double sum, double term) { return sum / 1.01 + term; }, op::add, 0});
-    CHECK((y.to_vector().get() == expected));
+  enum class Tiles : std::uint8_t { none, by_row, by_column };
+  const auto check = [](std::uint64_t cols, std::uint64_t each, Tiles tiles) {
+    const auto a = checked_in_order(300'000 / each * pes(), cols, [&](std::uint64_t row) {
+      Columns columns;
+      for (std::uint64_t k = 0; k < each; ++k)
+        columns.push_back(k * (cols / each) + (row * 131 + k) * 8 % (cols / each));
+      return columns;
+    });
     const detail::SparseBand& band = detail::part_of<detail::SparsePart>(a).band;
     CHECK(band.is_scattered == (cols > 1000));
-    if (world().config().threads == 1) CHECK(band.tiles.ends.empty() == (cols != 250'000));
+    CHECK(band.diagonals.starts.empty());
+    if (world().config().threads != 1) return;
+    REQUIRE(band.tiles.ends.empty() == (tiles == Tiles::none));
+    // Another PE's first tile is of ghosts, which are packed more densely.
+    if (tiles == Tiles::none || me() != 0) return;
+    using Place = detail::SparseTiles::Place;
+    CHECK(std::ranges::is_sorted(band.tiles.places.as<Place>().first(band.tiles.ends[0]), {},
+                                 tiles == Tiles::by_row ? &Place::row : &Place::column));
   };
-  for (const std::uint64_t cols : {1000, 250'000, 3'000'000}) check(cols);
+  check(1000, 500, Tiles::none);
+  check(3'000'000, 500, Tiles::none);
+  check(250'000, 100, Tiles::by_row);
+  check(250'000, 500, Tiles::by_column);  // a row has several entries in a tile
+  check(250'000, 10, Tiles::by_column);   // a tile has few entries
+}
+
+TEST_CASE("rows that continue each other's diagonals give the same bits as any others") {
+  const auto has_runs = [](const SparseMatrix<float>& a) {
+    return !detail::part_of<detail::SparsePart>(a).band.diagonals.starts.empty();
+  };
+  // A stencil on a grid, whose tasks and bands begin within runs. Some lines of it are empty.
+  for (const std::uint64_t width : {5, 64, 65, 66, 67}) {
+    const std::uint64_t size = width * (width == 64 ? 200 : 20) * pes();
+    const auto a = checked_in_order(size, size, [&](std::uint64_t row) {
+      Columns columns;
+      if (row / width % 7 == 3) return columns;
+      if (row >= width) columns.push_back(row - width);
+      if (row % width != 0) columns.push_back(row - 1);
+      columns.push_back(row);
+      if ((row + 1) % width != 0) columns.push_back(row + 1);
+      if (row + width < size) columns.push_back(row + width);
+      return columns;
+    });
+    CHECK(has_runs(a) == (width != 5));
+  }
+  // Only every tenth row is stored, and its columns are mostly other PEs'.
+  const std::uint64_t count = 100 * pes();
+  CHECK(has_runs(checked_in_order(10 * count, 3 * count, [&](std::uint64_t row) {
+    return row % 10 == 9 ? Columns{row / 10, 2 * count + row / 10} : Columns{};
+  })));
 }
 
 TEST_CASE("a term is compared before it is narrowed to the result") {

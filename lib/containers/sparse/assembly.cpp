@@ -13,6 +13,7 @@
 #include <lamellar/team.hpp>
 
 #include "lib/collectives/agreement.hpp"
+#include "lib/containers/sparse/diagonals.hpp"
 #include "lib/containers/sparse/entries.hpp"
 #include "lib/containers/sparse/tiles.hpp"
 #include "lib/messaging/messenger.hpp"
@@ -106,6 +107,7 @@ SparseBand compress(const TeamState& team, SparseEntries entries, Slice rows, Sl
   band.is_wide = (entries.size() | band.local_columns()) >> 32 != 0;
   (band.is_wide ? index_band<std::uint64_t> : index_band<std::uint32_t>)(team, entries, band);
   band.is_scattered = has_scattered_columns(band);
+  band.diagonals = find_diagonal_runs(band);
   band.values = entries.take_values();
   return band;
 }
@@ -113,10 +115,10 @@ SparseBand compress(const TeamState& team, SparseEntries entries, Slice rows, Sl
 /// Sorts the rows into tasks, a few at a time so that the tasks stay long.
 void plan_tasks(const SparseBand& band, std::size_t tiled_entries, ProductPlan& plan) {
   const std::size_t most_rows = tiled_entries != 0 ? SparseTiles::most_rows : 64;
-  const std::size_t most_weight = tiled_entries != 0 ? tiled_entries + most_rows : task_weight;
+  const std::size_t most_weight = tiled_entries != 0 ? tiled_entries : task_weight;
   const auto weight = [&](Slice rows) {
     return band.index_in(band.offsets, rows.end) - band.index_in(band.offsets, rows.begin) +
-           rows.size();
+           (tiled_entries != 0 ? 0 : rows.size());
   };
   const auto is_ghost = [&](std::size_t entry) {
     return band.index_in(band.columns, entry) - band.ghosts_before >= band.own_columns.size();

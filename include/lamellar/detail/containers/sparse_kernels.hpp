@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -51,12 +52,13 @@ template <class T>
   return reinterpret_cast<const T*>(reinterpret_cast<std::uintptr_t>(array) + elements * sizeof(T));
 }
 
+inline constexpr std::size_t entries_ahead = 256;
+
 /// Fetches a later entry of the matrix. One that `Streams` leaves the cache to x.
 template <bool Streams, class Place, class T>
 [[gnu::always_inline]] inline void prefetch_entry(const Place* place, const T* value) noexcept {
-  constexpr std::size_t ahead = 256;
-  __builtin_prefetch(offset_by(place, ahead), 0, Streams ? 0 : 3);
-  __builtin_prefetch(offset_by(value, ahead), 0, Streams ? 0 : 3);
+  __builtin_prefetch(offset_by(place, entries_ahead), 0, Streams ? 0 : 3);
+  __builtin_prefetch(offset_by(value, entries_ahead), 0, Streams ? 0 : 3);
 }
 
 /// Each row is added up from its first column, so no division of the work changes a bit.
@@ -92,11 +94,42 @@ void multiply_rows_as(const SparseBand& band, Slice rows, const X* x, Y* y, cons
   }
 }
 
+/// The same along the band's diagonal runs, a few rows at once so that their sums overlap.
+template <class T, class X, class Y, class Ring>
+void multiply_diagonals(const SparseBand& band, Slice rows, const X* any, Y* y, const Ring& ring) {
+  constexpr std::size_t at_once = 4;
+  const DiagonalRuns& runs = band.diagonals;
+  auto run = std::ranges::upper_bound(runs.starts, rows.begin, {}, &DiagonalRuns::Start::row) - 1;
+  const T* value = band.values.as<T>().data() + band.entries_of_stored(rows.begin).begin;
+  const auto zero = static_cast<Y>(ring.zero);
+  for (std::size_t row = rows.begin; row < rows.end; ++run) {
+    const std::uint32_t* const columns = runs.columns.data() + run->in_columns;
+    const std::size_t length = run[1].in_columns - run->in_columns;
+    const auto add_rows =
+        [&]<std::size_t... Row>(std::index_sequence<Row...>) __attribute__((always_inline)) {
+          std::array<Y, sizeof...(Row)> sums{(static_cast<void>(Row), zero)...};
+          for (std::size_t i = 0; i < length; ++i) {
+            __builtin_prefetch(offset_by(value, entries_ahead + i * sums.size()));
+            const X* const x = offset_by(any, columns[i] + (row - run->row));
+            ((sums[Row] = add_term(ring.add, sums[Row],
+                                   multiply_entry<Y>(ring.mul, value[Row * length + i], x[Row]))),
+             ...);
+          }
+          ((y[row + Row] = sums[Row]), ...);
+          value += sums.size() * length;
+        };
+    const std::size_t end = std::min(rows.end, run[1].row);
+    for (; row + at_once <= end; row += at_once) add_rows(std::make_index_sequence<at_once>());
+    for (; row < end; ++row) add_rows(std::make_index_sequence<1>());
+  }
+}
+
 /// The same for the rows of one task, whose entries still come in the order of their columns.
 template <class T, class X, class Y, class Ring>
 void multiply_tiles(const SparseBand& band, Slice rows, const X* own, const X* any, Y* y,
                     const Ring& ring) {
   constexpr std::size_t at_once = 8;
+  constexpr std::size_t columns_ahead = 256;
   constexpr std::size_t per_line = std::max<std::size_t>(64 / sizeof(X), 1);
   const SparseTiles& tiles = band.tiles;
   const auto task =
@@ -117,11 +150,15 @@ void multiply_tiles(const SparseBand& band, Slice rows, const X* own, const X* a
   std::size_t entry = band.entries_of_stored(rows.begin).begin;
   for (std::size_t first = 0; const std::size_t end : ends) {
     x = offset_by(band.is_own_tile(first) ? own : any, first);
-    // Meanwhile the next tile's part of x comes.
-    for (std::size_t next = SparseTiles::width; entry + at_once <= end; entry += at_once) {
+    // Where a tile has many entries for each line of x, those lines' misses hardly count.
+    const bool prefetches_x = end - entry < 4 * SparseTiles::width;
+    for (; entry + at_once <= end; entry += at_once) {
       prefetch_entry<true>(places + entry, values + entry);
-      for (int line = 0; line < 2 && next < 2 * SparseTiles::width; ++line, next += per_line)
-        __builtin_prefetch(offset_by(x, next));
+      if (prefetches_x) {
+        const X* const later = offset_by(x, places[entry].column + columns_ahead);
+        __builtin_prefetch(later);
+        __builtin_prefetch(offset_by(later, per_line));
+      }
 #pragma GCC unroll 8
       for (std::size_t i = 0; i < at_once; ++i) add(entry + i);
     }
@@ -136,6 +173,7 @@ void multiply_rows(const SparseBand& band, Slice rows, const X* own, const X* ga
   own = offset_by(own, 0 - band.ghosts_before);  // by local column, as the other is
   const X* const x = gathered != nullptr ? gathered : own;
   if (!band.tiles.ends.empty()) return multiply_tiles<T>(band, rows, own, x, y, ring);
+  if (!band.diagonals.starts.empty()) return multiply_diagonals<T>(band, rows, x, y, ring);
   if (band.is_wide) return multiply_rows_as<std::uint64_t, true, T>(band, rows, x, y, ring);
   if (band.is_scattered) return multiply_rows_as<std::uint32_t, true, T>(band, rows, x, y, ring);
   multiply_rows_as<std::uint32_t, false, T>(band, rows, x, y, ring);

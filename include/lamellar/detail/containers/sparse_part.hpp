@@ -41,8 +41,20 @@ struct SparseTiles {
   std::vector<std::size_t> first_rows;  ///< Of the tasks.
   std::size_t per_task = 0;
   std::vector<std::uint32_t> ends;  ///< Of each tile's entries; empty if there are no tiles.
-  Pages places;  ///< Within their tiles, each of which is in the order of its rows.
+  Pages places;  ///< Within their tiles, each of which is in the order of its rows or its columns.
   Pages values;
+};
+
+/// Runs of stored rows, in which each has the columns of the one before plus one, as the rows of a
+/// stencil on a grid have. A product then reads only the columns of each run's first row.
+struct DiagonalRuns {
+  struct Start {
+    std::size_t row;
+    std::size_t in_columns;
+  };
+
+  std::vector<Start> starts;  ///< Of each run, and then the end; empty if there are no runs.
+  std::vector<std::uint32_t> columns;
 };
 
 /// One PE's rows, compressed. A *ghost* is a column that it uses and whose element of a vector is
@@ -100,6 +112,7 @@ struct SparseBand {
   Pages columns;
   Pages values;
   SparseTiles tiles;
+  DiagonalRuns diagonals;
 };
 
 /// Gives the columns of a band's entries in the whole matrix.
