@@ -77,8 +77,8 @@ class alignas(64) FastboxPair {
                            std::uint64_t{header} << header_shift |
                            received_.load(std::memory_order_relaxed) << read_shift,
                        std::memory_order_release);
-      // The peer may soon watch the next, but will leave the one after it in this core's cache.
-      prefetch_to_write(outgoing_.at(position + 2).payload.data());
+      // The peer does not look at the next before it has seen this one.
+      prefetch_to_write(outgoing_.at(position + 1).payload.data());
     }
     // A sleeper has the same between its write of `asleep` and its last look at the cells.
     std::atomic_thread_fence(std::memory_order_seq_cst);
@@ -91,6 +91,13 @@ class alignas(64) FastboxPair {
   [[nodiscard]] bool has_command() const noexcept {
     const std::uint64_t position = received_.load(std::memory_order_relaxed);
     return is_at(position, incoming_.at(position).stamp);
+  }
+
+  /// For the one thread that has just sent and now waits for the peer. Its first look then takes
+  /// the cell's line outright, which between distant cores is faster than sharing it. Threads that
+  /// only poll must not do this, as they would take the line from each other.
+  void prefetch_answer() const noexcept {
+    prefetch_to_write(incoming_.at(received_.load(std::memory_order_relaxed)).payload.data());
   }
 
   /// That of the oldest command, after `has_command`. It is a hint, as another thread may take

@@ -12,6 +12,7 @@ template <class Combine>
 [[gnu::always_inline]] inline bool Collectives::receive_step(const SpinPlan::Move& move, Step step,
                                                              bool& has_looked, Combine merge) {
   if (move.fastbox == nullptr) return false;
+  move.fastbox->prefetch_answer();
   const auto use = [&](Bytes other) { return merge(*move.planned, other); };
   return take_plain_step(*move.fastbox, team_state_, step, use) ||
          (await_step(*move.fastbox, has_looked) &&

@@ -63,6 +63,7 @@ void Messenger::wait_for(Worker& worker, FutureState& future) {
     return wait_in_place_of_spin(thread, future);
   }
   worker.count_poll();
+  callee->prefetch_answer();
   if (!serve_lone_reply(thread, *callee) && await_reply(*callee, future))
     serve_lone_reply(thread, *callee);
   if (!future.ready()) return static_cast<void>(future.wait_until(never));
