@@ -110,7 +110,7 @@ inline std::vector<std::uint64_t> zipf_indices(const World& world, std::uint64_t
   return indices;
 }
 
-/// A word of 4 to 15 letters and digits for each index.
+/// A word of 4 to 14 letters and digits for each index.
 inline std::vector<std::string> as_words(const std::vector<std::uint64_t>& indices) {
   std::vector<std::string> words;
   words.reserve(indices.size());

@@ -23,6 +23,10 @@ if mpi.found()
   programs += executable('yardstick', 'yardstick.cpp', cpp_args: native, dependencies: [mpi, vqsort, highway], kwargs: settings)
 endif
 
+if mpi.found() and ucx.found()
+  programs += executable('bare_ucx', 'bare_ucx.cpp', dependencies: [mpi, ucx], kwargs: settings)
+endif
+
 petsc = dependency('PETSc', include_type: 'system', required: false)
 if mpi.found() and petsc.found()
   programs += executable('petsc', 'petsc.cpp', dependencies: [mpi, petsc], kwargs: settings)
