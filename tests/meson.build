@@ -258,6 +258,14 @@ if openmp.found()
   executable('with-openmp', 'modules/openmp.cpp', dependencies: [lamellar_dep, openmp], override_options: ['optimization=0'])
 endif
 
+executable(
+  'fused',
+  'modules/fused.cpp',
+  cpp_args: cpp.get_supported_arguments('-march=native', '-mtune=generic', '-ffp-contract=fast'),
+  dependencies: lamellar_dep,
+  override_options: ['optimization=2'],
+)
+
 shared_module('deaf', 'modules/deaf.cpp', dependencies: dl)
 shared_module('tardy', 'modules/tardy.cpp')
 shared_module('unbound', 'modules/unbound.cpp')

@@ -3,7 +3,7 @@
 import gzip
 import random
 
-from harness.launch import add_test, built, launched, scenario
+from harness.launch import JobTest, add_test, built, launched, scenario
 from harness.reading import Read, ReadingTest
 from harness.with_numpy import NumpyTest
 
@@ -54,6 +54,12 @@ class MatrixMarket(ReadingTest):
         reads += [Read("counts", mtx(real, "1 1 2\n1 1 4294967295\n1 1 1\n"), "cannot hold their sum")]
         reads += [Read("counts", mtx("coordinate integer skew-symmetric", "2 2 1\n2 1 7\n"), ":3: the type of the values cannot hold the negative of 7")]
         self.check([*reads, Read("matrix", self.parts(mtx(real, "1 1 0\n"), mtx(real, "2 1 0\n")), "part-001:2: it is not a part of the same matrix")])
+
+
+class Rounding(JobTest):
+    def test_no_term_is_fused_with_its_sum(self):
+        for pes in (1, 3):
+            self.assertEqual(self.succeeds(launched(pes, [built("tests/fused")])).out, "0 0\n")
 
 
 class AgainstScipy(NumpyTest):

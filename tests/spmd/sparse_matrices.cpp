@@ -225,7 +225,7 @@ TEST_CASE("rows that continue each other's diagonals give the same bits as any o
   };
   // A stencil on a grid, whose tasks and bands begin within runs. Some lines of it are empty.
   for (const std::uint64_t width : {5, 64, 65, 66, 67}) {
-    const std::uint64_t size = width * (width == 64 ? 200 : 20) * pes();
+    const std::uint64_t size = width * (width == 65 ? 200 : 20) * pes();
     const auto a = checked_in_order(size, size, [&](std::uint64_t row) {
       Columns columns;
       if (row / width % 7 == 3) return columns;

@@ -15,16 +15,30 @@
 
 namespace lamellar::detail {
 
+/// Keeps the compiler from fusing the term's multiplication with its addition. It would do that in
+/// some loops only, and which of them gets a row depends on the numbers of PEs and threads.
+template <class Term>
+[[gnu::always_inline]] inline Term rounded(Term term) {
+  if constexpr (std::same_as<Term, float> || std::same_as<Term, double>) {
+#if defined(__aarch64__)
+    asm("" : "+w"(term));
+#elif defined(__FMA__) || defined(__FMA4__) || defined(__AVX512F__)
+    asm("" : "+x"(term));
+#endif
+  }
+  return term;
+}
+
 /// One of `op` takes two numbers of one type. They get one that is no narrower than the result's.
 template <class Y, class Mul, class T, class X>
 auto multiply_entry(const Mul& mul, const T& entry, const X& x) {
   if constexpr (op_id<Mul> != 0 && std::is_arithmetic_v<X> && std::is_arithmetic_v<Y>) {
     using Common = std::common_type_t<T, X, Y>;
-    return mul(static_cast<Common>(entry), static_cast<Common>(x));
+    return rounded(mul(static_cast<Common>(entry), static_cast<Common>(x)));
   } else if constexpr (std::invocable<const Mul&, const T&, const X&>) {
-    return mul(entry, x);
+    return rounded(mul(entry, x));
   } else {
-    return mul(static_cast<X>(entry), x);
+    return rounded(mul(static_cast<X>(entry), x));
   }
 }
 
