@@ -93,7 +93,7 @@ class alignas(64) FastboxPair {
     return is_at(position, incoming_.at(position).stamp);
   }
 
-  /// For the one thread that has just sent and now waits for the peer. Its first look then takes
+  /// For the one thread that begins to wait for a step or a reply. Its first look then takes
   /// the cell's line outright, which between distant cores is faster than sharing it. Threads that
   /// only poll must not do this, as they would take the line from each other.
   void prefetch_answer() const noexcept {

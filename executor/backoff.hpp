@@ -24,9 +24,9 @@ class Backoff {
     return true;
   }
 
-  /// How long to keep away before a spin. Threads that do little but take one lock are fastest in
-  /// long turns, as the lock and its data then stay in one cache. So the time grows while each
-  /// collision closely follows a win, and is zero otherwise.
+  /// How long to keep away before a spin. Threads that do little but take one lock are fastest if
+  /// one has it for a long stretch, as its data then stays in one cache. So the time grows while
+  /// each collision closely follows a win, and is zero otherwise.
   [[nodiscard]] Clock::duration delay(Deadline now) noexcept {
     delay_ = now < won_ + close ? std::clamp(2 * delay_, least, most) : Clock::duration{};
     return delay_;
