@@ -93,7 +93,8 @@ class RemoteCopier {
 class NotifyingPutter {
  public:
   /// Puts the bytes, and delivers a command once they are in place. The completion says only that
-  /// the local bytes have been read. It is serialised with the calls of its lamella.
+  /// the local bytes, of which there must be some, have been read. It is serialised with the calls
+  /// of its lamella.
   virtual void put_notify(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,
                           const CompletionData& payload) = 0;
 

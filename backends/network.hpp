@@ -24,7 +24,7 @@ struct NetworkOptions {
   std::size_t num_pes = 1;
   bool spans_hosts = false;
   bool within_host = false;  ///< It also carries traffic between the PEs of one host.
-  bool may_lend = true;      ///< It may offer a Lender. All PEs agree on that.
+  bool may_lend = true;      ///< It may reach private memory. All PEs agree on that.
   std::string provider;      ///< LAMELLAR_ROFI_PROVIDER.
   std::string domain;        ///< LAMELLAR_ROFI_DOMAIN.
   std::string interface;     ///< To prefer, where the network runs on sockets.

@@ -281,6 +281,7 @@ endif
 if libfabric.found()
   shared_module('impostor', 'modules/impostor.cpp', dependencies: [dl, libfabric.partial_dependency(compile_args: true)])
 endif
+shared_module('pinning', 'modules/pinning.cpp', dependencies: dl)
 if ucx.found() and libfabric.found()
   shared_module(
     'unregistrable',

@@ -6,15 +6,13 @@
 #include <map>
 #include <utility>
 
+#include "backends/command_buffer.hpp"
 #include "backends/ucx/operations.hpp"
 
 namespace lamellar::detail::ucx {
 
-// Steps of an operation, whose head has its source and any command.
-
-/// As one message, by rendezvous if UCX so chooses. It needs a command.
-void put_whole(Operation& operation) noexcept;
-/// In eager pieces. UCX's own emulation of a put copies each piece at the sender too.
+/// A step of an operation, whose head has its source and any command. It sends eager pieces. UCX's
+/// own emulation of a put copies each piece at the sender too.
 void put_by_pieces(Operation& operation) noexcept;
 
 /// Receives such puts, and the acknowledgements of this PE's own. It must outlive its worker.
@@ -26,13 +24,11 @@ class PutReceiver {
   void listen(ucp_worker_h worker);
 
  private:
-  ucs_status_t on_piece(const PutHead& head, void* data, std::size_t size,
-                        const ucp_am_recv_param_t& how);
+  void on_piece(const PutHead& head, Bytes piece, ucp_ep_h source);
   bool ends_round(const PutHead& head, std::size_t size);
 
   Operations& operations_;
   CommandBuffer& arrivals_;
-  ucp_worker_h worker_ = nullptr;
   /// The bytes that have come of each unfinished round, by its source and its put.
   std::map<std::pair<Pe, std::uint64_t>, std::size_t> landed_;
 };

@@ -14,7 +14,6 @@
 
 #include <lamellar/detail/support/intrusive_queue.hpp>
 
-#include "backends/command_buffer.hpp"
 #include "backends/network.hpp"
 #include "backends/ucx/put_head.hpp"
 #include "backends/ucx/remote_keys.hpp"
@@ -54,9 +53,8 @@ struct Operation {
   std::span<std::byte> local;
   std::uint64_t remote = 0;
   RemoteKeys::Key key;
-  PutHead head{};  ///< Of its round, or of the piece that it receives.
+  PutHead head{};  ///< Of its put, or of the piece that it acknowledges.
   std::array<PutHead, most_pieces> piece_heads{};
-  CommandBuffer* arrivals = nullptr;  ///< For the command of the put that it receives.
 
   Envelope envelope{};
 };

@@ -1,6 +1,10 @@
-// The UCX plug-in: commands and notified puts are active messages, and transfers are RMA.
+// The UCX plug-in: commands are active messages, and transfers are RMA.
+#include <linux/futex.h>
+#include <sys/syscall.h>
 #include <ucp/api/ucp.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <cstdlib>
 #include <optional>
 #include <unordered_map>
@@ -37,6 +41,15 @@ void flush_put(Operation& operation) noexcept {
   operation.add_request(ucp_ep_flush_nbx(operation.endpoint, &ending));
 }
 
+/// Has the kernel add 0 to the word at that address, which fails where a store would be a fault.
+bool is_writable(const void* address) noexcept {
+  const std::uintptr_t word = reinterpret_cast<std::uintptr_t>(address) / 4 * 4;
+  const std::uint32_t unused = 0;
+  return syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, nullptr, word,
+                 FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0)) >= 0 ||
+         errno != EFAULT;
+}
+
 class UcxSegment final : public Segment {
  public:
   struct Unmap {
@@ -54,10 +67,12 @@ class UcxSegment final : public Segment {
   Memory memory_;
 };
 
-class UcxLamella final : public NetworkLamella, private NotifyingPutter {
+class UcxLamella final : public NetworkLamella, private NotifyingPutter, private Lender {
  public:
-  explicit UcxLamella(const NetworkOptions& options) : my_pe_(options.my_pe) {
+  explicit UcxLamella(const NetworkOptions& options)
+      : my_pe_(options.my_pe), may_lend_(options.may_lend) {
     open_context(options.num_pes);
+    has_card_ = ucx::devices_of(context_.get()).find(':') != std::string::npos;  // before a port
     open_worker();
   }
 
@@ -84,19 +99,14 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     return {library(), lanes.transport, lanes.device};
   }
 
-  // A key is the block's address and then its packed remote key.
   std::unique_ptr<Segment> expose(const HeapBlock& block) override {
-    std::byte* const data = block.data();
-    UcxSegment::Memory memory = map_memory({data, block.size()}, UCP_MEM_MAP_PROT_LOCAL_WRITE |
-                                                                     UCP_MEM_MAP_PROT_REMOTE_READ |
-                                                                     UCP_MEM_MAP_PROT_REMOTE_WRITE);
-    void* packed = nullptr;
-    std::size_t packed_size = 0;
-    check(ucp_rkey_pack(context_.get(), memory.get(), &packed, &packed_size), "pack a memory key");
-    const Owned<void*, ucp_rkey_buffer_release> owned(packed);
-    std::string key(reinterpret_cast<const char*>(&data), sizeof(std::uint64_t));
-    key.append(static_cast<const char*>(packed), packed_size);
-    return std::make_unique<UcxSegment>(std::move(memory), data, std::move(key));
+    return with_key({block.data(), block.size()}, UCP_MEM_MAP_PROT_LOCAL_WRITE |
+                                                      UCP_MEM_MAP_PROT_REMOTE_READ |
+                                                      UCP_MEM_MAP_PROT_REMOTE_WRITE);
+  }
+
+  std::unique_ptr<Segment> lend(std::span<std::byte> bytes) override {
+    return with_key(bytes, UCP_MEM_MAP_PROT_REMOTE_READ);
   }
 
   std::unique_ptr<Segment> register_local(std::span<std::byte> bytes,
@@ -148,14 +158,16 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     return true;
   }
 
-  [[nodiscard]] Capabilities capabilities(Pe /*pe*/) noexcept override { return {.putter = this}; }
+  // UCX's own rendezvous would serve neither. Over TCP its four more messages cost as much as the
+  // copy that they save, and it aborts if a card refuses the memory.
+  [[nodiscard]] Capabilities capabilities(Pe /*pe*/) noexcept override {
+    if (!may_lend_) return {};
+    return has_card_ ? Capabilities{.lender = this} : Capabilities{.putter = this};
+  }
 
-  // Not a put, for which both sides would have to register; UCX does that where it pays. Over TCP
-  // its rendezvous would take four more messages, which cost more than the copy that they save.
   void put_notify(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,
                   const CompletionData& payload) override {
-    Peer& peer = reach(bytes.pe);
-    const bool by_pieces = peer.is_all_tcp() && !bytes.local.empty();
+    const Peer& peer = reach(bytes.pe);
     Operation& operation = operations_.begin(bytes.pe, "send to");
     operation.endpoint = peer.endpoint;
     operation.completion = &completion;
@@ -165,7 +177,7 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     operation.head.has_command = 1;
     operation.head.header = header;
     operation.head.payload = payload;
-    operation.next_step = by_pieces ? ucx::put_by_pieces : ucx::put_whole;
+    operation.next_step = ucx::put_by_pieces;
     operations_.track(operation, nullptr);
   }
 
@@ -267,8 +279,25 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
     return known;
   }
 
+  /// The key is the address and then the packed remote key.
+  [[nodiscard]] std::unique_ptr<Segment> with_key(std::span<std::byte> bytes,
+                                                  unsigned access) const {
+    std::byte* const data = bytes.data();
+    UcxSegment::Memory memory = map_memory(bytes, access);
+    void* packed = nullptr;
+    std::size_t packed_size = 0;
+    check(ucp_rkey_pack(context_.get(), memory.get(), &packed, &packed_size), "pack a memory key");
+    const Owned<void*, ucp_rkey_buffer_release> owned(packed);
+    std::string key(reinterpret_cast<const char*>(&data), sizeof(std::uint64_t));
+    key.append(static_cast<const char*>(packed), packed_size);
+    return std::make_unique<UcxSegment>(std::move(memory), data, std::move(key));
+  }
+
   /// With memory events on, UCX keeps the registration until the memory is freed.
   [[nodiscard]] UcxSegment::Memory map_memory(std::span<std::byte> bytes, unsigned access) const {
+    // UCX always asks a card for writes too, and would log every refusal.
+    if (has_card_ && (access & UCP_MEM_MAP_PROT_LOCAL_WRITE) == 0 && !is_writable(bytes.data()))
+      throw OutOfMemory("ucx cannot register memory that is read-only");
     ucp_mem_map_params_t range{};
     range.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
                        UCP_MEM_MAP_PARAM_FIELD_PROT;
@@ -294,6 +323,8 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter {
   }
 
   const Pe my_pe_;
+  const bool may_lend_;
+  bool has_card_ = false;
   const std::string settings_ = setting("UCX_TLS") + ' ' + setting("UCX_NET_DEVICES");
   std::unordered_map<Pe, Peer> peers_;
   CommandBuffer arrivals_;

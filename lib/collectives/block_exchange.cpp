@@ -1,6 +1,7 @@
 // Broadcasts, scatters, gathers and all-to-alls of plain elements. The first plan spreads the sizes
 // of the blocks, with the bytes of the small ones. Each member then makes its result, and the large
-// blocks flow into it in segments. So a member holds its input, its result and a few segments.
+// blocks flow into it, by direct copies or in segments. So a member holds its input, its result and
+// at most a few segments.
 #include <algorithm>
 #include <array>
 #include <memory>
@@ -11,6 +12,8 @@
 
 namespace lamellar::detail {
 namespace {
+
+bool is_all_gather(Call call) { return call == Call::all_gather || call == Call::all_gatherv; }
 
 /// What the first plan carries of a block.
 struct Summary {
@@ -62,7 +65,9 @@ class BlockExchange : public ValueState<void>, public Collective {
     auto schedule = std::make_unique<CollectiveSchedule>(CollectiveSchedule{
         .first = std::move(own_plan), .second = [this](std::unique_ptr<DirectCopies>& direct) {
           is_streaming_ = true;
-          return plan_large_blocks(direct);
+          const Plan large = plan_large_blocks(direct);
+          // Once an address is out, a result that does not fit on another member would end the job.
+          return direct ? after_handshake(rank_info_of(team_state_), large) : large;
         }});
     const Plan& plan = first != nullptr ? *first : schedule->first;
     team_state_.attribute<Collectives>().start(*this, signature_, Waiting::later, plan,
@@ -95,18 +100,27 @@ class BlockExchange : public ValueState<void>, public Collective {
   }
 
   /// For what is in `outgoing_` and `incoming_`, each by rank or empty.
-  [[nodiscard]] Plan plan_streams() const {
+  [[nodiscard]] Plan plan_streams(std::unique_ptr<DirectCopies>& direct) const {
     if (largest_ == 0) return {};
-    const auto slice_of = [](const auto& blocks, Pe peer) {
-      const std::uint64_t begin = std::uint64_t{peer} << Step::size_bits;
-      return Slice{begin, begin + (blocks.empty() ? 0 : blocks[peer].size())};
+    const auto copy_mode = [this](Pe peer, std::uint64_t size) { return mode_for(peer, size); };
+    const auto slice_of = [&](const auto& blocks, Pe peer) {
+      const std::uint64_t size = blocks.empty() ? 0 : blocks[peer].size();
+      const bool is_carried = copy_mode(peer, size) == DirectCopyMode::none;
+      const std::uint64_t begin = is_carried ? std::uint64_t{peer} << Step::size_bits : 0;
+      return Slice{begin, begin + size};
     };
     const bool is_on_grid = team_state_.attribute<Messenger>().channel().is_on_grid();
-    return plan_pairwise(
-        rank_info_of(team_state_),
-        {[&](Pe peer) { return slice_of(outgoing_, peer); },
-         [&](Pe peer) { return slice_of(incoming_, peer); }, largest_, is_on_grid ? bulk_bytes : 0},
-        segment_bytes);
+    Plan plan = plan_pairwise(rank_info_of(team_state_),
+                              {[&](Pe peer) { return slice_of(outgoing_, peer); },
+                               [&](Pe peer) { return slice_of(incoming_, peer); }, largest_,
+                               copy_mode, is_on_grid ? bulk_bytes : 0},
+                              segment_bytes);
+    if (largest_ >= least_lent) {
+      direct = std::make_unique<DirectCopies>(
+          team_state_, DirectCopies::Memory{[this](Pe peer) { return outgoing_[peer]; },
+                                            [this](Pe peer) { return incoming_[peer]; }});
+    }
+    return plan;
   }
 
   TeamState& team_state_;
@@ -121,7 +135,16 @@ class BlockExchange : public ValueState<void>, public Collective {
   virtual void read_summaries(Reader& in, Slice slice) = 0;
   virtual Plan plan_large_blocks(std::unique_ptr<DirectCopies>& direct) = 0;
 
-  // A slice of the second plan has the rank of its peer above its offset.
+  /// On a host, a root and its peer are faster with a copy each than if one has the kernel copy.
+  [[nodiscard]] DirectCopyMode mode_for(Pe peer, std::uint64_t size) const {
+    if (size < least_lent) return DirectCopyMode::none;
+    const DirectCopyMode mode =
+        team_state_.attribute<Rma>().direct_copy_mode(team_state_.member(peer));
+    const bool has_root = !is_all_to_all(signature_.call) && !is_all_gather(signature_.call);
+    return mode == DirectCopyMode::copy && has_root ? DirectCopyMode::none : mode;
+  }
+
+  // A slice that a message of the second plan carries has the rank of its peer above its offset.
   static Pe peer_of(Slice slice) { return slice.begin >> Step::size_bits; }
   static std::uint64_t offset_of(Slice slice) { return slice.begin & Step::ones(Step::size_bits); }
 
@@ -184,7 +207,7 @@ class FromRoot final : public BlockExchange {
       incoming_.resize(team_state_.size);
       incoming_[signature_.root] = result;
     }
-    return plan_streams();
+    return plan_streams(direct);
   }
 
   Summary summary_;
@@ -208,9 +231,7 @@ class Gather final : public BlockExchange {
   }
 
  private:
-  [[nodiscard]] bool is_for_all() const {
-    return signature_.call == Call::all_gather || signature_.call == Call::all_gatherv;
-  }
+  [[nodiscard]] bool is_for_all() const { return is_all_gather(signature_.call); }
 
   void write_summaries(Writer& out, Slice slice) const override {
     for (std::size_t i = slice.begin; i < slice.end; ++i) summaries_[i].write(out);
@@ -219,7 +240,7 @@ class Gather final : public BlockExchange {
     for (std::size_t i = slice.begin; i < slice.end; ++i) summaries_[i].read(in);
   }
 
-  Plan plan_large_blocks(std::unique_ptr<DirectCopies>& /*direct*/) override {
+  Plan plan_large_blocks(std::unique_ptr<DirectCopies>& direct) override {
     for (const Summary& summary : summaries_) note(summary);
     if (!summaries_.front().is_whole()) {
       outgoing_.assign(team_state_.size, is_for_all() ? blocks_.given.front() : Bytes());
@@ -232,7 +253,7 @@ class Gather final : public BlockExchange {
           },
           blocks_.given.front());
     }
-    return plan_streams();
+    return plan_streams(direct);
   }
 
   std::vector<Summary> summaries_;
@@ -267,13 +288,13 @@ class AllToAllBlocks final : public BlockExchange {
       summaries_[i].read(in);
   }
 
-  Plan plan_large_blocks(std::unique_ptr<DirectCopies>& /*direct*/) override {
+  Plan plan_large_blocks(std::unique_ptr<DirectCopies>& direct) override {
     receive_from_all(
         [this](Pe rank) -> Summary& {
           return summaries_[(team_state_.my_rank + team_state_.size - rank) % team_state_.size];
         },
         outgoing_[team_state_.my_rank]);
-    return plan_streams();
+    return plan_streams(direct);
   }
 
   std::vector<Summary> summaries_;

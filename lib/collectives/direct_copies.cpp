@@ -9,10 +9,16 @@
 namespace lamellar::detail {
 
 DirectCopies::DirectCopies(TeamState& team, std::span<std::byte> elements, const Bulk& bulk)
+    : DirectCopies(team,
+                   {[=](Pe /*rank*/) { return elements; }, [=](Pe /*rank*/) { return elements; }},
+                   elements.size() / bulk.count, bulk) {}
+
+DirectCopies::DirectCopies(TeamState& team, Memory memory, std::size_t element_size,
+                           const Bulk& bulk)
     : team_state_(team),
       rma_(team.attribute<Rma>()),
-      elements_(elements),
-      element_size_(elements.size() / bulk.count),
+      memory_(std::move(memory)),
+      element_size_(element_size),
       landing_size_(std::min(bulk.count, bulk.segment * Bulk::direct_segments) * element_size_),
       staging_(rma_, std::min(bulk.count, bulk.staged_segment) * element_size_) {}
 
@@ -29,21 +35,26 @@ void DirectCopies::send(const SendRecv& move, const Step& step) {
   if (!std::exchange(has_begun_, true)) own_step_ = step_completion_data(team_state_, step);
   if (move.slice.size() != 0) rma_.count_direct(pe, move.slice.size() * element_size_);
   if (move.way == SendKind::staged)
-    return send_plain_step(team_state_, pe, step, staging_.write(pe, own_bytes(move.slice)));
+    return send_plain_step(team_state_, pe, step, staging_.write(pe, source_of(move)));
   if (move.merge != Merge::replace && !landing_)
     landing_ = std::make_unique_for_overwrite<std::byte[]>(landing_size_);
   if (move.way == SendKind::lends) {
-    const Addresses own{reinterpret_cast<std::uintptr_t>(elements_.data()),
+    const bool is_read = rma_.direct_copy_mode(pe) == DirectCopyMode::copy;
+    const Bytes lent = is_read ? memory_.to(move.peer) : memory_.from(move.peer);
+    register_whole(pe, lent, Transfer::Direction::get);
+    const Addresses own{reinterpret_cast<std::uintptr_t>(lent.data()),
                         reinterpret_cast<std::uintptr_t>(landing_.get())};
     return send_plain_step(team_state_, pe, step, std::as_bytes(std::span(&own, 1)));
   }
   if (move.way == SendKind::put && move.slice.size() != 0) {
+    const PrivateBytes bytes = bytes_of(move, source_of(move));
     if (rma_.direct_copy_mode(pe) == DirectCopyMode::put_notify) {
+      register_whole(pe, memory_.to(move.peer), Transfer::Direction::put);
       ++unread_;
-      rma_.put_notify(bytes_of(move), *this, step_completion_data(team_state_, step));
+      rma_.put_notify(bytes, *this, step_completion_data(team_state_, step));
       return team_state_.attribute<Messenger>().executor().rouse_progress_thread();
     }
-    rma_.copy(Transfer::Direction::put, bytes_of(move));
+    rma_.copy(Transfer::Direction::put, bytes);
   }
   send_plain_step(team_state_, pe, step);
 }
@@ -53,27 +64,45 @@ void DirectCopies::receive(const SendRecv& move, Reader& value, Collective& coll
     value.read(&peers_[move.peer], sizeof(Addresses));
   } else if (move.way == SendKind::staged) {
     const Pe pe = team_state_.world_pes[move.peer];
-    if (move.merge == Merge::replace) return staging_.read_into(pe, value, own_bytes(move.slice));
+    if (move.merge == Merge::replace) return staging_.read_into(pe, value, target_of(move));
     Reader staged(staging_.read(pe, value));
     collective.merge(staged, move.slice, move.merge);
   } else if (move.way == SendKind::get) {
-    rma_.copy(Transfer::Direction::get, bytes_of(move));
+    rma_.copy(Transfer::Direction::get, bytes_of(move, target_of(move)));
   } else if (move.merge != Merge::replace) {
     Reader landed({landing_.get(), landing_size_});
     collective.merge(landed, move.slice, move.merge);
   }
 }
 
-std::span<std::byte> DirectCopies::own_bytes(Slice slice) const {
-  return elements_.subspan(slice.begin * element_size_, slice.size() * element_size_);
+Bytes DirectCopies::source_of(const SendRecv& move) const {
+  return memory_.to(move.peer).subspan(move.slice.begin * element_size_,
+                                       move.slice.size() * element_size_);
 }
 
-PrivateBytes DirectCopies::bytes_of(const SendRecv& move) const {
+std::span<std::byte> DirectCopies::target_of(const SendRecv& move) const {
+  return memory_.from(move.peer).subspan(move.slice.begin * element_size_,
+                                         move.slice.size() * element_size_);
+}
+
+PrivateBytes DirectCopies::bytes_of(const SendRecv& move, Bytes own) const {
   const Addresses& peer = peers_.at(move.peer);
   const std::size_t offset = move.slice.begin * element_size_;
   return {team_state_.world_pes[move.peer],
           move.merge != Merge::replace ? peer.landing : peer.elements + offset,
-          own_bytes(move.slice)};
+          {const_cast<std::byte*>(own.data()), own.size()}};
+}
+
+// UCX's cache merges a registration with those that it overlaps, if only by rounding, and pins them
+// all anew. Piece by piece, the time would grow with the square of the size.
+void DirectCopies::register_whole(Pe pe, Bytes bytes, Transfer::Direction direction) {
+  constexpr std::size_t few_pieces = std::size_t{4} << 20;
+  if (bytes.size() <= few_pieces || !rma_.registers_for(pe) ||
+      !registered_.insert(bytes.data()).second)
+    return;
+  ++unread_;
+  rma_.cache_registration({const_cast<std::byte*>(bytes.data()), bytes.size()}, direction, *this);
+  team_state_.attribute<Messenger>().executor().rouse_progress_thread();
 }
 
 // Under the channel's lock, so the rest is left to a message.

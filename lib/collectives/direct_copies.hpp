@@ -2,9 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
+#include <utility>
 
 #include "lib/collectives/plan.hpp"
 #include "lib/collectives/signature.hpp"
@@ -18,6 +21,16 @@ namespace lamellar::detail {
 /// memory that they share.
 class DirectCopies final : private Completion {
  public:
+  /// By rank, the bytes in which a slice counts; it has the same place at both ends. Where the two
+  /// differ, a peer that can `copy` must get the slice, and any other must put it.
+  struct Memory {
+    std::function<Bytes(Pe)> to;
+    std::function<std::span<std::byte>(Pe)> from;
+  };
+
+  /// For slices of bytes, which are neither combined nor staged.
+  DirectCopies(TeamState& team, Memory memory) : DirectCopies(team, std::move(memory), 1, {}) {}
+
   /// `elements` are the collective's lendable bytes.
   DirectCopies(TeamState& team, std::span<std::byte> elements, const Bulk& bulk);
 
@@ -28,7 +41,7 @@ class DirectCopies final : private Completion {
   void send(const SendRecv& move, const Step& step);
   void receive(const SendRecv& move, Reader& value, Collective& collective);
 
-  /// A step that this member sent itself says that a put has been read.
+  /// A step that this member sent itself says that the network has done with some of its memory.
   void on_own_step() noexcept { --unread_; }
   [[nodiscard]] bool is_being_read() const noexcept { return unread_ != 0; }
 
@@ -41,18 +54,24 @@ class DirectCopies final : private Completion {
     std::uintptr_t landing;
   };
 
-  [[nodiscard]] std::span<std::byte> own_bytes(Slice slice) const;
-  [[nodiscard]] PrivateBytes bytes_of(const SendRecv& move) const;
+  DirectCopies(TeamState& team, Memory memory, std::size_t element_size, const Bulk& bulk);
+
+  [[nodiscard]] Bytes source_of(const SendRecv& move) const;
+  [[nodiscard]] std::span<std::byte> target_of(const SendRecv& move) const;
+  /// `own` is the source or the target.
+  [[nodiscard]] PrivateBytes bytes_of(const SendRecv& move, Bytes own) const;
+  void register_whole(Pe pe, Bytes bytes, Transfer::Direction direction);
   void on_complete() noexcept override;
 
   TeamState& team_state_;
   Rma& rma_;
-  const std::span<std::byte> elements_;
+  const Memory memory_;
   const std::size_t element_size_;
   const std::size_t landing_size_;
   std::unique_ptr<std::byte[]> landing_;
   Staging staging_;
   std::map<Pe, Addresses> peers_;  // by rank
+  std::set<const std::byte*> registered_;
   CompletionData own_step_{};
   std::size_t unread_ = 0;
   bool has_begun_ = false;

@@ -58,7 +58,12 @@ void deliver_pieces(PlanBuilder& plan, RankInfo member, const Bulk& bulk, Wanted
   const auto to = [&](Pe rank) { return piece(member.rank, rank); };
   const auto from = [&](Pe rank) { return piece(rank, member.rank); };
   const std::uint64_t largest = bulk.count / Core(member).size + 1;
-  plan.append(plan_pairwise(member, {to, from, largest}, bulk.segment), std::identity());
+  const auto mode = [&](Pe rank, std::uint64_t count) {
+    const bool is_put =
+        count >= bulk.segment / 2 && bulk.copy_mode_to(rank) == DirectCopyMode::put_notify;
+    return is_put ? DirectCopyMode::put_notify : DirectCopyMode::none;
+  };
+  plan.append(plan_pairwise(member, {to, from, largest, mode}, bulk.segment), std::identity());
 }
 
 /// A member's place in a tree, where its subtree is the ranks from its own on.
@@ -181,6 +186,13 @@ Plan plan_scatter(RankInfo member, Pe root, TreeShape shape) {
   if (branch.parent) plan.receive(branch.parent->peer, branch.parent->slice);
   for (std::size_t i = branch.children.size(); i-- > 0;)
     plan.send(branch.children[i].peer, branch.children[i].slice);
+  return plan.finish();
+}
+
+Plan after_handshake(RankInfo member, const Plan& moves) {
+  PlanBuilder plan;
+  plan.append(plan_doubling(member, {}), std::identity());
+  plan.append(moves, std::identity());
   return plan.finish();
 }
 

@@ -129,6 +129,8 @@ struct Transfers {
   FunctionRef<Slice(Pe)> to;
   FunctionRef<Slice(Pe)> from;
   std::uint64_t largest;
+  /// How that many move between this member and that one. With `copy` their receiver gets them.
+  FunctionRef<DirectCopyMode(Pe, std::uint64_t)> copy_mode;
   std::uint64_t most_routed = 0;  ///< Transfers up to this size take the routes of the grid.
 };
 
@@ -136,6 +138,9 @@ struct Transfers {
 /// receiver asks for a few segments at a time, so no member holds more than those, whatever the
 /// sizes. Small transfers are made to many members at once.
 Plan plan_pairwise(RankInfo member, const Transfers& transfers, std::uint64_t segment);
+
+/// The same moves, which no member begins before all have come that far.
+Plan after_handshake(RankInfo member, const Plan& moves);
 
 /// One round, in which a slice begins at the rank of the peer.
 Plan plan_direct(const std::vector<Pe>& receivers, const std::vector<Pe>& senders);

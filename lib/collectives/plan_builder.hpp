@@ -27,13 +27,14 @@ inline Slice segment_of(Slice slice, std::uint64_t segment, std::uint64_t index)
 class PlanBuilder {
  public:
   void send(Pe peer, Slice slice, Merge merge = Merge::replace, SendKind way = SendKind::carries) {
-    if (plan_.empty() || !plan_.back().receives.empty()) plan_.emplace_back();
-    plan_.back().sends.push_back({peer, slice, merge, way, sent_[peer]++});
+    send({peer, slice, merge, way});
   }
 
-  void send_routed(Pe peer, Slice slice, bool is_routed) {
-    send(peer, slice);
-    plan_.back().sends.back().is_routed = is_routed;
+  /// Sets its tag.
+  void send(SendRecv move) {
+    if (plan_.empty() || !plan_.back().receives.empty()) plan_.emplace_back();
+    move.tag = sent_[move.peer]++;
+    plan_.back().sends.push_back(move);
   }
 
   void receive(Pe peer, Slice slice, Merge merge = Merge::replace,
@@ -52,10 +53,7 @@ class PlanBuilder {
   void append(const Plan& other, FunctionRef<SendRecv(SendRecv)> change) {
     for (const Round& round : other) {
       if (!plan_.empty() && !plan_.back().receives.empty()) plan_.emplace_back();
-      for (const SendRecv& each : round.sends) {
-        const SendRecv move = change(each);
-        send(move.peer, move.slice, move.merge, move.way);
-      }
+      for (const SendRecv& each : round.sends) send(change(each));
       for (const SendRecv& each : round.receives) {
         const SendRecv move = change(each);
         also(move.peer, move.slice, move.merge, move.way);

@@ -8,6 +8,7 @@
 #include <lamellar/detail/support/no_suspend_scope.hpp>
 
 #include "executor/worker.hpp"
+#include "lib/link/in_place.hpp"
 #include "lib/link/parcel.hpp"
 #include "lib/support/failure.hpp"
 
@@ -201,6 +202,18 @@ void Channel::put_notify(const PrivateBytes& bytes, Completion& completion,
   or_fail_in_network([&] {
     assert_held();
     queue_->put_notify(bytes, completion, batch);
+  });
+}
+
+void Channel::cache_registration(std::span<std::byte> bytes, Transfer::Direction direction,
+                                 Completion& completion) noexcept {
+  const auto register_once = [=](Lamella& lamella) {
+    try_to_register([&] { return lamella.register_local(bytes, direction); });
+  };
+  const ScopedLock guard(*this);
+  or_fail([&] {
+    assert_held();
+    pool_.put_off(register_once, [&completion] { completion.on_complete(); });
   });
 }
 

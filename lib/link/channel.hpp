@@ -159,6 +159,9 @@ class LAMELLAR_CAPABILITY Channel {
   }
   void put_notify(const PrivateBytes& bytes, Completion& completion,
                   const CompletionData& batch) noexcept LAMELLAR_EXCLUDES(this);
+  /// Registers memory and lets go of it again, which leaves it in the network library's cache.
+  void cache_registration(std::span<std::byte> bytes, Transfer::Direction direction,
+                          Completion& completion) noexcept LAMELLAR_EXCLUDES(this);
   /// Adds bytes that are copied directly from this PE to that one to the traffic matrix.
   void count_direct(Pe pe, std::size_t bytes) noexcept LAMELLAR_EXCLUDES(this);
 

@@ -30,7 +30,7 @@ PeerInfo PeerInfo::of_this_process(Pe pe, const Config& config, const std::strin
                 .quota = cpu_quota().value_or(CpuQuota()),
                 .threads = config.threads,
                 .buffer_budget = config.buffer_budget,
-                .may_pin = backend != "libfabric" || may_pin_freely(),
+                .may_pin = (backend != "ucx" && backend != "libfabric") || may_pin_freely(),
                 .program = program_id(),
                 .settings = job_wide_settings(config),
                 .token = token};

@@ -23,7 +23,7 @@ struct PeerInfo {
   CpuQuota quota;                   ///< With no CPUs where there is none.
   std::uint64_t threads = 0;        ///< 0 where it wants its share of them.
   std::uint64_t buffer_budget = 0;
-  bool may_pin = true;  ///< See `may_pin_freely`. Only libfabric asks.
+  bool may_pin = true;  ///< See `may_pin_freely`. Only the networks ask.
   std::uint64_t program = 0;
   std::vector<std::string> settings;  ///< The settings that all PEs must share.
   std::string token;                  ///< Random; a host's first PE names its sockets by it.

@@ -56,7 +56,7 @@ class Rma {
   /// The bytes of the one-sided operations that are under way.
   [[nodiscard]] Throttle& under_way() noexcept { return under_way_; }
 
-  // Direct copies between private memory, which needs no registration.
+  // Direct copies between private memory, which the caller need not register.
 
   /// Says which of the next two calls serves a peer, if any does.
   [[nodiscard]] DirectCopyMode direct_copy_mode(Pe pe) const noexcept {
@@ -67,6 +67,16 @@ class Rma {
   void put_notify(const PrivateBytes& bytes, Completion& completion,
                   const CompletionData& batch) noexcept {
     channel_.put_notify(bytes, completion, batch);
+  }
+
+  /// Whether a `put_notify` to or from that peer registers this PE's side.
+  [[nodiscard]] bool registers_for(Pe pe) const noexcept {
+    return channel_.capabilities(pe).lender != nullptr;
+  }
+  /// Has the network's library remember that memory, which must last until the completion.
+  void cache_registration(std::span<std::byte> bytes, Transfer::Direction direction,
+                          Completion& completion) noexcept {
+    channel_.cache_registration(bytes, direction, completion);
   }
 
   /// Adds bytes that are copied directly from this PE to that one to the traffic matrix.

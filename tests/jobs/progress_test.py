@@ -79,7 +79,9 @@ class LargeCollectives(JobTest):
     def test_a_host_copies_directly_or_says_that_it_may_not(self):
         yama = Path("/proc/sys/kernel/yama/ptrace_scope")
         allowed = [("direct", 0), *([("through buffers", 1)] if yama.exists() and int(yama.read_text()) else [])]
-        self.assertIn(self.way(), allowed)
+        way = self.way()
+        self.assertIn(way, allowed)
+        self.assertEqual(self.succeeds(launched(3, scenario("large_exchanges", 600_000, "read-only"))).out.strip(), way[0])
 
     def test_all_use_buffers_if_one_pe_is_refused(self):
         for call in ("read", "write"):
@@ -99,6 +101,8 @@ class LargeCollectives(JobTest):
     def needs_no_buffers(self, backend, provider):
         self.need(backend)
         self.assertEqual(self.way(BACKEND=backend, ROFI_PROVIDER=provider, DISABLE_ON_NODE_SHMEM=1), ("direct", 0))
+        command = launched(3, scenario("large_exchanges", 600_000, "read-only", "rooted"))
+        self.assertEqual(self.succeeds(command, BACKEND=backend, ROFI_PROVIDER=provider, DISABLE_ON_NODE_SHMEM=1).out, "direct\n")
 
 
 for network, provider in (("ucx", ""), ("libfabric", "tcp"), ("libfabric", "sockets"), ("libfabric", "shm")):

@@ -1,6 +1,7 @@
 // Large collectives, on a host that may refuse copies between processes.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -9,6 +10,9 @@
 #include <cerrno>
 #include <cstdio>
 #include <iostream>
+#include <numeric>
+#include <ranges>
+#include <span>
 
 #include "tests/harness/scenario.hpp"
 
@@ -29,6 +33,23 @@ void refuse_call(unsigned number) {
           "a filter is installed");
 }
 
+/// This PE's share of the numbers from 0 on.
+std::span<const std::size_t> own_words(const World& world, std::size_t count, int protection) {
+  const std::size_t size = count * sizeof(std::size_t);
+  void* const memory =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  require(memory != MAP_FAILED, "there is memory");
+  const std::span words(static_cast<std::size_t*>(memory), count);
+  std::iota(words.begin(), words.end(), world.my_pe() * count);
+  require(mprotect(memory, size, protection) == 0, "it is protected");
+  return words;
+}
+
+void print_way(const World& world) {
+  const bool staged = world.stats(Stats::Of::job).announcements != 0;
+  if (world.my_pe() == 0) std::cout << (staged ? "through buffers" : "direct") << '\n';
+}
+
 // What PE 1 is refused. Prints how the data went.
 SCENARIO(large_collectives) {
   if (Config().pe_id == 1 && arguments.at(0) != "nothing")
@@ -38,8 +59,32 @@ SCENARIO(large_collectives) {
   world.broadcast_in_place(values, 1);
   world.all_reduce_in_place(values, op::sum);
   require(std::ranges::count(values, 2 * world.num_pes()) == std::ssize(values), "the sums");
-  const bool staged = world.stats(Stats::Of::job).announcements != 0;
-  if (world.my_pe() == 0) std::cout << (staged ? "through buffers" : "direct") << '\n';
+  print_way(world);
+}
+
+// Takes the words in a block, and any of "read-only" and "rooted". Prints how the data went.
+SCENARIO(large_exchanges) {
+  const World world;
+  const std::size_t block = std::stoul(arguments.at(0));
+  const std::size_t pes = world.num_pes();
+  const auto has = [&](const char* word) { return std::ranges::count(arguments, word) != 0; };
+  const std::span words =
+      own_words(world, block * pes, PROT_READ | (has("read-only") ? 0 : PROT_WRITE));
+  const auto are_blocks_at = [&](const std::vector<std::size_t>& all, std::size_t place) {
+    const auto word = [&](std::size_t i) { return i / block * words.size() + place + i % block; };
+    return std::ranges::equal(all, std::views::iota(std::size_t{0}, words.size()), {}, {}, word);
+  };
+  require(are_blocks_at(world.all_to_allv(words, std::vector(pes, block)).values,
+                        world.my_pe() * block),
+          "all_to_allv");
+  require(are_blocks_at(world.all_gatherv(words.first(block)), 0), "all_gatherv");
+  if (has("rooted")) {
+    const std::vector<std::size_t> back = world.gatherv(world.scatter(words, 1), 1);
+    require(world.my_pe() != 1 || std::ranges::equal(back, words), "scatter and gatherv");
+    const std::vector<std::size_t> ones(words.size(), 1);
+    require(world.reduce_scatter(ones, op::sum) == std::vector(block, pes), "reduce_scatter");
+  }
+  print_way(world);
 }
 
 SCENARIO(reduction_with_full_heap) {

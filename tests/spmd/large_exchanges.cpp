@@ -1,6 +1,8 @@
 // Collectives that move blocks of plain elements, some small and some of many segments.
 #include <array>
+#include <atomic>
 #include <memory>
+#include <new>
 #include <numeric>
 #include <random>
 #include <string>
@@ -43,6 +45,17 @@ void check_exchange(const Team& team, unsigned trial, T (*make)(std::uint32_t)) 
   std::size_t asked = 0;
   CHECK((team.exchange(given, [&](const T& /*value*/) { return owner_at(asked++); }) == expected));
 }
+
+/// Stands for an element that there is no memory for.
+struct Scarce {
+  static inline std::atomic<bool> is_refused{false};
+
+  Scarce() {
+    if (is_refused) throw std::bad_alloc();
+  }
+
+  int value = 7;
+};
 
 }  // namespace
 
@@ -124,6 +137,22 @@ TEST_CASE("bad counts or a bad owner on one member fail the exchange on all") {
   CHECK_FAILS(Error, is_bad ? "there is no PE -1" : "",
               world().exchange(words, [&](std::uint32_t) { return is_bad ? -1 : 0; }));
   CHECK(world().all_to_allv(words, std::vector(pes(), 1)).values == words);
+}
+
+TEST_CASE("a result that one member has no memory for fails the collective on all") {
+  const std::vector<Scarce> given(150'000 * pes());
+  const std::vector<std::size_t> counts(pes(), 150'000);
+  const Pe last = pes() - 1;
+  Scarce::is_refused = me() == last;
+  CHECK_THROWS_WITH(static_cast<void>(world().broadcast(given, 0)), doctest::Contains("bad_alloc"));
+  CHECK_THROWS_WITH(static_cast<void>(world().scatter(given, 0)), doctest::Contains("bad_alloc"));
+  CHECK_THROWS_WITH(static_cast<void>(world().gatherv(given, last)),
+                    doctest::Contains("bad_alloc"));
+  CHECK_THROWS_WITH(static_cast<void>(world().all_gatherv(given)), doctest::Contains("bad_alloc"));
+  CHECK_THROWS_WITH(static_cast<void>(world().all_to_allv(given, counts)),
+                    doctest::Contains("bad_alloc"));
+  Scarce::is_refused = false;
+  CHECK(world().all_to_allv(given, counts).values.size() == given.size());
 }
 
 TEST_SUITE_END();

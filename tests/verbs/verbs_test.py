@@ -13,6 +13,8 @@ from harness.suites import ParallelCases, spmd_suite
 
 # Soft-RoCE's first address is link-local, and UCX drops its looped-back datagrams.
 UCX = {"UCX_TLS": "rc", "UCX_NET_DEVICES": None, "UCX_IB_GID_INDEX": "1", "UCX_UD_VERBS_ETH_DGID_CHECK": "n"}
+# Soft-RoCE is so slow that UCX would otherwise copy every message.
+AS_ON_A_REAL_CARD = {"UCX_ZCOPY_THRESH": "4k", "UCX_RNDV_THRESH": "32k"}
 NETWORKS = ("ucx", "libfabric")
 
 
@@ -124,10 +126,26 @@ class Devices(OverVerbs):
     def limited(self, size, command):
         return ["prlimit", f"--memlock={size}", "setpriv", "--bounding-set=-all", "--inh-caps=-all", *launched(2, command)]
 
-    def test_libfabric_lends_a_collectives_memory_unless_that_is_limited(self):
+    def a_collectives_memory_is_lent_unless_that_is_limited(self, backend):
         command = scenario("large_collectives", "nothing")
-        self.assertEqual(self.succeeds(launched(3, command), BACKEND="libfabric").out, "direct\n")
-        self.assertEqual(self.succeeds(self.limited(1 << 30, command), BACKEND="libfabric").out, "through buffers\n")
+        self.assertEqual(self.succeeds(launched(3, command), BACKEND=backend).out, "direct\n")
+        self.assertEqual(self.succeeds(self.limited(1 << 30, command), BACKEND=backend).out, "through buffers\n")
+
+    def an_exchange_stages_only_memory_that_is_read_only(self, backend):
+        for more, warnings in (([], 0), (["read-only"], 3)):
+            command = launched(3, scenario("large_exchanges", 200_000, "rooted", *more))
+            result = self.succeeds(command, BACKEND=backend, environment=AS_ON_A_REAL_CARD)
+            self.assertEqual(result.out, "direct\n")
+            self.assertEqual(["passes through buffers" in line for line in result.err.splitlines()], [True] * warnings, result)
+
+    def test_ucx_pins_a_large_block_once(self):
+        def pinned(words):
+            command = launched(2, ["env", f"LD_PRELOAD={built('tests/libpinning.so')}", *scenario("large_exchanges", words)])
+            return sum(map(int, re.findall(r"pins (\d+)", self.succeeds(command, BACKEND="ucx").err)))
+
+        # With an odd number of words, a block's pieces meet inside one unit of UCX's cache.
+        block = 8 * 2_000_001
+        self.assertIn((pinned(block // 8) - pinned(1)) // block, range(4, 12))
 
     def test_libfabric_names_a_limit_that_is_too_low_to_open(self):
         self.all_fail([self.start(self.limited(65536, scenario("describe")), BACKEND="libfabric")], "rxe", "`ulimit -l`")
@@ -152,6 +170,7 @@ for network in NETWORKS:
                 Quick.a_pe_out_of_reach_is_one_message),
         Suites: (Suites.conformance, Suites.no_ping_is_lost, Suites.a_killed_pe_ends_the_job, Suites.an_idle_pe_uses_under_5_percent_of_a_core),
         Devices: (Devices.pes_are_spread_over_the_cards, Devices.a_registration_outlasts_its_put,
+                  Devices.a_collectives_memory_is_lent_unless_that_is_limited, Devices.an_exchange_stages_only_memory_that_is_read_only,
                   Devices.a_low_limit_on_locked_memory_is_named, Devices.a_link_that_goes_down_ends_the_job),
     }.items():
         for body in bodies:
