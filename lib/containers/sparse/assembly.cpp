@@ -114,11 +114,12 @@ SparseBand compress(const TeamState& team, SparseEntries entries, Slice rows, Sl
 
 /// Sorts the rows into tasks, a few at a time so that the tasks stay long.
 void plan_tasks(const SparseBand& band, std::size_t tiled_entries, ProductPlan& plan) {
-  const std::size_t most_rows = tiled_entries != 0 ? SparseTiles::most_rows : 64;
-  const std::size_t most_weight = tiled_entries != 0 ? tiled_entries : task_weight;
+  const bool is_tiled = tiled_entries != 0;
+  const std::size_t most_rows = is_tiled ? SparseTiles::most_rows : 64;
+  const std::size_t most_weight = is_tiled ? tiled_entries : task_weight;
   const auto weight = [&](Slice rows) {
     return band.index_in(band.offsets, rows.end) - band.index_in(band.offsets, rows.begin) +
-           (tiled_entries != 0 ? 0 : rows.size());
+           (is_tiled ? 0 : rows.size());
   };
   const auto is_ghost = [&](std::size_t entry) {
     return band.index_in(band.columns, entry) - band.ghosts_before >= band.own_columns.size();
@@ -132,7 +133,7 @@ void plan_tasks(const SparseBand& band, std::size_t tiled_entries, ProductPlan& 
       has_ghost |= entries.size() != 0 && (is_ghost(entries.begin) || is_ghost(entries.end - 1));
     }
     std::vector<Slice>& tasks = has_ghost ? plan.boundary : plan.interior;
-    if (tiled_entries == 0 && !tasks.empty() && tasks.back().end == rows.begin &&
+    if (!is_tiled && !tasks.empty() && tasks.back().end == rows.begin &&
         weight(tasks.back()) < task_weight) {
       tasks.back().end = rows.end;
     } else {

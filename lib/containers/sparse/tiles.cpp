@@ -18,10 +18,11 @@ namespace {
 /// entries, x at least should be read in order; and those of one row must each wait for the last.
 bool suits_row_order(std::span<const SparseTiles::Place> places, std::size_t rows) {
   constexpr std::size_t rows_per_line = 8;
+  if (places.size() <= rows / rows_per_line) return false;
   std::size_t repeats = 0;
   for (std::size_t i = 1; i < places.size(); ++i)
     repeats += places[i].row == places[i - 1].row ? 1 : 0;
-  return places.size() > rows / rows_per_line && repeats < places.size() / 3;
+  return repeats < places.size() / 3;
 }
 
 /// Puts those of a task's tiles that are better so in the order of their columns.
