@@ -3,8 +3,10 @@
 #include <ucp/api/ucp.h>
 
 #include <cstdint>
+#include <cstdlib>
 #include <vector>
 
+#include "backends/library_defaults.hpp"
 #include "benchmarks/mpi_measure.hpp"
 
 namespace {
@@ -26,6 +28,10 @@ void wait_for(ucs_status_ptr_t request) {
 }
 
 void connect_ranks() {
+  // UCX has read the runtime's other settings as it loaded.
+  for (const auto& [name, value] : lamellar::detail::library_defaults("ucx", {})) {
+    if (name.starts_with("UCX_TCP_")) setenv(name.c_str(), value.c_str(), 1);
+  }
   ucp_params_t needs{};
   needs.field_mask = UCP_PARAM_FIELD_FEATURES;
   needs.features = UCP_FEATURE_AM | UCP_FEATURE_TAG;
@@ -81,10 +87,19 @@ int main() {
     if (rank == 1) send_word();
   });
   std::vector<char> block(std::size_t{1} << 20, rank == 0 ? 1 : 0);
-  latency("send_1mib", 30, [&] {
+  const auto pass_block = [&] {
     wait_for(rank == 0 ? ucp_tag_send_nbx(peer, block.data(), block.size(), 0, &defaults)
                        : ucp_tag_recv_nbx(worker, block.data(), block.size(), 0, 0, &defaults));
+  };
+  constexpr int blocks = 30;
+  latency("send_1mib", blocks, pass_block);
+  const double answered = seconds([&] {
+    for (int i = 0; i < blocks; ++i) {
+      pass_block();
+      rank == 0 ? receive_word() : send_word();
+    }
   });
+  report("answered_1mib", blocks * static_cast<double>(block.size()) / answered / 1e9, "GB/s");
   require(std::ranges::count(block, 1) == std::ssize(block), "send");
   MPI_Finalize();
 }

@@ -24,7 +24,7 @@ if mpi.found()
 endif
 
 if mpi.found() and ucx.found()
-  programs += executable('bare_ucx', 'bare_ucx.cpp', dependencies: [mpi, ucx], kwargs: settings)
+  programs += executable('bare_ucx', 'bare_ucx.cpp', '../backends/library_defaults.cpp', dependencies: [mpi, ucx, dl], kwargs: settings)
 endif
 
 petsc = dependency('PETSc', include_type: 'system', required: false)
