@@ -163,6 +163,8 @@ struct Capabilities {
   const RemoteCopier* copier = nullptr;
   NotifyingPutter* putter = nullptr;
   Lender* lender = nullptr;  ///< With which the link makes a put_notify of its own.
+  /// Its cache joins a registration with any that it overlaps or nearly does, and pins all anew.
+  bool merges_registrations = false;
   bool is_network = false;
   bool maps_heap = false;  ///< `Lamella::map_block` reaches the peer's.
 };

@@ -90,6 +90,7 @@ Capabilities MuxLamella::capabilities(Pe pe) noexcept {
   const Capabilities far = far_->capabilities(pe);
   return {.putter = far.putter != nullptr ? this : static_cast<NotifyingPutter*>(nullptr),
           .lender = far.lender != nullptr ? this : static_cast<Lender*>(nullptr),
+          .merges_registrations = far.merges_registrations,
           .is_network = true};
 }
 

@@ -41,7 +41,7 @@ ProcessMemory::ProcessMemory(HostStar& star, std::function<Probe&(Pe)> probe_of)
   }
   if (!is_open_ && star.is_hub()) {
     log(LogLevel::info,
-        "this host refuses process_vm_readv, so large broadcasts pass through buffers");
+        "this host refuses process_vm_readv, so large collectives pass through buffers");
   }
 }
 

@@ -162,7 +162,8 @@ class UcxLamella final : public NetworkLamella, private NotifyingPutter, private
   // copy that they save, and it aborts if a card refuses the memory.
   [[nodiscard]] Capabilities capabilities(Pe /*pe*/) noexcept override {
     if (!may_lend_) return {};
-    return has_card_ ? Capabilities{.lender = this} : Capabilities{.putter = this};
+    if (!has_card_) return {.putter = this};
+    return {.lender = this, .merges_registrations = true};
   }
 
   void put_notify(const PrivateBytes& bytes, Completion& completion, std::uint64_t header,

@@ -3,15 +3,23 @@
 #include <algorithm>
 #include <utility>
 
+#include "lib/collectives/sizes.hpp"
 #include "lib/collectives/step_batch.hpp"
 #include "lib/support/failure.hpp"
+#include "lib/support/posix.hpp"
 
 namespace lamellar::detail {
+namespace {
+
+template <class Block>
+Block block_of(const std::vector<Block>& blocks, Pe rank) {
+  return blocks[blocks.size() == 1 ? 0 : rank];
+}
+
+}  // namespace
 
 DirectCopies::DirectCopies(TeamState& team, std::span<std::byte> elements, const Bulk& bulk)
-    : DirectCopies(team,
-                   {[=](Pe /*rank*/) { return elements; }, [=](Pe /*rank*/) { return elements; }},
-                   elements.size() / bulk.count, bulk) {}
+    : DirectCopies(team, {{elements}, {elements}}, elements.size() / bulk.count, bulk) {}
 
 DirectCopies::DirectCopies(TeamState& team, Memory memory, std::size_t element_size,
                            const Bulk& bulk)
@@ -33,6 +41,10 @@ void DirectCopies::reserve(const Plan& plan) {
 void DirectCopies::send(const SendRecv& move, const Step& step) {
   const Pe pe = team_state_.world_pes[move.peer];
   if (!std::exchange(has_begun_, true)) own_step_ = step_completion_data(team_state_, step);
+  if (rma_.merges_registrations(pe) && !std::exchange(has_registered_, true)) {
+    register_whole({memory_.from.begin(), memory_.from.end()}, Transfer::Direction::get);
+    register_whole(memory_.to, Transfer::Direction::put);
+  }
   if (move.slice.size() != 0) rma_.count_direct(pe, move.slice.size() * element_size_);
   if (move.way == SendKind::staged)
     return send_plain_step(team_state_, pe, step, staging_.write(pe, source_of(move)));
@@ -40,8 +52,8 @@ void DirectCopies::send(const SendRecv& move, const Step& step) {
     landing_ = std::make_unique_for_overwrite<std::byte[]>(landing_size_);
   if (move.way == SendKind::lends) {
     const bool is_read = rma_.direct_copy_mode(pe) == DirectCopyMode::copy;
-    const Bytes lent = is_read ? memory_.to(move.peer) : memory_.from(move.peer);
-    register_whole(pe, lent, Transfer::Direction::get);
+    const Bytes lent =
+        is_read ? block_of(memory_.to, move.peer) : block_of(memory_.from, move.peer);
     const Addresses own{reinterpret_cast<std::uintptr_t>(lent.data()),
                         reinterpret_cast<std::uintptr_t>(landing_.get())};
     return send_plain_step(team_state_, pe, step, std::as_bytes(std::span(&own, 1)));
@@ -49,7 +61,6 @@ void DirectCopies::send(const SendRecv& move, const Step& step) {
   if (move.way == SendKind::put && move.slice.size() != 0) {
     const PrivateBytes bytes = bytes_of(move, source_of(move));
     if (rma_.direct_copy_mode(pe) == DirectCopyMode::put_notify) {
-      register_whole(pe, memory_.to(move.peer), Transfer::Direction::put);
       ++unread_;
       rma_.put_notify(bytes, *this, step_completion_data(team_state_, step));
       return team_state_.attribute<Messenger>().executor().rouse_progress_thread();
@@ -76,13 +87,13 @@ void DirectCopies::receive(const SendRecv& move, Reader& value, Collective& coll
 }
 
 Bytes DirectCopies::source_of(const SendRecv& move) const {
-  return memory_.to(move.peer).subspan(move.slice.begin * element_size_,
-                                       move.slice.size() * element_size_);
+  return block_of(memory_.to, move.peer)
+      .subspan(move.slice.begin * element_size_, move.slice.size() * element_size_);
 }
 
 std::span<std::byte> DirectCopies::target_of(const SendRecv& move) const {
-  return memory_.from(move.peer).subspan(move.slice.begin * element_size_,
-                                         move.slice.size() * element_size_);
+  return block_of(memory_.from, move.peer)
+      .subspan(move.slice.begin * element_size_, move.slice.size() * element_size_);
 }
 
 PrivateBytes DirectCopies::bytes_of(const SendRecv& move, Bytes own) const {
@@ -93,16 +104,22 @@ PrivateBytes DirectCopies::bytes_of(const SendRecv& move, Bytes own) const {
           {const_cast<std::byte*>(own.data()), own.size()}};
 }
 
-// UCX's cache merges a registration with those that it overlaps, if only by rounding, and pins them
-// all anew. Piece by piece, the time would grow with the square of the size.
-void DirectCopies::register_whole(Pe pe, Bytes bytes, Transfer::Direction direction) {
-  constexpr std::size_t few_pieces = std::size_t{4} << 20;
-  if (bytes.size() <= few_pieces || !rma_.registers_for(pe) ||
-      !registered_.insert(bytes.data()).second)
-    return;
-  ++unread_;
-  rma_.cache_registration({const_cast<std::byte*>(bytes.data()), bytes.size()}, direction, *this);
-  team_state_.attribute<Messenger>().executor().rouse_progress_thread();
+// Piece by piece, the time to register would grow with the square of the size. Blocks that are less
+// than a page apart count as one.
+void DirectCopies::register_whole(std::vector<Bytes> blocks, Transfer::Direction direction) {
+  const auto address = [](Bytes bytes) { return reinterpret_cast<std::uintptr_t>(bytes.data()); };
+  std::erase_if(blocks, [](Bytes block) { return block.empty(); });
+  std::ranges::sort(blocks, {}, address);
+  for (auto block = blocks.begin(); block != blocks.end();) {
+    const Bytes first = *block;
+    std::size_t size = first.size();
+    while (++block != blocks.end() && address(*block) < address(first) + size + page_size())
+      size = std::max(size, address(*block) + block->size() - address(first));
+    if (size <= Bulk::direct_segments * segment_bytes) continue;
+    ++unread_;
+    rma_.cache_registration({const_cast<std::byte*>(first.data()), size}, direction, *this);
+    team_state_.attribute<Messenger>().executor().rouse_progress_thread();
+  }
 }
 
 // Under the channel's lock, so the rest is left to a message.

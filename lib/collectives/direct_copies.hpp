@@ -2,12 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <memory>
-#include <set>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "lib/collectives/plan.hpp"
 #include "lib/collectives/signature.hpp"
@@ -21,11 +20,11 @@ namespace lamellar::detail {
 /// memory that they share.
 class DirectCopies final : private Completion {
  public:
-  /// By rank, the bytes in which a slice counts; it has the same place at both ends. Where the two
-  /// differ, a peer that can `copy` must get the slice, and any other must put it.
+  /// The bytes in which a slice counts, by rank or one for all. A slice has the same place at both
+  /// ends. Where the two differ, a peer that can `copy` must get it, and any other must put it.
   struct Memory {
-    std::function<Bytes(Pe)> to;
-    std::function<std::span<std::byte>(Pe)> from;
+    std::vector<Bytes> to;
+    std::vector<std::span<std::byte>> from;
   };
 
   /// For slices of bytes, which are neither combined nor staged.
@@ -60,7 +59,7 @@ class DirectCopies final : private Completion {
   [[nodiscard]] std::span<std::byte> target_of(const SendRecv& move) const;
   /// `own` is the source or the target.
   [[nodiscard]] PrivateBytes bytes_of(const SendRecv& move, Bytes own) const;
-  void register_whole(Pe pe, Bytes bytes, Transfer::Direction direction);
+  void register_whole(std::vector<Bytes> blocks, Transfer::Direction direction);
   void on_complete() noexcept override;
 
   TeamState& team_state_;
@@ -71,10 +70,10 @@ class DirectCopies final : private Completion {
   std::unique_ptr<std::byte[]> landing_;
   Staging staging_;
   std::map<Pe, Addresses> peers_;  // by rank
-  std::set<const std::byte*> registered_;
   CompletionData own_step_{};
   std::size_t unread_ = 0;
   bool has_begun_ = false;
+  bool has_registered_ = false;
 };
 
 }  // namespace lamellar::detail

@@ -71,6 +71,7 @@ void add_round(PlanBuilder& plan, const std::vector<Stream>& out, const std::vec
   const auto receive = [&](const SendRecv& move) {
     plan.also(move.peer, move.slice, move.merge, move.way);
   };
+  if (round == 1) plan.end_round();  // a get needs its address
   for (const Stream& stream : out) stream.for_each_segment(round, send);
   for (const Stream& stream : in) stream.for_each_signal(round, send);
   for (const Stream& stream : in) stream.for_each_segment(round, receive);

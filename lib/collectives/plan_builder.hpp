@@ -39,8 +39,13 @@ class PlanBuilder {
 
   void receive(Pe peer, Slice slice, Merge merge = Merge::replace,
                SendKind way = SendKind::carries) {
-    if (!plan_.empty() && !plan_.back().receives.empty()) plan_.emplace_back();
+    end_round();
     also(peer, slice, merge, way);
+  }
+
+  /// No later receive takes effect before those so far.
+  void end_round() {
+    if (!plan_.empty() && !plan_.back().receives.empty()) plan_.emplace_back();
   }
 
   /// A receive that may come before those since the last send.
@@ -52,7 +57,7 @@ class PlanBuilder {
   /// Adds the moves of another plan, each as `change` gives it.
   void append(const Plan& other, FunctionRef<SendRecv(SendRecv)> change) {
     for (const Round& round : other) {
-      if (!plan_.empty() && !plan_.back().receives.empty()) plan_.emplace_back();
+      end_round();
       for (const SendRecv& each : round.sends) send(change(each));
       for (const SendRecv& each : round.receives) {
         const SendRecv move = change(each);

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include <lamellar/detail/support/no_suspend_scope.hpp>
+#include <lamellar/error.hpp>
 
 #include "executor/worker.hpp"
-#include "lib/link/in_place.hpp"
 #include "lib/link/parcel.hpp"
 #include "lib/support/failure.hpp"
 
@@ -208,7 +208,10 @@ void Channel::put_notify(const PrivateBytes& bytes, Completion& completion,
 void Channel::cache_registration(std::span<std::byte> bytes, Transfer::Direction direction,
                                  Completion& completion) noexcept {
   const auto register_once = [=](Lamella& lamella) {
-    try_to_register([&] { return lamella.register_local(bytes, direction); });
+    try {
+      lamella.register_local(bytes, direction);
+    } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch): its pieces are tried in turn
+    }
   };
   const ScopedLock guard(*this);
   or_fail([&] {

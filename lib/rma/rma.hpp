@@ -69,9 +69,9 @@ class Rma {
     channel_.put_notify(bytes, completion, batch);
   }
 
-  /// Whether a `put_notify` to or from that peer registers this PE's side.
-  [[nodiscard]] bool registers_for(Pe pe) const noexcept {
-    return channel_.capabilities(pe).lender != nullptr;
+  /// Whether `cache_registration` should come before many copies to or from that peer.
+  [[nodiscard]] bool merges_registrations(Pe pe) const noexcept {
+    return channel_.capabilities(pe).merges_registrations;
   }
   /// Has the network's library remember that memory, which must last until the completion.
   void cache_registration(std::span<std::byte> bytes, Transfer::Direction direction,

@@ -81,7 +81,7 @@ class LargeCollectives(JobTest):
         allowed = [("direct", 0), *([("through buffers", 1)] if yama.exists() and int(yama.read_text()) else [])]
         way = self.way()
         self.assertIn(way, allowed)
-        self.assertEqual(self.succeeds(launched(3, scenario("large_exchanges", 600_000, "read-only"))).out.strip(), way[0])
+        self.assertEqual(self.succeeds(launched(3, scenario("large_exchanges", 4_500_001, "read-only"))).out.strip(), way[0])
 
     def test_all_use_buffers_if_one_pe_is_refused(self):
         for call in ("read", "write"):
@@ -101,7 +101,7 @@ class LargeCollectives(JobTest):
     def needs_no_buffers(self, backend, provider):
         self.need(backend)
         self.assertEqual(self.way(BACKEND=backend, ROFI_PROVIDER=provider, DISABLE_ON_NODE_SHMEM=1), ("direct", 0))
-        command = launched(3, scenario("large_exchanges", 600_000, "read-only", "rooted"))
+        command = launched(3, scenario("large_exchanges", 4_500_001, "read-only", "rooted"))
         self.assertEqual(self.succeeds(command, BACKEND=backend, ROFI_PROVIDER=provider, DISABLE_ON_NODE_SHMEM=1).out, "direct\n")
 
 

@@ -8,10 +8,9 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdint>
 #include <cstdio>
 #include <iostream>
-#include <numeric>
-#include <ranges>
 #include <span>
 
 #include "tests/harness/scenario.hpp"
@@ -33,16 +32,19 @@ void refuse_call(unsigned number) {
           "a filter is installed");
 }
 
-/// This PE's share of the numbers from 0 on.
-std::span<const std::size_t> own_words(const World& world, std::size_t count, int protection) {
-  const std::size_t size = count * sizeof(std::size_t);
+using Octets = std::vector<std::uint8_t>;
+
+/// Of all PEs' inputs in a row.
+std::uint8_t octet_at(std::size_t place) { return static_cast<std::uint8_t>(place % 251); }
+
+std::span<const std::uint8_t> own_input(const World& world, std::size_t size, int protection) {
   void* const memory =
       mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   require(memory != MAP_FAILED, "there is memory");
-  const std::span words(static_cast<std::size_t*>(memory), count);
-  std::iota(words.begin(), words.end(), world.my_pe() * count);
+  const std::span input(static_cast<std::uint8_t*>(memory), size);
+  for (std::size_t i = 0; i < size; ++i) input[i] = octet_at(world.my_pe() * size + i);
   require(mprotect(memory, size, protection) == 0, "it is protected");
-  return words;
+  return input;
 }
 
 void print_way(const World& world) {
@@ -62,27 +64,29 @@ SCENARIO(large_collectives) {
   print_way(world);
 }
 
-// Takes the words in a block, and any of "read-only" and "rooted". Prints how the data went.
+// Takes the size of a block, and any of "read-only" and "rooted". Prints how the data went.
 SCENARIO(large_exchanges) {
   const World world;
   const std::size_t block = std::stoul(arguments.at(0));
   const std::size_t pes = world.num_pes();
   const auto has = [&](const char* word) { return std::ranges::count(arguments, word) != 0; };
-  const std::span words =
-      own_words(world, block * pes, PROT_READ | (has("read-only") ? 0 : PROT_WRITE));
-  const auto are_blocks_at = [&](const std::vector<std::size_t>& all, std::size_t place) {
-    const auto word = [&](std::size_t i) { return i / block * words.size() + place + i % block; };
-    return std::ranges::equal(all, std::views::iota(std::size_t{0}, words.size()), {}, {}, word);
+  const std::span input =
+      own_input(world, block * pes, PROT_READ | (has("read-only") ? 0 : PROT_WRITE));
+  const auto require_blocks_at = [&](std::size_t place, const Octets& all) {
+    bool are_right = all.size() == input.size();
+    for (std::size_t i = 0; i < all.size(); ++i)
+      are_right &= all[i] == octet_at(i / block * input.size() + place + i % block);
+    require(are_right, "the blocks");
   };
-  require(are_blocks_at(world.all_to_allv(words, std::vector(pes, block)).values,
-                        world.my_pe() * block),
-          "all_to_allv");
-  require(are_blocks_at(world.all_gatherv(words.first(block)), 0), "all_gatherv");
+  require_blocks_at(world.my_pe() * block,
+                    world.all_to_allv(input, std::vector(pes, block)).values);
+  require_blocks_at(0, world.all_gatherv(input.first(block)));
   if (has("rooted")) {
-    const std::vector<std::size_t> back = world.gatherv(world.scatter(words, 1), 1);
-    require(world.my_pe() != 1 || std::ranges::equal(back, words), "scatter and gatherv");
-    const std::vector<std::size_t> ones(words.size(), 1);
-    require(world.reduce_scatter(ones, op::sum) == std::vector(block, pes), "reduce_scatter");
+    const Octets back = world.gatherv(world.scatter(input, 1), 1);
+    require(world.my_pe() != 1 || std::ranges::equal(back, input), "scatter and gatherv");
+    require(world.reduce_scatter(Octets(input.size(), 1), op::sum) ==
+                Octets(block, static_cast<std::uint8_t>(pes)),
+            "reduce_scatter");
   }
   print_way(world);
 }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <numeric>
+#include <random>
 #include <set>
 
 #include <doctest/doctest.h>
@@ -75,6 +76,9 @@ class Simulation {
       return in_flight_.contains({move.peer, rank, move.tag});
     };
     if (!std::ranges::all_of(round.receives, has_come)) return sends;
+    // They may come in any order, so the addresses are taken last.
+    std::ranges::stable_partition(round.receives,
+                                  [](const SendRecv& move) { return move.way != SendKind::lends; });
     for (const SendRecv& move : round.receives) receive(rank, move);
     plan.erase(plan.begin());
     self.has_returned = plan.empty();
@@ -339,5 +343,33 @@ TEST_CASE("with large data no member moves more than a few times its size") {
     check(
         2, [=](RankInfo member) { return plan_scan(member, routes.bulk(member), false); },
         [](Pe rank, std::size_t) { return ranks_below(rank + 1); });
+  }
+}
+
+TEST_CASE("a pairwise exchange delivers blocks of any sizes, however each pair copies") {
+  constexpr std::uint64_t room = 70;  // for each pair, and over two chunks of direct copies
+  std::mt19937 random(1);
+  for (unsigned trial = 0; trial < 60; ++trial) {
+    const std::size_t size = 2 + trial % 4;
+    const std::uint64_t largest = trial % 3 == 0 ? 2 : room;
+    std::vector<std::uint64_t> sizes(size * size);
+    for (std::uint64_t& each : sizes) each = random() % 2 == 0 ? 0 : random() % (largest + 1);
+    const auto block = [&](Pe from, Pe to) {
+      const std::size_t pair = from * size + to;
+      return Slice{pair * room, pair * room + (from != to ? sizes[pair] : 0)};
+    };
+    const Simulation run(size, size * size * room, [&](RankInfo own) {
+      const auto mode = [&](Pe peer, std::uint64_t count) {
+        return static_cast<DirectCopyMode>(count < 2 ? 0 : (own.rank + peer + trial / 4) % 3);
+      };
+      const auto to = [&](Pe peer) { return block(own.rank, peer); };
+      const auto from = [&](Pe peer) { return block(peer, own.rank); };
+      return after_handshake(own, plan_pairwise(own, {to, from, largest, mode}, 1));
+    });
+    for (std::size_t pair = 0; pair < sizes.size(); ++pair) {
+      const Slice slice = block(pair / size, pair % size);
+      for (std::size_t i = slice.begin; i < slice.end; ++i)
+        REQUIRE(run.members[pair % size].elements[i] == Heard{pair / size});
+    }
   }
 }

@@ -133,19 +133,26 @@ class Devices(OverVerbs):
 
     def an_exchange_stages_only_memory_that_is_read_only(self, backend):
         for more, warnings in (([], 0), (["read-only"], 3)):
-            command = launched(3, scenario("large_exchanges", 200_000, "rooted", *more))
+            command = launched(3, scenario("large_exchanges", 1_500_001, "rooted", *more))
             result = self.succeeds(command, BACKEND=backend, environment=AS_ON_A_REAL_CARD)
             self.assertEqual(result.out, "direct\n")
             self.assertEqual(["passes through buffers" in line for line in result.err.splitlines()], [True] * warnings, result)
 
-    def test_ucx_pins_a_large_block_once(self):
-        def pinned(words):
-            command = launched(2, ["env", f"LD_PRELOAD={built('tests/libpinning.so')}", *scenario("large_exchanges", words)])
+    def test_ucx_pins_the_memory_of_an_exchange_once(self):
+        def pinned(pes, block):
+            command = launched(pes, ["env", f"LD_PRELOAD={built('tests/libpinning.so')}", *scenario("large_exchanges", block)])
             return sum(map(int, re.findall(r"pins (\d+)", self.succeeds(command, BACKEND="ucx").err)))
 
-        # With an odd number of words, a block's pieces meet inside one unit of UCX's cache.
-        block = 8 * 2_000_001
-        self.assertIn((pinned(block // 8) - pinned(1)) // block, range(4, 12))
+        # With an odd number of bytes, blocks and their pieces meet inside one unit of UCX's cache.
+        for pes, block in ((2, 16_000_001), (6, 1_000_001)):
+            inputs_and_results = pes * 3 * pes * block
+            self.assertAlmostEqual((pinned(pes, block) - pinned(pes, 1)) / inputs_and_results, 0.8, delta=0.4)
+
+    def test_ucx_exchanges_between_pes_with_and_without_a_card(self):
+        choosing = '[ "$LAMELLAR_PE_ID" = 1 ] && export UCX_TLS=tcp UCX_NET_DEVICES=lo; exec "$@"'
+        command = launched(3, ["sh", "-c", choosing, "-", *scenario("large_exchanges", 1_500_001, "rooted")])
+        both = {"UCX_TLS": "rc,tcp", "UCX_NET_DEVICES": "rxe0:1,lo"}
+        self.assertEqual(self.succeeds(command, BACKEND="ucx", environment=both).out, "direct\n")
 
     def test_libfabric_names_a_limit_that_is_too_low_to_open(self):
         self.all_fail([self.start(self.limited(65536, scenario("describe")), BACKEND="libfabric")], "rxe", "`ulimit -l`")
