@@ -77,8 +77,8 @@ class Simulation {
     };
     if (!std::ranges::all_of(round.receives, has_come)) return sends;
     // They may come in any order, so the addresses are taken last.
-    std::ranges::stable_partition(round.receives,
-                                  [](const SendRecv& move) { return move.way != SendKind::lends; });
+    std::ranges::partition(round.receives,
+                           [](const SendRecv& move) { return move.way != SendKind::lends; });
     for (const SendRecv& move : round.receives) receive(rank, move);
     plan.erase(plan.begin());
     self.has_returned = plan.empty();
