@@ -115,9 +115,10 @@ class BlockExchange : public ValueState<void>, public Collective {
                                [&](Pe peer) { return slice_of(incoming_, peer); }, largest_,
                                copy_mode, is_on_grid ? bulk_bytes : 0},
                               segment_bytes);
-    if (largest_ >= least_lent)
+    if (largest_ >= least_lent) {
       direct =
           std::make_unique<DirectCopies>(team_state_, DirectCopies::Memory{outgoing_, incoming_});
+    }
     return plan;
   }
 

@@ -113,7 +113,7 @@ void DirectCopies::register_whole(std::vector<Bytes> blocks, Transfer::Direction
   for (auto block = blocks.begin(); block != blocks.end();) {
     const Bytes first = *block;
     std::size_t size = first.size();
-    while (++block != blocks.end() && address(*block) < address(first) + size + page_size())
+    for (; block != blocks.end() && address(*block) < address(first) + size + page_size(); ++block)
       size = std::max(size, address(*block) + block->size() - address(first));
     if (size <= Bulk::direct_segments * segment_bytes) continue;
     ++unread_;
